@@ -1,0 +1,190 @@
+"""The executor for hot graphs: the whole graph as one XLA program."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` wraps this in enum conversions that cost 10 us a step
+import contextlib
+import functools
+import sys
+import threading
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from torchshim._engine import disk_cache, lowering
+from torchshim._engine.devices import jax_device, on_host
+from torchshim._engine.graph import Graph
+from torchshim._engine.kernels import Kernel
+from torchshim._engine.program import jax_settings
+from torchshim._engine.values import Spec
+
+_OPTIONS = {"xla_allow_excess_precision": False}
+_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT", "xla_cpu_enable_fast_min_max": False}
+
+
+class _InFlight:
+    """An output of the last launch. Waiting for it keeps Python at most one graph ahead of XLA."""
+
+    array: Any = None
+
+
+def wait() -> None:
+    """Return once XLA has finished everything that was launched."""
+    array, _InFlight.array = _InFlight.array, None
+    if array is not None and not array.is_deleted():
+        array.block_until_ready()
+
+
+class Executable:
+    """A compiled graph. It serves any graph of the same structure that wants a subset of `outputs`."""
+
+    def __init__(self, graph: Graph, slots: Collection[int], persist: bool) -> None:
+        nodes = [node for node, _ in graph.needed(slots)]
+        specs: dict[int, Spec] = {}
+        for kernel, reads, first in nodes:
+            specs.update(zip(reads, kernel.inputs))
+            specs.update(enumerate(kernel.outputs, first))
+        used = sorted(~slot for slot in specs if slot < 0)
+        self.packs: dict[np.dtype, list[int]] = {}
+        for index in used:
+            if not specs[~index].shape and on_host(specs[~index].device):
+                self.packs.setdefault(specs[~index].dtype, []).append(index)
+        packed = {index for pack in self.packs.values() for index in pack}
+        # A failed guard is handled by interpreting the graph, which needs the inputs intact.
+        heirs = {} if graph.guards else _heirs(graph, slots, set(used) - packed)
+        # JAX pairs donated inputs with outputs of their shape in order, so both lists start with the pairs.
+        self.donated = list(heirs)
+        self.kept = [index for index in used if index not in packed and index not in heirs]
+        self.outputs = [*heirs.values(), *sorted(set(slots).difference(heirs.values()))]
+        self.serves = frozenset(self.outputs)
+        self.operations = len(nodes)
+        self.device = jax_device(graph.device)
+        self.compiled, self.from_disk = self._compile(graph, nodes, specs, persist)
+
+    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> tuple[Any, bool]:
+        guards, cpu = graph.guards_by_slot(), self.device.platform == "cpu"
+
+        def step(*arguments: Any) -> list[Any]:
+            env = {~index: array for index, array in zip([*self.donated, *self.kept], arguments)}
+            for pack, array in zip(self.packs.values(), arguments[len(env):]):
+                env.update((~index, jax.lax.index_in_dim(array, place, keepdims=False))
+                           for place, index in enumerate(pack))
+            alarms = []
+            for kernel, reads, first in nodes:
+                for guard in guards.get(first, ()):
+                    operands = [env[reads[index]] for index in guard.check.reads]
+                    alarms.append(jnp.any(lowering.plain(lowering.emit(guard.check.kernel.program, operands, cpu)[0])))
+                env.update(enumerate(lowering.emit(kernel.program, [env[slot] for slot in reads], cpu), first))
+            results = [lowering.plain(env[slot]) for slot in self.outputs]
+            return [*results, functools.reduce(jnp.logical_or, alarms)] if alarms else results
+
+        shapes = [(specs[~index].shape, specs[~index].dtype) for index in (*self.donated, *self.kept)]
+        shapes += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
+        sharding = jax.sharding.SingleDeviceSharding(self.device)
+        with jax_settings(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
+            jitted = jax.jit(step, donate_argnums=tuple(range(len(self.donated))), out_shardings=sharding)
+            lowered = jitted.lower(*(jax.ShapeDtypeStruct(*shape, sharding=sharding) for shape in shapes))
+            options = _options(self.device)
+            if persist:
+                return disk_cache.load_or_compile(lowered, options, self.device)
+            return lowered.compile(options), False
+
+    def arguments(self, graph: Graph) -> list[Any]:
+        """The graph's inputs in the form that the program takes."""
+        arrays, sources, arguments = graph.arrays, graph.sources, []
+        for index in self.donated:
+            # Two references: the list's and the argument's.
+            free = sources[index]() is None and sys.getrefcount(arrays[index]) == 2
+            if free and not isinstance(arrays[index], np.ndarray):
+                arguments.append(arrays[index])
+            else:
+                arguments.append(jax.device_put(arrays[index], self.device, may_alias=False))
+        for index in self.kept:
+            array = arrays[index]
+            if isinstance(array, np.ndarray):
+                value = sources[index]()
+                if value is not None and value.slot != _SENT_ONCE:
+                    value.slot = _SENT_ONCE
+                elif value is not None:  # it keeps coming back, like a frozen weight: move it for good
+                    array = value.data = jax.device_put(array, self.device)
+            arguments.append(array)
+        for dtype, pack in self.packs.items():
+            arguments.append(np.array([arrays[index] for index in pack], dtype))
+        return arguments
+
+    def launch(self, graph: Graph) -> dict[int, Any] | None:
+        """Start the program. Returns the arrays by slot, or None if a guard failed."""
+        with jax.enable_x64(True):
+            results = self.compiled(*self.arguments(graph))
+        _InFlight.array = results[-1] if results else None
+        if graph.guards and np.asarray(results[-1]):
+            return None
+        return dict(zip(self.outputs, results))
+
+
+_SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
+
+
+def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
+    """Inputs that nobody holds any more, each with the result that took its place."""
+    origins: dict[int, int] = {}
+    for write in graph.writes:
+        if isinstance(write.previous, int):
+            origins[write.slot] = origins.get(write.previous, write.previous)
+    return {~origin: slot for slot, origin in origins.items()
+            if slot in slots and ~origin in candidates and graph.sources[~origin]() is None}
+
+
+@functools.cache
+def _options(device: Any) -> dict[str, Any]:
+    """Our compiler options, less those that this version of XLA does not know."""
+    wanted = {**_OPTIONS, **(_CPU_OPTIONS if device.platform == "cpu" else {})}
+    probe = jax.jit(lambda: 0, out_shardings=jax.sharding.SingleDeviceSharding(device)).lower()
+
+    def accepted(options: dict[str, Any]) -> bool:
+        try:
+            probe.compile(options)
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    return wanted if accepted(wanted) else {name: item for name, item in wanted.items() if accepted({name: item})}
+
+
+@functools.lru_cache(maxsize=4096)
+def _jitted(kernel: Kernel) -> Any:
+    device = jax_device(kernel.device)
+
+    def function(*arrays: Any) -> list[Any]:
+        return [lowering.plain(item) for item in lowering.emit(kernel.program, arrays, device.platform == "cpu")]
+
+    return jax.jit(function, out_shardings=jax.sharding.SingleDeviceSharding(device), compiler_options=_options(device))
+
+
+def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+    """Run one kernel on its accelerator."""
+    pairs = zip(kernel.inputs, arguments)
+    with jax_settings():
+        return _jitted(kernel)(*(np.asarray(array) if on_host(spec.device) else array for spec, array in pairs))
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C while donated inputs are gone and their successors are not yet handed out."""
+    handler = _signal.getsignal(_signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught: list[Any] = []
+    _signal.signal(_signal.SIGINT, lambda *details: caught.append(details))
+    try:
+        yield
+    finally:
+        _signal.signal(_signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])

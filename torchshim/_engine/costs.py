@@ -1,0 +1,57 @@
+"""Estimates that choose between the executors. They rest on counts alone, so every run makes the same choices."""
+
+from __future__ import annotations
+
+import math
+
+from torchshim._engine.program import Equation, Program, subprograms
+
+# All figures are rough nanoseconds on one CPU core.
+AT_ONCE = 300_000  # host work below this may skip recording
+_PER_PRIMITIVE = 1_500
+_PER_NODE = 2_000
+_MULTIPLY_ADDS_PER_NANOSECOND = 24
+_COMPILE_BASE = 40_000_000
+_COMPILE_PER_PRIMITIVE = 700_000
+_EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
+_FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
+
+
+def measure(program: Program) -> tuple[int, int, int]:
+    """The primitives to compile, the primitives to execute (loops repeat theirs), and the arithmetic in them."""
+    written = executed = work = 0
+    for equation in program.equations:
+        bodies = [measure(body) for body in subprograms(equation)]
+        repeats = equation.params.get("length", 1) if bodies else 1
+        written += 1 + sum(body[0] for body in bodies)
+        executed += 1 + repeats * sum(body[1] for body in bodies)
+        work += _work(program, equation) + repeats * sum(body[2] for body in bodies)
+    return written, executed, work
+
+
+def _work(program: Program, equation: Equation) -> int:
+    name = equation.primitive.name
+    if name in _FREE:
+        return 0
+    shapes = [program.avals[var].shape for var in (*equation.inputs, *equation.outputs)]
+    sizes = [math.prod(shape) for shape in shapes]
+    if name == "dot_general":
+        depth = math.prod(shapes[0][axis] for axis in equation.params["dimension_numbers"][0][0])
+    elif name == "conv_general_dilated":
+        depth = 2 * sizes[1] // max(1, shapes[1][equation.params["dimension_numbers"].rhs_spec[0]])
+    elif name == "gather":
+        return 2 * sizes[-1]
+    else:
+        return max(sizes, default=0)
+    return sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
+
+
+def interpreting(executed: int, work: int) -> int:
+    """The time to interpret one kernel."""
+    return _PER_NODE + executed * _PER_PRIMITIVE + work
+
+
+def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> bool:
+    """Whether a graph that has now been seen `sightings` times should be compiled."""
+    compiling = _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
+    return interpreting_time * max(1, (sightings - 1) * _EXPECTED_REPEATS) >= compiling

@@ -1,0 +1,68 @@
+"""How device names ("cpu", "cuda:0") map to JAX's devices, and whether this process may use XLA."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+import jax
+from jax._src import xla_bridge
+
+from torchshim._engine.values import CPU, NUMBER
+
+
+class _Process:
+    forked_from_xla = False
+
+
+def note_fork() -> None:
+    """Called in a forked child. XLA's threads did not survive the fork, so new work would hang."""
+    _Process.forked_from_xla = _Process.forked_from_xla or xla_bridge.backends_are_initialized()
+
+
+def xla_usable() -> bool:
+    """False in a child forked after JAX had started."""
+    return not _Process.forked_from_xla
+
+
+def require_xla(what: str) -> None:
+    """Raise, where entering XLA would hang."""
+    if _Process.forked_from_xla:
+        raise RuntimeError(
+            f"{what} needs XLA, which cannot run in a process forked after JAX has started. Start the process with "
+            'the "spawn" method: for a DataLoader, pass multiprocessing_context="spawn".')
+
+
+def virtual_count() -> int:
+    """How many CPU-backed "cuda" devices TORCHSHIM_VIRTUAL_GPUS asks for."""
+    text = os.environ.get("TORCHSHIM_VIRTUAL_GPUS") or "0"
+    if not text.isdecimal():
+        raise ValueError(f"TORCHSHIM_VIRTUAL_GPUS must be a whole number, but is {text!r}")
+    return int(text)
+
+
+@functools.cache
+def _accelerators() -> list[Any]:
+    require_xla("Looking for accelerators")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    return [device for device in jax.local_devices() if device.platform != "cpu"]
+
+
+def accelerator_count() -> int:
+    """The number of "cuda" devices."""
+    return virtual_count() or len(_accelerators())
+
+
+@functools.cache
+def on_host(device: str) -> bool:
+    """Whether NumPy can read the device's memory in place."""
+    return device in (CPU, NUMBER) or (device.startswith("cuda") and virtual_count() > 0)
+
+
+def jax_device(device: str) -> Any:
+    """The JAX device behind a name. This starts JAX's backends."""
+    require_xla(f"Computing on {device}")
+    if on_host(device):
+        return jax.local_devices(backend="cpu")[0]
+    return _accelerators()[int(device.partition(":")[2])]

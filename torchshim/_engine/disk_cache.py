@@ -1,0 +1,78 @@
+"""Compiled programs on disk, so that the second run of a script skips XLA's compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+from jax.experimental import serialize_executable
+
+_LIMIT_BYTES = 1 << 30
+_DIGEST_BYTES = 32
+_SUFFIX = ".xla"
+
+
+def load_or_compile(lowered: Any, options: dict[str, Any], device: Any) -> tuple[Any, bool]:
+    """The executable for a lowered program, and whether it came from disk. A damaged entry counts as missing."""
+    folder = _folder()
+    if folder is None:
+        return lowered.compile(options), False
+    identity = (lowered.as_text(), sorted(options.items()), device.device_kind, device.id, _machine())
+    path = folder / (hashlib.sha256(repr(identity).encode()).hexdigest() + _SUFFIX)
+    with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
+        content = path.read_bytes()
+        digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
+        if digest == hashlib.sha256(payload).digest():
+            os.utime(path)
+            return serialize_executable.deserialize_and_load(
+                payload, lowered.in_tree, lowered.out_tree, device.client, [device]), True
+    compiled = lowered.compile(options)
+    with contextlib.suppress(OSError, ValueError, pickle.PicklingError, jax.errors.JaxRuntimeError):
+        _store(path, serialize_executable.serialize(compiled)[0])
+    return compiled, False
+
+
+def _folder() -> Path | None:
+    """The cache folder, unless it is switched off or another user could plant code in it."""
+    name = os.environ.get("TORCHSHIM_CACHE_DIR")
+    if name is None:
+        name = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "torchshim")
+    if not name:
+        return None
+    try:
+        os.makedirs(name, mode=0o700, exist_ok=True)
+        status = os.stat(name)
+    except OSError:
+        return None
+    return Path(name) if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+
+
+@functools.cache
+def _machine() -> tuple[Any, ...]:
+    """What, beside the program, decides the machine code."""
+    features = platform.processor()
+    with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
+        features = next((line for line in lines if line.startswith(("flags", "Features"))), features)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return jax.__version__, jax.lib.__version__, platform.machine(), features, cores, os.environ.get("XLA_FLAGS")
+
+
+def _store(path: Path, payload: bytes) -> None:
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=_SUFFIX, delete=False) as file:
+        file.write(hashlib.sha256(payload).digest() + payload)
+    os.replace(file.name, path)
+    entries = sorted(((entry.stat(), entry) for entry in path.parent.glob("*" + _SUFFIX)),
+                     key=lambda pair: -pair[0].st_mtime)
+    total = 0
+    for status, entry in entries:
+        total += status.st_size
+        if total > _LIMIT_BYTES:
+            entry.unlink(missing_ok=True)

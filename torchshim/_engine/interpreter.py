@@ -1,0 +1,63 @@
+"""The executor for cold graphs: node by node, on NumPy for the host and on the device for an accelerator."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchshim._engine import compiler
+from torchshim._engine.devices import on_host
+from torchshim._engine.graph import Graph, Guard
+from torchshim._engine.kernels import Kernel
+from torchshim._engine.values import Failure
+
+_HOST_TYPES = (np.ndarray, np.generic)
+
+
+def as_host(array: Any) -> Any:
+    """A NumPy view of an array; a copy if it lives on an accelerator."""
+    return array if isinstance(array, _HOST_TYPES) else np.asarray(array)
+
+
+def detached(array: Any) -> Any:
+    """The array, copied if it is a small window that would keep a much larger one alive."""
+    base = getattr(array, "base", None)
+    return array.copy() if base is not None and getattr(base, "nbytes", 0) > 2 * array.nbytes else array
+
+
+def interpret(graph: Graph, slots: Collection[int]) -> tuple[dict[int, Any], Exception | None]:
+    """Compute `slots`. One that depends on an error comes back as a Failure, beside the first such error."""
+    host = on_host(graph.device)
+    call = _call_numpy if host else compiler.run_kernel
+    env = {~index: as_host(array) if host else array for index, array in enumerate(graph.arrays)}
+    guards, first_error = graph.guards_by_slot(), None
+    with np.errstate(all="ignore"):
+        for (kernel, reads, first), unused in graph.needed(slots):
+            arguments = [env[slot] for slot in reads]
+            failure = first_error and next((item for item in arguments if isinstance(item, Failure)), None)
+            if not failure:
+                try:
+                    for guard in guards.get(first, ()):
+                        _enforce(guard, call(guard.check.kernel, [arguments[index] for index in guard.check.reads]))
+                    results = call(kernel, arguments)
+                except Exception as error:  # pylint: disable=broad-exception-caught
+                    first_error, failure = first_error or error, Failure(error)
+            if failure:
+                results = [failure] * len(kernel.outputs)
+            for offset, result in enumerate(results):
+                env[first + offset] = result
+            for slot in unused:
+                del env[slot]
+    return {slot: detached(env[slot]) for slot in slots if slot in env}, first_error
+
+
+def _call_numpy(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+    return kernel.run(*arguments)
+
+
+def _enforce(guard: Guard, outputs: Sequence[Any]) -> None:
+    error = guard.check.verdict(*map(as_host, outputs))
+    if error is not None:
+        raise type(error)(f"{error} (in the operation called at {guard.line})")

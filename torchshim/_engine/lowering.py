@@ -1,0 +1,186 @@
+"""From programs to XLA: mends the places where XLA's numbers differ, and carries memory layout across ops.
+
+XLA's CPU convolutions want channels last. Their results are left in that order, as `Permuted` values, and the
+primitives that follow work on the permuted array, so a network is transposed at its ends and not at every layer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from torchshim._engine import convolution
+from torchshim._engine.numpy_rules import POINTWISE
+from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, subprograms
+
+Order = tuple[int, ...]
+
+
+class Permuted(NamedTuple):
+    """A value whose axis `order[i]` is axis i of `array`."""
+
+    array: Any
+    order: Order
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The logical shape."""
+        return tuple(self.array.shape[self.order.index(axis)] for axis in range(len(self.order)))
+
+
+def _held(array: Any, order: Sequence[int]) -> Any:
+    return array if list(order) == sorted(order) else Permuted(array, tuple(order))
+
+
+def _arranged(value: Any, order: Sequence[int]) -> Any:
+    """The array whose axis i is the value's axis `order[i]`."""
+    if isinstance(value, Permuted):
+        return lax.transpose(value.array, [value.order.index(axis) for axis in order])
+    return lax.transpose(value, order) if np.ndim(value) else value
+
+
+def plain(value: Any) -> Any:
+    """A value as an array in its logical order."""
+    return _arranged(value, range(len(value.order))) if isinstance(value, Permuted) else value
+
+
+def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
+    """Apply a program to traced values, plain or permuted."""
+
+    def apply(equation: Equation, *operands: Any) -> Sequence[Any]:
+        name = equation.primitive.name
+        if name in CUSTOM_CALLS:
+            return subprograms(equation)[0].evaluate(operands, apply)
+        if name == "conv_general_dilated" and cpu:
+            return [_convolve(equation, *operands)]
+        if name == "scan":
+            return _scan(equation, [plain(item) for item in operands], cpu)
+        order = next((item.order for item in operands if isinstance(item, Permuted)), None)
+        if order is not None:
+            results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, order, *operands)
+            if results is not None:
+                return results
+        return _bind(equation, *map(plain, operands))
+
+    return program.evaluate(arguments, apply)
+
+
+def _bind(equation: Equation, *operands: Any) -> Sequence[Any]:
+    if equation.primitive.name == "div" and operands[0].dtype.kind not in "iu":
+        # Without the barrier XLA multiplies by the reciprocal of a broadcast divisor, and floor(41 / 41) is 0.
+        shape = np.broadcast_shapes(*map(np.shape, operands))
+        operands = (operands[0], lax.optimization_barrier(jnp.broadcast_to(operands[1], shape)))
+    return equation.bind(*operands)
+
+
+def _scan(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+    """Build the loop again, so that its body is mended too."""
+    params, body = equation.params, subprograms(equation)[0]
+    consts, carried = params["num_consts"], params["num_carry"]
+
+    def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        results = [plain(item) for item in emit(body, [*operands[:consts], *carry, *items], cpu)]
+        return results[:carried], results[carried:]
+
+    carry, stacked = lax.scan(step, list(operands[consts:consts + carried]), list(operands[consts + carried:]),
+                              params["length"], params["reverse"], params["unroll"])
+    return [*carry, *stacked]
+
+
+def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
+    image_axes, kernel_axes, output_axes = equation.params["dimension_numbers"]
+    if convolution.is_weight_gradient(equation.params):
+        result = convolution.weight_gradient(
+            _arranged(image, (image_axes[1], *image_axes[2:], image_axes[0])),
+            _arranged(kernel, (kernel_axes[1], *kernel_axes[2:], kernel_axes[0])), equation.params)
+        return plain(_held(result, (*output_axes[2:], *output_axes[:2])))
+    result = convolution.channels_last(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
+                                       _arranged(kernel, (*kernel_axes[2:], *kernel_axes[1::-1])), equation.params)
+    return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
+
+
+def _refuse(*_: Any) -> None:
+    return None
+
+
+def _with(equation: Equation, **params: Any) -> Equation:
+    return equation._replace(params={**equation.params, **params})
+
+
+def _pointwise(equation: Equation, order: Order, *operands: Any) -> Sequence[Any] | None:
+    if len({len(item.shape) for item in operands if item.shape}) > 1:
+        return None
+    results = _bind(equation, *(_arranged(item, order) for item in operands))
+    return [_held(item, order) if np.ndim(item) else item for item in results]
+
+
+def _per_axis(*names: str) -> Callable[..., Sequence[Any]]:
+    """The rule for a primitive whose parameters `names` hold one entry per axis."""
+
+    def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
+        given = {name: equation.params[name] for name in names if equation.params[name] is not None}
+        moved = _with(equation, **{name: tuple(entries[axis] for axis in order) for name, entries in given.items()})
+        return [_held(item, order) for item in moved.bind(*(_arranged(item, order) for item in operands))]
+
+    return rule
+
+
+def _along(name: str) -> Callable[..., Sequence[Any]]:
+    """The rule for a primitive that works along the axis in parameter `name`."""
+
+    def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
+        moved = _with(equation, **{name: order.index(equation.params[name])})
+        return [_held(item, order) for item in moved.bind(*(_arranged(item, order) for item in operands))]
+
+    return rule
+
+
+def _reduce(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any]:
+    axes = equation.params["axes"]
+    (result,) = _with(equation, axes=tuple(sorted(order.index(axis) for axis in axes))).bind(operand.array)
+    left = [axis for axis in order if axis not in axes]
+    return [_held(result, [sorted(left).index(axis) for axis in left])]
+
+
+def _transpose(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any]:
+    return [_held(operand.array, [tuple(equation.params["permutation"]).index(axis) for axis in order])]
+
+
+def _reshape(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any] | None:
+    """Keep the layout through a reshape that only splits axes, or merges axes that are neighbours in memory."""
+    old, new = operand.shape, equation.params["new_sizes"]
+    if equation.params["dimensions"] is not None or 0 in old:
+        return None
+    sources, targets = ([axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new))
+    memory = [axis for axis in order if old[axis] > 1]
+    places: dict[int, float] = {axis: -1 for axis, size in enumerate(new) if size == 1}
+    while sources:
+        taken, made = [sources.pop(0)], [targets.pop(0)]
+        while (have := math.prod(old[axis] for axis in taken)) != (want := math.prod(new[axis] for axis in made)):
+            (taken if have < want else made).append((sources if have < want else targets).pop(0))
+        start = memory.index(taken[0])
+        if memory[start:start + len(taken)] != taken:
+            return None
+        places.update(dict.fromkeys(made, start))
+    moved = sorted(range(len(new)), key=places.__getitem__)
+    return [_held(lax.reshape(operand.array, [new[axis] for axis in moved]), moved)]
+
+
+_WINDOW = ("window_dimensions", "window_strides", "padding")
+_PERMUTED: dict[str, Callable[..., Sequence[Any] | None]] = {
+    **dict.fromkeys(("reduce_sum", "reduce_max", "reduce_min", "reduce_or", "reduce_and", "argmax"), _reduce),
+    **dict.fromkeys(("reduce_window_sum", "reduce_window_max", "reduce_window_min"),
+                    _per_axis(*_WINDOW, "base_dilation", "window_dilation")),
+    "select_and_scatter_add": _per_axis(*_WINDOW),
+    "pad": _per_axis("padding_config"),
+    "slice": _per_axis("start_indices", "limit_indices", "strides"),
+    "concatenate": _along("dimension"),
+    "split": _along("axis"),
+    "transpose": _transpose,
+    "reshape": _reshape,
+}

@@ -1,0 +1,127 @@
+"""Flat lists of JAX primitives: what tracing gives, and what both executors run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend import core
+
+from torchshim._engine.values import Spec
+
+# These carry a derivative rule of their own, so they stay whole until they are executed.
+CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
+_INLINED = {"jit": "jaxpr", "pjit": "jaxpr", "closed_call": "call_jaxpr", "core_call": "call_jaxpr"}
+_IDENTITY_AT_SAME_SHAPE = frozenset({"broadcast_in_dim", "squeeze", "reduce_sum", "copy", "copy_p"})
+
+
+class Equation(NamedTuple):
+    """One primitive, applied to numbered variables."""
+
+    primitive: Any
+    params: dict[str, Any]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+    def bind(self, *operands: Any) -> Sequence[Any]:
+        """Apply the primitive in JAX."""
+        results = self.primitive.bind(*operands, **self.primitive.get_bind_params(self.params))
+        return results if self.primitive.multiple_results else (results,)
+
+
+@dataclasses.dataclass
+class Program:
+    """A straight-line function. `avals` gives the shape and dtype of each numbered variable."""
+
+    avals: list[Any]
+    constants: dict[int, Any]
+    equations: list[Equation]
+    inputs: tuple[int, ...] = ()
+    outputs: tuple[int, ...] = ()
+
+    def cut(self, inputs: Sequence[int], outputs: Sequence[int]) -> Program:
+        """The part that computes `outputs` when `inputs` are given."""
+        given, wanted, kept = set(inputs), set(outputs), []
+        for equation in reversed(self.equations):
+            if any(var in wanted and var not in given for var in equation.outputs):
+                wanted.update(equation.inputs)
+                kept.append(equation)
+        constants = {var: constant for var, constant in self.constants.items() if var in wanted}
+        return Program(self.avals, constants, kept[::-1], tuple(inputs), tuple(outputs))
+
+    def reads(self) -> set[int]:
+        """Every variable that an equation or the result uses."""
+        return {var for equation in self.equations for var in equation.inputs}.union(self.outputs)
+
+    def evaluate(self, arguments: Sequence[Any], apply: Callable[..., Sequence[Any]] = Equation.bind) -> list[Any]:
+        """Run the program in JAX. `apply(equation, *operands)` may replace the way each primitive is applied."""
+        env = {**self.constants, **dict(zip(self.inputs, arguments))}
+        for equation in self.equations:
+            env.update(zip(equation.outputs, apply(equation, *(env[var] for var in equation.inputs))))
+        return [env[var] for var in self.outputs]
+
+
+@contextlib.contextmanager
+def jax_settings() -> Iterator[None]:
+    """The settings for every call into JAX. They are per thread, so the user's own JAX keeps its defaults."""
+    with jax.enable_x64(True), jax.default_matmul_precision("highest"):
+        yield
+
+
+def trace(function: Callable[..., Sequence[Any]], specs: Sequence[Spec]) -> Program:
+    """Trace a function from arrays to a flat sequence of arrays. This starts no backend."""
+    with jax_settings():
+        closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in specs))
+    return from_jaxpr(closed)
+
+
+def from_jaxpr(jaxpr: Any) -> Program:
+    """Flatten a jaxpr, open or closed, with its nested `jit` calls inlined."""
+    program = Program([var.aval for var in getattr(jaxpr, "jaxpr", jaxpr).invars], {}, [])
+    inputs = tuple(range(len(program.avals)))
+    return program.cut(inputs, _inline(program, jaxpr, inputs))
+
+
+def _inline(program: Program, closed: Any, arguments: Sequence[int]) -> list[int]:
+    jaxpr = getattr(closed, "jaxpr", closed)
+
+    def fresh(aval: Any) -> int:
+        program.avals.append(aval)
+        return len(program.avals) - 1
+
+    def constant(aval: Any, content: Any) -> int:
+        var = fresh(aval)
+        program.constants[var] = np.asarray(content, aval.dtype)[()]
+        return var
+
+    def read(atom: Any) -> int:
+        return constant(atom.aval, atom.val) if isinstance(atom, core.Literal) else env[atom]
+
+    env = dict(zip(jaxpr.invars, arguments))
+    env.update((var, constant(var.aval, item)) for var, item in zip(jaxpr.constvars, getattr(closed, "consts", ())))
+    for eqn in jaxpr.eqns:
+        name, inputs = eqn.primitive.name, [read(atom) for atom in eqn.invars]
+        if name in _INLINED:
+            outputs = _inline(program, eqn.params[_INLINED[name]], inputs)
+        elif _is_identity(eqn):
+            outputs = inputs
+        else:
+            outputs = [fresh(var.aval) for var in eqn.outvars]
+            program.equations.append(Equation(eqn.primitive, eqn.params, tuple(inputs), tuple(outputs)))
+        env.update(zip(eqn.outvars, outputs))
+    return [read(atom) for atom in jaxpr.outvars]
+
+
+def _is_identity(eqn: Any) -> bool:
+    return (eqn.primitive.name in _IDENTITY_AT_SAME_SHAPE and len(eqn.invars) == 1
+            and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape)
+
+
+def subprograms(equation: Equation) -> list[Program]:
+    """The bodies of a call, a loop or a conditional."""
+    found = (item for param in equation.params.values() for item in (param if isinstance(param, tuple) else (param,)))
+    return [from_jaxpr(item) for item in found if isinstance(item, (core.Jaxpr, core.ClosedJaxpr))]

@@ -1,0 +1,269 @@
+"""The engine's front door: record a call, read a value, and decide where graphs are cut."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import os
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from torchshim._engine import compiler, devices, report
+from torchshim._engine.execution import Settings, execute
+from torchshim._engine.graph import Graph, Write
+from torchshim._engine.interpreter import as_host, detached
+from torchshim._engine.kernels import Check, Kernel
+from torchshim._engine.values import META, Borrowed, Failure, Value, spec_of
+
+# Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
+_NODE_CAP = 2048
+_INPUT_BYTES_CAP = 1 << 30
+_RESULT_BYTES_CAP = 8 << 30
+
+
+class _Thread(threading.local):
+    """Each thread records its own graphs, so that threads do not disturb each other's structure."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[str, Graph] = {}
+        self.at_once = False
+        self.in_step = False
+
+
+_thread = _Thread()
+_lock = threading.RLock()
+_guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
+
+
+def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> list[Value]:
+    """The results of a kernel, normally still pending. With `may_run`, small host work is done at once."""
+    device = kernel.device
+    if device == META:
+        return [Value(spec) for spec in kernel.outputs]
+    checks = _check_known(kernel, values) if kernel.checks else ()
+    graph = _thread.graphs.get(device)
+    # Integer work never waits: indices and labels that stay concrete are checked at the call.
+    if may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once:
+        if Settings.executor == "auto" and not checks and all(value.graph is None for value in values):
+            if devices.on_host(device):
+                return run_now(kernel, values)
+    with _lock:
+        if graph is not None and not graph.sealed and (
+                len(graph.nodes) >= _NODE_CAP or graph.input_bytes >= _INPUT_BYTES_CAP
+                or graph.result_bytes >= _RESULT_BYTES_CAP):
+            _cut_if_due(graph, kernel)
+        if graph is None or graph.sealed:
+            graph = _thread.graphs[device] = Graph(device)
+        for value in values:
+            if value.graph is not None and value.graph is not graph:
+                settle(value, "a value from another device or thread")
+        if checks:
+            _guarded.add(graph)
+        return graph.append(kernel, values, checks)
+
+
+def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
+    """Run a kernel on NumPy, on concrete host values whose checks have passed."""
+    with np.errstate(all="ignore"):
+        arrays = kernel.run(*[as_host(value.data) for value in values])
+    for value in values:
+        if value.__class__ is Borrowed:
+            arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
+    return [Value(spec, detached(array)) for spec, array in zip(kernel.outputs, arrays)]
+
+
+def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
+    """As `record`, where an argument is borrowed and large: a kernel that costs less than a copy runs at once."""
+    loan = sum(value.spec.size for value in values if value.__class__ is Borrowed)
+    if kernel.cost > loan // 2 or not devices.on_host(kernel.device):
+        return record(kernel, values)
+    for value in values:
+        settle(value, "an operation on shared memory")
+    _check_known(kernel, values)
+    return run_now(kernel, values)
+
+
+def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, str]]:
+    """Run the checks whose inputs are on the host, and return the others with the line that asked for them."""
+    waiting = []
+    for check in kernel.checks:
+        operands = [values[index] for index in check.reads]
+        if all(value.graph is None and devices.on_host(value.spec.device) for value in operands):
+            with np.errstate(all="ignore"):
+                error = check.verdict(*check.kernel.run(*[as_host(value.data) for value in operands]))
+            if error is not None:
+                raise error
+        else:
+            waiting.append((check, report.user_line()))
+    return waiting
+
+
+def _cut_if_due(graph: Graph, kernel: Kernel) -> None:
+    """Cut a full graph before its rarest repeated kernel, which in a loop is the same place in every round."""
+    if graph.anchor is None:
+        counts = collections.Counter(node[0] for node in graph.nodes)
+        graph.anchor = min((item for item, count in counts.items() if count > 1), key=counts.__getitem__,
+                           default=kernel)
+    if (kernel is graph.anchor or len(graph.nodes) >= 2 * _NODE_CAP or graph.input_bytes >= 2 * _INPUT_BYTES_CAP
+            or graph.result_bytes >= 2 * _RESULT_BYTES_CAP):
+        _flush(graph, "the cap on a graph's size")
+
+
+def _flush(graph: Graph, reason: str) -> None:
+    with _lock:
+        try:
+            execute(graph, reason)
+        finally:
+            if not graph.guards:
+                _guarded.discard(graph)
+
+
+def flush(reason: str) -> None:
+    """Run everything that this thread has recorded."""
+    for graph in list(_thread.graphs.values()):
+        if graph.nodes:
+            _flush(graph, reason)
+
+
+def flush_checks(reason: str) -> None:
+    """Run this thread's graphs if they hold a check, so that its error comes before what follows."""
+    if _guarded:
+        for graph in list(_thread.graphs.values()):
+            if graph.guards:
+                _flush(graph, reason)
+
+
+def synchronize(reason: str) -> None:
+    """Run everything that this thread has recorded and every waiting check, and wait for the end."""
+    flush(reason)
+    for graph in list(_guarded):
+        _flush(graph, reason)
+    compiler.wait()
+
+
+def settle(value: Value, reason: str) -> None:
+    """Make a value concrete, or raise the error that it depends on."""
+    graph = value.graph
+    if isinstance(graph, Graph):
+        _flush(graph, reason)
+        graph = value.graph
+    if isinstance(graph, Failure):
+        raise graph.error()
+
+
+def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
+    """The contents of a value. The caller must not write to them."""
+    if value.graph is not None:
+        settle(value, reason)
+    if value.data is None:
+        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+    return np.asarray(value.data)
+
+
+def to_jax(value: Value, reason: str = "a value was read") -> Any:
+    """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
+    settle(value, reason)
+    with jax.enable_x64(True):
+        return jax.device_put(value.data, devices.jax_device(value.spec.device))
+
+
+def transfer(value: Value, device: str) -> Value:
+    """The same contents on another device."""
+    spec = spec_of(value.spec.shape, value.spec.dtype, device)
+    if device == META:
+        return Value(spec)
+    if devices.on_host(device) or value.spec.device == META:
+        return Value(spec, to_host(value, "a move between devices"))
+    settle(value, "a move between devices")
+    with jax.enable_x64(True):
+        return Value(spec, jax.device_put(value.data, devices.jax_device(device)))
+
+
+def note_write(owner: Any, previous: Value | None, value: Value) -> None:
+    """Say that `owner` replaced `previous` by the pending `value`, which has the same spec.
+
+    The old buffer may then be reused for the new value. If the new value fails, `owner.restore(previous)` is called.
+    """
+    graph = value.graph
+    if graph.__class__ is Graph:
+        source: int | Value | None = previous
+        if previous is not None:
+            source = previous.slot if previous.graph is graph else graph.inputs.get(previous, previous)
+        graph.writes.append(Write(weakref.ref(owner), source, value.slot))
+
+
+def begin_step() -> None:
+    """Called before each taped operation. The first one of a step starts a new graph.
+
+    That keeps data preparation, whose shapes often vary, out of the step's graph, and it cuts a loop with a
+    hand-written update at the same place in every round.
+    """
+    if not _thread.in_step:
+        _thread.in_step = True
+        flush("the start of a training step")
+
+
+def end_step() -> None:
+    """Called after a backward pass."""
+    _thread.in_step = False
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Run this thread's host work as it is called, whatever its size. Meant for loading data."""
+    previous, _thread.at_once = _thread.at_once, True
+    try:
+        yield
+    finally:
+        _thread.at_once = previous
+
+
+@contextlib.contextmanager
+def using_executor(name: str) -> Iterator[None]:
+    """Force an executor for a while, as TORCHSHIM_EXECUTOR does for a process."""
+    previous, Settings.executor = Settings.executor, name
+    try:
+        yield
+    finally:
+        Settings.executor = previous
+
+
+def _before_fork() -> None:
+    _lock.acquire()  # pylint: disable=consider-using-with
+    compiler.wait()  # reading unfinished work in the child would hang
+
+
+def _in_child() -> None:
+    devices.note_fork()
+    _guarded.clear()  # the parent reports these
+    _lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def quiet_fork() -> Iterator[None]:
+    """For forks whose children stay out of XLA: JAX's warning about forking does not apply."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called|This process .* is multi-threaded")
+        yield
+
+
+@atexit.register
+def _report_unread_failures() -> None:
+    with using_executor("interpret"):
+        for graph in list(_guarded):
+            try:
+                _flush(graph, "the end of the program")
+            except Exception as error:  # pylint: disable=broad-exception-caught
+                print(f"torchshim: an operation failed, and its result was never read: {type(error).__name__}: {error}",
+                      file=sys.stderr)
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_child)

@@ -1,0 +1,78 @@
+"""A record of what was compiled and where graphs were cut."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import os
+import sys
+from typing import Any, NamedTuple
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_KEPT_COMPILATIONS = 1000
+
+
+def user_line() -> str:
+    """The file and line of the innermost caller outside torchshim."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+class Compilation(NamedTuple):
+    """One graph that was handed to XLA."""
+
+    line: str
+    reason: str
+    operations: int
+    from_disk: bool
+
+
+@dataclasses.dataclass
+class Report:
+    """What the engine has done. Print it for a summary.
+
+    `cuts` counts graph executions by (reason, line of the user's code). `notes` counts slow paths in the same way.
+    """
+
+    compilations: list[Compilation] = dataclasses.field(default_factory=list)
+    compiles: int = 0
+    compiled_runs: int = 0
+    interpreted_runs: int = 0
+    cuts: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
+    notes: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
+
+    def __str__(self) -> str:
+        lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled, "
+                 f"{self.interpreted_runs} interpreted"]
+        for item in self.compilations:
+            verb = "loaded from disk" if item.from_disk else "compiled"
+            lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")
+        for title, counter in (("cut", self.cuts), ("note", self.notes)):
+            lines += [f"  {title} x{count}: {reason} at {line}" for (reason, line), count in counter.most_common()]
+        return "\n".join(lines)
+
+
+current = Report()
+
+
+def note(what: str) -> None:
+    """Count a slow path against the user's line."""
+    current.notes[what, user_line()] += 1
+
+
+def note_compilation(reason: str, operations: int, from_disk: bool) -> None:
+    """Count a graph that was compiled, or loaded from the disk cache."""
+    current.compiles += 1
+    current.compilations.append(Compilation(user_line(), reason, operations, from_disk))
+    del current.compilations[:-_KEPT_COMPILATIONS]
+
+
+def snapshot(reset: bool) -> Report:
+    """A copy of the record so far."""
+    copy = dataclasses.replace(current, compilations=list(current.compilations), cuts=current.cuts.copy(),
+                               notes=current.notes.copy())
+    if reset:
+        vars(current).update(vars(Report()))
+    return copy

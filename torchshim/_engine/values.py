@@ -1,0 +1,104 @@
+"""Immutable values, and the specs that describe them."""
+
+from __future__ import annotations
+
+import math
+import weakref
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+CPU = "cpu"
+META = "meta"
+NUMBER = "number"  # the "device" of a Python number, which goes with any other
+
+
+class Spec:
+    """A shape, a dtype and a device. Specs are interned by `spec_of`, so they hash and compare by identity."""
+
+    __slots__ = ("shape", "dtype", "device", "size", "nbytes", "__weakref__")
+
+    def __init__(self, shape: Shape, dtype: np.dtype, device: str) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.device = device
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
+
+    def __repr__(self) -> str:
+        return f"{self.dtype.name}{list(self.shape)}@{self.device}"
+
+
+_specs: weakref.WeakValueDictionary[tuple[Shape, np.dtype, str], Spec] = weakref.WeakValueDictionary()
+
+
+def spec_of(shape: Shape, dtype: np.dtype, device: str) -> Spec:
+    """The one Spec with these fields."""
+    key = (shape, dtype, device)
+    return _specs.get(key) or _specs.setdefault(key, Spec(tuple(map(int, shape)), np.dtype(dtype), device))
+
+
+class Failure:
+    """Stands where the graph of a value stood, once the value is known to depend on an error."""
+
+    def __init__(self, error: BaseException) -> None:
+        self.kind, self.message = type(error), str(error)
+
+    def error(self) -> BaseException:
+        """A new exception for each read, so that tracebacks do not pile up."""
+        message = f"this tensor depends on an operation that failed: {self.message}"
+        try:
+            return self.kind(message)
+        except TypeError:
+            return RuntimeError(message)
+
+
+class Value:
+    """An array that never changes.
+
+    It is concrete (`data` is a NumPy or JAX array, or None on the meta device), pending (`graph` will compute it
+    as result number `slot`) or failed (`graph` is a Failure).
+    """
+
+    __slots__ = ("spec", "data", "graph", "slot", "__weakref__")
+
+    def __init__(self, spec: Spec, data: Any = None, graph: Any = None, slot: int = 0) -> None:
+        self.spec = spec
+        self.data = data
+        self.graph = graph
+        self.slot = slot
+
+    @property
+    def failed(self) -> bool:
+        """Whether reading the value raises."""
+        return isinstance(self.graph, Failure)
+
+
+class Borrowed(Value):
+    """A window on host memory that its owner may change as soon as the current call returns."""
+
+    __slots__ = ()
+
+    def copy(self) -> Value:
+        """The present contents, as an ordinary value."""
+        return Value(self.spec, np.array(self.data, order="C"))
+
+
+_NUMBER_TYPES = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
+_NUMBERS = {kind: (spec_of((), np.dtype(scalar), NUMBER), scalar) for kind, scalar in _NUMBER_TYPES.items()}
+
+
+def number(item: bool | int | float | complex) -> Value:
+    """A Python number as a value, so that it is an input of the graph and not a constant in it."""
+    spec, scalar = _NUMBERS[type(item)]
+    try:
+        return Value(spec, scalar(item))
+    except OverflowError:
+        raise OverflowError(f"the integer {item} does not fit in 64 bits") from None
+
+
+def from_host(array: np.ndarray | np.generic) -> Value:
+    """A CPU value that takes over `array`: nobody may write to it afterwards."""
+    return Value(spec_of(array.shape, array.dtype, CPU), array)
