@@ -1,0 +1,31 @@
+"""Fixtures for every test."""
+
+import pytest
+import torch as pytorch
+
+from torchshim._engine import recording
+
+pytorch.set_num_threads(1)
+
+
+@pytest.fixture(params=["interpret", "compile"])
+def executor(request):
+    """Run a test with every graph interpreted on NumPy, and again with every graph compiled by XLA."""
+    with recording.using_executor(request.param):
+        yield request.param
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """Keep compiled programs out of the user's cache, in this process and in those that it starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TORCHSHIM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def clean_engine():
+    """Fail a test that leaves a failing check unread, before it can surface in the next one."""
+    yield
+    with recording.using_executor("interpret"):
+        recording.synchronize("the end of a test")

@@ -1,0 +1,77 @@
+"""Errors for the names that PyTorch has and torchshim lacks."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+_IMPORT_FROM = dis.opmap["IMPORT_FROM"]
+
+
+@functools.cache
+def pytorch_index() -> dict[str, Any]:
+    """PyTorch's public "names" by namespace, and its public "modules"."""
+    return json.loads(Path(__file__).with_name("pytorch_names.json").read_text(encoding="utf-8"))
+
+
+def pytorch_name(name: str) -> str:
+    """"torchshim.nn" -> "torch.nn"."""
+    return "torch" + name.removeprefix("torchshim")
+
+
+def _message(name: str) -> str:
+    return f"{name} exists in PyTorch 2.13, but torchshim does not provide it. SupportedList.md shows what it provides."
+
+
+def module_getattr(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`. It imports submodules on first use, and explains what is missing."""
+
+    def lookup(name: str) -> Any:
+        path = getattr(sys.modules[module], "__dict__").get("__path__")
+        if path and not name.startswith("__") and importlib.machinery.PathFinder.find_spec(name, path):
+            return importlib.import_module(f"{module}.{name}")
+        namespace, index = pytorch_name(module), pytorch_index()
+        if name not in index["names"].get(namespace, ()) and f"{namespace}.{name}" not in index["modules"]:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        caller: Any = sys._getframe(1)
+        if caller.f_globals.get("__name__") == "torchshim._namespace":
+            caller = caller.f_back
+        # `from module import name` would replace an AttributeError by an ImportError that says less.
+        importing = caller.f_code.co_code[caller.f_lasti] == _IMPORT_FROM
+        raise (ImportError if importing else AttributeError)(_message(f"{namespace}.{name}"))
+
+    return lookup
+
+
+class _Absent:
+    """A class attribute that is not there. Unlike `__getattr__`, it does not slow down the attributes that are."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        raise AttributeError(_message(self.name))
+
+
+def explain_absent_members(cls: type, base: type, namespace: str) -> None:
+    """Have each member of PyTorch's class that `cls` lacks raise an AttributeError that says so."""
+    for name in pytorch_index()["names"][namespace]:
+        if not hasattr(cls, name):
+            setattr(base, name, _Absent(f"{namespace}.{name}"))
+
+
+class MissingModuleFinder(importlib.abc.MetaPathFinder):
+    """The last finder on `sys.meta_path`: it is asked only for modules that do not exist."""
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> None:
+        """Raise for a submodule that PyTorch has."""
+        if fullname.startswith("torchshim.") and pytorch_name(fullname) in pytorch_index()["modules"]:
+            raise ModuleNotFoundError(_message(pytorch_name(fullname)), name=fullname)

@@ -1,0 +1,44 @@
+"""Filling the public modules with what the ops have published."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+from torchshim._catalog import missing
+from torchshim._tensor.publish import EXPORTS, TENSOR
+from torchshim._tensor.tensor import Tensor, TensorBase
+
+# Top-level names that a higher layer defines, by module. Each is imported on first use.
+ELSEWHERE = {
+    "alias": "_alias",
+    "save": "serialization", "load": "serialization",
+    "autocast": "amp", "GradScaler": "amp",
+    "compile": "compiler",
+    "vmap": "func",
+}
+
+
+def populate(scope: dict[str, Any]) -> None:
+    """Give a module the names published for it, and errors that explain the names that it lacks."""
+    published = EXPORTS[missing.pytorch_name(scope["__name__"])]
+    scope.update(published, __getattr__=missing.module_getattr(scope["__name__"]))
+    scope["__all__"] = sorted(name for name in {*scope.get("__all__", ()), *published} if not name.startswith("_"))
+
+
+def populate_root(scope: dict[str, Any]) -> None:
+    """Load every op, and fill the top-level module."""
+    importlib.import_module("torchshim._ops")
+    populate(scope)
+    explain = scope["__getattr__"]
+
+    def lookup(name: str) -> Any:
+        if name not in ELSEWHERE:
+            return explain(name)
+        scope[name] = getattr(importlib.import_module(f"torchshim.{ELSEWHERE[name]}"), name)
+        return scope[name]
+
+    scope.update(__getattr__=lookup, __dir__=lambda: sorted({*scope, *ELSEWHERE}))
+    missing.explain_absent_members(Tensor, TensorBase, TENSOR)
+    sys.meta_path.append(missing.MissingModuleFinder())

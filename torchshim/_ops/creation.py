@@ -1,0 +1,292 @@
+"""New tensors, from data or from a rule."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchshim._catalog.records import common
+from torchshim._engine.values import META, Shape, Value, spec_of
+from torchshim._ops import conversion, gradients, views
+from torchshim._ops.arguments import expect_tensor, new_shape
+from torchshim._tensor import devices, dtypes, layouts, primitives, promotion
+from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.dispatch import as_number
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format
+from torchshim._tensor.modes import mode
+from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.storage import filled
+from torchshim._tensor.tensor import Tensor, alias, host_array, wrap, wrap_host
+
+common(TORCH, "`pin_memory=` and `non_blocking=` are accepted and have no effect: JAX stages transfers itself, and "
+       "neither changes a result.",
+       "`empty` and its kin give zeros, where PyTorch gives whatever the memory held.")
+
+
+def new_layout(shape: Shape, default: dtypes.dtype | None = None, like: Tensor | None = None, *, dtype: Any = None,
+               layout: Any = None, device: Any = None, memory_format: Any = layouts.contiguous_format,
+               pin_memory: bool | None = False) -> Layout:
+    """The layout that a factory's keyword arguments ask for. `like` gives the default dtype and device."""
+    del pin_memory
+    if layout is not None and layout is not layouts.strided:
+        raise NotImplementedError(f"torchshim does not support the argument layout={layout!r}: tensors are all dense")
+    spec = spec_of(shape, dtypes.as_dtype(dtype, default or (None if like is None else like.dtype))._numpy,
+                   devices.resolve(device, None if like is None else like._layout.spec.device))
+    if memory_format is layouts.contiguous_format:
+        return contiguous_layout(spec)
+    return layout_in_format(spec, memory_format, contiguous_layout(spec) if like is None else like._layout)
+
+
+def finish(result: Tensor, requires_grad: bool) -> Tensor:
+    """A new tensor, made a leaf if asked."""
+    return gradients.requires_grad_(result) if requires_grad else result
+
+
+def from_host(layout: Layout, compute: Callable[[], Any], requires_grad: bool = False) -> Tensor:
+    """A tensor with the elements of a fresh NumPy array, which is not computed for the meta device."""
+    spec = layout.spec
+    if spec.device == META:
+        return finish(wrap(Value(spec), layout), requires_grad)
+    with np.errstate(all="ignore"):
+        array = np.asarray(compute()).astype(spec.dtype, copy=False).reshape(spec.shape)
+    return finish(wrap(wrap_host(array, spec.device)._storage.value, layout), requires_grad)
+
+
+def checked_number(item: Any, dtype: dtypes.dtype) -> Any:
+    """A number, or a tensor of one element, as a Python number that `dtype` can hold."""
+    value = item.item() if isinstance(item, Tensor) else as_number(item)
+    if value is None:
+        raise TypeError(f"expected a number, not {type(item).__name__}")
+    if isinstance(value, complex) and not dtype.is_complex and dtype is not dtypes.bool_:
+        if value.imag:
+            raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+        value = value.real
+    if dtype._numpy.kind in "iu":
+        limits = np.iinfo(dtype._numpy)
+        fits = (limits.min or (-limits.max if isinstance(value, int) else 0)) <= value <= limits.max
+    else:
+        fits = dtype is not dtypes.float32 or not math.isfinite(value) or abs(value) <= 3.4028234663852886e38
+    if not fits:
+        raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+    return value
+
+
+def scalar_like(like: Tensor, item: Any) -> Tensor:
+    """A number as a 0-d CPU tensor of the dtype of `like`."""
+    return wrap(filled(spec_of((), like.dtype._numpy, "cpu"), checked_number(item, like.dtype)))
+
+
+def _full(layout: Layout, item: Any, requires_grad: bool) -> Tensor:
+    return finish(wrap(filled(layout.spec, item), layout), requires_grad)
+
+
+def _constant_factories(name: str, item: int, contents: str) -> Callable[..., Tensor]:
+    """Publish `name`, `name_like` and `Tensor.new_name`, and return the first."""
+
+    def plain(*sizes: Any, size: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
+        if not sizes and size is None:
+            raise TypeError(f"{name}() needs a size")
+        return _full(new_layout(new_shape(sizes, size), **options), item, requires_grad)
+
+    def like(input: Tensor, *, requires_grad: bool = False, memory_format: Any = None, **options: Any) -> Tensor:
+        shape = expect_tensor(f"{name}_like", input)._layout.shape
+        return _full(new_layout(shape, like=input, memory_format=memory_format, **options), item, requires_grad)
+
+    def new(input: Tensor, *sizes: Any, size: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
+        return _full(new_layout(new_shape(sizes, size), like=input, **options), item, requires_grad)
+
+    plain.__doc__ = f"A tensor of {contents}."
+    like.__doc__ = f"A tensor of {contents}, by default with the shape, dtype, device and strides of `input`."
+    new.__doc__ = f"A tensor of {contents}, by default with this tensor's dtype and device."
+    public(TORCH, name=f"{name}_like")(like)
+    public(TENSOR, name=f"new_{name}")(new)
+    return public(TORCH, name=name)(plain)
+
+
+zeros = _constant_factories("zeros", 0, "zeros")
+ones = _constant_factories("ones", 1, "ones")
+empty = _constant_factories("empty", 0, "elements that are yet to be set")
+
+
+@public(TORCH)
+def full(size: Sequence[int], fill_value: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """A tensor with one value everywhere, by default of that value's dtype."""
+    item = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
+    layout = new_layout(new_shape((size,)), dtypes.of_kind(np.asarray(item).dtype.kind), **options)
+    return _full(layout, checked_number(item, layout.dtype), requires_grad)
+
+
+@public(TORCH)
+def full_like(input: Tensor, fill_value: Any, *, requires_grad: bool = False, memory_format: Any = None,
+              **options: Any) -> Tensor:
+    """A tensor with one value everywhere, by default with the shape, dtype, device and strides of `input`."""
+    layout = new_layout(input._layout.shape, like=input, memory_format=memory_format, **options)
+    return _full(layout, checked_number(fill_value, layout.dtype), requires_grad)
+
+
+@public(TENSOR)
+def new_full(input: Tensor, size: Sequence[int], fill_value: Any, *, requires_grad: bool = False,
+             **options: Any) -> Tensor:
+    """A tensor with one value everywhere, by default with this tensor's dtype and device."""
+    layout = new_layout(new_shape((size,)), like=input, **options)
+    return _full(layout, checked_number(fill_value, layout.dtype), requires_grad)
+
+
+@public(TORCH, TENSOR)
+def fill_(input: Tensor, value: Any) -> Tensor:
+    """Set every element to a number, or to the value of a 0-d tensor."""
+    target, layout = input, input._layout
+    for axis in range(len(layout.shape)) if layout.repeats else ():
+        target = target if layout.strides[axis] else views.narrow(target, axis, 0, 1)
+    if isinstance(value, Tensor):
+        if value.ndim:
+            raise RuntimeError(f"fill_ only supports a 0-dimension value tensor, but got {value.ndim} dimensions")
+        primitives.copy_into(target, value)
+    else:
+        primitives.assign(target, wrap(filled(target._layout.spec, checked_number(value, input.dtype))))
+    return input
+
+
+@public(TORCH, TENSOR)
+def zero_(input: Tensor) -> Tensor:
+    """Set every element to zero."""
+    return fill_(input, 0)
+
+
+def _numbers(*items: Any) -> list[Any]:
+    numbers = [item.item() if isinstance(item, Tensor) else as_number(item) for item in items]
+    if None in numbers:
+        raise TypeError(f"expected numbers, but got {items!r}")
+    return numbers
+
+
+@public(TORCH)
+def arange(start: Any = 0, end: Any = None, step: Any = 1, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """The numbers from `start` up to but without `end`, `step` apart. A single argument is the end."""
+    start, end, step = _numbers(*((0, start) if end is None else (start, end)), step)
+    if not step or not all(map(math.isfinite, (start, end))) or (end - start) * step < 0:
+        raise RuntimeError(f"arange: cannot go from {start} to {end} in steps of {step}")
+    whole = all(isinstance(item, int) for item in (start, end, step))
+    dtype = dtypes.as_dtype(options.pop("dtype", None), dtypes.int64 if whole else None)
+    if dtype is dtypes.bool_ or dtype.is_complex:
+        raise NotImplementedError(f"arange is not implemented for {dtype}")
+    count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
+    if not dtype.is_floating_point:
+        start, step = int(start), int(step)
+    return from_host(new_layout((count,), dtype, **options), lambda: start + np.arange(count) * step, requires_grad)
+
+
+@public(TORCH)
+def linspace(start: Any, end: Any, steps: int, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    if any(isinstance(item, Tensor) and item.ndim for item in (start, end)):
+        raise RuntimeError("linspace only supports 0-dimensional start and end tensors")
+    start, end = _numbers(start, end)
+    default = dtypes.of_kind("c" if isinstance(start + end, complex) else "f")
+    layout = new_layout(new_shape((steps,)), default, **options)
+    if default.is_complex and not layout.dtype.is_complex:
+        raise RuntimeError(f"linspace: the ends are complex, but dtype is {layout.dtype}")
+    if promotion.category(layout.dtype) < 2:
+        start, end = int(start), int(end)
+
+    def compute() -> np.ndarray:
+        place, step = np.arange(steps), (end - start) / max(steps - 1, 1)
+        return np.where(place < max(steps // 2, 1), start + step * place, end - step * (steps - 1 - place))
+
+    return from_host(layout, compute, requires_grad)
+
+
+def _leaf_dtypes(data: Any, found: set[dtypes.dtype]) -> Any:
+    """Nested sequences with their tensors as arrays. The dtypes that their elements ask for go into `found`."""
+    if isinstance(data, Tensor):
+        found.add(data.dtype)
+        return host_array(data).reshape(()) if data.numel() == 1 else _refuse_nested(data)
+    if isinstance(data, (np.ndarray, np.generic)):
+        found.add(dtypes.from_numpy(data.dtype.newbyteorder("=")))
+        return data
+    if isinstance(data, (bool, int, float, complex)):
+        found.add(dtypes.of_kind(np.dtype(type(as_number(data))).kind))
+        return data
+    if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__len__") or not hasattr(data, "__getitem__"):
+        kind = TypeError if isinstance(data, (str, bytes)) else RuntimeError
+        raise kind(f"Could not infer dtype of {type(data).__name__}: a tensor is made from numbers, sequences of them "
+                   "or an array")
+    kinds = set(map(type, data))
+    if kinds <= {bool, int, float}:
+        found.update(dtypes.of_kind(np.dtype(kind).kind) for kind in kinds)
+        return data if isinstance(data, (list, tuple)) else list(data)
+    return [_leaf_dtypes(item, found) for item in data]
+
+
+def _refuse_nested(item: Tensor) -> None:
+    raise ValueError(f"only one element tensors can be converted to Python scalars, but found one of shape "
+                     f"{list(item.shape)}. Join tensors with torch.stack().")
+
+
+@public(TORCH)
+def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False,
+           pin_memory: bool = False) -> Tensor:
+    """A new tensor with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if isinstance(data, Tensor):
+        return finish(conversion.to(alias(data), device=device, dtype=dtype, copy=True), requires_grad)
+    if hasattr(data, "__array__") and not isinstance(data, np.generic):
+        data = np.asarray(data)
+    found: set[dtypes.dtype] = set()
+    nested = _leaf_dtypes(data, found)
+    inferred = functools.reduce(promotion.promote_types, found) if found else None
+    try:
+        array = np.array(nested, order="C")
+    except ValueError:
+        raise ValueError("the nested sequences differ in length, so they do not make a tensor") from None
+    layout = new_layout(array.shape, inferred, dtype=dtype, device=device, pin_memory=pin_memory)
+    if not isinstance(data, (np.ndarray, np.generic)) and array.size and promotion.category(layout.dtype) == 1:
+        if array.dtype.kind == "c":
+            raise TypeError(f"complex numbers cannot be converted to {layout.dtype}")
+        checked_number(np.min(array), layout.dtype)
+        checked_number(np.max(array), layout.dtype)
+        if array.dtype.kind == "f":  # integers beyond 2**53 were rounded on the way
+            array = np.array(nested, object).astype(layout.spec.dtype)
+    return from_host(layout, lambda: array, requires_grad)
+
+
+@public(TORCH)
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """`data` as a tensor, sharing its memory and keeping its history where the dtype and device allow."""
+    if isinstance(data, np.ndarray):
+        data, device = conversion.from_numpy(data), devices.resolve(device)
+    if isinstance(data, Tensor):
+        return conversion.to(data, device=device, dtype=dtype)
+    return tensor(data, dtype=dtype, device=device)
+
+
+@public(TENSOR)
+def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, device: Any = None,
+               requires_grad: bool = False) -> Tensor:
+    """A new tensor with a copy of `data`, by default with this tensor's dtype and device."""
+    return tensor(data, dtype=dtype or input.dtype, device=input.device if device is None else device,
+                  requires_grad=requires_grad)
+
+
+def construct(arguments: Sequence[Any], dtype: dtypes.dtype, device: Any) -> Tensor:
+    """The old constructors: integers are sizes, and anything else is data."""
+    if len(arguments) == 1 and isinstance(arguments[0], Tensor):
+        return views.view(arguments[0], arguments[0].shape) if mode.grad and edge_of(arguments[0]) else alias(arguments[0])
+    if len(arguments) == 1 and isinstance(arguments[0], np.ndarray):
+        return as_tensor(arguments[0], dtype, device)
+    if len(arguments) == 1 and isinstance(arguments[0], Sequence) and not isinstance(arguments[0], layouts.Size):
+        return tensor(arguments[0], dtype=dtype, device=device)
+    return empty(*arguments or (0,), dtype=dtype, device=device)
+
+
+def _new(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
+    made = construct(arguments, dtypes.Default.floating, device or "cpu")
+    result = alias(made, cls)
+    result._edge, result._view = made._edge, made._view
+    return result
+
+
+Tensor.__new__ = staticmethod(_new)  # type: ignore[method-assign, assignment]

@@ -1,0 +1,195 @@
+"""Random tensors. They are drawn on the host, from the stream that PyTorch uses on the CPU."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from torchshim._catalog.records import common
+from torchshim._ops.arguments import new_shape
+from torchshim._ops.creation import finish, from_host, new_layout
+from torchshim._tensor import dtypes, generator as streams, primitives
+from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.layouts import Layout, contiguous_layout
+from torchshim._tensor.publish import TENSOR, TORCH, export, public
+from torchshim._tensor.tensor import Tensor
+
+common(TORCH, "One seed gives PyTorch's CPU numbers for `rand`, `randn`, `randint`, `randperm`, `uniform_`, `normal_` "
+       "and `random_`, on every device (normals to within rounding). Dropout masks differ from PyTorch's, and so does "
+       "what is drawn after one.")
+
+export(TORCH, "Generator", Generator)
+export(TORCH, "default_generator", default_generator)
+
+
+def drawn(layout: Layout, draw: Callable[[int], np.ndarray]) -> Tensor:
+    """A tensor of `draw(count)`, laid down in the order of the layout's memory."""
+    order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
+
+    def compute() -> np.ndarray:
+        return draw(layout.spec.size).reshape([layout.shape[axis] for axis in order]).transpose(np.argsort(order))
+
+    return from_host(layout if layout.dense else contiguous_layout(layout.spec), compute)
+
+
+def _inexact(name: str, layout: Layout, draw: Callable[[int, dtypes.dtype], np.ndarray]) -> Tensor:
+    dtype = layout.dtype
+    if dtype.is_complex:
+        return drawn(layout, lambda count: draw(2 * count, dtype.to_real()).astype(dtype.to_real()._numpy).view(
+            dtype._numpy))
+    if not dtype.is_floating_point:
+        raise NotImplementedError(f"{name} is not implemented for {dtype}; it needs a floating dtype")
+    return drawn(layout, lambda count: draw(count, dtype))
+
+
+def _uniform(layout: Layout, low: float, high: float, generator: Generator | None) -> Tensor:
+    if not low <= high or math.isinf(high - low):
+        raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={low} and to={high}")
+
+    def draw(count: int, dtype: dtypes.dtype) -> np.ndarray:
+        unit = streams.uniform(generator or default_generator, count, dtype)
+        if (low, high) == (0, 1):
+            return unit
+        start, stop = np.array([low, high]).astype(dtype._numpy).astype(unit.dtype)
+        # In float64, so that the product and the sum are rounded together, as by PyTorch's fused instruction.
+        result = (unit * np.float64(stop - start) + np.float64(start)).astype(dtype._numpy)
+        result[result == stop] = start
+        return result
+
+    return _inexact("uniform_", layout, draw)
+
+
+def _normal(layout: Layout, mean: float, std: float, generator: Generator | None) -> Tensor:
+    if not std >= 0:
+        raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
+    scale = std / math.sqrt(2) if layout.dtype.is_complex else std
+    return _inexact("normal_", layout, lambda count, dtype: streams.normal(
+        generator or default_generator, count, dtype, layout.contiguous) * scale + mean)
+
+
+def _integers(layout: Layout, low: int, high: int, generator: Generator | None) -> Tensor:
+    low, high, dtype = operator.index(low), operator.index(high), layout.dtype
+    if low >= high:
+        raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got from={low} >= to={high}")
+    if dtype._numpy.kind in "iub":
+        least, most = (0, 1) if dtype is dtypes.bool_ else (np.iinfo(dtype._numpy).min, np.iinfo(dtype._numpy).max)
+        if low < least or high - 1 > most:
+            raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {dtype}")
+    return drawn(layout, lambda count: streams.integers(generator or default_generator, count, high - low).view(
+        np.int64) + low)
+
+
+@public(TENSOR)
+def uniform_(input: Tensor, a: float = 0, to: float = 1, *, generator: Generator | None = None,
+             **bounds: float) -> Tensor:
+    """Fill with draws from the uniform distribution on [from, to)."""
+    return primitives.assign(input, _uniform(input._layout, float(_lower_bound(a, bounds)), float(to), generator))
+
+
+def _lower_bound(given: Any, keywords: dict[str, Any]) -> Any:
+    """PyTorch calls this argument `from`, which Python does not allow in a signature."""
+    if keywords.keys() - {"from"}:
+        raise TypeError(f"unexpected keyword arguments {sorted(keywords.keys() - {'from'})}")
+    return keywords.get("from", given)
+
+
+@public(TENSOR)
+def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with draws from a normal distribution."""
+    return primitives.assign(input, _normal(input._layout, float(mean), float(std), generator))
+
+
+@public(TENSOR)
+def random_(input: Tensor, a: int | None = None, to: int | None = None, *, generator: Generator | None = None,
+            **bounds: int) -> Tensor:
+    """Fill with integers from [from, to). A single bound is `to`; with none, up to the largest that the dtype holds."""
+    dtype = input.dtype
+    low, high = (0, a) if to is None and not bounds else (_lower_bound(a or 0, bounds), to)
+    if high is not None:
+        return primitives.assign(input, _integers(input._layout, low, high, generator))
+    digits = {dtypes.float64: 53, dtypes.float32: 24, dtypes.float16: 11, dtypes.bfloat16: 8}.get(dtype)
+    high = 2 if dtype is dtypes.bool_ else (1 << digits) + 1 if digits else np.iinfo(dtype._numpy).max + 1
+    words = streams.words64 if dtype.itemsize == 8 else streams.words32
+    return primitives.assign(input, drawn(input._layout, lambda count: (
+        words(generator or default_generator, count) % np.uint64(high - low)).view(np.int64) + low))
+
+
+def _random_factories(name: str, make: Callable[[Layout, float, float, Generator | None], Tensor], law: str) -> None:
+    def plain(*sizes: Any, size: Any = None, generator: Generator | None = None, requires_grad: bool = False,
+              **options: Any) -> Tensor:
+        return finish(make(new_layout(new_shape(sizes, size), **options), 0, 1, generator), requires_grad)
+
+    def like(input: Tensor, *, generator: Generator | None = None, requires_grad: bool = False,
+             memory_format: Any = None, **options: Any) -> Tensor:
+        layout = new_layout(input._layout.shape, like=input, memory_format=memory_format, **options)
+        return finish(make(layout, 0, 1, generator), requires_grad)
+
+    plain.__doc__ = f"Draws from the {law}."
+    like.__doc__ = f"Draws from the {law}, by default with the shape, dtype and device of `input`."
+    public(TORCH, name=name)(plain)
+    public(TORCH, name=f"{name}_like")(like)
+
+
+_random_factories("rand", _uniform, "uniform distribution on [0, 1)")
+_random_factories("randn", _normal, "standard normal distribution")
+
+
+@public(TORCH)
+def randint(low: Any = None, high: Any = None, size: Any = None, *, generator: Generator | None = None,
+            requires_grad: bool = False, **options: Any) -> Tensor:
+    """Integers drawn evenly from [low, high). `low` may be left out, and is then 0."""
+    given = [item for item in (low, high, size) if item is not None]
+    if len(given) < 2 or not isinstance(given[-1], (tuple, list)):
+        raise TypeError("randint() takes (high, size) or (low, high, size), where size is a tuple")
+    low, high, size = [0, *given][-3:]
+    return finish(_integers(new_layout(new_shape((size,)), dtypes.int64, **options), low, high, generator),
+                  requires_grad)
+
+
+@public(TORCH)
+def randint_like(input: Tensor, low: Any = 0, high: Any = None, *, generator: Generator | None = None,
+                 requires_grad: bool = False, memory_format: Any = None, **options: Any) -> Tensor:
+    """Integers drawn evenly from [low, high), by default with the shape, dtype and device of `input`."""
+    layout = new_layout(input._layout.shape, like=input, memory_format=memory_format, **options)
+    return finish(_integers(layout, *((0, low) if high is None else (low, high)), generator), requires_grad)
+
+
+@public(TORCH)
+def randperm(n: int, *, generator: Generator | None = None, requires_grad: bool = False, **options: Any) -> Tensor:
+    """The integers below `n` in a random order."""
+    layout = new_layout(new_shape((n,)), dtypes.int64, **options)
+    return from_host(layout, lambda: streams.permutation(generator or default_generator, layout.shape[0]), requires_grad)
+
+
+@public(TORCH)
+def manual_seed(seed: int) -> Generator:
+    """Restart the default stream, which serves every device."""
+    return default_generator.manual_seed(int(seed))
+
+
+@public(TORCH)
+def seed() -> int:
+    """Restart the default stream from an unpredictable seed, and return it."""
+    return default_generator.seed()
+
+
+@public(TORCH)
+def initial_seed() -> int:
+    """The seed that the default stream started from."""
+    return default_generator.initial_seed()
+
+
+@public(TORCH)
+def get_rng_state() -> Tensor:
+    """The state of the default stream."""
+    return default_generator.get_state()
+
+
+@public(TORCH)
+def set_rng_state(new_state: Tensor) -> None:
+    """Go on from a state that `get_rng_state` gave."""
+    default_generator.set_state(new_state)

@@ -1,0 +1,241 @@
+"""`tensor[index]`, for reading and for writing."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from torchshim._engine.kernels import require
+from torchshim._ops import creation, joining, views
+from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.aliasing import Place, make_view
+from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
+from torchshim._tensor.dispatch import as_number, kernel
+from torchshim._tensor.layouts import Layout
+from torchshim._tensor.promotion import EXACT
+from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.tensor import Tensor, host_array, wrap_host
+
+_MASKS = (dtypes.bool_, dtypes.uint8)
+
+
+def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
+    """Apply integers, slices and None. Dimensions beyond the last step stay whole."""
+    shape, strides, distance, axis = [], [], 0, 0
+    for step in steps:
+        if step is None:
+            shape.append(1)
+            strides.append(layout.shape[axis] * layout.strides[axis] if axis < len(layout.shape) else 1)
+            continue
+        size, stride = layout.shape[axis], layout.strides[axis]
+        if step.__class__ is int:
+            if not -size <= step < size:
+                raise IndexError(f"index {step} is out of bounds for dimension {axis} with size {size}")
+            distance += step % size * stride
+        else:
+            start, stop, jump = step.indices(size)
+            if jump < 0:
+                raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
+            shape.append(len(range(start, stop, jump)))
+            strides.append(stride * jump)
+            distance += start * stride
+        axis += 1
+    return layout.with_geometry((*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:])), distance
+
+
+def _entry(item: Any) -> Any:
+    """One entry of an index as an int, a bool, a slice, None, an ellipsis or a tensor with dimensions."""
+    if item is None or item is ... or item.__class__ in (int, slice, bool):
+        return item
+    if isinstance(item, (list, tuple, range, np.ndarray)):
+        item = creation.tensor(item, device="cpu")
+        if not item.numel() and item.dtype.is_floating_point:
+            item = primitives.cast(item, dtypes.int64)
+    if isinstance(item, Tensor):
+        if item.dtype.is_floating_point or item.dtype.is_complex:
+            raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
+        return item if item.ndim else (bool if item.dtype in _MASKS else int)(host_array(item, "a 0-d index was read"))
+    if isinstance(item, np.bool_):
+        return bool(item)
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError("only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices "
+                     f"(got {type(item).__name__})")
+
+
+def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that the basic entries select, and the index tensor or mask that starts at each of its dimensions."""
+    if index.__class__ is list and len(index) < 32 and any(
+            item is None or item is ... or isinstance(item, (Tensor, slice, list, tuple, np.ndarray)) for item in index):
+        index = tuple(index)  # as PyTorch still reads a short list of sequences
+    entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+    widths = [0 if item is None or item is ... or item.__class__ is bool
+              else item.ndim if isinstance(item, Tensor) and item.dtype in _MASKS else 1 for item in entries]
+    spare = len(input._layout.shape) - sum(widths)
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+    steps: list[Any] = []
+    advanced, dim = {}, 0
+    for item, width in zip(entries, widths):
+        if item is ...:
+            width, spare, new = spare, 0, [slice(None)] * spare
+        elif item.__class__ is bool:
+            advanced[dim], width, new = wrap_host(np.zeros(int(item), np.int64)), 1, [None]
+        elif isinstance(item, Tensor):
+            advanced[dim], new = item, [slice(None)] * width
+        else:
+            width, new = int(item.__class__ is not int), [item]
+        steps += new
+        dim += width
+    if advanced and all(step == slice(None) for step in steps):
+        return input, advanced
+    return make_view(input, "Slice", _basic, steps), advanced
+
+
+def _check_mask(view: Tensor, dim: int, mask: Tensor) -> None:
+    if mask.shape != view.shape[dim:dim + mask.ndim]:
+        raise IndexError(f"The shape of the mask {list(mask.shape)} does not match the shape of the indexed tensor "
+                         f"{list(view.shape)} from dimension {dim}")
+
+
+def _positions(view: Tensor, advanced: dict[int, Tensor]) -> tuple[list[Tensor], tuple[int, ...]]:
+    """Integer index tensors on the view's device, and the dimension of each."""
+    found, device = {}, view._layout.spec.device
+    for dim, item in advanced.items():
+        if item.dtype in _MASKS:
+            _check_mask(view, dim, item)
+            rows = np.nonzero(host_array(item, "a mask sets a shape"))
+            found.update(enumerate((wrap_host(np.ascontiguousarray(row), device) for row in rows), dim))
+        else:
+            found[dim] = primitives.move(item, device)
+    return list(found.values()), tuple(found)
+
+
+def _subscript(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> tuple[Any, ...]:
+    """The NumPy-style subscript, after the checks."""
+    try:
+        shape = broadcast_shapes([index.shape for index in indices])
+    except RuntimeError:
+        raise IndexError("shape mismatch: indexing tensors could not be broadcast together with shapes "
+                         + ", ".join(str(list(index.shape)) for index in indices)) from None
+    entries: list[Any] = [slice(None)] * input.ndim
+    for dim, index in zip(dims, indices):
+        size, index = input.shape[dim], index.astype(np.int64)
+        if 0 not in shape:
+            if not size:
+                raise IndexError(f"index is out of bounds for dimension {dim} with size 0")
+            require((index >= -size) & (index < size), IndexError,
+                    f"index {{}} is out of bounds for dimension {dim} with size {size}", index)
+        entries[dim] = index
+    return tuple(entries)
+
+
+@kernel(EXACT)
+def _index(input: Array, indices: Sequence[Raw], dims: Sequence[int]) -> Array:
+    return input[_subscript(input, indices, dims)]
+
+
+@jax.custom_vjp
+def _overwrite(input: Array, entries: Sequence[Any], values: Array) -> Array:
+    """Item assignment. As in PyTorch, values at a repeated index all get a gradient, not only the one that stays."""
+    return input.at[_with_slices(entries)].set(values)
+
+
+def _with_slices(entries: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple(slice(None) if item is None else item for item in entries)
+
+
+_overwrite.defvjp(lambda input, entries, values: (_overwrite(input, entries, values), entries),
+                  lambda entries, grad: (grad.at[_with_slices(entries)].set(0), None, grad[_with_slices(entries)]))
+
+
+@kernel(EXACT)
+def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequence[int], accumulate: bool) -> Array:
+    subscript = _subscript(input, indices, dims)
+    shape = input[subscript].shape
+    while values.ndim > len(shape) and values.shape[0] == 1:
+        values = values[0]
+    if values.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in zip(values.shape[::-1], shape[::-1])):
+        raise RuntimeError(f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
+                           f"indexing result of shape {list(shape)}")
+    values = jnp.broadcast_to(values, shape)
+    if accumulate:
+        return input.at[subscript].max(values) if input.dtype == bool else input.at[subscript].add(values)
+    return _overwrite(input, [None if isinstance(item, slice) else item for item in subscript], values)
+
+
+@kernel(EXACT, elementwise=True)
+def _masked_fill(input: Array, mask: Raw, value: Operand) -> Array:
+    return jnp.where(mask, value, input)
+
+
+@public(TENSOR, name="__getitem__")
+def getitem(input: Tensor, index: Any) -> Tensor:
+    """A view for integers, slices, None and an ellipsis; a copy once a tensor, a list or a mask takes part."""
+    if index.__class__ is int:
+        return views.select(input, 0, index)
+    view, advanced = _parse(input, index)
+    return _index(view, *_positions(view, advanced)) if advanced else view
+
+
+def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> Tensor:
+    if values.dtype is not view.dtype:
+        raise RuntimeError(f"Index put requires the source and destination dtypes match, got {view.dtype} for the "
+                           f"destination and {values.dtype} for the source.")
+    (dim, mask), *others = advanced.items()
+    if not others and mask.dtype in _MASKS and values.numel() == 1 and not accumulate:  # needs no read of the mask
+        _check_mask(view, dim, mask)
+        mask = views.reshape(mask, (*mask.shape, *[1] * (view.ndim - dim - mask.ndim)))
+        return _masked_fill(view, primitives.move(mask, view._layout.spec.device), views.reshape(values, ()))
+    indices, dims = _positions(view, advanced)
+    return _index_put(view, indices, values, dims, accumulate)
+
+
+@public(TENSOR, name="__setitem__")
+def setitem(input: Tensor, index: Any, value: Any) -> None:
+    """Write a number, or a tensor that broadcasts, into the elements that `index` selects."""
+    view, advanced = _parse(input, index)
+    if not isinstance(value, Tensor):
+        if as_number(value) is None:
+            raise TypeError(f"can't assign a {type(value).__name__} to a tensor; convert it with torch.as_tensor()")
+        value = creation.scalar_like(input, value)
+    if advanced:
+        values = primitives.move(value, view._layout.spec.device) if value.ndim else value
+        if values.numel() == 1:
+            values = primitives.cast(values, view.dtype)
+        primitives.assign(view, _put(view, advanced, values, False))
+    elif not value.ndim:
+        creation.fill_(view, value)
+    else:
+        while value.ndim > view.ndim and value.shape[0] == 1:
+            value = views.select(value, 0, 0)
+        primitives.copy_into(view, value if value.shape == view.shape else views.expand(value, view.shape))
+
+
+@public(TORCH, TENSOR, inplace=(TORCH, TENSOR))
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written at, or added to, the places that the index tensors give."""
+    if not indices:
+        raise RuntimeError("index_put needs at least one index tensor")
+    advanced, dim = {}, 0
+    for item in indices:
+        if item.dtype.is_floating_point or item.dtype.is_complex:
+            raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
+        advanced[dim] = item
+        dim += item.ndim if item.dtype in _MASKS else 1
+    if dim > input.ndim:
+        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+    return _put(input, advanced, values, accumulate)
+
+
+@public(TENSOR, name="__iter__")
+def _iterate(input: Tensor) -> Iterator[Tensor]:
+    """The views along the first dimension."""
+    if not input.ndim:
+        raise TypeError("iteration over a 0-d tensor")
+    return iter(joining.unbind(input))

@@ -1,0 +1,1 @@
+"""Declarations of the published names, for editors and type checkers. `tools/generate.py` writes them."""

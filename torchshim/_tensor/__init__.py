@@ -1,0 +1,1 @@
+"""Tensors: storage and views, dtypes and promotion, devices, random state, the tape and dispatch."""

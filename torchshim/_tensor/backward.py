@@ -1,0 +1,245 @@
+"""The backward pass: a walk over the tape that records one kernel per node."""
+
+from __future__ import annotations
+
+import heapq
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torchshim._engine import recording
+from torchshim._tensor import primitives
+from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.definitions import broadcast_shapes
+from torchshim._tensor.layouts import Layout, contiguous_layout
+from torchshim._tensor.modes import mode
+from torchshim._tensor.nodes import SINK, Edge, Node
+from torchshim._tensor.storage import filled
+from torchshim._tensor.tensor import Tensor, wrap
+
+
+class AccumulateGrad(Node):
+    """The end of the tape: it adds into the `.grad` of a leaf."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__((), (tensor._layout,))
+        self.owner = weakref.ref(tensor)
+        self.rank -= sys.maxsize  # as soon as it is ready, so that hooks can overlap with the rest
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The leaf."""
+        return self.owner()
+
+    def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
+        tensor = self.owner()
+        if tensor is not None and tensor._edge is not None and grads[0] is not None:
+            accumulate(tensor, grads[0])
+            if tensor._grad is not None and tensor._grad._storage.version == 0 and tensor._grad._storage.host is None:
+                recording.note_write(self, None, tensor._grad._storage.value)
+            for hook in list(self.hooks.accumulated.values()) if self.hooks else ():
+                if hook(tensor) is not None:
+                    raise RuntimeError("a hook that runs after a gradient was accumulated must return None")
+        return ()
+
+    def restore(self, _: None) -> None:
+        """Drop a gradient that was computed from a failed value."""
+        tensor = self.owner()
+        value = tensor._grad._storage.value if tensor is not None and tensor._grad is not None else None
+        if tensor is not None and value is not None and value.failed:
+            tensor._grad = None
+
+
+def accumulate(tensor: Tensor, grad: Tensor) -> None:
+    """Add to a tensor's `.grad`."""
+    if tensor._grad is None:
+        layout = tensor._layout
+        tensor._grad = primitives.copy_as(grad, layout if layout.dense else contiguous_layout(layout.spec))
+    elif mode.grad:
+        tensor._grad = primitives.add(tensor._grad, grad)
+    else:
+        primitives.assign(tensor._grad, primitives.add(tensor._grad, grad))
+
+
+class _Passes(threading.local):
+    """The callbacks of each backward pass under way, outermost first."""
+
+    def __init__(self) -> None:
+        self.stack: list[list[Callable[[], None]]] = []
+
+
+_passes = _Passes()
+
+
+def queue_callback(callback: Callable[[], None]) -> None:
+    """From a hook: have `callback` called when the outermost backward pass has finished, unless it fails."""
+    if not _passes.stack:
+        raise RuntimeError("a callback can only be queued during a backward pass")
+    _passes.stack[0].append(callback)
+
+
+def _seed(output: Tensor, grad: Any, position: int) -> Tensor:
+    if grad is None:
+        if output.numel() != 1:
+            raise RuntimeError("grad can be implicitly created only for scalar outputs; pass a gradient of shape "
+                               f"{list(output.shape)}, or reduce the output with .sum()")
+        if output.dtype.is_complex:
+            raise RuntimeError(f"grad can be implicitly created only for real scalar outputs but got {output.dtype}")
+        return wrap(filled(output._layout.spec, 1, False))
+    if not isinstance(grad, Tensor):
+        raise TypeError(f"gradients can be either Tensors or None, but got {type(grad).__name__}")
+    if grad.shape != output.shape:
+        raise RuntimeError(f"Mismatch in shape: grad_output[{position}] has a shape of {grad.shape} and "
+                           f"output[{position}] has a shape of {output.shape}.")
+    if grad.dtype.is_complex != output.dtype.is_complex:
+        raise RuntimeError(f"grad_output[{position}] is {grad.dtype}, but output[{position}] is {output.dtype}")
+    return grad
+
+
+def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_graph: bool, create_graph: bool,
+                 inputs: Sequence[Tensor] | None = None, capture: bool = False) -> list[Tensor | None]:
+    """Differentiate `outputs`, for every leaf or only for `inputs`.
+
+    With `capture` the gradients of `inputs` are returned and no `.grad` changes.
+    """
+    if len(grads) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
+    roots = [edge_of(output) for output in outputs]
+    if None in roots:
+        raise RuntimeError(f"element {roots.index(None)} of tensors does not require grad and does not have a grad_fn")
+    targets = [edge_of(item) for item in inputs or ()]
+    if None in targets:
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    callbacks: list[Callable[[], None]] = []
+    walk = _Walk(roots, None if inputs is None else targets, capture)
+    previous = mode.grad
+    try:
+        _passes.stack.append(callbacks)
+        mode.grad = create_graph
+        for position, (root, output, grad) in enumerate(zip(roots, outputs, grads)):
+            walk.send(root, _seed(output, grad, position), None)
+        walk.run(retain_graph)
+        found = [walk.captured.get(target) for target in targets]
+        for item, grad in dict(zip(inputs or (), found)).items():
+            if not capture and grad is not None and item._edge[0] is not item._leaf:  # type: ignore[index]
+                accumulate(item, grad)
+        for callback in callbacks:
+            callback()
+    finally:
+        mode.grad = previous
+        _passes.stack.pop()
+        if not _passes.stack and not create_graph:
+            recording.end_step()
+    return found
+
+
+class _Walk:
+    """The state of one backward pass."""
+
+    def __init__(self, roots: Sequence[Any], targets: Sequence[Any] | None, capture: bool) -> None:
+        self.waiting: dict[Node, int] = dict.fromkeys((root[0] for root in roots if root is not SINK), 0)
+        self.grads: dict[Node, list[Any]] = {}
+        self.captured: dict[Edge, Any] = {}
+        self.targets: dict[Node, set[int]] = {}
+        self.capture = capture
+        waiting, stack = self.waiting, list(self.waiting)
+        while stack:
+            for edge in stack.pop().edges:
+                if edge is not None and edge is not SINK:
+                    if edge[0] in waiting:
+                        waiting[edge[0]] += 1
+                    else:
+                        waiting[edge[0]] = 1
+                        stack.append(edge[0])
+        self.useful = None if targets is None else self._leading_to(targets)
+
+    def _leading_to(self, targets: Sequence[Edge]) -> set[Node]:
+        """The nodes that must run for the gradients of `targets`."""
+        for node, index in targets:
+            self.targets.setdefault(node, set()).add(index)
+        useful = set() if self.capture else {node for node in self.targets if isinstance(node, AccumulateGrad)}
+        consumers: dict[Node, list[Node]] = {}
+        for node in self.waiting:
+            for edge in filter(None, node.edges):
+                consumers.setdefault(edge[0], []).append(node)
+        stack = list(self.targets)
+        while stack:
+            fresh = [node for node in consumers.get(stack.pop(), ()) if node not in useful]
+            useful.update(fresh)
+            stack += fresh
+        return useful
+
+    def send(self, edge: Any, grad: Tensor, sender: Node | None) -> None:
+        """Add a gradient to what a node will receive."""
+        node, index = edge
+        if edge is SINK or self.useful is not None and node not in self.useful and node not in self.targets:
+            return
+        if grad._layout.spec is not node.layouts[index].spec:
+            grad = _fitted(grad, node.layouts[index], sender)
+        grads = self.grads.get(node)
+        if grads is None:
+            grads = self.grads[node] = [None] * len(node.layouts)
+        grads[index] = grad if grads[index] is None else primitives.add(grads[index], grad)
+
+    def run(self, retain_graph: bool) -> None:
+        """Run each node once all that feed it have run."""
+        waiting = self.waiting
+        ready = sorted((node.rank, node) for node, count in waiting.items() if not count)
+        while ready:
+            node = heapq.heappop(ready)[1]
+            results = self._run_node(node, retain_graph) if node in self.grads else ()
+            for edge, grad in zip(node.edges, results):
+                if edge is not None and grad is not None:
+                    self.send(edge, grad, node)
+            for edge in node.edges:
+                if edge is not None and edge is not SINK:
+                    waiting[edge[0]] -= 1
+                    if not waiting[edge[0]]:
+                        heapq.heappush(ready, (edge[0].rank, edge[0]))
+
+    def _run_node(self, node: Node, retain_graph: bool) -> Sequence[Any]:
+        grads, hooks = self.grads.pop(node), node.hooks
+        if hooks is not None:
+            self._run_tensor_hooks(node, grads)
+        if self.useful is not None:
+            self.captured.update(((node, index), grads[index]) for index in self.targets.get(node, ()))
+            if node not in self.useful:
+                return ()
+        for hook in list(hooks.before.values()) if hooks else ():
+            grads = list(hook(tuple(grads)) or grads)
+        results = node.backward(grads)
+        if not retain_graph:
+            node.release()
+        for hook in list(hooks.after.values()) if hooks else ():
+            results = hook(tuple(results), tuple(grads)) or results
+        return results
+
+    def _run_tensor_hooks(self, node: Node, grads: list[Any]) -> None:
+        hooks = node.hook_tables()
+        for index, table in hooks.outputs.items():
+            for hook in list(table.values()) if grads[index] is not None else ():
+                result = hook(grads[index])
+                if result is not None:
+                    if not isinstance(result, Tensor) or result._layout.spec is not grads[index]._layout.spec:
+                        raise RuntimeError("a tensor's hook must return None, or a tensor with the shape, dtype and "
+                                           "device of the gradient that it was given")
+                    grads[index] = result
+        for index, reference in hooks.retained.items():
+            tensor = reference()
+            if tensor is not None and grads[index] is not None and (
+                    self.capture or index not in self.targets.get(node, ())):
+                accumulate(tensor, grads[index])
+
+
+def _fitted(grad: Tensor, layout: Layout, sender: Node | None) -> Tensor:
+    """A gradient brought to the shape, dtype and device of the tensor that it belongs to."""
+    if grad._layout.shape != layout.shape:
+        if broadcast_shapes([grad._layout.shape, layout.shape]) != grad._layout.shape:
+            raise RuntimeError(f"Function {sender and sender.name()} returned an invalid gradient: got shape "
+                               f"{list(grad.shape)} but expected a shape compatible with {list(layout.shape)}")
+        grad = primitives.sum_to_size(grad, layout.shape)
+    return primitives.move(primitives.cast(grad, layout.dtype), layout.spec.device)

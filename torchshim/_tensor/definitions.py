@@ -1,0 +1,201 @@
+"""From an op's JAX function to the kernel for given inputs: devices, promotion, broadcasting and tracing."""
+
+from __future__ import annotations
+
+import dis
+import inspect
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchshim._engine import casts
+from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
+from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
+from torchshim._tensor import devices, dtypes
+from torchshim._tensor.calls import Plan
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
+from torchshim._tensor.promotion import Promotion
+
+# The annotation of each parameter of an op's function says how it is passed. Each may be "| None", and Array and
+# Raw may be in a Sequence. Any other parameter is static: a new value means a new kernel.
+Array = Any  # a tensor, promoted
+Operand = Any  # a tensor or a Python number, promoted
+Scalar = Any  # a number or 0-d tensor that has no say in promotion; it takes the working dtype if that is inexact
+Raw = Any  # a tensor that keeps its dtype, such as an index or a mask
+
+_ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
+_CACHE_SIZE = 2048
+_RAISE = dis.opmap["RAISE_VARARGS"]
+
+
+class Parameter(NamedTuple):
+    """A parameter that takes tensors or numbers."""
+
+    name: str
+    role: str
+    optional: bool
+    many: bool
+
+
+def remember(cache: dict[Any, Any], key: Any, item: Any) -> Any:
+    """Put an item in a cache that drops its older half when it is full."""
+    if len(cache) >= _CACHE_SIZE:
+        for old in list(cache)[:_CACHE_SIZE // 2]:
+            cache.pop(old, None)
+    cache[key] = item
+    return item
+
+
+def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
+    """The shape that all of `shapes` expand to."""
+    rank = max(map(len, shapes), default=0)
+    result = [1] * rank
+    for shape in shapes:
+        for axis, size in enumerate(shape, rank - len(shape)):
+            if size != 1 and result[axis] not in (1, size):
+                raise RuntimeError(f"The size of tensor a ({result[axis]}) must match the size of tensor b ({size}) at "
+                                   f"non-singleton dimension {axis}")
+            result[axis] = result[axis] if size == 1 else size
+    return tuple(result)
+
+
+class Definition:
+    """An op's function, with the kernels made from it so far."""
+
+    def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
+                 differentiable: int | None, residuals: bool) -> None:
+        self.function, self.name = function, function.__name__.strip("_")
+        self.promote, self.elementwise = promote, elementwise
+        self.differentiable, self.residuals = differentiable, residuals
+        self.operands: list[Parameter] = []
+        self.statics: list[str] = []
+        for name, parameter in inspect.signature(function).parameters.items():
+            role = str(parameter.annotation).removesuffix(" | None")
+            if role in _ROLES:
+                self.operands.append(Parameter(name, role.removeprefix("Sequence[").removesuffix("]"),
+                                               role != parameter.annotation, role.startswith("Sequence")))
+            else:
+                self.statics.append(name)
+        self.plans: dict[Any, Plan] = {}
+        self._kernels: dict[Any, tuple[Any, bool]] = {}
+        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear]
+
+    def plan(self, static: tuple[Any, ...], described: Sequence[Any]) -> Plan:
+        """The plan for a call.
+
+        `described` has a Layout for each tensor, a Spec for each number and None for each absent operand. A sequence
+        is its length, followed by its items.
+        """
+        kernel_key = (static, *(item.spec if isinstance(item, Layout) else item for item in described))
+        found = self._kernels.get(kernel_key)
+        kernel, single = found or remember(self._kernels, kernel_key, self._kernel(static, kernel_key[1:]))
+        tensors = [item for item in described if isinstance(item, Layout)]
+        layouts = [layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec)
+                   for spec in kernel.outputs]
+        return Plan(kernel, layouts, single, self.differentiable, self.residuals)
+
+    def _kernel(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool]:
+        counts, roles, specs = self._parse(described)
+        device = self._device(static, specs)
+        promoted = [spec for spec, role in zip(specs, roles) if role in ("Array", "Operand")]
+        result = self.promote.dtype_for(self.name, promoted) if self.promote and promoted else None
+        call = _Call(self, static, counts, roles, result)
+        if self.elementwise:
+            shape = broadcast_shapes([spec.shape for spec in specs])
+            scalars = [spec_of((), spec.dtype, NUMBER if spec.device == NUMBER else CPU) for spec in specs]
+            key = ("scalars", static, counts, result, *scalars)
+            scalar, single = self._kernels.get(key) or remember(self._kernels, key, call.trace(scalars, CPU))
+            if scalar.pointwise:
+                return ElementwiseKernel(scalar, specs, shape, device), single
+            call.shape = shape
+        return call.trace(specs, device)
+
+    def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
+        """How many arrays each operand has (None if absent), and the role and spec of each array."""
+        counts: list[int | None] = []
+        roles, specs, items = [], [], iter(described)
+        for parameter in self.operands:
+            first = next(items)
+            if first is None and parameter.optional:
+                counts.append(None)
+                continue
+            given = [next(items) for _ in range(first)] if isinstance(first, int) else [first]
+            numbers_allowed = parameter.role in ("Operand", "Scalar")
+            if isinstance(first, int) != parameter.many or any(
+                    spec is None or spec.device == NUMBER and not numbers_allowed for spec in given):
+                raise self.wrong_type(parameter, "None" if None in given else "a sequence" if isinstance(first, int)
+                                      else "a number" if first.device == NUMBER else "a tensor")
+            if parameter.role == "Scalar" and first.shape:
+                raise self.wrong_type(parameter, f"a tensor of shape {list(first.shape)}")
+            counts.append(len(given))
+            roles += [parameter.role] * len(given)
+            specs += given
+        return tuple(counts), roles, specs
+
+    def wrong_type(self, parameter: Parameter, given: str) -> TypeError:
+        """The error for an operand of the wrong kind."""
+        wanted = {"Operand": "a Tensor or a number", "Scalar": "a number"}.get(
+            parameter.role, "a sequence of Tensors" if parameter.many else "a Tensor")
+        return TypeError(f"{self.name}(): argument '{parameter.name}' must be {wanted}, not {given}")
+
+    def _device(self, static: tuple[Any, ...], specs: Sequence[Spec]) -> str:
+        """The device of the tensors, among which 0-d ones may be on the CPU; else that of a static argument."""
+        found = list(dict.fromkeys(spec.device for spec in specs
+                                   if spec.device != NUMBER and (spec.shape or spec.device != CPU)))
+        if len(found) > 1:
+            raise RuntimeError(f"Expected all tensors to be on the same device, but {self.name} found {found[0]} and "
+                               f"{found[1]}. Move one with .to(device).")
+        return found[0] if found else next((str(item) for item in static if isinstance(item, devices.device)), CPU)
+
+
+class _Call:
+    """An op's function with everything but the arrays bound."""
+
+    def __init__(self, definition: Definition, static: tuple[Any, ...], counts: Sequence[int | None],
+                 roles: Sequence[str], result: dtypes.dtype | None) -> None:
+        self.definition, self.counts, self.roles, self.result = definition, counts, roles, result
+        self.static = {name: item._numpy if isinstance(item, dtypes.dtype) else item
+                       for name, item in zip(definition.statics, static)}
+        self.working = definition.promote.working(result)._numpy if definition.promote and result else None
+        self.shape: Shape | None = None  # set to broadcast the arrays first
+        self.single = True
+
+    def trace(self, specs: Sequence[Spec], device: str) -> tuple[ProgramKernel, bool]:
+        """The kernel, and whether the function returns a single array."""
+        try:
+            return trace_kernel(self.definition.name, self._run, specs, device), self.single
+        except (TypeError, ValueError) as error:
+            *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+            if _raised_by_statement(error) and frame.f_globals["__name__"].startswith("torchshim"):
+                raise
+            given = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" for spec in specs)
+            raise RuntimeError(f"{self.definition.name} cannot take the inputs {given}: {error}") from None
+
+    def _run(self, *arrays: Any) -> Sequence[Any]:
+        converted = iter([self._convert(array, role) for array, role in zip(arrays, self.roles)])
+        arguments = {parameter.name: None if count is None else [next(converted) for _ in range(count)]
+                     if parameter.many else next(converted)
+                     for parameter, count in zip(self.definition.operands, self.counts)}
+        results = self.definition.function(**arguments, **self.static)
+        self.single = not isinstance(results, (tuple, list))
+        return [casts.cast(item, self.result._numpy) if self.result and item.dtype == self.working else item
+                for item in ([results] if self.single else results)]
+
+    def _convert(self, array: Any, role: str) -> Any:
+        if self.shape is not None and role != "Scalar":
+            array = array.__array_namespace__().broadcast_to(array, self.shape)
+        if self.working is None or role == "Raw" or role == "Scalar" and not casts.is_inexact(self.working):
+            return array
+        if role == "Scalar" and array.dtype.kind == "c" and self.working.kind != "c":
+            raise RuntimeError(f"{self.definition.name}: a complex number cannot be used with {self.result} tensors")
+        return casts.cast(array, np.dtype(self.working))
+
+
+def _raised_by_statement(error: BaseException) -> bool:
+    """Whether the innermost frame raised the error itself. JAX hides its own frames, which makes ours innermost."""
+    entry: Any = error.__traceback__
+    while entry.tb_next:
+        entry = entry.tb_next
+    return entry.tb_lasti >= 0 and entry.tb_frame.f_code.co_code[entry.tb_lasti] == _RAISE

@@ -1,0 +1,134 @@
+"""The one path from a call on tensors to the engine and the tape."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchshim._engine import recording
+from torchshim._engine.values import Borrowed, Value, number
+from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.calls import call_taped
+from torchshim._tensor.definitions import Definition, remember
+from torchshim._tensor.modes import mode
+from torchshim._tensor.promotion import COMMON, Promotion
+from torchshim._tensor.storage import Storage
+from torchshim._tensor.tensor import Tensor, on_storage
+
+NUMBER_TYPES = (bool, int, float, complex)
+_LARGE_LOAN = 1 << 18
+
+
+def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
+    """Apply an op to its operands."""
+    items: list[Any] = []
+    key: list[Any] = [static]
+    needs_grad = False
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            items.append(operand)
+            key.append(operand._layout)
+            if (operand._edge if operand._view is None else edge_of(operand)) is not None:
+                needs_grad = True
+        elif operand is None:
+            key.append(None)
+        elif operand.__class__ in NUMBER_TYPES:
+            value = number(operand)
+            items.append(value)
+            key.append(value.spec)
+        else:
+            needs_grad = _add_unusual(definition, operands, operand, items, key) or needs_grad
+    try:
+        plan = definition.plans[tuple(key)]
+    except (KeyError, TypeError):
+        key[0] = _frozen(static)
+        plan = definition.plans.get(tuple(key)) or remember(definition.plans, tuple(key),
+                                                            definition.plan(key[0], key[1:]))
+    taped = needs_grad and mode.grad and plan.seeded
+    if taped:
+        recording.begin_step()
+    values, large_loan = [], False
+    for item in items:
+        if item.__class__ is not Value:
+            storage = item._storage
+            if item._layout is storage.direct:
+                item = storage.value
+            else:
+                item = storage.read(item._layout, item._offset, not taped or item._layout.spec.dtype.kind in "iub")
+                large_loan = large_loan or item.__class__ is Borrowed and item.spec.size > _LARGE_LOAN
+        values.append(item)
+    if taped:
+        outputs = call_taped(plan, items, values)
+        return outputs[0] if plan.single else tuple(outputs)
+    kernel = plan.kernel
+    results = recording.record_on_large_loan(kernel, values) if large_loan else recording.record(kernel, values, True)
+    if plan.single:
+        layout = plan.layouts[0]
+        return on_storage(Storage(results[0], layout), layout)
+    return tuple(on_storage(Storage(value, layout), layout) for value, layout in zip(results, plan.layouts))
+
+
+def _add_unusual(definition: Definition, operands: Sequence[Any], operand: Any, items: list[Any],
+                 key: list[Any]) -> bool:
+    """Add a sequence of tensors or another library's number. Returns whether it needs a gradient."""
+    if isinstance(operand, (list, tuple)) and all(isinstance(item, Tensor) for item in operand):
+        items += operand
+        key += [len(operand), *(item._layout for item in operand)]
+        return bool([item for item in operand if edge_of(item)])
+    plain = as_number(operand)
+    if plain is None:
+        parameter = next(found for found, item in zip(definition.operands, operands) if item is operand)
+        raise definition.wrong_type(parameter, type(operand).__name__)
+    items.append(number(plain))
+    key.append(items[-1].spec)
+    return False
+
+
+def as_number(item: Any) -> Any:
+    """A NumPy scalar or a subclass of a number type as a plain Python number; None for anything else."""
+    if isinstance(item, np.generic):
+        item = item.item()
+    return next((kind(item) for kind in NUMBER_TYPES if isinstance(item, kind)), None)
+
+
+def _frozen(item: Any) -> Any:
+    """A static argument in a form that can be a key."""
+    if isinstance(item, (list, tuple, range)):
+        return tuple(map(_frozen, item))
+    return _frozen(item.tolist()) if isinstance(item, (Tensor, np.generic, np.ndarray)) else item
+
+
+def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, differentiable: int | None = None,
+           residuals: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Turn a pure JAX function into a differentiable function of tensors with the same signature.
+
+    The parameters' annotations say which are tensors (see `definitions`). The function returns an array or a flat
+    tuple of arrays. It is traced once per static arguments, shapes and dtypes.
+
+    promote: how the operands reach one dtype; None leaves them as they are.
+    elementwise: the operands broadcast and each element stands alone. The function is then traced on scalars, once
+        for all shapes.
+    differentiable: how many leading outputs carry a gradient, if not all.
+    residuals: keep the forward pass's intermediate results for the backward pass, which otherwise computes again
+        whatever it needs beyond the inputs and outputs.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        definition = Definition(function, promote, elementwise, differentiable, residuals)
+        # Generated, so that Python itself binds the arguments: `Signature.bind` would cost more than the whole call.
+        bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty)
+                                  for item in inspect.signature(function).parameters.values()])
+        operands = "".join(f"{item.name}, " for item in definition.operands)
+        statics = "".join(f"{name}, " for name in definition.statics)
+        scope = {"_dispatch": dispatch, "_definition": definition}
+        source = f"def front{bare}: return _dispatch(_definition, ({operands}), ({statics}))"
+        exec(compile(source, __file__, "exec"), scope)  # pylint: disable=exec-used
+        front: Any = scope["front"]
+        front.__defaults__, front.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        return functools.wraps(function)(front)
+
+    return decorate

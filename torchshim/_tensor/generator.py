@@ -1,0 +1,159 @@
+"""Random state. One seed gives the numbers that PyTorch draws on the CPU."""
+
+from __future__ import annotations
+
+import math
+import operator
+import secrets
+import struct
+import threading
+from typing import Any
+
+import numpy as np
+
+from torchshim._tensor import devices, dtypes
+from torchshim._tensor.tensor import Tensor, host_array, wrap_host
+
+_WORDS = 624
+# PyTorch's layout of a saved state: seed, words left, seeded, next word, the words, and the spare normals.
+_STATE = struct.Struct(f"<QiiQ{_WORDS}Qdddi4xf?3x")
+_DEFAULT_SEED = 67280421310721
+_BLOCK = 16
+_CHUNK = 1 << 18
+
+
+class Generator:
+    """A stream of random numbers: the Mersenne Twister MT19937."""
+
+    __module__ = "torchshim"
+
+    def __init__(self, device: Any = "cpu") -> None:
+        self.device = devices.device(device)
+        self._lock = threading.Lock()
+        self._bits = np.random.MT19937(0)
+        self._seed = 0
+        self._spare: float | None = None  # normals come in pairs
+        self.manual_seed(_DEFAULT_SEED)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from a seed."""
+        seed = operator.index(seed)
+        if not -(1 << 63) <= seed < 1 << 64:
+            raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
+        self._seed, self._spare = seed % (1 << 64), None
+        self._set_words(np.random.RandomState(self._seed % (1 << 32)).get_state()[1], _WORDS)  # type: ignore[index]
+        return self
+
+    def seed(self) -> int:
+        """Restart the stream from an unpredictable seed, and return it."""
+        return self.manual_seed(secrets.randbits(63)).initial_seed()
+
+    def initial_seed(self) -> int:
+        """The seed that the stream started from."""
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """The state as a uint8 tensor, in PyTorch's format."""
+        state: Any = self._bits.state["state"]
+        position, spare = state["pos"], self._spare
+        packed = _STATE.pack(self._seed, _WORDS + 1 - position, 1, position, *state["key"].tolist(),
+                             0.0, spare or 0.0, 0.0, spare is not None, 0.0, False)
+        return wrap_host(np.frombuffer(packed, np.uint8))
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Go on from a state that `get_state` gave, here or in PyTorch."""
+        if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
+            raise TypeError("RNG state must be a torch.ByteTensor")
+        if new_state.numel() != _STATE.size:
+            raise RuntimeError(f"Expected an RNG state of {_STATE.size} bytes, but found {new_state.numel()}")
+        seed, left, seeded, _, *words, _, spare, _, has_spare, _, _ = _STATE.unpack(host_array(new_state).tobytes())
+        if not seeded or not 0 < left <= _WORDS + 1:
+            raise RuntimeError("Invalid mt19937 state")
+        self._seed, self._spare = seed, spare if has_spare else None
+        self._set_words(np.array(words, np.uint64).astype(np.uint32), _WORDS + 1 - left)
+        return self
+
+    def clone_state(self) -> Generator:
+        """A new generator that goes on from here."""
+        return Generator(self.device).set_state(self.get_state())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.device,), self.get_state()
+
+    def __setstate__(self, state: Tensor) -> None:
+        self.set_state(state)
+
+    def _set_words(self, words: np.ndarray, position: int) -> None:
+        self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": position}}
+
+
+default_generator = Generator()
+
+
+def words32(generator: Generator, count: int) -> np.ndarray:
+    """The next `count` 32-bit draws, as uint64."""
+    return generator._bits.random_raw(count)
+
+
+def words64(generator: Generator, count: int) -> np.ndarray:
+    """The next `count` 64-bit draws, each made of two 32-bit ones."""
+    pairs = words32(generator, 2 * count)
+    return pairs[0::2] << np.uint64(32) | pairs[1::2]
+
+
+def uniform(generator: Generator, count: int, dtype: dtypes.dtype) -> np.ndarray:
+    """Draws from [0, 1) with as many random bits as `dtype` holds, as float64 for float64 and else as float32."""
+    bits = {dtypes.float64: 53, dtypes.float16: 11, dtypes.bfloat16: 8}.get(dtype, 24)
+    result = np.empty(count, np.float64 if bits > 32 else np.float32)
+    for start in range(0, count, _CHUNK):  # the raw draws take eight bytes each
+        part = result[start:start + _CHUNK]
+        part[:] = ((words64 if bits > 32 else words32)(generator, len(part)) & np.uint64((1 << bits) - 1)).view(np.int64)
+    result *= 2.0 ** -bits
+    return result
+
+
+def integers(generator: Generator, count: int, span: int) -> np.ndarray:
+    """Draws from [0, span), as uint64."""
+    draws = (words64 if span >= 1 << 28 else words32)(generator, count)
+    return draws if span == 1 << 64 else draws % np.uint64(span)
+
+
+def normal(generator: Generator, count: int, dtype: dtypes.dtype, blocks: bool = True) -> np.ndarray:
+    """Standard normal draws. PyTorch makes them in blocks of 16 when it fills that many contiguous elements."""
+    if count < _BLOCK or not blocks:
+        return _normal_pairs(generator, count)
+    precision = dtype if dtype is dtypes.float64 else dtypes.float32
+    result = uniform(generator, count, precision)
+    _box_muller(result[:count - count % _BLOCK])
+    if count % _BLOCK:
+        result[-_BLOCK:] = uniform(generator, _BLOCK, precision)
+        _box_muller(result[-_BLOCK:])
+    return result
+
+
+def _box_muller(draws: np.ndarray) -> None:
+    halves = draws.reshape(-1, 2, _BLOCK // 2)
+    radius, angle = np.sqrt(-2 * np.log(1 - halves[:, 0])), 2 * math.pi * halves[:, 1]
+    halves[:, 0], halves[:, 1] = radius * np.cos(angle), radius * np.sin(angle)
+
+
+def _normal_pairs(generator: Generator, count: int) -> np.ndarray:
+    with generator._lock:
+        if not count:
+            return np.empty(0)
+        spare = [] if generator._spare is None else [generator._spare]
+        pairs = uniform(generator, (count - len(spare) + 1) // 2 * 2, dtypes.float64).reshape(-1, 2)
+        radius, angle = np.sqrt(-2 * np.log1p(-pairs[:, 1])), 2 * math.pi * pairs[:, 0]
+        draws = np.concatenate([spare, np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).reshape(-1)])
+        generator._spare = float(draws[count]) if len(draws) > count else None
+        return draws[:count]
+
+
+def permutation(generator: Generator, count: int) -> np.ndarray:
+    """A forward Fisher-Yates shuffle of range(count)."""
+    steps = max(count - 1, 0)
+    partners = (words32(generator, steps) % np.arange(count, 1, -1, dtype=np.uint64)).astype(np.int64) + np.arange(steps)
+    order = list(range(count))
+    for place, partner in enumerate(partners.tolist()):
+        order[place], order[partner] = order[partner], order[place]
+    return np.array(order, np.int64)

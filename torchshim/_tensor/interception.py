@@ -1,0 +1,33 @@
+"""The point at which `__torch_function__` and autocast see every public call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Target(NamedTuple):
+    """A public function that is being called."""
+
+    public: Callable[..., Any]  # the object that the user called
+    plain: Callable[..., Any]  # the same, without interception
+    autocast: str | None
+
+
+# A layer gets (target, args, kwargs, proceed) and returns the result; `proceed(args, kwargs)` runs the layers below
+# it and then the function. Layers are installed on first need, so that a program that uses none pays for none.
+Layer = Callable[[Target, tuple[Any, ...], dict[str, Any], Callable[..., Any]], Any]
+LAYERS: list[tuple[int, Layer]] = []
+
+
+def install(layer: Layer, depth: int) -> None:
+    """Have a layer see every public call from now on. The layer with the least depth sees it first."""
+    if (depth, layer) not in LAYERS:
+        LAYERS[:] = sorted([*LAYERS, (depth, layer)], key=lambda entry: entry[0])
+
+
+def intercept(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any], position: int = 0) -> Any:
+    """Pass a call through the layers."""
+    if position == len(LAYERS):
+        return target.plain(*args, **kwargs)
+    return LAYERS[position][1](target, args, kwargs, lambda *call: intercept(target, call[0], call[1], position + 1))

@@ -1,0 +1,135 @@
+"""The few operations that the tape and in-place writes need themselves: copies, casts, sums and assignment."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from torchshim._engine import casts, recording
+from torchshim._engine.interpreter import detached
+from torchshim._engine.values import Shape, Value, spec_of
+from torchshim._tensor import dtypes
+from torchshim._tensor.aliasing import check_writable, edge_of, set_history, write_value
+from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import Layout, layout_of
+from torchshim._tensor.modes import mode
+from torchshim._tensor.nodes import Edge, Node
+from torchshim._tensor.promotion import can_cast
+from torchshim._tensor.tensor import Tensor, value_of, wrap
+
+
+@kernel(None, elementwise=True)
+def _to_copy(input: Operand, dtype: Any) -> Array:
+    return casts.cast(input, dtype)
+
+
+@kernel(None, elementwise=True)
+def _copy(target: Raw, source: Operand) -> Array:
+    return casts.cast(source, target.dtype)
+
+
+@kernel(elementwise=True)
+def add(input: Operand, other: Operand) -> Array:
+    """The sum of two tensors or numbers."""
+    return input + other
+
+
+@kernel()
+def sum_to_size(input: Array, shape: Shape) -> Array:
+    """Undo a broadcast by summing."""
+    extra = input.ndim - len(shape)
+    axes = [axis for axis in range(input.ndim) if axis < extra or shape[axis - extra] != input.shape[axis]]
+    return input.sum(axes).reshape(shape)
+
+
+def cast(input: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """The tensor in another dtype, or itself if it has that dtype."""
+    return input if input._layout.dtype is dtype else _to_copy(input, dtype)
+
+
+class _Copy(Node):
+    """The backward of a copy. The tape itself takes the gradient back to the source's device."""
+
+    __slots__ = ("label",)
+
+    def __init__(self, edge: Edge, layout: Layout, label: str) -> None:
+        super().__init__((edge,), (layout,))
+        self.label = label
+
+    def name(self) -> str:
+        return self.label
+
+    def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
+        return grads
+
+
+def copy_as(input: Tensor, layout: Layout) -> Tensor:
+    """A copy with a dense layout of the same shape and dtype, on any device. Values never change, so both share one."""
+    taped = mode.grad and edge_of(input)
+    value = (value_of(input) if not taped or input._storage.host is not None
+             else input._storage.read(input._layout, input._offset))
+    moved = value.spec is not layout.spec
+    if moved:
+        value = recording.transfer(value, layout.spec.device)
+    if isinstance(value.data, np.ndarray) and input._layout is not input._storage.direct:
+        value = Value(value.spec, detached(value.data))
+    result = wrap(value, layout)
+    if taped:
+        result._edge = (_Copy(taped, layout, "ToCopyBackward0" if moved else "CloneBackward0"), 0)
+    return result
+
+
+def move(input: Tensor, device: str) -> Tensor:
+    """The tensor on a device, or itself if it is there."""
+    layout = input._layout
+    if layout.spec.device == device:
+        return input
+    spec = spec_of(layout.shape, layout.spec.dtype, device)
+    return copy_as(input, layout_of(spec, layout.strides) if layout.dense else wrap(Value(spec))._layout)
+
+
+def assign(target: Tensor, source: Tensor) -> Tensor:
+    """Make `target` hold the new tensor `source`, of the same spec, as the result of an in-place operation."""
+    if target._layout.repeats:
+        raise RuntimeError("unsupported operation: more than one element of the written-to tensor refers to a single "
+                           "memory location. Please clone() the tensor before performing the operation.")
+    if mode.grad and (edge_of(source) or edge_of(target)):
+        check_writable(target)
+        if source._edge is None or source._edge is target._edge:
+            source = _copy(target, source)
+        write_value(target, source._storage.read(source._layout, source._offset), taped=True)
+        set_history(target, source._edge)
+    else:
+        write_value(target, source._storage.read(source._layout, source._offset, True))
+    return target
+
+
+def assign_result(target: Tensor, result: Tensor) -> Tensor:
+    """As `assign`, after the checks and the cast of an in-place operation."""
+    if result._layout.spec is not target._layout.spec:
+        if not can_cast(result.dtype, target.dtype):
+            raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+        _check_shape(target, result._layout.shape)
+        if result.device != target.device:
+            raise RuntimeError(f"a result on {result.device} cannot be written to a tensor on {target.device}")
+        result = cast(result, target.dtype)
+    return assign(target, result)
+
+
+def _check_shape(target: Tensor, shape: Shape) -> None:
+    if shape != target._layout.shape:
+        raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
+
+
+def copy_into(target: Tensor, source: Any) -> Tensor:
+    """Write a tensor or a number into `target`, broadcast, cast and moved as needed."""
+    if isinstance(source, Tensor):
+        if target.is_meta and not source.is_meta or source.ndim or not source.is_cpu:
+            source = move(source, target._layout.spec.device)
+        if source._layout.spec is target._layout.spec and not (mode.grad and (edge_of(source) or edge_of(target))):
+            return assign(target, source)
+        _check_shape(target, broadcast_shapes([target._layout.shape, source._layout.shape]))
+    return assign(target, _copy(target, source))

@@ -1,0 +1,3 @@
+"""Neural network layers."""
+
+from torchshim.nn.parameter import Parameter
