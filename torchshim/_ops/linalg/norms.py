@@ -1,0 +1,89 @@
+"""Norms of matrices, and the functions that choose between a vector norm and a matrix norm."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.casts import cast
+from torchshim._ops.arguments import Dims, wrap_dims
+from torchshim._ops.vector_norms import norm_input, p_norm, vector_norm_of
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public, write_out
+from torchshim._tensor.tensor import Tensor
+
+_MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool, dtype: Any) -> Array:
+    """`linalg.matrix_norm` of a traced array."""
+    if array.ndim < 2 or not isinstance(dim, tuple) or len(dim) != 2:
+        raise RuntimeError(f"{name}: a matrix norm needs a tensor of at least 2 dimensions and two dims, but got "
+                           f"{array.ndim} dimensions and dim={dim}")
+    if order not in _MATRIX_ORDERS:
+        raise RuntimeError(f"{name}: order {order!r} is not supported; choose from {_MATRIX_ORDERS}")
+    array, result = norm_input(name, array, dtype)
+    axes = wrap_dims(dim, array.ndim)
+    if order == "fro":
+        norms = p_norm(array, 2.0, axes)
+    else:
+        if order in ("nuc", 2, -2):
+            parts = jnp.linalg.svd(jnp.moveaxis(array, axes, (-2, -1)), compute_uv=False)
+            parts = jnp.moveaxis(parts[..., None], (-2, -1), axes)
+        else:
+            parts = p_norm(array, 1.0, (axes[math.isinf(order)],))
+        if order != "nuc" and order < 0 and any(not parts.shape[axis] for axis in axes):
+            raise IndexError(f"{name}: the norm of order {order} is not defined for the shape {list(array.shape)}")
+        norms = (parts.sum(axes, keepdims=True) if order == "nuc" else parts.min(axes, keepdims=True) if order < 0
+                 else parts.max(axes, keepdims=True, initial=-math.inf if parts.size else 0))
+    return cast(norms if keepdim else lax.squeeze(norms, axes), result)
+
+
+@op(LINALG, promote=None)
+def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *,
+                dtype: Any = None) -> Array:
+    """The norm of each matrix: "fro", "nuc", or the largest (smallest, if negative) column sum (1), singular value (2)
+    or row sum (inf)."""
+    return matrix_norm_of("linalg.matrix_norm", input, ord, dim, keepdim, dtype)
+
+
+@op(LINALG, promote=None, name="norm")
+def linalg_norm(input: Array, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
+    """A vector norm over one dimension or a matrix norm over two. With no `ord`, the 2-norm of all their elements."""
+    dims = tuple(range(input.ndim)) if dim is None else dim if isinstance(dim, tuple) else (dim,)
+    if len(dims) not in (1, 2) and (dim is not None or ord is not None):
+        raise RuntimeError(f"linalg.norm: a norm runs over 1 or 2 dimensions, but got dim={dim} for a {input.ndim}D "
+                           "tensor. linalg.vector_norm takes any number.")
+    if isinstance(ord, str) or ord is not None and len(dims) == 2:
+        return matrix_norm_of("linalg.norm", input, ord, dims, keepdim, dtype)
+    return vector_norm_of("linalg.norm", input, 2 if ord is None else ord, dim, keepdim, dtype)
+
+
+@kernel(None)
+def _norm(input: Array, p: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
+    if p == "nuc":
+        if dim is None and input.ndim != 2:
+            raise RuntimeError(f"norm: the nuclear norm needs a 2D tensor or two dims, but got a {input.ndim}D tensor")
+        return matrix_norm_of("norm", input, p, (0, 1) if dim is None else dim, keepdim, dtype)
+    if isinstance(p, str) and (p != "fro" or isinstance(dim, tuple) and len(dim) > 2):
+        raise RuntimeError(f'norm: p must be a number, or "fro" or "nuc" over at most 2 dims, but got p={p!r} and '
+                           f"dim={dim}")
+    return vector_norm_of("norm", input, 2 if p in ("fro", None) else p, dim, keepdim, dtype)
+
+
+@public(TORCH, autocast="float32")
+def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, out: Tensor | None = None,
+         dtype: Any = None) -> Tensor:
+    """The vector p-norm over some dimensions, or over all. "fro" is the 2-norm and "nuc" the nuclear matrix norm."""
+    result = _norm(input, p, dim, keepdim, dtype)
+    return result if out is None else write_out("norm", out, result)
+
+
+@public(TENSOR, name="norm", autocast="float32")
+def _norm_method(self: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    """The vector p-norm over some dimensions, or over all. "fro" is the 2-norm and "nuc" the nuclear matrix norm."""
+    return _norm(self, p, dim, keepdim, dtype)
