@@ -1,0 +1,81 @@
+"""The import hook that makes `import torch` give torchshim."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.abc
+import importlib.machinery
+import importlib.metadata
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torchshim
+from torchshim._catalog.missing import pytorch_name
+from torchshim._catalog.records import constrained
+
+# It holds a `torch.py` that calls `alias`. On PYTHONPATH, it carries the alias into child interpreters.
+_BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+
+
+class _Distribution(importlib.metadata.Distribution):
+    """What `importlib.metadata` finds for "torch": libraries read the version there."""
+
+    def read_text(self, filename: str) -> str | None:
+        return f"Metadata-Version: 2.1\nName: torch\nVersion: {torchshim.__version__}\n" * (filename == "METADATA") or None
+
+    def locate_file(self, path: Any) -> Any:
+        return Path(_BOOTSTRAP, path)
+
+
+class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
+    """Gives `torch.x` the very module object of `torchshim.x`."""
+
+    def find_spec(self, fullname: str, path: Sequence[str] | None = None,
+                  target: ModuleType | None = None) -> importlib.machinery.ModuleSpec | None:
+        """A spec for each `torch` module that has a counterpart."""
+        del path, target
+        if fullname.partition(".")[0] != "torch":
+            return None
+        own = "torchshim" + fullname.removeprefix("torch")
+        if own not in sys.modules and importlib.util.find_spec(own) is None:
+            return None
+        return importlib.machinery.ModuleSpec(fullname, self, loader_state=own)
+
+    def exec_module(self, module: Any) -> None:
+        """Put the counterpart in the place of the empty module that the import system made."""
+        importlib.import_module(module.__spec__.loader_state)
+        _register_loaded()
+
+    def find_distributions(self, context: Any = importlib.metadata.DistributionFinder.Context()) -> list[Any]:
+        return [_Distribution()] if context.name == "torch" else []
+
+
+def _register_loaded() -> None:
+    """Enter every loaded module under both names.
+
+    Importing one again under its other name would rebind it in its parent, hiding a function of the same name.
+    """
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == "torchshim":
+            sys.modules[pytorch_name(name)] = module
+
+
+@constrained(extension="It makes `import torch` give torchshim, for programs that `torchshim run` does not start.")
+def alias() -> None:
+    """Make `import torch` give torchshim, in this process and in the Python processes that it starts."""
+    loaded = sys.modules.get("torch")
+    if loaded not in (None, torchshim) and os.path.dirname(getattr(loaded, "__file__", None) or "") != _BOOTSTRAP:
+        raise RuntimeError("PyTorch is already imported here. Call torchshim.alias() before the first `import torch`; "
+                           "in a notebook, restart the kernel first.")
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())
+    _register_loaded()
+    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _BOOTSTRAP)]
+    os.environ["PYTHONPATH"] = os.pathsep.join([_BOOTSTRAP, *inherited])
+    if _BOOTSTRAP not in sys.path:  # multiprocessing hands this list to the children that it spawns
+        sys.path.insert(1, _BOOTSTRAP)

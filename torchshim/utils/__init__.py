@@ -1,0 +1,5 @@
+"""Data loading and other tools around training."""
+
+from torchshim._namespace import populate
+
+populate(globals())

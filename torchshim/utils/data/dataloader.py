@@ -1,0 +1,114 @@
+"""The DataLoader."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from torchshim import Generator
+from torchshim._catalog.records import constrained
+from torchshim.utils.data._utils.collate import default_collate, default_convert
+from torchshim.utils.data._utils.fetch import Fetcher
+from torchshim.utils.data._utils.iterators import LocalPass, PooledPass
+from torchshim.utils.data._utils.pool import Pool
+from torchshim.utils.data._utils.worker import get_worker_info
+from torchshim.utils.data.dataset import Dataset, IterableDataset
+from torchshim.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
+
+__all__ = ["DataLoader", "Dataset", "IterableDataset", "default_collate", "default_convert", "get_worker_info"]
+
+Item_co = TypeVar("Item_co", covariant=True)
+
+# The samplers were built from these, so a later change would silently have no effect.
+_FIXED = frozenset({"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"})
+_NO_PINNING = "JAX stages transfers to an accelerator itself."
+
+
+@constrained(ignored={"pin_memory": _NO_PINNING, "pin_memory_device": _NO_PINNING},
+             differences="A forked worker computes on NumPy and never enters XLA. The rare operation that has no NumPy "
+             'form raises there; pass `multiprocessing_context="spawn"` for it.')
+class DataLoader(Generic[Item_co]):
+    """Batches from a data set, fetched in this process or by `num_workers` others."""
+
+    def __init__(self, dataset: Any, batch_size: int | None = 1, shuffle: bool | None = None,
+                 sampler: Iterable[Any] | None = None, batch_sampler: Iterable[list[Any]] | None = None,
+                 num_workers: int = 0, collate_fn: Callable[[Any], Any] | None = None, pin_memory: bool = False,
+                 drop_last: bool = False, timeout: float = 0, worker_init_fn: Callable[[int], None] | None = None,
+                 multiprocessing_context: Any = None, generator: Generator | None = None, *,
+                 prefetch_factor: int | None = None, persistent_workers: bool = False, pin_memory_device: str = "",
+                 in_order: bool = True) -> None:
+        stream, ordered = isinstance(dataset, IterableDataset), shuffle or sampler is not None
+        for wrong, message in (
+                (num_workers < 0 or timeout < 0, "num_workers and timeout must not be negative"),
+                (not num_workers and (prefetch_factor is not None or persistent_workers or multiprocessing_context),
+                 "prefetch_factor, persistent_workers and multiprocessing_context need num_workers > 0"),
+                (prefetch_factor is not None and prefetch_factor < 1, "prefetch_factor must be at least 1"),
+                (stream and (ordered or batch_sampler is not None),
+                 "an IterableDataset sets its own order, so it takes no shuffle, sampler or batch_sampler"),
+                (shuffle and sampler is not None, "give either shuffle or a sampler"),
+                (batch_sampler is not None and (batch_size != 1 or ordered or drop_last),
+                 "a batch_sampler takes the place of batch_size, shuffle, sampler and drop_last"),
+                (batch_size is None and drop_last, "drop_last needs a batch_size")):
+            if wrong:
+                raise ValueError(f"DataLoader: {message}")
+        if sampler is None:
+            sampler = (_Endless() if stream else RandomSampler(dataset, generator=generator) if shuffle
+                       else SequentialSampler(dataset))
+        if batch_sampler is not None:
+            batch_size = None
+        elif batch_size is not None:
+            batch_sampler = BatchSampler(sampler, batch_size, drop_last)
+        if isinstance(multiprocessing_context, str):
+            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
+        elif not isinstance(multiprocessing_context, (multiprocessing.context.BaseContext, type(None))):
+            raise TypeError(f"multiprocessing_context must be a start method or a context, not {multiprocessing_context}")
+        self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
+        self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
+        self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
+        self.num_workers, self.timeout, self.worker_init_fn = num_workers, timeout, worker_init_fn
+        self.prefetch_factor = prefetch_factor or (2 if num_workers else None)
+        self.multiprocessing_context, self.in_order = multiprocessing_context, in_order
+        self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
+        self.persistent_workers = persistent_workers
+        self._pool: Pool | None = None
+        self._passes = 0
+
+    def __setattr__(self, attr: str, val: Any) -> None:
+        if attr in _FIXED and "_passes" in vars(self):
+            raise ValueError(f"{attr} cannot be set once a DataLoader is made; make a new one")
+        super().__setattr__(attr, val)
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self.sampler if self.batch_sampler is None else self.batch_sampler
+
+    def __iter__(self) -> Iterator[Any]:
+        indices = iter(self._index_sampler)
+        fetcher = Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
+        if not self.num_workers:
+            if self.timeout:
+                raise AssertionError("a DataLoader's timeout needs num_workers > 0")
+            draw_seed(self.generator)  # the workers' seed, so that the random stream is the same with and without them
+            return LocalPass(self, indices, fetcher)
+        pool = self._pool
+        if pool is None or not pool.close.alive:
+            pool = Pool(fetcher, self.num_workers, draw_seed(self.generator), self.worker_init_fn,
+                        self.multiprocessing_context)
+        self._pool = pool if self.persistent_workers else None
+        self._passes += 1
+        return PooledPass(self, indices, pool, self._passes)
+
+    def __len__(self) -> int:
+        if not isinstance(self.dataset, IterableDataset):
+            return len(self._index_sampler)
+        whole, rest = divmod(len(self.dataset), self.batch_size or 1)  # type: ignore[arg-type]
+        return whole + (rest > 0 and not self.drop_last)
+
+
+class _Endless:
+    """The sampler for a stream, which has no indices."""
+
+    def __iter__(self) -> Iterator[None]:
+        return itertools.repeat(None)
