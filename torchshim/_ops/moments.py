@@ -1,0 +1,65 @@
+"""Variance and covariance."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.casts import is_inexact
+from torchshim._ops.arguments import Dims, reduced_axes
+from torchshim._ops.axes import wide
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.tensor import Tensor
+
+
+def _degrees_of_freedom(name: str, count: int, correction: float) -> float:
+    if count <= correction:
+        warnings.warn(f"{name}(): degrees of freedom is <= 0: the correction is {correction}, for {count} elements")
+    return max(count - correction, 0)
+
+
+@kernel(None)
+def _spread(input: Array, name: str, dim: Dims, keepdim: bool, correction: float) -> Any:
+    if not is_inexact(input.dtype):
+        raise RuntimeError(f"{name} only supports floating point and complex dtypes, not {input.dtype}. Use .float().")
+    axes, values = reduced_axes(dim, input.ndim), wide(input)
+    count = math.prod(input.shape[axis] for axis in axes)
+    # Measured from one of the elements, equal elements have a variance of exactly zero, however their mean rounds.
+    first = values[tuple(slice(1 if axis in axes else None) for axis in range(input.ndim))]
+    shifted = values - lax.stop_gradient(first)
+    centred = shifted - jnp.sum(shifted, axes, keepdims=True) / count
+    squares = (centred * centred.conj()).real
+    result = jnp.sum(squares, axes, keepdims=keepdim) / _degrees_of_freedom(name, count, correction)
+    if name.startswith("std"):
+        result = jnp.where(result == 0, 0, jnp.sqrt(jnp.where(result == 0, 1, result)))
+    result = result.astype(jnp.finfo(input.dtype).dtype)
+    if name.endswith("mean"):
+        return result, (jnp.sum(values, axes, keepdims=keepdim) / count).astype(input.dtype)
+    return result
+
+
+def _publish_spread(name: str, meaning: str, *namespaces: str) -> Any:
+    def spread(input: Tensor, dim: Dims = None, unbiased: bool | None = None, keepdim: bool = False, *,
+               correction: float | None = None) -> Any:
+        if isinstance(dim, bool) and unbiased is None:
+            dim, unbiased = None, dim
+        if unbiased is not None:
+            if correction is not None:
+                raise TypeError(f"{name}() takes `unbiased` or `correction`, not both")
+            correction = int(unbiased)
+        return _spread(input, name, dim, keepdim, 1 if correction is None else correction)
+
+    spread.__doc__ = f"{meaning} over some dimensions, or over all. The divisor is the count less `correction` (1)."
+    return public(*namespaces, name=name)(spread)
+
+
+var = _publish_spread("var", "The variance", TORCH, TENSOR)
+std = _publish_spread("std", "The standard deviation", TORCH, TENSOR)
+var_mean = _publish_spread("var_mean", "The variance and the mean", TORCH)
+std_mean = _publish_spread("std_mean", "The standard deviation and the mean", TORCH)

@@ -1,0 +1,96 @@
+"""Running totals and extremes along a dimension."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.casts import cast
+from torchshim._ops.axes import along, positions, refuse_complex, wide, with_axis
+from torchshim._ops.reductions import total_dtype
+from torchshim._tensor import primitives
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.promotion import FLOATING
+from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.tensor import Tensor
+
+
+def _running_total(accumulate: Any, input: Array, dim: int, dtype: Any) -> Array:
+    dtype = total_dtype(input, dtype)
+    if dtype == bool:
+        raise NotImplementedError(f"{accumulate.__name__} is not implemented for dtype=torch.bool")
+    return cast(accumulate(*with_axis(wide(cast(input, dtype)), dim)), dtype).reshape(input.shape)
+
+
+@op(TORCH, TENSOR, promote=None)
+def cumsum(input: Array, dim: int, *, dtype: Any = None) -> Array:
+    """The running sum. Integers and bools add up as int64."""
+    return _running_total(lax.cumsum, input, dim, dtype)
+
+
+@op(TORCH, TENSOR, promote=None)
+def cumprod(input: Array, dim: int, *, dtype: Any = None) -> Array:
+    """The running product. Integers and bools multiply as int64."""
+    return _running_total(lax.cumprod, input, dim, dtype)
+
+
+def _publish_in_place(function: Any, name: str) -> None:
+    def in_place(input: Tensor, dim: int, *, dtype: Any = None) -> Tensor:
+        if dtype not in (None, input.dtype):
+            raise RuntimeError(f"{name}_(): dtype={dtype} differs from the tensor's {input.dtype}")
+        return primitives.assign(input, function(input, dim, dtype=input.dtype))
+
+    in_place.__doc__ = f"The in-place form of `{name}`, which keeps the tensor's dtype."
+    public(TENSOR, name=f"{name}_")(in_place)
+
+
+_publish_in_place(cumsum, "cumsum")
+_publish_in_place(cumprod, "cumprod")
+
+
+def _running_extreme(accumulate: Any, input: Array, dim: int) -> tuple[Array, Array]:
+    refuse_complex(accumulate.__name__, input, NotImplementedError)
+    array, axis = with_axis(input, dim)
+    keys = lax.stop_gradient(array.astype(jnp.uint8) if array.dtype == bool else array)
+    records = (keys == accumulate(keys, axis)) | jnp.isnan(keys)
+    index = lax.cummax(jnp.where(records, positions(array.shape, axis), 0), axis)
+    return along(array, axis, index).reshape(input.shape), index.reshape(input.shape)
+
+
+@op(TORCH, TENSOR, promote=None, returns=("values", "indices"))
+def cummax(input: Array, dim: int) -> tuple[Array, Array]:
+    """The largest element so far, and the last index at which it stood."""
+    return _running_extreme(lax.cummax, input, dim)
+
+
+@op(TORCH, TENSOR, promote=None, returns=("values", "indices"))
+def cummin(input: Array, dim: int) -> tuple[Array, Array]:
+    """The smallest element so far, and the last index at which it stood."""
+    return _running_extreme(lax.cummin, input, dim)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _log_cum_sum_exp(input: Array, axis: int) -> Array:
+    if input.dtype.kind == "c":
+        return lax.associative_scan(jnp.logaddexp, input, axis=axis)
+    return lax.cumlogsumexp(input, axis)
+
+
+@_log_cum_sum_exp.defjvp
+def _log_cum_sum_exp_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Each tangent is a mix of the one before and the new element's. Both weights are at most one."""
+    result = _log_cum_sum_exp(primals[0], axis)
+    kept = jnp.exp(jnp.where(positions(result.shape, axis) == 0, -jnp.inf, jnp.roll(result, 1, axis) - result))
+    _, tangent = lax.associative_scan(lambda early, late: (early[0] * late[0], early[1] * late[0] + late[1]),
+                                      (kept, tangents[0] * jnp.exp(primals[0] - result)), axis=axis)
+    return result, tangent
+
+
+@op(TORCH, TENSOR, promote=FLOATING)
+def logcumsumexp(input: Array, dim: int) -> Array:
+    """log(cumsum(exp(input))), without overflow."""
+    return _log_cum_sum_exp(*with_axis(input, dim)).reshape(input.shape)
