@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._ops import arithmetic, conversion
+from torchshim._ops import arithmetic, comparisons, conversion, logic, powers, rounding
 from torchshim._tensor import primitives
 from torchshim._tensor.publish import TENSOR, public
 from torchshim._tensor.tensor import Tensor
@@ -15,7 +15,7 @@ from torchshim._tensor.tensor import Tensor
 _OPERANDS = (Tensor, int, float, complex, np.generic)
 
 
-def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str) -> None:
+def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str, autocast: str | None = None) -> None:
     def operator(self: Tensor, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
             if not isinstance(other, np.ndarray):
@@ -24,12 +24,13 @@ def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str) -
         return function(self, other)
 
     operator.__doc__ = meaning
-    public(TENSOR, name=name)(operator)
+    public(TENSOR, name=name, autocast=autocast)(operator)
 
 
-def _binary(name: str, symbol: str, function: Callable[[Any, Any], Tensor]) -> None:
-    _operator(f"__{name}__", function, f"self {symbol} other")
-    _operator(f"__r{name}__", lambda self, other: function(other, self), f"other {symbol} self")
+def _binary(name: str, symbol: str, function: Callable[[Any, Any], Tensor], autocast: str | None = None,
+            reflected_autocast: str | None = None) -> None:
+    _operator(f"__{name}__", function, f"self {symbol} other", autocast)
+    _operator(f"__r{name}__", lambda self, other: function(other, self), f"other {symbol} self", reflected_autocast)
     _operator(f"__i{name}__", lambda self, other: primitives.assign_result(self, function(self, other)),
               f"self {symbol}= other")
 
@@ -37,6 +38,28 @@ def _binary(name: str, symbol: str, function: Callable[[Any, Any], Tensor]) -> N
 _binary("add", "+", primitives.add)
 _binary("sub", "-", arithmetic.sub)
 _binary("mul", "*", arithmetic.mul)
-_binary("truediv", "/", arithmetic.true_divide)
+_binary("truediv", "/", arithmetic.true_divide, None, "float32")
+_binary("div", "/", arithmetic.true_divide, None, "float32")
 _binary("floordiv", "//", arithmetic.floor_divide)
+_binary("mod", "%", arithmetic.remainder)
+_binary("pow", "**", powers.pow, "float32", "float32")
+_binary("and", "&", logic.bitwise_and)
+_binary("or", "|", logic.bitwise_or)
+_binary("xor", "^", logic.bitwise_xor)
+_binary("lshift", "<<", logic.bitwise_left_shift)
+_binary("rshift", ">>", logic.bitwise_right_shift)
+
+for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _operator(f"__{_name}__", getattr(comparisons, _name), f"self {_symbol} other")
+
 public(TENSOR, name="__neg__")(arithmetic.neg)
+public(TENSOR, name="__pos__")(arithmetic.positive)
+public(TENSOR, name="__abs__")(rounding.abs)
+
+
+@public(TENSOR, name="__invert__")
+def _invert(self: Tensor) -> Tensor:
+    """~self"""
+    if self.dtype.is_floating_point or self.dtype.is_complex:
+        raise TypeError(f"~ is only implemented on integer and bool tensors, not {self.dtype}")
+    return logic.bitwise_not(self)

@@ -1,0 +1,140 @@
+"""Complex tensors: building them, their parts and their conjugates."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.values import spec_of
+from torchshim._ops.arguments import expect_tensor
+from torchshim._ops.elementwise import only, with_slopes
+from torchshim._ops.views import view_in_storage
+from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import layout_of
+from torchshim._tensor.promotion import INT_TO_FLOAT
+from torchshim._tensor.publish import TENSOR, TORCH, attribute, op, public
+from torchshim._tensor.tensor import Tensor
+
+
+def _check_parts(name: str, first: Array, second: Array) -> None:
+    if first.dtype != second.dtype or first.dtype not in (jnp.float32, jnp.float64):
+        raise RuntimeError(f"{name} takes two float32 or two float64 tensors, but got {first.dtype} and {second.dtype}")
+
+
+@op(TORCH, promote=None, elementwise=True, differences="There is no complex32, so float16 parts are refused.")
+def complex(real: Array, imag: Array) -> Array:  # pylint: disable=redefined-outer-name
+    """real + imag * i."""
+    _check_parts("complex", real, imag)
+    return lax.complex(real, imag)
+
+
+@op(TORCH, promote=None, elementwise=True, autocast="float32")
+def polar(abs: Array, angle: Array) -> Array:  # pylint: disable=redefined-outer-name
+    """The complex numbers of given sizes and angles."""
+    _check_parts("polar", abs, angle)
+    return lax.complex(abs * lax.cos(angle), abs * lax.sin(angle))
+
+
+@with_slopes(lambda tangent, _, input: only(input != 0, tangent / jnp.where(input == 0, 1, input)).imag)
+def _argument(input: Array) -> Array:
+    return lax.atan2(input.imag, input.real)
+
+
+@op(TORCH, TENSOR, promote=INT_TO_FLOAT, elementwise=True)
+def angle(input: Array) -> Array:
+    """The angle in the complex plane; pi for a negative real number."""
+    if input.dtype.kind == "c":
+        return _argument(input)
+    return jnp.where(jnp.isnan(input), lax.stop_gradient(input), (input < 0).astype(input.dtype) * math.pi)
+
+
+def _as_reals(input: Tensor, pairs: bool, part: int, name: str) -> Tensor:
+    layout = input._layout
+    spec = spec_of(layout.shape + (2,) * pairs, layout.dtype.to_real()._numpy, layout.spec.device)
+    strides = tuple(2 * stride for stride in layout.strides) + (1,) * pairs
+    return view_in_storage(input, layout_of(spec, strides), 2 * input._offset + part, name)
+
+
+@public(TORCH)
+def real(input: Tensor) -> Tensor:
+    """A view of the real parts; a real tensor itself."""
+    return _as_reals(input, False, 0, "Select") if expect_tensor("real", input).dtype.is_complex else input
+
+
+@public(TORCH)
+def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
+    if not expect_tensor("imag", input).dtype.is_complex:
+        raise RuntimeError(f"imag is not implemented for tensors with non-complex dtypes, such as {input.dtype}.")
+    return _as_reals(input, False, 1, "Select")
+
+
+def _set_real(input: Tensor, new: Any) -> None:
+    primitives.copy_into(real(input), new)
+
+
+def _set_imag(input: Tensor, new: Any) -> None:
+    primitives.copy_into(imag(input), new)
+
+
+attribute(real, _set_real)
+attribute(imag, _set_imag)
+
+
+@public(TORCH)
+def view_as_real(input: Tensor) -> Tensor:
+    """A view with a last dimension that holds the real and the imaginary part."""
+    if not expect_tensor("view_as_real", input).dtype.is_complex:
+        raise RuntimeError(f"view_as_real is only supported for complex tensors, not {input.dtype}")
+    return _as_reals(input, True, 0, "ViewAsReal")
+
+
+@public(TORCH, differences="There is no complex32, so a float16 tensor is refused.")
+def view_as_complex(input: Tensor) -> Tensor:
+    """A complex view of a tensor whose last dimension holds the real and the imaginary part."""
+    layout = expect_tensor("view_as_complex", input)._layout
+    if layout.dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"view_as_complex takes a float32 or float64 tensor, not {layout.dtype}")
+    steps = [stride for size, stride in zip(layout.shape[:-1], layout.strides) if size != 1]
+    if layout.shape[-1:] != (2,) or layout.strides[-1] != 1 or any(count % 2 for count in (*steps, input._offset)):
+        raise RuntimeError("view_as_complex needs a last dimension of size 2 and stride 1, and an even offset and "
+                           f"other strides, but got shape {list(layout.shape)}, strides {list(layout.strides)} and "
+                           f"offset {input._offset}. Call .contiguous() first.")
+    spec = spec_of(layout.shape[:-1], layout.dtype.to_complex()._numpy, layout.spec.device)
+    return view_in_storage(input, layout_of(spec, tuple(stride // 2 for stride in layout.strides[:-1])),
+                           input._offset // 2, "ViewAsComplex")
+
+
+@kernel(None, elementwise=True)
+def _conj(input: Array) -> Array:
+    return jnp.conj(input)
+
+
+@public(TORCH, TENSOR, inplace=(TORCH, TENSOR))
+def conj_physical(input: Tensor) -> Tensor:
+    """The complex conjugate; a real tensor itself."""
+    return _conj(input) if expect_tensor("conj", input).dtype.is_complex else input
+
+
+@public(TORCH, TENSOR, differences="The conjugate of a complex tensor is a copy, where PyTorch's is a flagged view.")
+def conj(input: Tensor) -> Tensor:
+    """The complex conjugate; a real tensor itself."""
+    return conj_physical(input)
+
+
+@public(TORCH, TENSOR, aliases=("resolve_neg",))
+def resolve_conj(input: Tensor) -> Tensor:
+    """The tensor itself, since no conjugation or negation is ever left pending."""
+    return expect_tensor("resolve_conj", input)
+
+
+@public(TORCH, TENSOR, aliases=("is_neg",), differences="Always False, since `conj` copies.")
+def is_conj(input: Tensor) -> bool:
+    """Whether a conjugation or negation is pending, which it never is."""
+    expect_tensor("is_conj", input)
+    return False
