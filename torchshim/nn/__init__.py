@@ -1,3 +1,28 @@
 """Neural network layers."""
 
-from torchshim.nn.parameter import Parameter
+import importlib as _importlib
+from typing import Any as _Any
+
+from torchshim._namespace import populate as _populate
+from torchshim.nn import functional, init, modules, parameter, utils
+from torchshim.nn.modules import *
+from torchshim.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
+
+__all__ = [*modules.__all__, "Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
+
+_populate(globals())
+_explain = globals()["__getattr__"]
+
+# These need `torchshim.distributed`, which is imported only by programs that use it.
+_DISTRIBUTED = ("DataParallel", "SyncBatchNorm")
+
+
+def __getattr__(name: str) -> _Any:
+    if name not in _DISTRIBUTED:
+        return _explain(name)
+    globals()[name] = getattr(_importlib.import_module("torchshim.nn.parallel"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DISTRIBUTED})

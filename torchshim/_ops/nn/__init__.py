@@ -1,0 +1,1 @@
+"""The kernels behind `nn.functional`, and those of the optimizers."""

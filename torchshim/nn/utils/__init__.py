@@ -1,0 +1,5 @@
+"""Tools that work on modules and their parameters."""
+
+from torchshim._namespace import populate as _populate
+
+_populate(globals())
