@@ -200,6 +200,13 @@ def linspace(start: Any, end: Any, steps: int, *, requires_grad: bool = False, *
     return from_host(layout, compute, requires_grad)
 
 
+@public(TORCH)
+def eye(n: int, m: int | None = None, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """A matrix of `n` rows and `m` columns, by default `n`, with ones on the diagonal and zeros elsewhere."""
+    layout = new_layout(new_shape((n, n if m is None else m)), **options)
+    return from_host(layout, lambda: np.eye(layout.shape[0], layout.shape[1], dtype=layout.spec.dtype), requires_grad)
+
+
 def _leaf_dtypes(data: Any, found: set[dtypes.dtype]) -> Any:
     """Nested sequences with their tensors as arrays. The dtypes that their elements ask for go into `found`."""
     if isinstance(data, Tensor):

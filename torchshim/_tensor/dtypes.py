@@ -24,7 +24,7 @@ class dtype:
         self.itemsize: int = self._numpy.itemsize
         self.is_floating_point = is_floating(self._numpy)
         self.is_complex = self._numpy.kind == "c"
-        self.is_signed = self._numpy.kind not in "ub"
+        self.is_signed = self._numpy.kind not in "ub" and name != "float8_e8m0fnu"
         _BY_NUMPY[self._numpy] = self
 
     def __repr__(self) -> str:
@@ -59,6 +59,8 @@ float32 = dtype("float32", np.float32)
 float64 = dtype("float64", np.float64)
 complex64 = dtype("complex64", np.complex64)
 complex128 = dtype("complex128", np.complex128)
+FLOAT8 = tuple(dtype(name, getattr(ml_dtypes, name)) for name in (
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"))
 
 BY_NAME = {item._name: item for item in _BY_NUMPY.values()} | {
     "short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64,

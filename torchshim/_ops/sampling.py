@@ -1,0 +1,144 @@
+"""Draws from distributions other than the uniform and the standard normal."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax import lax
+
+from torchshim._engine.casts import cast
+from torchshim._engine.kernels import require
+from torchshim._ops import views
+from torchshim._ops.arguments import expect_tensor
+from torchshim._ops.creation import from_host, new_layout
+from torchshim._ops.random import drawn
+from torchshim._tensor import dtypes, generator as streams, primitives
+from torchshim._tensor.definitions import Array, Raw
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.tensor import Tensor, alias, host_array
+
+
+def _units(generator: Generator | None, count: int) -> np.ndarray:
+    return streams.uniform(generator or default_generator, count, dtypes.float64)
+
+
+def _fill(input: Tensor, draw: Callable[[int], np.ndarray]) -> Tensor:
+    return primitives.assign(input, drawn(input._layout, draw))
+
+
+def _expect_floating(name: str, input: Tensor, error: type[Exception] = NotImplementedError) -> None:
+    if not expect_tensor(name, input).dtype.is_floating_point:
+        raise error(f"{name} is not implemented for {input.dtype}; it needs a floating dtype")
+
+
+@kernel(None, elementwise=True)
+def _bernoulli(units: Raw, p: Raw, dtype: Any) -> Array:
+    p = lax.stop_gradient(cast(p, units.dtype))
+    require((p >= 0) & (p <= 1), RuntimeError, "bernoulli expects every probability to be in [0, 1], but got {}", p)
+    return cast(units < p, dtype)
+
+
+def _trials(like: Tensor, p: Any, generator: Generator | None) -> Tensor:
+    """Zeros and ones with the shape, dtype and strides of `like`."""
+    layout = like._layout
+    if not isinstance(p, Tensor):
+        if not 0 <= p <= 1:
+            raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
+        return drawn(layout, lambda count: _units(generator, count) < p)
+    _expect_floating("bernoulli", p)
+    precision = dtypes.float64 if p.dtype is dtypes.float64 else dtypes.float32
+    units = drawn(new_layout(layout.shape, precision, like, memory_format=None),
+                  lambda count: streams.uniform(generator or default_generator, count, precision))
+    return _bernoulli(units, views.expand(primitives.move(p, layout.spec.device), layout.shape), layout.dtype)
+
+
+@public(TORCH, TENSOR)
+def bernoulli(input: Tensor, p: float | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities in `input`, or with the one probability `p`, and otherwise zeros."""
+    like = expect_tensor("bernoulli", input)
+    if not like._layout.contiguous:
+        like = views.contiguous(alias(input))
+    return _trials(like, input if p is None else p, generator)
+
+
+@public(TENSOR)
+def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones, each with probability `p`, and otherwise zeros."""
+    return primitives.assign(input, _trials(input, p, generator))
+
+
+@public(TORCH, TENSOR)
+def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *,
+                generator: Generator | None = None) -> Tensor:
+    """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    _expect_floating("multinomial", input, RuntimeError)
+    count = operator.index(num_samples)
+    if input.ndim not in (1, 2):
+        raise RuntimeError(f"prob_dist must be 1 or 2 dim, but has {input.ndim}")
+    classes = input.shape[-1]
+    if count <= 0 or not classes or count > classes and not replacement:
+        raise RuntimeError(f"cannot sample {count} of {classes} categories {'with' if replacement else 'without'} "
+                           "replacement")
+    if classes > 1 << 24:
+        raise RuntimeError(f"number of categories cannot exceed 2^24, but is {classes}")
+
+    def compute() -> np.ndarray:
+        weights = host_array(input, "multinomial").reshape(-1, classes)
+        wide = weights.astype(np.float32) if weights.itemsize < 4 else weights
+        if not (np.isfinite(wide) & (wide >= 0)).all():
+            raise RuntimeError("probability tensor contains either `inf`, `nan` or element < 0")
+        if not wide.any(axis=1).all():
+            raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
+        if replacement and count > 1:
+            totals = np.cumsum(wide, axis=1)
+            return np.array([np.searchsorted(row / row[-1], _units(generator, count)) for row in totals])
+        # A race: the category whose exponential waiting time ends first is drawn first.
+        waits = (-np.log1p(-_units(generator, weights.size))).astype(weights.dtype).reshape(weights.shape)
+        speeds = np.where(wide > 0, (weights / waits).astype(wide.dtype), -1)
+        return speeds.argmax(axis=1) if count == 1 else np.argsort(-speeds, axis=1, kind="stable")[:, :count]
+
+    return from_host(new_layout((*input.shape[:-1], count), dtypes.int64, input), compute)
+
+
+@public(TENSOR)
+def exponential_(input: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with draws from the exponential distribution of rate `lambd`."""
+    _expect_floating("exponential_", input, RuntimeError)
+    if not lambd > 0:
+        raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
+    return _fill(input, lambda count: -1 / float(lambd) * np.log1p(-_units(generator, count)))
+
+
+@public(TENSOR)
+def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with draws from a Cauchy distribution."""
+    _expect_floating("cauchy_", input, RuntimeError)
+    if not sigma > 0:
+        raise RuntimeError(f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
+    return _fill(input, lambda count: float(median) + float(sigma) * np.tan(math.pi * (_units(generator, count) - 0.5)))
+
+
+@public(TENSOR)
+def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill with the number of trials up to the first success, where each succeeds with probability `p`."""
+    if not 0 < p < 1:
+        raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
+    if input.dtype.is_complex or input.dtype is dtypes.bool_:
+        raise NotImplementedError(f"geometric_ is not implemented for {input.dtype}")
+    return _fill(input, lambda count: np.ceil(np.log(_units(generator, count)) / math.log1p(-p)))
+
+
+@public(TENSOR)
+def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None) -> Tensor:
+    """Fill with draws whose logarithms are normal with this mean and standard deviation."""
+    _expect_floating("log_normal_", input)
+    if not std > 0:
+        raise RuntimeError(f"log_normal_ expects std > 0.0, but found std={std}")
+    return _fill(input, lambda count: np.exp(
+        streams.normal(generator or default_generator, count, dtypes.float64, False) * float(std) + float(mean)))
