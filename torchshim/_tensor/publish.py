@@ -125,6 +125,8 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
         if kwargs and not special.isdisjoint(kwargs):
             kwargs = {_NUMPY_SPELLINGS.get(key, key) if key in special else key: item for key, item in kwargs.items()}
             out = kwargs.pop("out", None) if "out" in special else None
+            if "options" in parameters and isinstance(out, Tensor):  # a factory makes what `out` holds
+                kwargs = {"dtype": out.dtype, "device": out.device, **kwargs}
         result = function(*args, **kwargs)
         if out is not None:
             result = write_out(name, out, result)

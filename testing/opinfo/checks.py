@@ -1,0 +1,174 @@
+"""Comparing one entry of the operator database with torchshim."""
+
+import dataclasses
+import functools
+import random
+import warnings
+
+import numpy as np
+import torch as pytorch
+
+import torchshim
+from testing.opinfo import database, known
+from testing.oracle import assert_same
+from torchshim._engine.recording import synchronize, using_executor
+
+DTYPES = ("float32", "float64", "int64", "uint8", "bool", "complex64", "bfloat16")
+DIFFERENTIATED = ("float32", "float64", "complex64")
+KNOWN = known.entries()
+
+
+@dataclasses.dataclass
+class Outcome:
+    """What the comparison of one entry found."""
+
+    compared: int = 0
+    excused: int = 0
+    failures: list = dataclasses.field(default_factory=list)
+
+
+def tensors_in(item, torch):
+    """The tensors in a nest, in order."""
+    if isinstance(item, torch.Tensor):
+        return [item]
+    items = item.values() if isinstance(item, dict) else item if isinstance(item, (list, tuple)) else ()
+    return [found for entry in items for found in tensors_in(entry, torch)]
+
+
+def call(torch, function, sample, canonical=None, grad=False):
+    """The result of a sample on one side; with `grad`, also the inputs' gradients for fixed output gradients."""
+    first, args, kwargs = arguments = database.mirror((sample.input, sample.args, sample.kwargs), torch, grad)
+    torch.manual_seed(0)
+    result = function(first, *args, **kwargs)
+    if canonical:
+        result = canonical(torch, result, first, *args, **kwargs)
+    if not grad:
+        return result, arguments[0]
+    rng = np.random.default_rng(0)
+    for output in tensors_in(result, torch):
+        seed = rng.uniform(-1, 1, output.shape) + 1j * rng.uniform(-1, 1, output.shape)
+        if output.requires_grad:
+            seed = np.asarray(seed if output.dtype.is_complex else seed.real)
+            output.backward(torch.tensor(seed).to(output.dtype), retain_graph=True)
+    # An unused input may get zeros or nothing.
+    return result, [torch.zeros_like(item) if item.grad is None else item.grad
+                    for item in tensors_in(arguments, torch) if item.requires_grad and item.is_leaf]
+
+
+def outline(result, torch):
+    """The shapes and dtypes of a result."""
+    return [(tuple(item.shape), str(item.dtype)) for item in tensors_in(result, torch)]
+
+
+def is_random(name, sample):
+    """Whether a sample's values cannot be compared."""
+    return bool(database.UNPREDICTABLE.fullmatch(name) or sample.kwargs.get("dropout_p"))
+
+
+class Comparison:
+    """One entry under one executor. `limit` caps the samples per dtype, chosen by `seed`."""
+
+    def __init__(self, name, limit=None, seed=0):
+        self.name, self.info, self.limit = name, database.ENTRIES[name], limit
+        self.rng, self.outcome = random.Random(f"{name} {seed}"), Outcome()
+        self.theirs, self.ours = (database.function(torch, self.info) for torch in (pytorch, torchshim))
+
+    def known(self, kind, dtype, sample):
+        """The known entries of one kind that cover a sample."""
+        return [entry for entry in KNOWN.get(self.name, ()) if isinstance(entry, kind) and entry.covers(dtype, sample)]
+
+    def attempt(self, part, dtype, sample, check):
+        """Run a check, and file what it finds."""
+        if any(part in entry.parts.split() for entry in self.known(known.Difference, dtype, sample)):
+            self.outcome.excused += 1
+            return
+        self.outcome.compared += 1
+        try:
+            try:
+                check()
+            finally:
+                synchronize("the end of a sample")
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            self.outcome.failures.append((part, dtype, sample.summary(), error))
+
+    def compare(self, dtype, sample, functions, grad=False):
+        """Compare one call. A call that PyTorch itself refuses has nothing to compare."""
+        canonical = next((entry.canonical for entry in self.known(known.Compare, dtype, sample)), None)
+        tolerance = next((entry.limits for entry in self.known(known.Tolerance, dtype, sample)), None)
+        try:
+            expected = call(pytorch, functions[0], sample, canonical, grad)
+        except (RuntimeError, TypeError, ValueError, IndexError):
+            self.outcome.compared -= 1
+            return
+        assert functions[1] is not None, "this spelling is missing"
+        actual = call(torchshim, functions[1], sample, canonical, grad)
+        if is_random(self.name, sample):
+            assert outline(actual, torchshim) == outline(expected, pytorch)
+        else:
+            assert_same(actual, expected, tolerance)
+
+    def chosen(self, items):
+        """The items that this run takes."""
+        items = list(items)
+        return items if self.limit is None or len(items) <= self.limit else self.rng.sample(items, self.limit)
+
+    def samples(self, dtype):
+        """Compare values and gradients, and on a few samples the other spellings."""
+        pytorch_dtype = getattr(pytorch, dtype)
+        grad = (dtype in DIFFERENTIATED and self.info.supports_autograd
+                and pytorch_dtype in self.info.supported_backward_dtypes("cpu"))
+        samples = self.chosen(self.info.sample_inputs("cpu", pytorch_dtype, requires_grad=grad))
+        for sample in samples:
+            compare = functools.partial(self.compare, dtype, sample, (self.theirs, self.ours))
+            before = len(self.outcome.failures)
+            self.attempt("values", dtype, sample, compare)
+            if grad and len(self.outcome.failures) == before:
+                self.attempt("gradients", dtype, sample, functools.partial(compare, grad=True))
+        for spelling, inplace in database.other_spellings(self.info):
+            functions = [database.lookup(torch, spelling) for torch in (pytorch, torchshim)]
+            for sample in [item for item in samples if not (inplace and item.broadcasts_input)][:3]:
+                self.attempt("inplace" if inplace else "values", dtype, sample,
+                             functools.partial(self.compare, dtype, sample, functions))
+
+    def errors(self):
+        """Every call that PyTorch refuses is refused, with the same built-in exception type."""
+        for case in self.chosen(self.info.error_inputs("cpu")) if self.info.error_inputs_func else ():
+            self.attempt("errors", "", case.sample_input, functools.partial(self.refused, case.sample_input))
+
+    def refused(self, sample):
+        """Check one error case."""
+        try:
+            call(pytorch, self.theirs, sample)
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            wanted = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+            message = str(error)[:150]
+        else:  # it depends on arguments that overlap in memory, which copies do not
+            self.outcome.compared -= 1
+            return
+        try:
+            call(torchshim, self.ours, sample)
+            synchronize("the end of a sample")
+        except wanted:
+            return
+        except Exception as error:
+            raise AssertionError(f"raised {error!r}, where PyTorch raises {wanted.__name__}: {message}") from error
+        raise AssertionError(f"raised nothing, where PyTorch raises {wanted.__name__}: {message}")
+
+
+def check(name, executor, dtypes=DTYPES, limit=None, seed=0):
+    """The Outcome for one entry."""
+    comparison = Comparison(name, limit, seed)
+    with using_executor(executor), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for dtype in dtypes:
+            if getattr(pytorch, dtype) in comparison.info.supported_dtypes("cpu"):
+                comparison.samples(dtype)
+        if executor != "compile":
+            comparison.errors()
+    return comparison.outcome
+
+
+def describe(failure):
+    """One failure, briefly."""
+    part, dtype, sample, error = failure
+    return f"{part} {dtype} {sample[:260]}\n      {type(error).__name__}: {' '.join(str(error).split())[:380]}"
