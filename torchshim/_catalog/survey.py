@@ -1,0 +1,66 @@
+"""What torchshim provides of each of PyTorch's namespaces."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from torchshim._catalog.missing import pytorch_index
+from torchshim._catalog.records import Constraints, constraints_of
+
+
+@dataclasses.dataclass
+class Namespace:
+    """PyTorch's names in one namespace by their state here, and our own additions."""
+
+    name: str
+    supported: dict[str, Any] = dataclasses.field(default_factory=dict)
+    inert: dict[str, Any] = dataclasses.field(default_factory=dict)
+    extensions: dict[str, Any] = dataclasses.field(default_factory=dict)
+    missing: list[str] = dataclasses.field(default_factory=list)
+
+    @property
+    def total(self) -> int:
+        """How many public names PyTorch has here."""
+        return len(self.supported) + len(self.inert) + len(self.missing)
+
+    def constraints(self) -> Iterator[tuple[str, Constraints]]:
+        """The record of each name that has one, and those of its class's own methods."""
+        for name, item in sorted({**self.supported, **self.inert, **self.extensions}.items()):
+            members = vars(item) if inspect.isclass(item) and f"{self.name}.{name}" not in pytorch_index()["names"] else {}
+            for label, member in ((name, item), *((f"{name}.{key}", entry) for key, entry in members.items())):
+                if record := constraints_of(member):
+                    yield label, record
+
+
+def counterpart(namespace: str) -> Any:
+    """Our module or class for one of PyTorch's; None if there is none."""
+    parent, _, last = ("torchshim" + namespace.removeprefix("torch")).rpartition(".")
+    try:
+        if last[0].isupper():
+            return getattr(importlib.import_module(parent), last)
+        return importlib.import_module(f"{parent}.{last}".lstrip("."))
+    except ImportError:
+        return None
+
+
+def survey() -> list[Namespace]:
+    """Every namespace in the index of PyTorch's names."""
+    found = []
+    for name, theirs in pytorch_index()["names"].items():
+        namespace, owner = Namespace(name), counterpart(name)
+        for member in sorted({*theirs, *(item for item in dir(owner) if not item.startswith("_"))}):
+            if not hasattr(owner, member):
+                namespace.missing += [member] * (member in theirs)
+                continue
+            item = getattr(owner, member)
+            record = constraints_of(item) or Constraints()
+            if member in theirs:
+                (namespace.inert if record.inert else namespace.supported)[member] = item
+            elif record.extension:
+                namespace.extensions[member] = item
+        found.append(namespace)
+    return found
