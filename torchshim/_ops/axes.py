@@ -64,7 +64,8 @@ def require_in_range(index: Array, size: int, axis: int, error: type[Exception],
     return jnp.where(index < 0, index + size, index) if negative else index
 
 
-def expect_index(name: str, index: Array, error: type[Exception] = RuntimeError) -> None:
-    """Raise unless the dtype is one that indices have."""
-    if index.dtype not in (jnp.int64, jnp.int32):
-        raise error(f"{name}(): Expected dtype int32 or int64 for index, but got {index.dtype}. Use .long() first.")
+def expect_index(name: str, index: Array, error: type[Exception] = RuntimeError, narrow: bool = True) -> None:
+    """Raise unless the dtype is int64, or int32 where `narrow` allows it."""
+    if index.dtype != jnp.int64 and not (narrow and index.dtype == jnp.int32):
+        raise error(f"{name}(): Expected dtype {'int32 or ' * narrow}int64 for index, but got {index.dtype}. Use "
+                    ".long() first.")

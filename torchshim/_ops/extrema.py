@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._ops import selection
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.axes import picked, refuse_complex, wide, with_filled_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.publish import EXPORTS, TENSOR, TORCH, op, public
+from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
 
 _REDUCTIONS = {"max": jnp.max, "min": jnp.min}
@@ -90,7 +91,9 @@ def _overloaded(name: str, input: Tensor, dim: Any, keepdim: bool, other: Tensor
         return _extreme_along(input, name, dim, keepdim)
     if dim is not None or keepdim:
         raise TypeError(f"{name}() takes (input), (input, other) or (input, dim, keepdim=False)")
-    return _extreme(input, name) if other is None else EXPORTS[TORCH][f"{name}imum"](input, other)
+    if other is None:
+        return _extreme(input, name)
+    return (selection.maximum if name == "max" else selection.minimum)(input, other)
 
 
 @public(TORCH, TENSOR, returns=("values", "indices"))

@@ -5,9 +5,12 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._ops import reshaping, subscripts, views
 from torchshim._ops.axes import along, expect_index, require_in_range, with_axis
-from torchshim._tensor.definitions import Array, Raw
-from torchshim._tensor.publish import TENSOR, TORCH, op
+from torchshim._tensor import dtypes
+from torchshim._tensor.definitions import Array, Raw, broadcast_shapes
+from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
 def check_fits(name: str, index: Array, role: str, tensor: Array, free_axis: int | None = None) -> None:
@@ -54,3 +57,34 @@ def index_select(input: Array, dim: int, index: Raw) -> Array:
     index = require_in_range(index, size, axis, RuntimeError if axis == 1 or not size else IndexError)
     result = jnp.take(array, index, axis, mode="clip")
     return result if input.ndim else result.reshape(())
+
+
+@op(TORCH, TENSOR, promote=None)
+def take(input: Array, index: Raw) -> Array:
+    """The elements at some indices of the flattened tensor, in the shape of `index`."""
+    expect_index("take", index, narrow=False)
+    return jnp.take(input.reshape(-1), require_in_range(index, input.size, 0, IndexError, True), mode="clip")
+
+
+@op(TORCH, TENSOR, promote=None, differences="An index beyond either end of `dim` raises, where PyTorch wraps it round.")
+def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
+    """As `gather`, with the other dimensions broadcast. Without `dim`, both tensors are flattened."""
+    expect_index("take_along_dim", indices, narrow=False)
+    if dim is None:
+        return along(input.reshape(-1), 0, require_in_range(indices.reshape(-1), input.size, 0, RuntimeError))
+    if input.ndim != indices.ndim:
+        raise RuntimeError(f"take_along_dim(): input and indices should have the same number of dimensions, but their "
+                           f"shapes are {list(input.shape)} and {list(indices.shape)}")
+    array, axis = jnp.atleast_1d(input), wrap_dim(dim, input.ndim)
+    broadcast_shapes([(*item.shape[:axis], 1, *item.shape[axis + 1:]) for item in (input, indices)])
+    result = along(array, axis, require_in_range(jnp.atleast_1d(indices), array.shape[axis], axis, RuntimeError, True))
+    return result if input.ndim else result.reshape(())
+
+
+@public(TORCH, TENSOR)
+def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+    """A vector of the elements where the mask is true. The two broadcast."""
+    if mask.dtype is not dtypes.bool_:
+        raise RuntimeError(f"masked_select: expected BoolTensor for mask, but got {mask.dtype}. Use .bool() first.")
+    input, mask = reshaping.broadcast_tensors(input, mask)
+    return subscripts.getitem(views.reshape(input, -1), views.reshape(mask, -1))

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.casts import is_inexact
+from torchshim._engine.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.axes import wide
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor
 
@@ -63,3 +65,60 @@ var = _publish_spread("var", "The variance", TORCH, TENSOR)
 std = _publish_spread("std", "The standard deviation", TORCH, TENSOR)
 var_mean = _publish_spread("var_mean", "The variance and the mean", TORCH)
 std_mean = _publish_spread("std_mean", "The standard deviation and the mean", TORCH)
+
+
+@kernel(INT_TO_FLOAT)
+def _cov(input: Array, fweights: Array | None, aweights: Array | None, correction: int, normalised: bool) -> Array:
+    rows = jnp.atleast_2d(input)
+    given = [item.real for item in (fweights, aweights) if item is not None]
+    for item in given:
+        require(item >= 0, RuntimeError, "cov(): weights cannot be negative, but one is {}", item)
+    if given:
+        weights = math.prod(given)
+        count = jnp.sum(weights)
+        if weights.size:
+            require(count != 0, RuntimeError, "cov(): weights sum to zero, can't be normalized")
+        lost = correction * jnp.sum(weights * given[-1]) / count if aweights is not None and correction else correction
+        divisor = jnp.where(count > lost, count - lost, 0)
+    else:
+        weights, count = 1, rows.shape[1]
+        divisor = _degrees_of_freedom("cov", count, correction)
+    centred = rows - jnp.sum(rows * weights, 1, keepdims=True) / count
+    result = centred @ (centred * weights).T.conj() / divisor
+    return (_correlations(result) if normalised else result).squeeze()
+
+
+def _correlations(covariances: Array) -> Array:
+    if covariances.size == 1:
+        return covariances / covariances
+    deviations = jnp.sqrt(jnp.diagonal(covariances).real)
+    result = covariances / deviations[:, None] / deviations
+    parts = [jnp.where(jnp.abs(part) > 1, jnp.sign(part), part) for part in (result.real, result.imag)]
+    return lax.complex(*parts) if result.dtype.kind == "c" else parts[0]
+
+
+def _check_variables(name: str, input: Tensor) -> None:
+    if input.ndim > 2 or input.dtype._numpy == bool:
+        raise RuntimeError(f"{name}(): expected numbers in two or fewer dimensions, but got {input.dtype} of shape "
+                           f"{list(input.shape)}")
+
+
+@public(TORCH, TENSOR)
+def cov(input: Tensor, *, correction: int = 1, fweights: Tensor | None = None,
+        aweights: Tensor | None = None) -> Tensor:
+    """The covariance matrix of the rows. `fweights` count each column so many times, and `aweights` weigh it."""
+    _check_variables("cov", input)
+    count = input.shape[-1] if input.ndim else 1
+    for name, weights, kinds, wanted in ("fweights", fweights, "iu", "integers"), ("aweights", aweights, "fV", "floats"):
+        if weights is not None and (weights.ndim > 1 or weights.numel() != count
+                                    or weights.dtype._numpy.kind not in kinds):
+            raise RuntimeError(f"cov(): expected {name} to be a vector of {count} {wanted}, one for each observation, "
+                               f"but got {weights.dtype} of shape {list(weights.shape)}")
+    return _cov(input, fweights, aweights, correction, False)
+
+
+@public(TORCH, TENSOR)
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlation coefficient for each pair of rows."""
+    _check_variables("corrcoef", input)
+    return _cov(input, None, None, 1, True)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from torchshim._engine.casts import cast, is_inexact
 from torchshim._ops.arguments import Dims, integers, reduced_axes
 from torchshim._ops.axes import wide
-from torchshim._tensor import primitives
+from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import INT_TO_FLOAT
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public
@@ -130,4 +130,7 @@ def sum_to_size(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     shape = integers(sizes, size)
     if len(shape) > input.ndim or [1 for part, whole in zip(shape[::-1], input.shape[::-1]) if part not in (1, whole)]:
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(input.shape)}.")
-    return input if shape == input.shape else primitives.sum_to_size(input, shape)
+    if shape == input.shape:
+        return input
+    terms = input if is_inexact(input.dtype._numpy) else primitives.cast(input, dtypes.int64)
+    return primitives.sum_to_size(terms, shape)

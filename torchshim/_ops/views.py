@@ -337,7 +337,7 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
     return view_in_storage(input, layout, offset, "AsStrided")
 
 
-def _in_place(function: Any, name: str) -> None:
+def publish_in_place(function: Any, name: str) -> None:
     """Publish `name_`, which turns the tensor itself into the view."""
 
     @functools.wraps(function)
@@ -360,7 +360,7 @@ def _in_place(function: Any, name: str) -> None:
 
 for _name, _function in {"squeeze": squeeze, "unsqueeze": unsqueeze, "transpose": transpose, "swapdims": transpose,
                          "t": t, "as_strided": as_strided}.items():
-    _in_place(_function, _name)
+    publish_in_place(_function, _name)
 
 
 @public(TENSOR)

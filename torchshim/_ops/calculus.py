@@ -1,0 +1,119 @@
+"""Differences and integrals of sampled values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._ops.arguments import Dims, wrap_dims
+from torchshim._tensor import primitives
+from torchshim._tensor.definitions import Array, Operand, Scalar, broadcast_shapes
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import INT_TO_FLOAT
+from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.tensor import Tensor, wrap_dim
+
+
+def _part(array: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    return array[(*[slice(None)] * (axis % array.ndim), slice(start, stop))]
+
+
+def _differences(array: Array, axis: int) -> Array:
+    later, earlier = _part(array, axis, 1, None), _part(array, axis, None, -1)
+    return later ^ earlier if array.dtype == bool else later - earlier
+
+
+@op(TORCH, TENSOR)
+def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, append: Array | None = None) -> Array:
+    """Each element less the one before it, `n` times over. For bools, whether the two differ."""
+    if not input.ndim or n < 0:
+        raise RuntimeError(f"diff expects input to be at least one-dimensional and the order to be non-negative, but "
+                           f"got shape {list(input.shape)} and n={n}")
+    axis = wrap_dim(dim, input.ndim)
+    parts = [item for item in (prepend, input, append) if item is not None]
+    for item in parts:
+        if item.ndim != input.ndim or _part(item, axis, 0, 0).shape != _part(input, axis, 0, 0).shape:
+            raise RuntimeError(f"diff expects prepend and append to have the input's shape {list(input.shape)} except "
+                               f"along dimension {axis}, but got {list(item.shape)}")
+    result = lax.concatenate(parts, axis) if n else input
+    for _ in range(min(n, result.shape[axis])):
+        result = _differences(result, axis)
+    return result
+
+
+@kernel(INT_TO_FLOAT)
+def _gradient(input: Array, spacing: Operand, axis: int, edge_order: int) -> Array:
+    """`spacing` is one step, or the coordinates. The slopes are those of the parabola through three neighbours."""
+    values, size = jnp.moveaxis(input, axis, -1), input.shape[axis]
+    if spacing.ndim and spacing.shape != (size,):
+        raise RuntimeError(f"torch.gradient expected {size} coordinates for dimension {axis}, in one dimension, but got "
+                           f"shape {list(spacing.shape)}")
+    steps = _differences(spacing, 0) if spacing.ndim else jnp.broadcast_to(spacing, (size - 1,))
+    slopes = _differences(values, -1) / steps
+    first, last = slopes[..., :1], slopes[..., -1:]
+    left, right, spans = slopes[..., :-1], slopes[..., 1:], steps[:-1] + steps[1:]
+    if spacing.ndim:
+        inner = (left * steps[1:] + right * steps[:-1]) / spans
+    else:
+        inner = (values[..., 2:] - values[..., :-2]) / spans
+    if edge_order == 2:
+        first = first - (right[..., :1] - first) * (steps[0] / spans[0])
+        last = last + (last - left[..., -1:]) * (steps[-1] / spans[-1])
+    return jnp.moveaxis(jnp.concatenate([first, inner, last], -1), -1, axis)
+
+
+@public(TORCH)
+def gradient(input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1) -> tuple[Tensor, ...]:
+    """The estimated derivative along each dimension. `spacing` is a step, or a step or coordinates for each."""
+    if input.dtype._numpy.kind in "ub":
+        raise RuntimeError(f"torch.gradient does not support {input.dtype} input. Use .float() first.")
+    axes = range(input.ndim) if dim is None else wrap_dims(dim, input.ndim)
+    spacings = spacing if isinstance(spacing, Sequence) else [1 if spacing is None else spacing] * len(axes)
+    if len(spacings) != len(axes):
+        raise RuntimeError(f"torch.gradient expected one spacing for each of {len(axes)} dimensions, but got "
+                           f"{len(spacings)}")
+    if edge_order not in (1, 2) or any(input.size(axis) <= edge_order for axis in axes):
+        raise RuntimeError(f"torch.gradient needs an edge_order of 1 or 2, and more elements than that along each "
+                           f"dimension, but got edge_order={edge_order} and shape {list(input.shape)}")
+    return tuple(_gradient(input, item, axis, edge_order) for item, axis in zip(spacings, axes))
+
+
+@kernel(INT_TO_FLOAT)
+def _trapezoids(y: Array, x: Array | None, dx: Scalar, axis: int, cumulative: bool) -> Array:
+    if x is not None and x.ndim == 1:
+        if x.size != y.shape[axis] and (y.shape[axis] or cumulative):
+            raise RuntimeError(f"trapezoid: There must be one `x` value for each of the {y.shape[axis]} sample points, "
+                               f"but there are {x.size}")
+        x = x.reshape([x.size if other == axis else 1 for other in range(y.ndim)])
+    if not y.shape[axis] and not cumulative:
+        return jnp.sum(y, axis)
+    heights = _part(y, axis, 1, None) + _part(y, axis, None, -1)
+    widths = dx if x is None else _differences(x.reshape((1,) * (y.ndim - x.ndim) + x.shape), axis)
+    broadcast_shapes([heights.shape, widths.shape])
+    return (jnp.cumsum if cumulative else jnp.sum)(heights * widths, axis) / 2
+
+
+def _integral(y: Tensor, x: Tensor | None, dx: Any, dim: int, cumulative: bool) -> Tensor:
+    if x is not None and dx is not None:
+        raise TypeError("trapezoid takes the points `x` or their distance `dx`, not both")
+    if isinstance(dx, (bool, complex)) or any(isinstance(item, Tensor) and item.dtype._numpy == bool for item in (y, x)):
+        raise RuntimeError("trapezoid: bool inputs are not supported, and dx must be a real number")
+    if not y.ndim:
+        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+    return _trapezoids(y, x, 1 if dx is None else dx, wrap_dim(dim, y.ndim), cumulative)
+
+
+@public(TORCH, aliases=("trapz",))
+def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
+    """The integral of `y` by the trapezoid rule, over the points `x` or over points `dx` (1) apart."""
+    result = _integral(y, x, dx, dim, False)
+    return result if y.size(dim) else primitives.cast(result, y.dtype)
+
+
+@public(TORCH)
+def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
+    """The `trapezoid` integral up to each point after the first."""
+    return _integral(y, x, dx, dim, True)
