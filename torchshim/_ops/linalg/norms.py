@@ -10,6 +10,8 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._ops.arguments import Dims, wrap_dims
+from torchshim._ops.linalg.singular_values import singular_values
+from torchshim._ops.linalg.solvers import checked_inverse
 from torchshim._ops.vector_norms import norm_input, p_norm, vector_norm_of
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
@@ -32,7 +34,7 @@ def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool,
         norms = p_norm(array, 2.0, axes)
     else:
         if order in ("nuc", 2, -2):
-            parts = jnp.linalg.svd(jnp.moveaxis(array, axes, (-2, -1)), compute_uv=False)
+            parts = singular_values(name, jnp.moveaxis(array, axes, (-2, -1)))
             parts = jnp.moveaxis(parts[..., None], (-2, -1), axes)
         else:
             parts = p_norm(array, 1.0, (axes[math.isinf(order)],))
@@ -87,3 +89,33 @@ def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False,
 def _norm_method(self: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     """The vector p-norm over some dimensions, or over all. "fro" is the 2-norm and "nuc" the nuclear matrix norm."""
     return _norm(self, p, dim, keepdim, dtype)
+
+
+@public(TORCH, autocast="float32")
+def frobenius_norm(input: Tensor, dim: Dims, keepdim: bool = False) -> Tensor:
+    """The older spelling of `norm(input, "fro", dim, keepdim)`."""
+    return _norm(input, "fro", dim, keepdim, None)
+
+
+@public(TORCH, autocast="float32")
+def nuclear_norm(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tensor:
+    """The older spelling of `norm(input, "nuc", dim, keepdim)`. `keepdim` may take the place of `dim`."""
+    return _norm(input, "nuc", None, dim, None) if isinstance(dim, bool) else _norm(input, "nuc", dim, keepdim, None)
+
+
+@op(LINALG, promote=None, autocast="float32")
+def cond(input: Array, p: Any = None) -> Array:
+    """The condition number of each matrix in a norm of `matrix_norm`, by default the 2-norm."""
+    if p not in (None, *_MATRIX_ORDERS):
+        raise RuntimeError(f"linalg.cond got an invalid norm type {p!r}; choose from {_MATRIX_ORDERS}")
+    if p in (None, 2, -2):
+        values = singular_values("linalg.cond", input)
+        if not values.shape[-1]:
+            return values.sum(-1)
+        return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+    inverse, info = checked_inverse("linalg.cond", input, check=False)
+    if not input.shape[-1]:
+        return input.real.sum((-2, -1))
+    inverse = jnp.where(info[..., None, None] == 0, inverse, 0)
+    result = math.prod(matrix_norm_of("linalg.cond", item, p, (-2, -1), False, None) for item in (input, inverse))
+    return jnp.where((info != 0) | jnp.isnan(result), math.inf, result)

@@ -1,0 +1,102 @@
+"""The Cholesky factorisation, and solving with it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from torchshim._engine.kernels import require
+from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, check_system, diagonal,
+                                            first_position, hermitian_from, identity_like, substitute)
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.promotion import SAME
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
+
+_NOT_DEFINITE = "The factorization could not be completed because the input is not positive-definite"
+
+
+def _factor(name: str, matrix: Array, upper: bool) -> tuple[Array, Array]:
+    """The factor, and whether each matrix has one."""
+    check_matrices(name, matrix, square=True)
+    lower = lax.linalg.cholesky(hermitian_from(matrix, upper), symmetrize_input=False)
+    return adjoint(lower) if upper else lower, jnp.all(diagonal(lower).real > 0, -1)
+
+
+def _checked_factor(name: str, matrix: Array, upper: bool) -> Array:
+    factor, found = _factor(name, matrix, upper)
+    require(found, LinAlgError, f"{name}: {_NOT_DEFINITE}. linalg.cholesky_ex tells which leading minor is at fault.")
+    return factor
+
+
+def _failing_minor(matrix: Array) -> Array:
+    """The order of the first leading minor that is not positive, which JAX's factorisation does not report."""
+
+    def eliminate(rest: Array, step: Array) -> tuple[Array, Array]:
+        column = lax.dynamic_index_in_dim(rest, step, -1)
+        pivot = lax.dynamic_index_in_dim(column, step, -2).real
+        return rest - column * (adjoint(column) / pivot), pivot[..., 0, 0]
+
+    pivots = jnp.moveaxis(lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))[1], 0, -1)
+    # Rounding may leave every pivot here just above zero; the least is then the one that failed.
+    return jnp.where(jnp.all(pivots > 0, -1), jnp.argmin(pivots, -1).astype(np.int32) + 1, first_position(~(pivots > 0)))
+
+
+@op(LINALG, promote=SAME, name="cholesky", autocast="float32")
+def linalg_cholesky(input: Array, *, upper: bool = False) -> Array:
+    """The lower triangular L with L @ L.mH equal to a Hermitian positive-definite matrix, or with `upper` L.mH."""
+    return _checked_factor("linalg.cholesky", input, upper)
+
+
+@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+def cholesky(input: Array, upper: bool = False) -> Array:
+    """The older spelling of `linalg.cholesky`."""
+    return _checked_factor("cholesky", input, upper)
+
+
+@op(LINALG, promote=SAME, returns=("L", "info"), autocast="float32",
+    differences="Where `info` is not zero the factor holds NaNs; PyTorch leaves a partial factorisation.")
+def cholesky_ex(input: Array, *, upper: bool = False, check_errors: bool = False) -> tuple[Array, Array]:
+    """As `cholesky`, with the order of the first leading minor that is not positive (or 0) in place of an error."""
+    factor, found = _factor("linalg.cholesky_ex", input, upper)
+    info = zeros = jnp.zeros(found.shape, np.int32)
+    if input.size:
+        whole = lax.stop_gradient(hermitian_from(input, upper))
+        info = lax.cond(found.all(), lambda: zeros, lambda: jnp.where(found, 0, _failing_minor(whole)))
+    if check_errors:
+        require(found, LinAlgError, f"linalg.cholesky_ex: {_NOT_DEFINITE} (the leading minor of order {{}} is not "
+                "positive-definite).", info)
+    return factor, info
+
+
+@jax.custom_jvp
+def _solve(lower: Array, right: Array) -> Array:
+    return substitute(adjoint(lower), substitute(lower, right, lower=True), lower=False)
+
+
+@_solve.defjvp
+def _solve_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """As in PyTorch, the gradient of the factor fills the whole matrix and not one triangle."""
+    lower, solution = primals[0], _solve(*primals)
+    change = tangents[0] @ adjoint(lower)
+    return solution, _solve.fun(lower, tangents[1] - (change + adjoint(change)) @ solution)
+
+
+@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
+    """Solve A @ X = input, given the Cholesky factor `input2` of A."""
+    check_system("cholesky_solve", input2, input)
+    return _solve(adjoint(input2) if upper else input2, input)
+
+
+@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+def cholesky_inverse(input: Array, upper: bool = False) -> Array:
+    """The inverse of a matrix, given its Cholesky factor."""
+    check_matrices("cholesky_inverse", input, square=True)
+    info = first_position(diagonal(input) == 0)
+    require(info == 0, LinAlgError, "cholesky_inverse: The diagonal element {} is zero, so the input matrix is "
+            "singular.", info)
+    return _solve(adjoint(input) if upper else input, identity_like(input))

@@ -1,0 +1,95 @@
+"""Eigenvalues and eigenvectors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.kernels import require
+from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, diagonal, hermitian_from,
+                                            reciprocal_or_zero)
+from torchshim._ops.linalg.solvers import solve_system
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.promotion import SAME
+from torchshim._tensor.publish import LINALG, op
+
+
+def _turn(values: Array, vectors: Array, inner: Array) -> Array:
+    """The change of the eigenvectors, given the change of the matrix in their basis."""
+    return vectors @ (inner * reciprocal_or_zero(values[..., None, :] - values[..., None]))
+
+
+@jax.custom_jvp
+def _hermitian_pairs(matrix: Array) -> tuple[Array, Array]:
+    vectors, values = lax.linalg.eigh(matrix, symmetrize_input=False)
+    return values, vectors
+
+
+@_hermitian_pairs.defjvp
+def _hermitian_pairs_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    values, vectors = _hermitian_pairs(*primals)
+    inner = adjoint(vectors) @ tangents[0] @ vectors
+    return (values, vectors), (diagonal(inner).real, _turn(values, vectors, inner))
+
+
+def hermitian_pairs(name: str, matrix: Array, triangle: str = "L") -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of traced Hermitian matrices, of which one triangle is read."""
+    check_matrices(name, matrix, square=True)
+    if triangle not in ("L", "U", "l", "u"):
+        raise RuntimeError(f"{name}: expected UPLO argument to be 'L' or 'U', but got {triangle!r}")
+    whole = hermitian_from(matrix, triangle in "Uu")
+    require(jnp.isfinite(whole).all(), LinAlgError,
+            f"{name}: The algorithm failed to converge because the input matrix contained non-finite values.")
+    return _hermitian_pairs(whole)
+
+
+_FINITE = "A matrix with a NaN or an infinity always raises LinAlgError; PyTorch returns NaNs for some."
+
+
+@op(LINALG, promote=SAME, returns=("eigenvalues", "eigenvectors"), autocast="float32", differences=_FINITE)
+def eigh(input: Array, UPLO: str = "L") -> tuple[Array, Array]:
+    """The eigenvalues of each Hermitian matrix in rising order, and its eigenvectors as columns."""
+    return hermitian_pairs("linalg.eigh", input, UPLO)
+
+
+@op(LINALG, promote=SAME, autocast="float32", differences=_FINITE)
+def eigvalsh(input: Array, UPLO: str = "L") -> Array:
+    """The eigenvalues of each Hermitian matrix in rising order."""
+    return hermitian_pairs("linalg.eigvalsh", input, UPLO)[0]
+
+
+@jax.custom_jvp
+def _pairs(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = lax.linalg.eig(matrix, compute_left_eigenvectors=False)
+    return values, vectors
+
+
+@_pairs.defjvp
+def _pairs_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    values, vectors = _pairs(*primals)
+    inner = solve_system(vectors, tangents[0].astype(vectors.dtype) @ vectors)[0]
+    turn = _turn(values, vectors, inner)
+    stretch = jnp.sum(vectors.conj() * turn, -2, keepdims=True).real  # taken out, since the vectors keep length 1
+    return (values, vectors), (diagonal(inner), turn - vectors * stretch)
+
+
+def _check_general(name: str, matrix: Array) -> None:
+    check_matrices(name, matrix, square=True)
+    require(jnp.isfinite(matrix).all(), RuntimeError, f"{name}: input tensor should not contain infs or NaNs.")
+
+
+@op(LINALG, promote=SAME, returns=("eigenvalues", "eigenvectors"), autocast="float32")
+def eig(input: Array) -> tuple[Array, Array]:
+    """The complex eigenvalues of each matrix, and its eigenvectors as columns of length 1."""
+    _check_general("linalg.eig", input)
+    return _pairs(input)
+
+
+@op(LINALG, promote=SAME, autocast="float32")
+def eigvals(input: Array) -> Array:
+    """The complex eigenvalues of each matrix."""
+    _check_general("linalg.eigvals", input)
+    return lax.linalg.eig(input, compute_left_eigenvectors=False, compute_right_eigenvectors=False)[0]

@@ -1,0 +1,118 @@
+"""What the matrix functions share: checks of their arguments, and small operations on traced batches of matrices."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from torchshim._engine.values import Shape
+from torchshim._ops import views
+from torchshim._tensor.definitions import Array, broadcast_shapes
+from torchshim._tensor.publish import LINALG, export, public
+from torchshim._tensor.tensor import Tensor
+
+
+class LinAlgError(RuntimeError):
+    """A matrix does not suit an operation: it is singular, not positive definite or not finite."""
+
+    __module__ = "torchshim.linalg"
+
+
+export(LINALG, "LinAlgError", LinAlgError)
+
+
+@public(LINALG, name="diagonal")
+def _diagonal_view(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """A view of the diagonal of each matrix."""
+    return views.diagonal(A, offset, dim1, dim2)
+
+
+def check_shape(name: str, array: Array, square: bool = False) -> None:
+    """Raise unless the array is a matrix, or a batch of them."""
+    if array.ndim < 2:
+        raise RuntimeError(f"{name}: the input must have at least 2 dimensions, but has the shape {list(array.shape)}")
+    if square and array.shape[-1] != array.shape[-2]:
+        raise RuntimeError(f"{name}: the input must be batches of square matrices, but they are {array.shape[-2]} by "
+                           f"{array.shape[-1]} matrices")
+
+
+def check_matrices(name: str, array: Array, square: bool = False) -> None:
+    """As `check_shape`, for matrices that go to LAPACK."""
+    check_shape(name, array, square)
+    if array.dtype.kind not in "fc" or array.dtype.itemsize < 4:
+        raise NotImplementedError(f"{name} is not implemented for {array.dtype}: it takes float32, float64, complex64 "
+                                  "and complex128. Convert the input with .float().")
+
+
+def check_system(name: str, matrix: Array, right: Array, left: bool = True) -> None:
+    """Raise unless `matrix @ X = right`, or `X @ matrix = right`, has the shapes of a square system."""
+    check_matrices(name, matrix, square=True)
+    check_shape(name, right)
+    if matrix.shape[-1] != right.shape[-2 if left else -1]:
+        raise RuntimeError(f"{name}: incompatible shapes of A and B for the equation {'AX' if left else 'XA'} = B "
+                           f"({list(matrix.shape)} and {list(right.shape)})")
+
+
+def batch_of(*matrices: Array) -> Shape:
+    """The batch shape that several batches of matrices broadcast to."""
+    return broadcast_shapes([item.shape[:-2] for item in matrices])
+
+
+def batched(matrix: Array, batch: Shape) -> Array:
+    """Matrices broadcast to a batch shape."""
+    return jnp.broadcast_to(matrix, batch + matrix.shape[-2:])
+
+
+def adjoint(matrix: Array) -> Array:
+    """The conjugate transpose."""
+    return matrix.mT.conj()
+
+
+def identity_like(matrix: Array) -> Array:
+    """Ones on the diagonal, with the shape and dtype of `matrix`."""
+    return jnp.broadcast_to(jnp.eye(*matrix.shape[-2:], dtype=matrix.dtype), matrix.shape)
+
+
+def diagonal(matrix: Array) -> Array:
+    """The main diagonal, as a strided slice: cheaper on both executors than a gather."""
+    rows, columns = matrix.shape[-2:]
+    flat = matrix.reshape(*matrix.shape[:-2], rows * columns)
+    return lax.slice_in_dim(flat, 0, max(0, (min(rows, columns) - 1) * (columns + 1) + 1), columns + 1, -1)
+
+
+def first_position(mask: Array) -> Array:
+    """LAPACK's `info`: the place of the first true element of each row, counted from 1, or 0 if there is none."""
+    return jnp.argmax(jnp.pad(mask, [(0, 0)] * (mask.ndim - 1) + [(1, 0)]), -1).astype(np.int32)
+
+
+def reciprocal_or_zero(array: Array) -> Array:
+    """1 / array, with zeros left as they are."""
+    return jnp.where(array == 0, 0, 1 / jnp.where(array == 0, 1, array))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def hermitian_from(matrix: Array, upper: bool) -> Array:
+    """The Hermitian matrix with one triangle of `matrix`. The gradient is shared evenly by both triangles."""
+    lower = adjoint(matrix) if upper else matrix
+    return jnp.where(jnp.tri(matrix.shape[-1], dtype=bool), lower, adjoint(lower))
+
+
+@hermitian_from.defjvp
+def _hermitian_from_jvp(upper: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    return hermitian_from(primals[0], upper), (tangents[0] + adjoint(tangents[0])) * 0.5
+
+
+def substitute(triangle: Array, right: Array, lower: bool, unit: bool = False) -> Array:
+    """Solve `triangle @ X = right`. Batches broadcast."""
+    batch, (rows, columns) = batch_of(triangle, right), right.shape[-2:]
+    solve = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=lower, unit_diagonal=unit)
+    if math.prod(triangle.shape[:-2]) == 1 < math.prod(batch):  # one solve with many columns
+        wide = jnp.moveaxis(batched(right, batch), -2, 0).reshape(rows, math.prod(batch) * columns)
+        return jnp.moveaxis(solve(triangle.reshape(rows, rows), wide).reshape(rows, *batch, columns), 0, -2)
+    return solve(batched(triangle, batch), batched(right, batch))

@@ -1,0 +1,10 @@
+"""Discrete Fourier transforms."""
+
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from torchshim._namespace import populate as _populate
+
+if _TYPE_CHECKING:
+    from torchshim._stubs.fft import *
+
+_populate(globals())
