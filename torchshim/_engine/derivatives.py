@@ -96,12 +96,15 @@ def _conjugate(array: Any) -> Any:
 
 
 def _residuals(joint: Program, known: Sequence[int], cotangents: Sequence[int], gradients: Sequence[int]) -> list[int]:
-    """The intermediate results of the forward pass that the backward pass reads."""
+    """The intermediate results of the forward pass that the backward pass reads.
+
+    The forward pass ends where a gradient is first read: what a hand-written rule computes again later is not kept.
+    """
     late, costly = set(cotangents), set()
     for equation in joint.equations:
         if not late.isdisjoint(equation.inputs):
-            late.update(equation.outputs)
-        elif equation.primitive.name not in _REDONE:
+            break
+        if equation.primitive.name not in _REDONE:
             costly.update(equation.outputs)
     costly.difference_update(known)
     return sorted(joint.cut([*known, *cotangents, *costly], gradients).reads() & costly)
