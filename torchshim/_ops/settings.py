@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import importlib
+import math
+import threading
 from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._engine import report as engine_report
 from torchshim._tensor import devices, dtypes, grad_mode, layouts
+from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
@@ -16,6 +20,8 @@ for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtype
               grad_mode.no_grad, grad_mode.enable_grad, grad_mode.set_grad_enabled, grad_mode.inference_mode,
               grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled):
     export(TORCH, _item.__name__, _item)
+for _name, _number in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
+    export(TORCH, _name, _number)
 
 
 @public(TORCH)
@@ -39,6 +45,38 @@ def set_default_dtype(d: dtypes.dtype, /) -> None:
         dtypes.Default.floating = d
         for clear in dtypes.Default.dependents:
             clear()
+
+
+class _Thread(threading.local):
+    has_default = False  # whether the first of `mode.default_devices` came from `set_default_device`
+
+
+_thread = _Thread()
+
+
+@public(TORCH)
+def set_default_device(device: Any) -> None:
+    """Set where this thread's new tensors go, outside any `with torch.device(...)` block. None means the CPU."""
+    chosen = () if device is None else (devices.device(device),)
+    mode.default_devices = (*chosen, *mode.default_devices[_thread.has_default:])
+    _thread.has_default = bool(chosen)
+
+
+@public(TORCH)
+def get_default_device() -> devices.device:
+    """Where new tensors go."""
+    return devices.named(devices.resolve(None))
+
+
+@public(TORCH)
+def get_device_module(device: Any = None) -> Any:
+    """`torch.cuda` or `torch.cpu`, for a device or else for the accelerator if there is one."""
+    if device is None:
+        device = "cuda" if importlib.import_module("torchshim.cuda").is_available() else "cpu"
+    kind = devices.device(device).type
+    if kind not in ("cpu", "cuda"):
+        raise RuntimeError(f"Device '{kind}' does not have a corresponding module in torchshim")
+    return importlib.import_module(f"torchshim.{kind}")
 
 
 @constrained(extension="It shows what the engine compiled and where it cut graphs.")

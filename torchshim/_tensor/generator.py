@@ -78,10 +78,14 @@ class Generator:
         return Generator(self.device).set_state(self.get_state())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Generator, (self.device,), self.get_state()
+        return Generator, (self.device,), (self._seed, None, self.get_state())
 
-    def __setstate__(self, state: Tensor) -> None:
-        self.set_state(state)
+    def __setstate__(self, state: tuple[int, Any, Tensor]) -> None:
+        self.set_state(state[2])
+
+    def _untouched_since(self, seed: int) -> bool:
+        """Whether `manual_seed(seed)` would change nothing."""
+        return np.array_equal(host_array(self.get_state()), host_array(Generator().manual_seed(seed).get_state()))
 
     def _set_words(self, words: np.ndarray, position: int) -> None:
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": position}}

@@ -1,0 +1,48 @@
+"""The CPU, with the functions of `torch.cuda` that device-agnostic code calls."""
+
+from __future__ import annotations
+
+from typing import Any as _Any
+
+from torchshim._catalog.records import constrained as _constrained
+from torchshim._engine import recording as _recording
+from torchshim._namespace import populate as _populate
+
+_ONE_CPU = {"device": "There is one CPU device."}
+
+
+def is_available() -> bool:
+    """Always True."""
+    return True
+
+
+def is_initialized() -> bool:
+    """Always True."""
+    return True
+
+
+def device_count() -> int:
+    """Always 1."""
+    return 1
+
+
+def current_device() -> str:
+    """Always "cpu"."""
+    return "cpu"
+
+
+@_constrained(ignored=_ONE_CPU)
+def set_device(device: _Any) -> None:
+    """Has no effect, as in PyTorch."""
+    del device
+
+
+@_constrained(ignored=_ONE_CPU)
+def synchronize(device: _Any = None) -> None:
+    """Run all recorded work and wait for it. Call it before reading a clock."""
+    del device
+    _recording.synchronize("cpu.synchronize()")
+
+
+__all__ = ["current_device", "device_count", "is_available", "is_initialized", "set_device", "synchronize"]
+_populate(globals())

@@ -1,0 +1,121 @@
+"""`torch.save`."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import io
+import os
+import pickle
+import secrets
+import stat
+import types
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from torchshim._catalog.records import constrained
+from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
+from torchshim._tensor import layouts, memory
+from torchshim._tensor.storage import Storage
+from torchshim.serialization import _containers, _names
+from torchshim.serialization._locations import location_tag
+
+
+class _Pickler(pickle._Pickler):
+    """Writes PyTorch's names for ours, and sets storages aside. The pickler in C cannot be made to rename."""
+
+    zipped: bool
+    storages: dict[Storage, tuple[str, Any]]  # the key of each, and the object that it was first met as
+
+    def reducer_override(self, obj: Any) -> Any:
+        """Reduce as PyTorch does, where its restricted loader accepts nothing else."""
+        if isinstance(obj, (type, types.FunctionType)) and _names.name_in_file(obj):
+            return obj.__qualname__  # which leads to `save_global`
+        if obj.__class__ is layouts.Size:
+            return layouts.Size, (tuple(obj),)
+        if obj is layouts.strided:
+            return _names._get_layout, (repr(obj),)
+        return getattr(super(), "reducer_override", lambda _: NotImplemented)(obj)
+
+    def save_global(self, obj: Any, name: str | None = None) -> None:
+        """Write a reference to a class, a function or a constant."""
+        renamed, this = _names.name_in_file(obj, name), super()
+        if renamed is None:
+            this.save_global(obj, name)  # type: ignore[attr-defined]
+        else:
+            self.write(pickle.GLOBAL + "".join(f"{part}\n" for part in renamed).encode())  # type: ignore[attr-defined]
+            this.memoize(obj)  # type: ignore[attr-defined]
+
+    def persistent_id(self, obj: Any) -> Any:
+        if not isinstance(obj, (TypedStorage, UntypedStorage)):
+            return None
+        key, first = self.storages.setdefault(obj._storage, (str(len(self.storages)), obj))
+        kind = STORAGE_TYPES.get(obj._dtype) if isinstance(obj, TypedStorage) else UntypedStorage
+        if first._dtype is not obj._dtype and obj.nbytes() or kind is None:
+            raise RuntimeError("Cannot save multiple tensors or storages that view the same data as different types, "
+                               f"nor a typed storage of a newer dtype; found {first._dtype} and {obj._dtype}. Save a "
+                               "clone() of one.")
+        return ("storage", kind, key, location_tag(obj), len(obj)) + (() if self.zipped else (None,))
+
+
+def _contents(storage: Any) -> np.ndarray:
+    return memory.raw_bytes(storage._storage)[:len(storage) * storage.element_size()]
+
+
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` only once it is whole."""
+    previous = os.stat(path) if os.path.exists(path) else None
+    if previous and not stat.S_ISREG(previous.st_mode):  # a pipe or a device
+        with open(path, "wb") as file:
+            yield file
+        return
+    if previous and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    folder, name = os.path.split(os.path.realpath(path))
+    if not os.path.isdir(folder):
+        raise RuntimeError(f"Parent directory {os.path.dirname(path) or folder} does not exist.")
+    partial = os.path.join(folder, f".{name[:50]}.{secrets.token_hex(6)}.tmp")
+    try:
+        with open(partial, "xb") as file:
+            if previous:
+                os.chmod(partial, stat.S_IMODE(previous.st_mode))
+            yield file
+            if previous:  # after a power cut, the old contents must not be gone before the new are on the disk
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(partial, os.path.join(folder, name))
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+@constrained(differences="A path is replaced only once the new file is whole, so its folder must be writable. "
+             "`pickle_module` must build on Python's own pickler, as `pickle` and `dill` do.")
+def save(obj: Any, f: Any, pickle_module: Any = pickle, pickle_protocol: int = 2,
+         _use_new_zipfile_serialization: bool = True, _disable_byteorder_record: bool = False) -> None:
+    """Write an object to a path or a binary file, in a form that PyTorch also reads."""
+    is_path = isinstance(f, (str, os.PathLike))
+    if not is_path and not hasattr(f, "write"):
+        raise AttributeError(f"expected 'f' to be a path or a binary file with a 'write' method, not "
+                             f"{type(f).__name__}. The object to save comes first.")
+    kind: Any = _Pickler
+    if pickle_module is not pickle:
+        if not issubclass(pickle_module.Pickler, pickle._Pickler):
+            raise NotImplementedError(f"torchshim cannot save with pickle_module={pickle_module.__name__}: its "
+                                      "pickler is written in C, which cannot write PyTorch's names. Use pickle or dill.")
+        kind = type("Pickler", (_Pickler, pickle_module.Pickler), {})
+    buffer = io.BytesIO()
+    pickler = kind(buffer, protocol=pickle_protocol)
+    pickler.zipped, pickler.storages = _use_new_zipfile_serialization, {}
+    pickler.dump(obj)
+    found = dict(pickler.storages.values())
+    with _replacing(os.fsdecode(f)) if is_path else contextlib.nullcontext(f) as file:
+        if _use_new_zipfile_serialization:
+            _containers.write_zip(file, buffer.getvalue(), ((key, _contents(item)) for key, item in found.items()),
+                                  not _disable_byteorder_record)
+        else:
+            _containers.write_stream(file, buffer.getvalue(), ((len(item), _contents(item)) for item in found.values()),
+                                     list(found), pickle_protocol)
