@@ -1,0 +1,63 @@
+"""Random numbers drawn inside the graph: a hash of each element's position, keyed by a seed from the host's stream."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from jax import lax
+
+from torchshim._engine.values import Shape
+from torchshim._tensor import generator as streams
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.tensor import Tensor, wrap_host
+
+DIFFERENCE = "The random draws follow the seed and have PyTorch's distribution, but are not PyTorch's numbers."
+
+# The shifts and multipliers of Chris Wellons's public-domain hash triple32. Its last shift only mixes the low bits.
+_ROUNDS = ((17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB))
+_WORD = 1 << 32
+
+
+def fresh_seed(generator: streams.Generator | None = None) -> Tensor:
+    """The next 64 bits of a stream, as a 0-d tensor: an input of the graph that keeps its dtype and suits any device."""
+    high, low = streams.words32(generator or streams.default_generator, 2).tolist()
+    return wrap_host(np.uint64(high << 32 | low))
+
+
+def _words(counter: Array) -> tuple[Array, Array]:
+    high = lax.shift_right_logical(counter, np.uint64(32))
+    return lax.convert_element_type(counter, np.uint32), lax.convert_element_type(high, np.uint32)
+
+
+def bits(seed: Array, shape: Shape) -> Array:
+    """Uniform uint32 draws, the same on both executors."""
+    size = math.prod(shape)
+    if size <= _WORD:
+        start, key = _words(seed)
+        state = lax.add(lax.iota(np.uint32, size), start)
+    else:
+        state, key = _words(lax.add(lax.iota(np.uint64, size), seed))
+    for place, (shift, multiplier) in enumerate(_ROUNDS):
+        state = lax.mul(lax.bitwise_xor(state, lax.shift_right_logical(state, np.uint32(shift))), np.uint32(multiplier))
+        if not place:  # without a key between the rounds, every seed would give a window on one sequence
+            state = lax.add(state, key)
+    return lax.reshape(state, shape)
+
+
+def uniform(seed: Array, shape: Shape, dtype: np.dtype) -> Array:
+    """Draws from the open interval (0, 1), as float32 or float64."""
+    digits = 32 if dtype.itemsize > 4 else 23
+    return ((bits(seed, shape) >> (32 - digits)).astype(dtype) + 0.5) * 2.0 ** -digits
+
+
+def survivors(seed: Array, shape: Shape, p: Array) -> Array:
+    """A mask that is false with probability `p`, a float64 scalar below 1."""
+    return lax.ge(bits(seed, shape), lax.convert_element_type(lax.mul(p, np.float64(_WORD)), np.uint32))
+
+
+def thinned(array: Array, kept: Array, p: Array) -> Array:
+    """`array` where `kept`, scaled so that its expectation stays. A product keeps NaN, as PyTorch's dropout does."""
+    one = np.float64(1)
+    scale = lax.convert_element_type(lax.div(one, lax.sub(one, p)), array.dtype)
+    return lax.mul(lax.mul(array, lax.convert_element_type(kept, array.dtype)), scale)
