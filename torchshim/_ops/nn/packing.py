@@ -45,4 +45,9 @@ def pad(data: Tensor, lives: np.ndarray, padding: float = 0.0, order: np.ndarray
         raise RuntimeError(f"the batch sizes add up to {lives.sum()}, but the packed data has the shape "
                            f"{list(data.shape)}")
     rows = np.where(lives, np.cumsum(lives).reshape(lives.shape) - 1, -1)
-    return _pad_packed(data, wrap_host(rows if order is None else rows[:, order], data._layout.spec.device), padding)
+    return lay_out(data, rows if order is None else rows[:, order], padding)
+
+
+def lay_out(data: Tensor, rows: np.ndarray, padding: float) -> Tensor:
+    """`data[rows]` for a matrix of rows, with `padding` where a row is -1."""
+    return _pad_packed(data, wrap_host(rows, data._layout.spec.device), padding)
