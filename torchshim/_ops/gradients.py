@@ -9,6 +9,7 @@ from typing import Any
 from torchshim._catalog.records import common
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.backward import AccumulateGrad, run_backward
+from torchshim._tensor.modes import Anomalies
 from torchshim._tensor.nodes import SINK, Hooks, Node, RemovableHandle, add_hook
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
 from torchshim._tensor.tensor import Tensor, alias
@@ -167,3 +168,21 @@ def retain_grad(input: Tensor) -> None:
     node, index = _own_edge(input, "retain_grad")
     if node is not input._leaf:
         node.hook_tables().retained[index] = weakref.ref(input)
+
+
+@public(TORCH)
+def is_anomaly_enabled() -> bool:
+    """Whether anomaly detection is on."""
+    return Anomalies.enabled
+
+
+@public(TORCH)
+def is_anomaly_check_nan_enabled() -> bool:
+    """Whether anomaly detection, when it is on, looks for NaN."""
+    return Anomalies.check_nan
+
+
+@public(TORCH)
+def set_anomaly_enabled(enabled: bool, check_nan: bool = True) -> None:
+    """Switch anomaly detection on or off."""
+    Anomalies.enabled, Anomalies.check_nan = enabled, check_nan

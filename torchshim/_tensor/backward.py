@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import sys
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,10 +15,10 @@ from torchshim._tensor import primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import broadcast_shapes
 from torchshim._tensor.layouts import Layout, contiguous_layout
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Anomalies, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
 from torchshim._tensor.storage import filled
-from torchshim._tensor.tensor import Tensor, wrap
+from torchshim._tensor.tensor import Tensor, host_array, wrap
 
 
 class AccumulateGrad(Node):
@@ -66,10 +67,10 @@ def accumulate(tensor: Tensor, grad: Tensor) -> None:
 
 
 class _Passes(threading.local):
-    """The callbacks of each backward pass under way, outermost first."""
+    """Each backward pass under way, outermost first."""
 
     def __init__(self) -> None:
-        self.stack: list[list[Callable[[], None]]] = []
+        self.stack: list[_Walk] = []
 
 
 _passes = _Passes()
@@ -79,7 +80,23 @@ def queue_callback(callback: Callable[[], None]) -> None:
     """From a hook: have `callback` called when the outermost backward pass has finished, unless it fails."""
     if not _passes.stack:
         raise RuntimeError("a callback can only be queued during a backward pass")
-    _passes.stack[0].append(callback)
+    _passes.stack[0].callbacks.append(callback)
+
+
+def current_pass() -> object | None:
+    """An object that stands for the innermost backward pass under way."""
+    return _passes.stack[-1] if _passes.stack else None
+
+
+def reaches_every_leaf() -> bool:
+    """Whether the backward passes under way are plain ones, which are not limited to certain inputs."""
+    return all(walk.useful is None for walk in _passes.stack)
+
+
+def will_run(node: Node | None) -> bool:
+    """Whether the innermost backward pass under way reaches a node."""
+    walk = _passes.stack[-1]
+    return node in walk.waiting and (walk.useful is None or node in walk.useful or node in walk.targets)
 
 
 def _seed(output: Tensor, grad: Any, position: int) -> Tensor:
@@ -114,11 +131,10 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     targets = [edge_of(item) for item in inputs or ()]
     if None in targets:
         raise RuntimeError("One of the differentiated Tensors does not require grad")
-    callbacks: list[Callable[[], None]] = []
     walk = _Walk(roots, None if inputs is None else targets, capture)
     previous = mode.grad
     try:
-        _passes.stack.append(callbacks)
+        _passes.stack.append(walk)
         mode.grad = create_graph
         for position, (root, output, grad) in enumerate(zip(roots, outputs, grads)):
             walk.send(root, _seed(output, grad, position), None)
@@ -127,7 +143,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         for item, grad in dict(zip(inputs or (), found)).items():
             if not capture and grad is not None and item._edge[0] is not item._leaf:  # type: ignore[index]
                 accumulate(item, grad)
-        for callback in callbacks:
+        for callback in walk.callbacks:
             callback()
     finally:
         mode.grad = previous
@@ -146,6 +162,7 @@ class _Walk:
         self.captured: dict[Edge, Any] = {}
         self.targets: dict[Node, set[int]] = {}
         self.capture = capture
+        self.callbacks: list[Callable[[], None]] = []
         waiting, stack = self.waiting, list(self.waiting)
         while stack:
             for edge in stack.pop().edges:
@@ -211,7 +228,7 @@ class _Walk:
                 return ()
         for hook in list(hooks.before.values()) if hooks else ():
             grads = list(hook(tuple(grads)) or grads)
-        results = node.backward(grads)
+        results = _watched_backward(node, grads) if Anomalies.enabled else node.backward(grads)
         if not retain_graph:
             node.release()
         for hook in list(hooks.after.values()) if hooks else ():
@@ -233,6 +250,22 @@ class _Walk:
             if tensor is not None and grads[index] is not None and (
                     self.capture or index not in self.targets.get(node, ())):
                 accumulate(tensor, grads[index])
+
+
+def _watched_backward(node: Node, grads: Sequence[Any]) -> Sequence[Any]:
+    """Run a node at once. If it fails or gives NaN, also say which forward call made it."""
+    try:
+        results = node.backward(grads)
+        for position, result in enumerate(results if Anomalies.check_nan else ()):
+            if result is not None and not result.is_meta:
+                contents = host_array(result, "anomaly detection")
+                if (contents != contents).any():  # pylint: disable=comparison-with-itself
+                    raise RuntimeError(f"Function '{node.name()}' returned nan values in its {position}th output.")
+        return results
+    except Exception:
+        origin = "".join(node.metadata.get("traceback_", ["It ran before anomaly detection was switched on."]))
+        warnings.warn(f"Error detected in {node.name()}. The forward call that caused it:\n{origin}")
+        raise
 
 
 def _fitted(grad: Tensor, layout: Layout, sender: Node | None) -> Tensor:

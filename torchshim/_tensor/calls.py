@@ -9,11 +9,12 @@ from typing import Any
 from torchshim._engine import casts, recording
 from torchshim._engine.derivatives import Derivative, derivative
 from torchshim._engine.kernels import Kernel
-from torchshim._engine.values import Value
+from torchshim._engine.values import NUMBER, Value
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
+from torchshim._tensor.saving import ALREADY_FREED, pack
 from torchshim._tensor.storage import Storage, filled
 from torchshim._tensor.tensor import Tensor, on_storage, wrap
 
@@ -56,11 +57,28 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
         outputs[index]._edge = (node, index)
     if kept:
         known = [*items, *outputs, *results[len(outputs):]]
+        if mode.packers:
+            node.saved = {index: _packed(known[index]) for index in kept}
+            node.packed = True
+            return outputs
         saved = node.saved = {}
         for index in kept:
             item = known[index]
             saved[index] = item if item.__class__ is Value else (item._storage.saved(), item._layout, item._offset)
     return outputs
+
+
+def _packed(item: Any) -> Any:
+    if item.__class__ is Value and item.spec.device == NUMBER:
+        return item
+    return pack(wrap(item) if item.__class__ is Value else item)
+
+
+def _unpacked(item: Any, grads: Sequence[Any]) -> Any:
+    if item.__class__ is Value:
+        return item
+    tensor = item.unpack(grads)
+    return tensor._storage.saved(), tensor._layout, tensor._offset
 
 
 @functools.lru_cache(maxsize=4096)
@@ -71,25 +89,27 @@ def _plain_plan(kernel: Kernel) -> Plan:
 class Call(Node):
     """The backward of an op: one more recorded kernel."""
 
-    __slots__ = ("plan", "wanted", "saved")
+    __slots__ = ("plan", "wanted", "saved", "packed")
 
     def __init__(self, edges: Sequence[Edge], plan: Plan, wanted: tuple[int, ...]) -> None:
         super().__init__(edges, plan.layouts)
         self.plan, self.wanted = plan, wanted
         self.saved: dict[int, Any] | None = {}
+        self.packed = False
 
     def name(self) -> str:
         return self.plan.kernel.name.title().replace("_", "").replace(" ", "") + "Backward0"
 
     def release(self) -> None:
-        if self.saved and any(item.__class__ is tuple for item in self.saved.values()):
+        if self.packed or self.saved and any(item.__class__ is tuple for item in self.saved.values()):
             self.saved = None
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         saved = self.saved
         if saved is None:
-            raise RuntimeError("Trying to backward through the graph a second time, after its saved tensors were "
-                               "freed. Pass retain_graph=True to the first backward() or autograd.grad().")
+            raise RuntimeError(ALREADY_FREED)
+        if self.packed:
+            saved = {index: _unpacked(item, grads) for index, item in saved.items()}
         if mode.grad:
             return self._backward_on_tape(saved, grads)
         rule, values = self.plan.taped(self.wanted)[0], []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 
@@ -12,9 +12,18 @@ class _Mode(threading.local):
     grad = True
     inference = False
     default_devices: tuple[Any, ...] = ()
+    packers: tuple[Any, ...] = ()  # the last one decides how the tape keeps tensors; see `saving`
+    autocast: Mapping[str, tuple[bool, Any]] = {}  # (enabled, dtype) by device type; replaced, never changed
 
 
 mode = _Mode()
+
+
+class Anomalies:
+    """Anomaly detection, which PyTorch switches for all threads together."""
+
+    enabled = False
+    check_nan = True
 
 
 @contextlib.contextmanager

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import collections
 import itertools
+import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim._tensor.layouts import Layout
+from torchshim._tensor.modes import Anomalies
 
 Hooks = collections.OrderedDict[int, Callable[..., Any]]
 
@@ -28,6 +30,8 @@ class Node:
         self.layouts = layouts
         self.rank = -next(_counter)  # among nodes that are ready, the newest runs first
         self.hooks: NodeHooks | None = None
+        if Anomalies.enabled:
+            self.metadata["traceback_"] = traceback.format_stack()
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         """The gradient for each edge, given that of each output. None stands for zeros in both."""
@@ -47,6 +51,11 @@ class Node:
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         """The node, and the number of its output, behind each input."""
         return tuple(edge or (None, 0) for edge in self.edges)
+
+    @property
+    def metadata(self) -> dict[Any, Any]:
+        """A dictionary for the user's own notes."""
+        return self.hook_tables().metadata
 
     def hook_tables(self) -> NodeHooks:
         """The node's hooks, made on first use."""
@@ -78,6 +87,7 @@ class NodeHooks:
         self.before: Hooks = Hooks()
         self.after: Hooks = Hooks()
         self.accumulated: Hooks = Hooks()
+        self.metadata: dict[Any, Any] = {}
 
 
 class RemovableHandle:

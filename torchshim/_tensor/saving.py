@@ -1,0 +1,54 @@
+"""Packers: stand-ins for the tape's own way of keeping tensors, behind saved-tensor hooks and checkpointing."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+from torchshim._tensor.modes import mode
+from torchshim._tensor.storage import Storage
+from torchshim._tensor.tensor import Tensor, on_storage, value_of, wrap
+
+ALREADY_FREED = ("Trying to backward through the graph a second time, after its saved tensors were freed. Pass "
+                 "retain_graph=True to the first backward() or autograd.grad().")
+
+
+class Packed(Protocol):
+    """What the tape holds in place of a tensor."""
+
+    def unpack(self, grads: Sequence[Any]) -> Tensor:
+        """The tensor. `grads` are the gradients that the asking node has received."""
+
+
+Packer = Callable[[Tensor], Packed]
+
+
+def snapshot(tensor: Tensor) -> Tensor:
+    """A tensor without history that later writes to `tensor` do not reach. It copies only memory shared with NumPy."""
+    storage = tensor._storage
+    if storage.host is not None:
+        return wrap(value_of(tensor))
+    return on_storage(Storage(storage.value, storage.layout), tensor._layout, tensor._offset)
+
+
+def pack(tensor: Tensor) -> Packed:
+    """Hand a tensor to the current packer.
+
+    A leaf that needs a gradient, or a view of one, goes as it is: the tape lets nobody write to it, and a sharded
+    model must be able to free it. A subclass goes as it is since it may hold more than its elements.
+    """
+    base = tensor if tensor._view is None else tensor._view.base
+    if tensor.__class__ is Tensor and (base._edge is None or base._edge[0] is not base._leaf):
+        tensor = snapshot(tensor)
+    return mode.packers[-1](tensor)
+
+
+@contextlib.contextmanager
+def packing(*packers: Packer) -> Iterator[None]:
+    """Use these packers, and no others, for a while."""
+    previous, mode.packers = mode.packers, packers
+    try:
+        yield
+    finally:
+        mode.packers = previous

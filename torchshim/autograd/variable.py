@@ -1,0 +1,30 @@
+"""`Variable`, the old name for a tensor on the tape."""
+
+from __future__ import annotations
+
+import types
+import warnings
+from typing import Any
+
+from torchshim._tensor.backward import queue_callback
+from torchshim._tensor.tensor import Tensor
+
+__all__ = ["Variable"]
+
+
+class _AnyTensor(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        return isinstance(instance, Tensor)
+
+
+class Variable(metaclass=_AnyTensor):
+    """Gives a detached tensor, for old code. Every tensor counts as an instance."""
+
+    _execution_engine = types.SimpleNamespace(queue_callback=queue_callback)
+
+    def __new__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
+        if volatile:
+            warnings.warn("volatile has no effect. Use `with torch.no_grad():` instead.", stacklevel=2)
+        if data is not None and not isinstance(data, Tensor):
+            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+        return (Tensor() if data is None else data).detach().requires_grad_(requires_grad)
