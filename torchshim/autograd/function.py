@@ -144,7 +144,7 @@ class _FunctionNode(Node):
                 raise RuntimeError(f"function {self.name()} returned a gradient different than None at position "
                                    f"{position + 1}, but the corresponding forward input was not a Tensor")
             if item is not None and not isinstance(item, Tensor):
-                raise TypeError(f"function {self.name()} must return Tensors or None, not {type(item).__name__}")
+                raise RuntimeError(f"function {self.name()} must return Tensors or None, not {type(item).__name__}")
         return [results[position] for position in self.positions]
 
 
