@@ -39,6 +39,7 @@ class _Form(NamedTuple):
 
     autocast: str | None = None
     result_type: Any = None
+    exact_out: bool = False
 
 
 def export(namespace: str, name: str, item: Any) -> None:
@@ -52,7 +53,7 @@ def export(namespace: str, name: str, item: Any) -> None:
 
 def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (),
            inplace: bool | Sequence[str] = False, returns: Sequence[str] = (), autocast: str | None = None,
-           **constraints: Any) -> Callable[[Function], Function]:
+           exact_out: bool = False, **constraints: Any) -> Callable[[Function], Function]:
     """Publish a function of tensors. The decorated name stays the plain function, for use inside the package.
 
     namespaces: where it appears. In TENSOR it is a method, and elsewhere it also takes `out=`.
@@ -60,6 +61,7 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
     inplace: derive `name_` as a method, or in the namespaces given.
     returns: the field names of its result, when that is a tuple.
     autocast: what autocast does to its floating arguments: "lower", "float32" or "widest".
+    exact_out: refuse an `out=` of another dtype than the result's, in place of casting to it.
     constraints: the fields of `Constraints`.
     """
 
@@ -69,7 +71,7 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
         result_type = _result_type(namespaces[0], names[0], returns) if returns else None
         for item in names:
             for namespace in namespaces:
-                export(namespace, item, _wrapper(body, namespace, item, _Form(autocast, result_type)))
+                export(namespace, item, _wrapper(body, namespace, item, _Form(autocast, result_type, exact_out)))
             for namespace in (TENSOR,) if inplace is True else inplace or ():
                 export(namespace, f"{item}_", _wrapper(_in_place(body, item), namespace, f"{item}_", _Form()))
         return function
@@ -129,7 +131,7 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
                 kwargs = {"dtype": out.dtype, "device": out.device, **kwargs}
         result = function(*args, **kwargs)
         if out is not None:
-            result = write_out(name, out, result)
+            result = write_out(name, out, result, form.exact_out)
         return result_type(*result) if result_type and isinstance(result, tuple) else result
 
     @functools.wraps(function)
@@ -143,18 +145,20 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
     return wrapper
 
 
-def write_out(name: str, out: Any, result: Any) -> Any:
+def write_out(name: str, out: Any, result: Any, exact: bool = False) -> Any:
     """Write a result, or a tuple of them, into the tensors of an `out=` argument, resizing them if need be."""
     if not isinstance(result, Tensor):
         if not isinstance(out, (tuple, list)) or not isinstance(result, (tuple, list)) or len(out) != len(result):
             raise TypeError(f"{name}(): argument 'out' must be a tuple with one tensor per result")
-        return tuple(write_out(name, target, item) for target, item in zip(out, result))
+        return tuple(write_out(name, target, item, exact) for target, item in zip(out, result))
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}(): argument 'out' must be a Tensor, not {type(out).__name__}")
     if mode.grad and (edge_of(result) or edge_of(out)):
         raise RuntimeError(f"{name}(): functions with out=... arguments don't support automatic differentiation, but "
                            "one of the arguments requires grad.")
-    if out.shape != result.shape:
+    if exact and out.dtype is not result.dtype:
+        raise RuntimeError(f"{name}(): Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
+    if out.shape != result.shape and not out._layout.repeats:
         if out.numel():
             warnings.warn(f"{name}(): an output of shape {list(out.shape)} was resized to {list(result.shape)}")
         spec = spec_of(result._layout.shape, out._layout.spec.dtype, out._layout.spec.device)
