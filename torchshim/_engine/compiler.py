@@ -20,7 +20,7 @@ from torchshim._engine.devices import jax_device, on_host
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.program import jax_settings
-from torchshim._engine.values import Spec
+from torchshim._engine.values import Spec, as_host
 
 _OPTIONS = {"xla_allow_excess_precision": False}
 _CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT", "xla_cpu_enable_fast_min_max": False}
@@ -114,7 +114,7 @@ class Executable:
                     array = value.data = jax.device_put(array, self.device)
             arguments.append(array)
         for dtype, pack in self.packs.items():
-            arguments.append(np.array([arrays[index] for index in pack], dtype))
+            arguments.append(np.array([as_host(arrays[index]) for index in pack], dtype))
         return arguments
 
     def launch(self, graph: Graph) -> dict[int, Any] | None:

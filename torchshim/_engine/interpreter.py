@@ -11,20 +11,7 @@ from torchshim._engine import compiler
 from torchshim._engine.devices import on_host
 from torchshim._engine.graph import Graph, Guard
 from torchshim._engine.kernels import Kernel
-from torchshim._engine.values import Failure
-
-_HOST_TYPES = (np.ndarray, np.generic)
-
-
-def as_host(array: Any) -> Any:
-    """A NumPy view of an array; a copy if it lives on an accelerator."""
-    return array if isinstance(array, _HOST_TYPES) else np.asarray(array)
-
-
-def detached(array: Any) -> Any:
-    """The array, copied if it is a small window that would keep a much larger one alive."""
-    base = getattr(array, "base", None)
-    return array.copy() if base is not None and getattr(base, "nbytes", 0) > 2 * array.nbytes else array
+from torchshim._engine.values import Failure, as_host, detached
 
 
 def interpret(graph: Graph, slots: Collection[int]) -> tuple[dict[int, Any], Exception | None]:

@@ -19,9 +19,8 @@ import numpy as np
 from torchshim._engine import compiler, devices, report
 from torchshim._engine.execution import Settings, execute
 from torchshim._engine.graph import Graph, Write
-from torchshim._engine.interpreter import as_host, detached
 from torchshim._engine.kernels import Check, Kernel
-from torchshim._engine.values import META, Borrowed, Failure, Value, spec_of
+from torchshim._engine.values import META, Borrowed, Failure, Value, as_host, detached, spec_of
 
 # Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
 _NODE_CAP = 2048

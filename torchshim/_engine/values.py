@@ -102,3 +102,17 @@ def number(item: bool | int | float | complex) -> Value:
 def from_host(array: np.ndarray | np.generic) -> Value:
     """A CPU value that takes over `array`: nobody may write to it afterwards."""
     return Value(spec_of(array.shape, array.dtype, CPU), array)
+
+
+_HOST_TYPES = (np.ndarray, np.generic)
+
+
+def as_host(array: Any) -> Any:
+    """A NumPy view of an array; a copy if it lives on an accelerator."""
+    return array if isinstance(array, _HOST_TYPES) else np.asarray(array)
+
+
+def detached(array: Any) -> Any:
+    """The array, copied if it is a small window that would keep a much larger one alive."""
+    base = getattr(array, "base", None)
+    return array.copy() if base is not None and getattr(base, "nbytes", 0) > 2 * array.nbytes else array

@@ -15,10 +15,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.interpreter import as_host
 from torchshim._engine.kernels import Function, Kernel
 from torchshim._engine.recording import record
-from torchshim._engine.values import Shape, Spec, Value, number, spec_of
+from torchshim._engine.values import Shape, Spec, Value, as_host, number, spec_of
 
 _OFFSET = number(0).spec
 

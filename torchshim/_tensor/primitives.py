@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine import casts, recording
-from torchshim._engine.interpreter import detached
-from torchshim._engine.values import Shape, Value, spec_of
+from torchshim._engine.values import Shape, Value, detached, spec_of
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history, write_value
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes

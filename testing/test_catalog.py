@@ -1,0 +1,119 @@
+"""The catalog: signatures, what "supported" promises, and the errors for what is not."""
+
+import functools
+import importlib
+import inspect
+import json
+import re
+
+import pytest
+import torch as pytorch
+from torch.testing._internal.common_modules import module_db
+from torch.testing._internal.common_optimizers import optim_db
+
+import torchshim
+from testing.opinfo import database
+from testing.processes import ROOT
+from tools import check_layers, index_pytorch
+from torchshim._catalog.missing import pytorch_index
+from torchshim._catalog.records import constrained
+from torchshim._catalog.survey import survey
+
+NAMESPACES = [namespace for namespace in survey() if namespace.supported]
+for_each_namespace = pytest.mark.parametrize("namespace", NAMESPACES, ids=lambda namespace: namespace.name)
+
+
+def original(namespace):
+    return index_pytorch.CLASSES.get(namespace.name) or importlib.import_module(namespace.name)
+
+
+def outline(function, method):
+    """What callers can depend on: names, order, kinds and plain defaults. None where PyTorch shows no signature."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[method:]
+    except (TypeError, ValueError):
+        return None
+    plain = (bool, int, float, str, tuple, type(None))
+    return [(item.kind.name, "" if item.kind in (item.VAR_POSITIONAL, item.VAR_KEYWORD) else item.name,
+             repr(item.default).replace("torchshim", "torch") if isinstance(item.default, plain)
+             else item.default is item.empty)
+            for item in parameters if not item.name.startswith("_") or item.default is item.empty]
+
+
+def accepts_the_same(ours, theirs):
+    """Ours may add optional arguments at the end, and may spell out what PyTorch leaves to *args and **kwargs."""
+    named = [item for item in theirs if item[1]]
+    return ours == theirs or ours is not None and (
+        [item for item in ours if item[1]][:len(named)] == named
+        and (len(named) < len(theirs) or all(item[2] is not True or not item[1] for item in ours[len(named):])))
+
+
+@for_each_namespace
+def test_signatures_match_pytorchs(namespace):
+    method, wrong = namespace.name in index_pytorch.CLASSES, {}
+    for name, item in namespace.supported.items():
+        theirs = getattr(original(namespace), name)
+        if inspect.isfunction(theirs) or inspect.isclass(theirs) and inspect.isfunction(theirs.__init__):
+            pair = outline(item, method), outline(theirs, method)
+            if pair[1] is not None and not accepts_the_same(*pair):
+                wrong[name] = [" ".join(f"{kind[0] + kind[-1]}:{label}={default}" for kind, label, default in side or ())
+                               for side in pair]
+    assert not wrong, json.dumps(wrong, indent=1)
+
+
+@functools.cache
+def words_in_tests():
+    texts = (path.read_text("utf-8") for path in (ROOT / "testing").rglob("*.py") if path.name != "test_catalog.py")
+    return {word for text in texts for word in re.findall(r"\w+", text)}
+
+
+@functools.cache
+def names_in_databases():
+    names = {item.module_cls.__name__ for item in module_db} | {item.optim_cls.__name__ for item in optim_db}
+    for info in database.ENTRIES.values():
+        spellings = [info.name, *(name for name, _ in database.other_spellings(info))]
+        names.update(name.rpartition(".")[2] for name in spellings)
+        if not hasattr(pytorch, info.name):
+            names.add(f"{info.name}_")
+    return names
+
+
+@for_each_namespace
+def test_every_supported_name_is_in_a_test_or_in_pytorchs_databases(namespace):
+    assert not " ".join(sorted(namespace.supported.keys() - words_in_tests() - names_in_databases()))
+
+
+def test_index_of_pytorchs_names_is_current():
+    assert pytorch_index()["modules"] == index_pytorch.build()["modules"]
+    assert pytorch_index()["names"]["torch.nn"] == index_pytorch.public_names(pytorch.nn)
+
+
+@pytest.mark.parametrize("statement, kind", [
+    ("torchshim.sparse_coo_tensor", AttributeError), ("torchshim.ones(1).to_sparse()", AttributeError),
+    ("torchshim.onnx", AttributeError), ("import torchshim.onnx", ImportError),
+    ("from torchshim import quantize_per_tensor", ImportError), ("from torchshim.utils import cpp_extension", ImportError),
+])
+def test_missing_name_says_that_pytorch_has_it(statement, kind):
+    with pytest.raises(kind, match="exists in PyTorch 2.13, but torchshim does not provide it"):
+        exec(statement, {"torchshim": torchshim})  # pylint: disable=exec-used
+
+
+def test_name_that_pytorch_lacks_too_gets_the_ordinary_error():
+    with pytest.raises(AttributeError, match="has no attribute 'no_such_name'"):
+        _ = torchshim.nn.no_such_name
+
+
+def test_unsupported_argument_raises_and_names_itself():
+    function = constrained(unsupported={"sparse": "Tensors are dense."})(lambda size, sparse=False: size)
+    assert function(3) == function(3, False) == 3
+    for call in (lambda: function(3, True), lambda: function(3, sparse=True)):
+        with pytest.raises(NotImplementedError, match="sparse=True. Tensors are dense."):
+            call()
+
+
+def test_layer_check_finds_each_kind_of_violation(tmp_path):
+    (tmp_path / "_engine").mkdir()
+    (tmp_path / "_engine" / "up.py").write_text("import jax\nfrom torchshim._tensor import tensor\n")
+    (tmp_path / "optim.py").write_text("import torch\nimport jax.numpy\nimport torchshim._engine\n")
+    assert [line.split(": ")[0].rpartition("/")[2] for line in check_layers.violations(tmp_path)] == [
+        "up.py:2", "optim.py:1", "optim.py:2"]
