@@ -1,0 +1,32 @@
+"""A seeded slice of PyTorch's module database. `python -m testing.moduleinfo.sweep` runs all of it."""
+
+import random
+
+import pytest
+
+import torchshim
+from testing.moduleinfo import checks, database
+from testing.opinfo.checks import describe
+
+PROVIDED = [name for name in database.ENTRIES if database.layer_class(torchshim, name)]
+
+
+@pytest.mark.parametrize("name", PROVIDED)
+def test_layer_agrees_with_pytorch(name):
+    interpreted, compiled = random.Random(name).sample(checks.DTYPES, 2)
+    outcomes = [checks.check(name, "interpret", [interpreted], limit=2),
+                checks.check(name, "compile", [compiled], limit=1)]
+    assert not [describe(failure) for outcome in outcomes for failure in outcome.failures]
+    assert all(outcome.compared for outcome in outcomes)
+
+
+def test_a_wrong_gradient_is_found(monkeypatch):
+    forward = torchshim.nn.LayerNorm.forward
+    monkeypatch.setattr(torchshim.nn.LayerNorm, "forward",
+                        lambda self, input: forward(self, input) + (self.weight - self.weight.detach()))
+    outcome = checks.check("LayerNorm", "interpret", ["float32"])
+    assert "gradients" in {part for part, *_ in outcome.failures}
+
+
+def test_known_differences_name_real_entries():
+    assert checks.KNOWN.keys() <= database.ENTRIES.keys()
