@@ -1,1 +1,1 @@
-"""The kernels behind `nn.functional`, and those of the optimizers."""
+"""The kernels behind `nn.functional`."""

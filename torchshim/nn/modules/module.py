@@ -544,6 +544,6 @@ def _clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
     """Drop the gradients of some tensors, or fill them with zeros."""
     for parameter in parameters:
         if set_to_none:
-            parameter._grad = None
+            parameter.grad = None
         elif (grad := parameter.grad) is not None:
             (grad.requires_grad_(False) if grad.is_leaf else grad.detach_()).zero_()

@@ -1,0 +1,91 @@
+"""Every dense optimizer against PyTorch, on the options and the error cases of PyTorch's own database."""
+
+import copy
+import warnings
+
+import pytest
+import torch as pytorch
+from torch.testing._internal.common_optimizers import optim_db
+
+import torchshim
+from testing.oracle import agree, fail_alike
+
+STEPS = 20
+INFOS = {info.optim_cls.__name__: info for info in optim_db if not info.only_supports_sparse_grads}
+# Muon iterates in bfloat16, so one differently rounded sum moves a step by a percent of the rate, which is up to 0.01.
+TOLERANCES = {"Muon": (1e-4, 2e-3)}
+
+
+def converted(torch, item, seen):
+    """A sample of the database for either side. A tensor that it names twice stays one tensor."""
+    if isinstance(item, pytorch.Tensor):
+        return seen.setdefault(id(item), torch.tensor(item.detach().numpy(), requires_grad=item.requires_grad))
+    if isinstance(item, dict):
+        return {key: converted(torch, entry, seen) for key, entry in item.items()}
+    return type(item)(converted(torch, entry, seen) for entry in item) if isinstance(item, (list, tuple)) else item
+
+
+def samples(name):
+    """The options in the database."""
+    return [sample.kwargs for sample in INFOS[name].optim_inputs_func(device="cpu", dtype=pytorch.float32)]
+
+
+def train(torch, name, options, dtype="float32", steps=STEPS):
+    """Minimize a quartic, with the optimizer replaced halfway by one that loads its state."""
+    dtype = getattr(torch, dtype)
+    params = [torch.randn(shape, dtype=dtype, requires_grad=True)
+              for shape in [(3, 4), (4, 2) if name == "Muon" else (5,), (2, 2)]]
+    targets = [torch.randn(param.shape, dtype=dtype) for param in params[:2]]  # the third gets no gradient
+
+    def build():
+        return getattr(torch.optim, name)(params, **converted(torch, options, {}))
+
+    def closure():
+        optimizer.zero_grad()
+        loss = sum(((param - target).abs() ** 2 + 0.1 * param.abs() ** 4).sum()
+                   for param, target in zip(params, targets))
+        loss.backward()
+        return loss
+
+    optimizer, losses = build(), []
+    for step in range(steps):
+        if step == steps // 2:
+            saved, optimizer = copy.deepcopy(optimizer.state_dict()), build()
+            optimizer.load_state_dict(saved)
+        losses.append(optimizer.step(closure).detach())
+    return params, losses, optimizer.state_dict()
+
+
+@pytest.mark.parametrize("name", sorted(INFOS.keys() - {"LBFGS"}))
+def test_parameters_and_state_follow_pytorch(name):
+    for options in samples(name):
+        agree(lambda torch, options=options: train(torch, name, options), TOLERANCES.get(name))
+
+
+@pytest.mark.parametrize("name", sorted(INFOS.keys() - {"LBFGS"}))
+def test_compiled_updates_follow_pytorch(name):
+    with torchshim._engine.recording.using_executor("compile"):
+        agree(lambda torch: train(torch, name, samples(name)[-1], steps=7), TOLERANCES.get(name))
+
+
+@pytest.mark.parametrize("name", sorted(name for name, info in INFOS.items() if info.supports_complex and name != "LBFGS"))
+def test_complex_parameters_are_updated_as_pairs(name):
+    agree(lambda torch: train(torch, name, samples(name)[-1], "complex64", 6))
+
+
+@pytest.mark.parametrize("name", sorted(INFOS))
+def test_bad_arguments_raise_as_in_pytorch(name):
+    for case in INFOS[name].optim_error_inputs_func(device="cpu", dtype=pytorch.float32):
+        sample = case.optimizer_error_input
+
+        def program(torch, sample=sample):
+            params = [torch.ones(2, 2)] if sample.params is None else converted(torch, sample.params, {})
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                optimizer = getattr(torch.optim, name)(params, **converted(torch, sample.kwargs, {}))
+            for param in optimizer.param_groups[0]["params"]:
+                param.grad = torch.ones_like(param)
+            optimizer.step()
+
+        if "sparse" not in case.error_regex:
+            fail_alike(program)

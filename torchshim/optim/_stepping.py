@@ -1,0 +1,193 @@
+"""The step that the built-in optimizers share: one kernel for each parameter, and counters kept on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import torchshim as torch
+from torchshim._catalog.records import common, constrained
+from torchshim._engine.values import Value, number
+from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.aliasing import write_value
+from torchshim._tensor.grad_mode import enable_grad
+from torchshim._tensor.modes import mode
+from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
+from torchshim.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
+
+Group = dict[str, Any]
+
+common("torch.optim", "Gradients are dense. The update of a 16-bit parameter is computed in float32 and rounded once.",
+       "`state[\"step\"]` stays on the CPU, also with `fused=True` or `capturable=True`.")
+
+_IMPLEMENTATIONS = {"foreach": "It chooses among PyTorch's implementations of one formula.",
+                    "fused": "The update is always fused with the rest of the step's graph.",
+                    "capturable": "It prepares for CUDA graphs; a hot step is compiled whole in any case."}
+
+
+def ignoring(*names: str) -> Callable[[Any], Any]:
+    """Record that an optimizer takes these choices of implementation, and has a single one."""
+    return constrained(ignored={name: _IMPLEMENTATIONS[name] for name in names})
+
+
+class Progress(NamedTuple):
+    """All that the numbers of an update depend on, beside the options of the group."""
+
+    counts: tuple[float, ...]  # the parameter's counters before this step
+    fresh: bool  # whether its state has just been made
+    dtype: dtypes.dtype
+
+
+def operands(*numbers: Any) -> tuple[Tensor | None, ...]:
+    """Numbers in a form that many kernels can share, so that each is one input of the graph."""
+    return tuple(None if item is None else item.reshape(()) if isinstance(item, Tensor) else wrap(number(float(item)))
+                 for item in numbers)
+
+
+def penalty(group: Group) -> Any:
+    """The weight of the L2 penalty that is added to the gradient, if there is one."""
+    return group["weight_decay"] or None
+
+
+def shrinkage(group: Group) -> Any:
+    """The factor on the parameter for decoupled weight decay, if there is any."""
+    return 1 - group["lr"] * group["weight_decay"] if group["weight_decay"] else None
+
+
+def counter(start: float) -> Tensor:
+    """A 0-d CPU tensor of the state."""
+    return wrap_host(np.array(float(start), np.float64 if dtypes.Default.floating is dtypes.float64 else np.float32))
+
+
+def _count_like(tensor: Tensor, count: float) -> Value:
+    spec = tensor._layout.spec
+    return value_of(wrap_host(np.full(spec.shape, float(count), spec.dtype), spec.device))
+
+
+def check_options(options: Group, *non_negative: str) -> None:
+    """Raise for an option that is out of range, or for choices of implementation that PyTorch refuses together."""
+    if isinstance(options["lr"], Tensor) and options["lr"].numel() != 1:
+        raise ValueError(f"Tensor lr must be 1-element, but has the shape {list(options['lr'].shape)}")
+    for name in ("lr", *non_negative):
+        if not options[name] >= 0:
+            raise ValueError(f"Invalid {name} value: {options[name]}; it must not be negative")
+    for place, beta in enumerate(options.get("betas", ())):
+        if not 0 <= beta < 1:
+            raise ValueError(f"Invalid beta parameter at index {place}: {beta}; it must lie in [0, 1)")
+    for name in ("foreach", "differentiable"):
+        if options.get("fused") and options[name]:
+            raise RuntimeError(f"`fused` and `{name}` cannot both be True")
+
+
+def _elements(tensor: Tensor | None) -> Any:
+    """What an elementwise update works on: this process's shard, with complex numbers as pairs."""
+    tensor = getattr(tensor, "_local_tensor", tensor)
+    return torch.view_as_real(tensor) if tensor is not None and tensor.dtype.is_complex else tensor
+
+
+class _Writes:
+    """The changes of a step. They wait until all are known, so that an error leaves everything as it was."""
+
+    def __init__(self) -> None:
+        self.states: list[tuple[Tensor, dict[str, Any]]] = []
+        self.counters: list[tuple[Tensor, Value]] = []
+        self.tensors: list[tuple[Tensor, Tensor]] = []
+        self.storages: set[Any] = set()
+
+    def add(self, targets: Sequence[Tensor | None], results: Sequence[Tensor]) -> None:
+        """Note a new value for each target that is not None."""
+        for target, result in zip([item for item in targets if item is not None], results):
+            if result._layout.spec is not target._layout.spec or target._layout.repeats:
+                if result.shape != target.shape or target._layout.repeats:
+                    raise RuntimeError(f"an update of shape {list(result.shape)} cannot be written to a parameter or "
+                                       f"state of shape {list(target.shape)} and strides {target.stride()}")
+                result = primitives.cast(result, target.dtype)
+            self.tensors.append((target, result))
+
+    def commit(self, state: dict[Any, Any]) -> None:
+        """Make the changes."""
+        for target, result in self.tensors:
+            if mode.grad:
+                primitives.assign(target, result)
+            else:
+                write_value(target, result._storage.value)
+        for target, value in self.counters:
+            write_value(target, value)
+        for param, entries in self.states:
+            state[param].update(entries)
+
+
+class RuleOptimizer(Optimizer):
+    """An optimizer whose step is one kernel for each parameter, from `_ops.optimizer_rules`."""
+
+    _rule: Callable[..., Sequence[Tensor]]
+    _counters: tuple[str, ...] = ("step",)  # the entries of the state that are advanced on the host
+    _elementwise = True
+
+    def __init__(self, params: ParamsT, defaults: Group, non_negative: Sequence[str] = ()) -> None:
+        check_options(defaults, *non_negative)
+        super().__init__(params, defaults)
+
+    def _slots(self, group: Group, param: Tensor) -> Sequence[str | None]:
+        """The entries of the state that the kernel takes, with None for one that it does without."""
+        raise NotImplementedError
+
+    def _initial(self, name: str, group: Group, param: Tensor) -> Tensor:
+        """The first value of an entry of the state."""
+        del group
+        return counter(0) if name == "step" else torch.zeros_like(param)
+
+    def _advance(self, group: Group, progress: Progress) -> tuple[Sequence[float], Sequence[Any]]:
+        """The new counters, and the arguments of the kernel that follow the state."""
+        raise NotImplementedError
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        added = dict(state.get("defaults") or self.defaults)
+        super().__setstate__(state)
+        for group in self.param_groups:  # older versions of PyTorch saved fewer options, and counters as numbers
+            group.update({name: item for name, item in added.items() if name not in group})
+        for entries in self.state.values():
+            entries.update({name: counter(entries[name]) for name in self._counters
+                            if name in entries and not isinstance(entries[name], Tensor)})
+
+    @_use_grad_for_differentiable
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. `closure`, if given, computes them and returns the loss."""
+        loss = None if closure is None else enable_grad()(closure)()
+        writes = _Writes()
+        for group in self.param_groups:
+            known: dict[Any, Any] = {}
+            for param in group["params"]:
+                if param.grad is not None:
+                    if param._storage in writes.storages:  # this update must see the one before it
+                        writes.commit(self.state)
+                        writes = _Writes()
+                    writes.storages.add(param._storage)
+                    self._update(group, param, known, writes)
+        writes.commit(self.state)
+        return loss
+
+    def _update(self, group: Group, param: Tensor, known: dict[Any, Any], writes: _Writes) -> None:
+        """Add one parameter's changes to `writes`. `known` has what `_advance` gave for this group so far."""
+        state, slots, fresh = self.state.get(param) or {}, self._slots(group, param), False
+        for name in (*self._counters, *slots):
+            if name and state.get(name) is None:
+                state, fresh = {**state, name: self._initial(name, group, param)}, True
+        if fresh:
+            writes.states.append((param, state))
+        counters = [state[name] for name in self._counters]
+        counts = tuple(host_array(item).item() for item in counters)
+        key = (counts, fresh, param._layout.dtype, *(item._layout for item in counters))
+        if key not in known:
+            advanced, arguments = self._advance(group, Progress(counts, fresh, param.dtype))
+            known[key] = arguments, list(map(_count_like, counters, advanced))
+        arguments, values = known[key]
+        writes.counters += zip(counters, values)
+        tensors = [param, param.grad, *(name and state[name] for name in slots)]
+        if param._layout.dtype.is_complex or "_local_tensor" in param.__dict__:
+            if not self._elementwise:
+                raise RuntimeError(f"{type(self).__name__} does not support complex parameters, or sharded ones")
+            tensors = list(map(_elements, tensors))
+        writes.add([tensors[0], *tensors[2:]], self._rule(*tensors, *arguments))
