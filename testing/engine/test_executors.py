@@ -21,6 +21,17 @@ def test_extremes_keep_nan(size):
     agree(program)
 
 
+def test_nan_survives_extremes_next_to_sums_and_products():
+    def program(torch):
+        values = torch.rand(300, 100)
+        values[200, 1] = float("nan")
+        return (values.relu().sum(), values.clamp(0.1, 0.9).sum(1), (values @ values.t()).relu()[200],
+                torch.minimum(values, values[0]) @ values[:50].t(), values.cummax(0).values.sum(0),
+                torch.nn.functional.max_pool2d(values[None], 2), (values - float("inf")).amax(1))
+
+    agree(program)
+
+
 def test_division_by_a_broadcast_divisor_is_exact():
     def program(torch):
         values = torch.arange(1.0, 200.0)

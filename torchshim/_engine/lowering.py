@@ -1,4 +1,4 @@
-"""From programs to XLA: mends the places where XLA's numbers differ, and carries memory layout across ops.
+"""From programs to XLA, carrying memory layout across ops.
 
 XLA's CPU convolutions want channels last. Their results are left in that order, as `Permuted` values, and the
 primitives that follow work on the permuted array, so a network is transposed at its ends and not at every layer.
@@ -10,13 +10,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine import convolution
+from torchshim._engine import convolution, mending
 from torchshim._engine.numpy_rules import POINTWISE
-from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, subprograms
+from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, subprograms
 
 Order = tuple[int, ...]
 
@@ -58,38 +57,52 @@ def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
             return subprograms(equation)[0].evaluate(operands, apply)
         if name == "conv_general_dilated" and cpu:
             return [_convolve(equation, *operands)]
-        if name == "scan":
-            return _scan(equation, [plain(item) for item in operands], cpu)
+        if name in _CONTROL:
+            return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
         order = next((item.order for item in operands if isinstance(item, Permuted)), None)
         if order is not None:
             results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, order, *operands)
             if results is not None:
                 return results
-        return _bind(equation, *map(plain, operands))
+        return mending.bind(equation, *map(plain, operands))
 
     return program.evaluate(arguments, apply)
 
 
-def _bind(equation: Equation, *operands: Any) -> Sequence[Any]:
-    if equation.primitive.name == "div" and operands[0].dtype.kind not in "iu":
-        # Without the barrier XLA multiplies by the reciprocal of a broadcast divisor, and floor(41 / 41) is 0.
-        shape = np.broadcast_shapes(*map(np.shape, operands))
-        operands = (operands[0], lax.optimization_barrier(jnp.broadcast_to(operands[1], shape)))
-    return equation.bind(*operands)
+def _mended(jaxpr: Any, cpu: bool) -> Callable[..., list[Any]]:
+    program = from_jaxpr(jaxpr)
+    return lambda *arguments: [plain(item) for item in emit(program, arguments, cpu)]
 
 
-def _scan(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
-    """Build the loop again, so that its body is mended too."""
-    params, body = equation.params, subprograms(equation)[0]
-    consts, carried = params["num_consts"], params["num_carry"]
+def _scan(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+    body, consts, carried = _mended(params["jaxpr"], cpu), params["num_consts"], params["num_carry"]
 
     def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        results = [plain(item) for item in emit(body, [*operands[:consts], *carry, *items], cpu)]
+        results = body(*operands[:consts], *carry, *items)
         return results[:carried], results[carried:]
 
     carry, stacked = lax.scan(step, list(operands[consts:consts + carried]), list(operands[consts + carried:]),
                               params["length"], params["reverse"], params["unroll"])
     return [*carry, *stacked]
+
+
+def _while(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+    if params["cond_jaxpr"].out_avals[0].shape:  # a batch of loops, which only the primitive itself can express
+        return lax.while_p.bind(*operands, **params)
+    condition, body = _mended(params["cond_jaxpr"], cpu), _mended(params["body_jaxpr"], cpu)
+    first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+    return lax.while_loop(lambda carry: condition(*operands[:first], *carry)[0],
+                          lambda carry: body(*operands[first:second], *carry), list(operands[second:]))
+
+
+def _cond(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+    if "branches_platforms" in params:  # the branches for other platforms may not compile here
+        return lax.cond_p.bind(*operands, **params)
+    return lax.switch(operands[0], [_mended(branch, cpu) for branch in params["branches"]], *operands[1:])
+
+
+# Control flow is built again, so that its bodies are mended too.
+_CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 
 
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
@@ -115,7 +128,7 @@ def _with(equation: Equation, **params: Any) -> Equation:
 def _pointwise(equation: Equation, order: Order, *operands: Any) -> Sequence[Any] | None:
     if len({len(item.shape) for item in operands if item.shape}) > 1:
         return None
-    results = _bind(equation, *(_arranged(item, order) for item in operands))
+    results = mending.bind(equation, *(_arranged(item, order) for item in operands))
     return [_held(item, order) if np.ndim(item) else item for item in results]
 
 
@@ -125,7 +138,7 @@ def _per_axis(*names: str) -> Callable[..., Sequence[Any]]:
     def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
         given = {name: equation.params[name] for name in names if equation.params[name] is not None}
         moved = _with(equation, **{name: tuple(entries[axis] for axis in order) for name, entries in given.items()})
-        return [_held(item, order) for item in moved.bind(*(_arranged(item, order) for item in operands))]
+        return [_held(item, order) for item in mending.bind(moved, *(_arranged(item, order) for item in operands))]
 
     return rule
 
@@ -135,14 +148,14 @@ def _along(name: str) -> Callable[..., Sequence[Any]]:
 
     def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
         moved = _with(equation, **{name: order.index(equation.params[name])})
-        return [_held(item, order) for item in moved.bind(*(_arranged(item, order) for item in operands))]
+        return [_held(item, order) for item in mending.bind(moved, *(_arranged(item, order) for item in operands))]
 
     return rule
 
 
 def _reduce(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any]:
     axes = equation.params["axes"]
-    (result,) = _with(equation, axes=tuple(sorted(order.index(axis) for axis in axes))).bind(operand.array)
+    (result,) = mending.bind(_with(equation, axes=tuple(sorted(order.index(axis) for axis in axes))), operand.array)
     left = [axis for axis in order if axis not in axes]
     return [_held(result, [sorted(left).index(axis) for axis in left])]
 
