@@ -44,6 +44,8 @@ def wrap_dims(dims: Any, rank: int) -> tuple[int, ...]:
 
 def reduced_axes(dim: Dims, rank: int) -> tuple[int, ...]:
     """The axes of a reduction. None and an empty sequence mean all; a 0-d tensor has none."""
+    if rank > 64:
+        raise RuntimeError(f"only tensors with up to 64 dims can be reduced, but this one has {rank}")
     axes = () if dim is None else wrap_dims(dim, rank)
     return axes if axes and rank else tuple(range(rank))
 

@@ -8,11 +8,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._ops import arithmetic, reductions, running, subscripts, views
 from torchshim._ops.arguments import Dims, wrap_dims
-from torchshim._tensor import primitives
-from torchshim._tensor.definitions import Array, Operand, Scalar, broadcast_shapes
+from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.promotion import INT_TO_FLOAT
+from torchshim._tensor.promotion import EXACT, INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
@@ -26,7 +26,7 @@ def _differences(array: Array, axis: int) -> Array:
     return later ^ earlier if array.dtype == bool else later - earlier
 
 
-@op(TORCH, TENSOR)
+@op(TORCH, TENSOR, promote=EXACT)
 def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, append: Array | None = None) -> Array:
     """Each element less the one before it, `n` times over. For bools, whether the two differ."""
     if not input.ndim or n < 0:
@@ -46,12 +46,8 @@ def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, 
 
 @kernel(INT_TO_FLOAT)
 def _gradient(input: Array, spacing: Operand, axis: int, edge_order: int) -> Array:
-    """`spacing` is one step, or the coordinates. The slopes are those of the parabola through three neighbours."""
-    values, size = jnp.moveaxis(input, axis, -1), input.shape[axis]
-    if spacing.ndim and spacing.shape != (size,):
-        raise RuntimeError(f"torch.gradient expected {size} coordinates for dimension {axis}, in one dimension, but got "
-                           f"shape {list(spacing.shape)}")
-    steps = _differences(spacing, 0) if spacing.ndim else jnp.broadcast_to(spacing, (size - 1,))
+    """`spacing` is one step, or each step. The slopes are those of the parabola through three neighbours."""
+    values, steps = jnp.moveaxis(input, axis, -1), jnp.broadcast_to(spacing, (input.shape[axis] - 1,))
     slopes = _differences(values, -1) / steps
     first, last = slopes[..., :1], slopes[..., -1:]
     left, right, spans = slopes[..., :-1], slopes[..., 1:], steps[:-1] + steps[1:]
@@ -65,6 +61,15 @@ def _gradient(input: Array, spacing: Operand, axis: int, edge_order: int) -> Arr
     return jnp.moveaxis(jnp.concatenate([first, inner, last], -1), -1, axis)
 
 
+def _steps(spacing: Any, size: int) -> Any:
+    """One step as it is, and coordinates as the steps between them, taken before any rounding to floats."""
+    if not isinstance(spacing, Tensor) or not spacing.ndim:
+        return spacing
+    if spacing.shape != (size,):
+        raise RuntimeError(f"torch.gradient expected a vector of {size} coordinates, but got shape {list(spacing.shape)}")
+    return diff(spacing)
+
+
 @public(TORCH)
 def gradient(input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1) -> tuple[Tensor, ...]:
     """The estimated derivative along each dimension. `spacing` is a step, or a step or coordinates for each."""
@@ -75,45 +80,42 @@ def gradient(input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order
     if len(spacings) != len(axes):
         raise RuntimeError(f"torch.gradient expected one spacing for each of {len(axes)} dimensions, but got "
                            f"{len(spacings)}")
+    if spacings is spacing and any(isinstance(item, Tensor) and item.ndim != 1 for item in spacings):
+        raise RuntimeError("torch.gradient expected each tensor in a list of spacings to have one dimension")
     if edge_order not in (1, 2) or any(input.size(axis) <= edge_order for axis in axes):
         raise RuntimeError(f"torch.gradient needs an edge_order of 1 or 2, and more elements than that along each "
                            f"dimension, but got edge_order={edge_order} and shape {list(input.shape)}")
-    return tuple(_gradient(input, item, axis, edge_order) for item, axis in zip(spacings, axes))
+    return tuple(_gradient(input, _steps(item, input.size(axis)), axis, edge_order)
+                 for item, axis in zip(spacings, axes))
 
 
-@kernel(INT_TO_FLOAT)
-def _trapezoids(y: Array, x: Array | None, dx: Scalar, axis: int, cumulative: bool) -> Array:
-    if x is not None and x.ndim == 1:
-        if x.size != y.shape[axis] and (y.shape[axis] or cumulative):
-            raise RuntimeError(f"trapezoid: There must be one `x` value for each of the {y.shape[axis]} sample points, "
-                               f"but there are {x.size}")
-        x = x.reshape([x.size if other == axis else 1 for other in range(y.ndim)])
-    if not y.shape[axis] and not cumulative:
-        return jnp.sum(y, axis)
-    heights = _part(y, axis, 1, None) + _part(y, axis, None, -1)
-    widths = dx if x is None else _differences(x.reshape((1,) * (y.ndim - x.ndim) + x.shape), axis)
-    broadcast_shapes([heights.shape, widths.shape])
-    return (jnp.cumsum if cumulative else jnp.sum)(heights * widths, axis) / 2
-
-
-def _integral(y: Tensor, x: Tensor | None, dx: Any, dim: int, cumulative: bool) -> Tensor:
+def _doubled_areas(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> tuple[Tensor, int]:
+    """Twice each trapezoid's area, and the axis. Integers stay exact, which matters where `x` holds timestamps."""
     if x is not None and dx is not None:
         raise TypeError("trapezoid takes the points `x` or their distance `dx`, not both")
-    if isinstance(dx, (bool, complex)) or any(isinstance(item, Tensor) and item.dtype._numpy == bool for item in (y, x)):
+    if isinstance(dx, (bool, complex)) or any(item is not None and item.dtype._numpy == bool for item in (y, x)):
         raise RuntimeError("trapezoid: bool inputs are not supported, and dx must be a real number")
-    if not y.ndim:
-        raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
-    return _trapezoids(y, x, 1 if dx is None else dx, wrap_dim(dim, y.ndim), cumulative)
+    size, axis = y.size(dim), wrap_dim(dim, y.ndim)
+    heights = arithmetic.add(*(subscripts.getitem(y, (*[slice(None)] * axis, part))
+                               for part in (slice(1, None), slice(-1))))
+    if x is None:
+        return heights, axis
+    if x.ndim == 1 and len(x) != size:
+        raise RuntimeError(f"trapezoid: There must be one `x` value for each of the {size} sample points, but there "
+                           f"are {len(x)}")
+    shape = (*x.shape, *[1] * (y.ndim - axis - 1)) if x.ndim == 1 else x.shape
+    return arithmetic.mul(heights, diff(views.reshape(x, (*[1] * (y.ndim - len(shape)), *shape)), dim=axis)), axis
 
 
 @public(TORCH, aliases=("trapz",))
 def trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     """The integral of `y` by the trapezoid rule, over the points `x` or over points `dx` (1) apart."""
-    result = _integral(y, x, dx, dim, False)
-    return result if y.size(dim) else primitives.cast(result, y.dtype)
+    if not y.size(dim):
+        return reductions.sum(y, dim, dtype=y.dtype)
+    return arithmetic.mul(reductions.sum(*_doubled_areas(y, x, dx, dim)), 0.5 if dx is None else dx / 2)
 
 
 @public(TORCH)
 def cumulative_trapezoid(y: Tensor, x: Tensor | None = None, *, dx: Any = None, dim: int = -1) -> Tensor:
     """The `trapezoid` integral up to each point after the first."""
-    return _integral(y, x, dx, dim, True)
+    return arithmetic.mul(running.cumsum(*_doubled_areas(y, x, dx, dim)), 0.5 if dx is None else dx / 2)

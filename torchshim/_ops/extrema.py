@@ -31,23 +31,37 @@ def _checked_axes(name: str, input: Array, dim: Dims) -> tuple[int, ...]:
     return axes
 
 
-@op(TORCH, TENSOR, promote=None)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
+def _bound(name: str, axes: tuple[int, ...], keepdim: bool, input: Array) -> Array:
+    return _REDUCTIONS[name](input, axes, keepdims=keepdim)
+
+
+@_bound.defjvp
+def _bound_jvp(name: str, axes: tuple[int, ...], keepdim: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """Nothing equals a NaN, so its weights are 0 / 0. XLA would turn a product with the bare mask into a choice."""
+    result = _bound(name, axes, keepdim, primals[0])
+    tied = wide((primals[0] == (result if keepdim else jnp.expand_dims(result, axes))).astype(result.dtype))
+    weights = tied / jnp.sum(tied, axes, keepdims=True)
+    return result, jnp.sum(wide(tangents[0]) * weights, axes, keepdims=keepdim).astype(result.dtype)
+
+
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def amax(input: Array, dim: Dims = (), keepdim: bool = False) -> Array:
     """The largest value over some dimensions, or over all. Ties share the gradient."""
-    return jnp.max(wide(input), _checked_axes("amax", input, dim), keepdims=keepdim).astype(input.dtype)
+    return _bound("max", _checked_axes("amax", input, dim), keepdim, input)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def amin(input: Array, dim: Dims = (), keepdim: bool = False) -> Array:
     """The smallest value over some dimensions, or over all. Ties share the gradient."""
-    return jnp.min(wide(input), _checked_axes("amin", input, dim), keepdims=keepdim).astype(input.dtype)
+    return _bound("min", _checked_axes("amin", input, dim), keepdim, input)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("min", "max"))
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("min", "max"))
 def aminmax(input: Array, *, dim: int | None = None, keepdim: bool = False) -> tuple[Array, ...]:
     """The smallest and the largest value over one dimension, or over all."""
     axes = _checked_axes("aminmax", input, dim)
-    return tuple(reduce(wide(input), axes, keepdims=keepdim).astype(input.dtype) for reduce in (jnp.min, jnp.max))
+    return tuple(_bound(name, axes, keepdim, input) for name in ("min", "max"))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -119,13 +133,13 @@ def _arg(name: str, input: Array, dim: int | None, keepdim: bool) -> Array:
     return index if keepdim and input.ndim else index.squeeze(axis)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def argmax(input: Array, dim: int | None = None, keepdim: bool = False) -> Array:
     """The index of the first largest element along a dimension, or in the flattened tensor."""
     return _arg("argmax", input, dim, keepdim)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def argmin(input: Array, dim: int | None = None, keepdim: bool = False) -> Array:
     """The index of the first smallest element along a dimension, or in the flattened tensor."""
     return _arg("argmin", input, dim, keepdim)

@@ -24,7 +24,7 @@ def check_fits(name: str, index: Array, role: str, tensor: Array, free_axis: int
                                f"to be no larger than {role} {list(tensor.shape)}")
 
 
-@op(TORCH, TENSOR, promote=None, unsupported={"sparse_grad": "Gradients are all dense."})
+@op(TORCH, TENSOR, promote=None, exact_out=True, unsupported={"sparse_grad": "Gradients are all dense."})
 def gather(input: Array, dim: int, index: Raw, *, sparse_grad: bool = False) -> Array:
     """For each element of `index`, the element of `input` at the same place but with that index along `dim`."""
     del sparse_grad
@@ -45,7 +45,7 @@ def index_vector(name: str, index: Array) -> Array:
     return index.reshape(-1)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def index_select(input: Array, dim: int, index: Raw) -> Array:
     """The slices at some indices of a dimension."""
     array, axis = with_axis(input, dim)
@@ -59,14 +59,15 @@ def index_select(input: Array, dim: int, index: Raw) -> Array:
     return result if input.ndim else result.reshape(())
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def take(input: Array, index: Raw) -> Array:
     """The elements at some indices of the flattened tensor, in the shape of `index`."""
     expect_index("take", index, narrow=False)
     return jnp.take(input.reshape(-1), require_in_range(index, input.size, 0, IndexError, True), mode="clip")
 
 
-@op(TORCH, TENSOR, promote=None, differences="An index beyond either end of `dim` raises, where PyTorch wraps it round.")
+@op(TORCH, TENSOR, promote=None, exact_out=True,
+    differences="An index beyond either end of `dim` raises, where PyTorch wraps it round.")
 def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
     """As `gather`, with the other dimensions broadcast. Without `dim`, both tensors are flattened."""
     expect_index("take_along_dim", indices, narrow=False)
@@ -81,7 +82,7 @@ def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
     return result if input.ndim else result.reshape(())
 
 
-@public(TORCH, TENSOR)
+@public(TORCH, TENSOR, exact_out=True)
 def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     """A vector of the elements where the mask is true. The two broadcast."""
     if mask.dtype is not dtypes.bool_:

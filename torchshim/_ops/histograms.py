@@ -13,13 +13,13 @@ from jax import lax
 
 from torchshim._engine.casts import is_floating
 from torchshim._engine.kernels import require
-from torchshim._ops import views
-from torchshim._ops.axes import wide
+from torchshim._ops import extrema, subscripts, views
+from torchshim._ops.searching import bisect
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, public
-from torchshim._tensor.tensor import Tensor, host_array, wrap_host
+from torchshim._tensor.tensor import Tensor, alias, host_array, wrap_host
 
 _NO_GRADIENT = "The result never requires a gradient. PyTorch's may, and then raises in the backward pass."
 
@@ -31,7 +31,7 @@ def _check_count(bins: int) -> None:
 
 @kernel(None, differentiable=0)
 def _histc(input: Array, low: Scalar, high: Scalar, bins: int) -> Array:
-    values = wide(input if is_floating(input.dtype) else input.astype(jnp.float64)).reshape(-1)
+    values = (input if is_floating(input.dtype) else input.astype(jnp.float64)).reshape(-1)
     low, high = low.astype(values.dtype), high.astype(values.dtype)
     if values.size:
         low, high = jnp.where(low == high, values.min(), low), jnp.where(low == high, values.max(), high)
@@ -52,22 +52,43 @@ def histc(input: Tensor, bins: int = 100, min: Any = 0, max: Any = 0) -> Tensor:
     return _histc(input, min, max, bins)
 
 
-def _edges(column: np.ndarray, bins: Any, limits: Sequence[float] | None) -> np.ndarray:
+def _edges(points: Tensor, axis: int, bins: Any, limits: Sequence[float] | None) -> Tensor:
     """The edges for one coordinate, from a tensor of them or from a number of bins."""
     if isinstance(bins, Tensor):
         if limits is not None:
             raise TypeError("a histogram takes `range` only with a number of bins, not with their edges")
-        if bins.ndim != 1 or bins.dtype._numpy != column.dtype:
-            raise RuntimeError(f"a histogram's edges must be a vector of the input's dtype {column.dtype}, but are "
+        if bins.ndim != 1 or bins.dtype is not points.dtype:
+            raise RuntimeError(f"a histogram's edges must be a vector of the input's dtype {points.dtype}, but are "
                                f"{bins.dtype} of shape {list(bins.shape)}")
         _check_count(len(bins) - 1)
-        return np.array(host_array(bins))
-    _check_count(operator.index(bins))
-    low, high = map(float, limits or ((column.min(), column.max()) if column.size else (0, 1)))
+        return views.clone(alias(bins))
+    count = operator.index(bins)
+    _check_count(count)
+    if limits is not None:
+        low, high = map(float, limits[2 * axis:][:2])
+    elif points.numel():
+        ends = extrema.aminmax(subscripts.getitem(alias(points), (..., axis)))
+        low, high = (float(host_array(item, "a histogram's range was read")) for item in ends)
+    else:
+        low, high = 0.0, 1.0
     if not math.isfinite(low) or not math.isfinite(high) or low > high:
         raise RuntimeError(f"a histogram's range must be finite and in order, but is [{low}, {high}]")
     margin = 0.5 * (low == high)
-    return np.linspace(low - margin, high + margin, operator.index(bins) + 1).astype(column.dtype)
+    edges = np.linspace(low - margin, high + margin, count + 1)
+    return wrap_host(edges.astype(points.dtype._numpy), points._layout.spec.device)
+
+
+@kernel(None, differentiable=0)
+def _count(points: Array, edges: Sequence[Array], weight: Array | None, density: bool) -> Array:
+    rows = points.reshape(math.prod(points.shape[:-1]), len(edges))
+    places, inside, volumes = jnp.zeros(len(rows), jnp.int64), jnp.ones(len(rows), bool), jnp.ones((), jnp.float64)
+    for column, item in zip(rows.T, edges):
+        inside &= (column >= item[0]) & (column <= item[-1])
+        places = places * (len(item) - 1) + jnp.clip(bisect(item, column, True) - 1, 0, len(item) - 2)
+        volumes = volumes[..., None] * jnp.diff(item)
+    amounts = jnp.where(inside, 1 if weight is None else weight.reshape(-1), 0).astype(jnp.float64)
+    counts = jnp.zeros(volumes.size, jnp.float64).at[places].add(amounts).reshape(volumes.shape)
+    return (counts / jnp.sum(counts) / volumes if density else counts).astype(points.dtype)
 
 
 def _histogram(points: Tensor, bins: Sequence[Any], limits: Sequence[float] | None, weight: Tensor | None,
@@ -81,14 +102,8 @@ def _histogram(points: Tensor, bins: Sequence[Any], limits: Sequence[float] | No
     if weight is not None and (weight.dtype is not points.dtype or list(weight.shape or (1,)) != batch):
         raise RuntimeError(f"a histogram's weight must be {points.dtype} of shape {batch}, but is {weight.dtype} of "
                            f"shape {list(weight.shape)}")
-    columns = host_array(points, "a histogram was counted").reshape(math.prod(batch), width).T
-    edges = [_edges(column, item, None if limits is None else limits[2 * axis:][:2])
-             for axis, (column, item) in enumerate(zip(columns, bins))]
-    weights = None if weight is None else host_array(weight).reshape(-1)
-    with np.errstate(all="ignore"):
-        counts = np.histogramdd(columns.T, edges, density=density, weights=weights)[0]
-    device = points._layout.spec.device
-    return wrap_host(counts.astype(columns.dtype), device), tuple(wrap_host(item, device) for item in edges)
+    edges = tuple(_edges(points, axis, item, limits) for axis, item in enumerate(bins))
+    return _count(points, edges, weight, density), edges
 
 
 @public(TORCH, TENSOR, returns=("hist", "bin_edges"), differences=_NO_GRADIENT)

@@ -35,7 +35,7 @@ def _kthvalue(input: Array, k: Scalar, dim: int, keepdim: bool) -> tuple[Array, 
     return picked(input, axis, lax.dynamic_slice_in_dim(order_of(array, axis), k - 1, 1, axis), keepdim)
 
 
-@public(TORCH, TENSOR, returns=("values", "indices"),
+@public(TORCH, TENSOR, exact_out=True, returns=("values", "indices"),
         differences="Equal elements rank in their given order. PyTorch does not say whose index it returns.")
 def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
     """The `k`-th smallest element along a dimension, counting from one, and its index."""
@@ -71,19 +71,19 @@ def _median(input: Array, name: str, dim: int | None, keepdim: bool) -> Any:
     return shared_among_ties(functools.partial(_middle_of_all, name), input)
 
 
-@public(TORCH, TENSOR, returns=("values", "indices"))
+@public(TORCH, TENSOR, exact_out=True, returns=("values", "indices"))
 def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The middle element, or the lower of two; NaN if there is one. With a dimension, also the indices."""
     return _median(input, "median", dim, keepdim)
 
 
-@public(TORCH, TENSOR, returns=("values", "indices"))
+@public(TORCH, TENSOR, exact_out=True, returns=("values", "indices"))
 def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     """The median of the elements that are not NaN. With a dimension, also the indices."""
     return _median(input, "nanmedian", dim, keepdim)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("values", "indices"),
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"),
     differences="The index is that of the value's last occurrence. PyTorch does not say which one it returns.")
 def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
     """The most frequent element along a dimension, or the smallest of several, and an index of it."""

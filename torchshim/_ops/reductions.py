@@ -130,7 +130,7 @@ def sum_to_size(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     shape = integers(sizes, size)
     if len(shape) > input.ndim or [1 for part, whole in zip(shape[::-1], input.shape[::-1]) if part not in (1, whole)]:
         raise RuntimeError(f"size {list(shape)} is not expandable to size {list(input.shape)}.")
-    if shape == input.shape:
+    if shape and shape == input.shape:
         return input
     terms = input if is_inexact(input.dtype._numpy) else primitives.cast(input, dtypes.int64)
     return primitives.sum_to_size(terms, shape)

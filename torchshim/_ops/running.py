@@ -61,23 +61,32 @@ def _running_extreme(accumulate: Any, input: Array, dim: int) -> tuple[Array, Ar
     return along(array, axis, index).reshape(input.shape), index.reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("values", "indices"))
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"))
 def cummax(input: Array, dim: int) -> tuple[Array, Array]:
     """The largest element so far, and the last index at which it stood."""
     return _running_extreme(lax.cummax, input, dim)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("values", "indices"))
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"))
 def cummin(input: Array, dim: int) -> tuple[Array, Array]:
     """The smallest element so far, and the last index at which it stood."""
     return _running_extreme(lax.cummin, input, dim)
 
 
+def _log_add_complex(total: Array, item: Array) -> tuple[Array, Array]:
+    """One step of the scan. The imaginary part stays on the branch of the larger term, as PyTorch's does."""
+    smaller = item.real < total.real
+    high, low = jnp.where(smaller, total, item), jnp.where(smaller, item, total)
+    result = jnp.where(low.real == -jnp.inf, high, high + jnp.log1p(jnp.exp(low - high)))
+    return result, result
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _log_cum_sum_exp(input: Array, axis: int) -> Array:
-    if input.dtype.kind == "c":
-        return lax.associative_scan(jnp.logaddexp, input, axis=axis)
-    return lax.cumlogsumexp(input, axis)
+    if input.dtype.kind != "c":
+        return lax.cumlogsumexp(input, axis)
+    start = jnp.full(input.shape[:axis] + input.shape[axis + 1:], -jnp.inf, input.dtype)
+    return jnp.moveaxis(lax.scan(_log_add_complex, start, jnp.moveaxis(input, axis, 0))[1], 0, axis)
 
 
 @_log_cum_sum_exp.defjvp

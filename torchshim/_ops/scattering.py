@@ -58,7 +58,7 @@ def _scatter(input: Array, dim: int, index: Raw, src: Array, *, reduce: str | No
     return _combine(array, places, values, reduce, include_self).reshape(input.shape)
 
 
-@public(TORCH, TENSOR, inplace=True)
+@public(TORCH, TENSOR, exact_out=True, inplace=True)
 def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None,
             reduce: str | None = None) -> Tensor:
     """A copy with a number, or the elements of `src`, written where `gather` with this index would read."""
@@ -72,13 +72,13 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: A
     return _scatter(input, dim, index, number, reduce=reduce, uniform=True)
 
 
-@public(TORCH, TENSOR, inplace=True)
+@public(TORCH, TENSOR, exact_out=True, inplace=True)
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with the elements of `src` added where `gather` with this index would read."""
     return _scatter(input, dim, index, src, reduce="sum")
 
 
-@public(TORCH, TENSOR, inplace=True)
+@public(TORCH, TENSOR, exact_out=True, inplace=True)
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *,
                    include_self: bool = True) -> Tensor:
     """As `scatter_add`, combining by "sum", "prod", "mean", "amax" or "amin", with or without the old elements."""
@@ -102,13 +102,13 @@ def _slices(name: str, input: Array, dim: int, index: Array, source: Array,
     return array, [*[None] * axis, require_in_range(index, array.shape[axis], axis, error)], values
 
 
-@op(TORCH, TENSOR, promote=None, inplace=True, autocast="widest")
+@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True, autocast="widest")
 def index_copy(input: Array, dim: int, index: Raw, source: Array) -> Array:
     """A copy with the slices of `source` written at some indices of a dimension."""
     return updates.overwrite(*_slices("index_copy", input, dim, index, source, IndexError)).reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, inplace=True)
+@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True)
 def index_add(input: Array, dim: int, index: Raw, source: Array, *, alpha: Scalar = 1) -> Array:
     """A copy with the slices of `source`, times `alpha`, added at some indices of a dimension."""
     error = RuntimeError if input.ndim > 1 else IndexError
@@ -116,7 +116,7 @@ def index_add(input: Array, dim: int, index: Raw, source: Array, *, alpha: Scala
     return updates.add_at(array, places, values * cast(alpha, values.dtype)).reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, inplace=True)
+@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True)
 def index_reduce(input: Array, dim: int, index: Raw, source: Array, reduce: str, *, include_self: bool = True) -> Array:
     """As `index_add`, combining by "prod", "mean", "amax" or "amin", with or without the old elements."""
     reduce = _reduction("index_reduce", reduce, {name: name for name in ("prod", "mean", "amax", "amin")})

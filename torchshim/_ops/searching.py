@@ -48,7 +48,7 @@ def nonzero_static(input: Array, *, size: int, fill_value: Scalar = -1) -> Array
     if not input.ndim or not input.size or not size:
         return jnp.full((size, input.ndim), fill_value, jnp.int64)
     counts = jnp.cumsum(cast(input, bool), dtype=jnp.int64)
-    flat = _bisect(counts, jnp.arange(size), True)
+    flat = bisect(counts, jnp.arange(size), True)
     rows = jnp.stack(_unravelled(flat, input.shape), 1)
     return jnp.where((flat < input.size)[:, None], rows, cast(fill_value, rows.dtype))
 
@@ -75,7 +75,7 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
     return _unravel_index(indices, sizes) if sizes else ()
 
 
-def _bisect(rows: Array, values: Array, right: bool) -> Array:
+def bisect(rows: Array, values: Array, right: bool) -> Array:
     """Binary search along the last axis. A comparison with NaN leads to the right, as in PyTorch."""
     size = rows.shape[-1]
 
@@ -104,7 +104,7 @@ def _searchsorted(rows: Array, values: Operand, sorter: Raw | None, out_int32: b
         require((sorter >= 0) & (sorter < rows.shape[-1]), RuntimeError, "searchsorted(): sorter index {} out of range",
                 sorter)
         rows = along(rows, -1, sorter)
-    found = _bisect(rows, values if rows.ndim > 1 else values.reshape(-1), right)
+    found = bisect(rows, values if rows.ndim > 1 else values.reshape(-1), right)
     return found.reshape(values.shape).astype(jnp.int32 if out_int32 else jnp.int64)
 
 

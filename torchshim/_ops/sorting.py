@@ -28,7 +28,7 @@ def _sorted(name: str, input: Array, dim: int, descending: bool) -> tuple[Array,
     return along(array, axis, order).reshape(input.shape), order.reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("values", "indices"), ignored=_ALWAYS_STABLE)
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"), ignored=_ALWAYS_STABLE)
 def sort(input: Array, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> tuple[Array, Array]:
     """The elements in order along a dimension, and the indices that they came from."""
     del stable
@@ -42,7 +42,7 @@ def argsort(input: Array, dim: int = -1, descending: bool = False, *, stable: bo
     return _sorted("argsort", input, dim, descending)[1]
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def msort(input: Array) -> Array:
     """The elements in order along the first dimension."""
     return _sorted("msort", input, 0, False)[0]
@@ -60,7 +60,7 @@ def _ranking_keys(input: Array, largest: bool) -> Array:
     return jnp.where(jnp.isnan(keys), -jnp.inf, moved)
 
 
-@op(TORCH, TENSOR, promote=None, returns=("values", "indices"),
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"),
     ignored={"sorted": "The result is always sorted, which is one of the orders that `sorted=False` allows."},
     differences="Among equal elements the first are taken. PyTorch does not say which it takes.")
 def topk(input: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Array, Array]:

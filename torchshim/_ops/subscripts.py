@@ -6,12 +6,12 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.kernels import require
-from torchshim._ops import creation, joining, views
+from torchshim._ops import creation, joining, updates, views
+from torchshim._ops.arguments import expect_tensor
+from torchshim._ops.axes import require_in_range
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import Place, make_view
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
@@ -48,17 +48,22 @@ def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
     return layout.with_geometry((*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:])), distance
 
 
+def _check_index_dtype(index: Tensor) -> None:
+    if index.dtype not in (dtypes.int64, dtypes.int32, *_MASKS):
+        raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}")
+
+
 def _entry(item: Any) -> Any:
     """One entry of an index as an int, a bool, a slice, None, an ellipsis or a tensor with dimensions."""
     if item is None or item is ... or item.__class__ in (int, slice, bool):
         return item
     if isinstance(item, (list, tuple, range, np.ndarray)):
         item = creation.tensor(item, device="cpu")
-        if not item.numel() and item.dtype.is_floating_point:
+        if item.dtype not in _MASKS and (item.dtype._numpy.kind in "iu" or not item.numel()):
             item = primitives.cast(item, dtypes.int64)
     if isinstance(item, Tensor):
-        if item.dtype.is_floating_point or item.dtype.is_complex:
-            raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
+        if item.ndim or item.dtype._numpy.kind not in "iu":
+            _check_index_dtype(item)
         return item if item.ndim else (bool if item.dtype in _MASKS else int)(host_array(item, "a 0-d index was read"))
     if isinstance(item, np.bool_):
         return bool(item)
@@ -116,57 +121,35 @@ def _positions(view: Tensor, advanced: dict[int, Tensor]) -> tuple[list[Tensor],
     return list(found.values()), tuple(found)
 
 
-def _subscript(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> tuple[Any, ...]:
-    """The NumPy-style subscript, after the checks."""
+def _places(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> updates.Places:
+    """The places that index tensors name, after the checks."""
     try:
         shape = broadcast_shapes([index.shape for index in indices])
     except RuntimeError:
         raise IndexError("shape mismatch: indexing tensors could not be broadcast together with shapes "
                          + ", ".join(str(list(index.shape)) for index in indices)) from None
-    entries: list[Any] = [slice(None)] * input.ndim
+    places: list[Any] = [None] * input.ndim
     for dim, index in zip(dims, indices):
-        size, index = input.shape[dim], index.astype(np.int64)
-        if 0 not in shape:
-            if not size:
-                raise IndexError(f"index is out of bounds for dimension {dim} with size 0")
-            require((index >= -size) & (index < size), IndexError,
-                    f"index {{}} is out of bounds for dimension {dim} with size {size}", index)
-        entries[dim] = index
-    return tuple(entries)
+        used = jnp.broadcast_to(index, shape) if 0 in shape else index
+        places[dim] = require_in_range(used, input.shape[dim], dim, IndexError, True)
+    return places
 
 
 @kernel(EXACT)
 def _index(input: Array, indices: Sequence[Raw], dims: Sequence[int]) -> Array:
-    return input[_subscript(input, indices, dims)]
-
-
-@jax.custom_vjp
-def _overwrite(input: Array, entries: Sequence[Any], values: Array) -> Array:
-    """Item assignment. As in PyTorch, values at a repeated index all get a gradient, not only the one that stays."""
-    return input.at[_with_slices(entries)].set(values)
-
-
-def _with_slices(entries: Sequence[Any]) -> tuple[Any, ...]:
-    return tuple(slice(None) if item is None else item for item in entries)
-
-
-_overwrite.defvjp(lambda input, entries, values: (_overwrite(input, entries, values), entries),
-                  lambda entries, grad: (grad.at[_with_slices(entries)].set(0), None, grad[_with_slices(entries)]))
+    return updates.read(input, _places(input, indices, dims))
 
 
 @kernel(EXACT)
 def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequence[int], accumulate: bool) -> Array:
-    subscript = _subscript(input, indices, dims)
-    shape = input[subscript].shape
+    places = _places(input, indices, dims)
+    shape = updates.read(input, places).shape
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = values[0]
     if values.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in zip(values.shape[::-1], shape[::-1])):
         raise RuntimeError(f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
                            f"indexing result of shape {list(shape)}")
-    values = jnp.broadcast_to(values, shape)
-    if accumulate:
-        return input.at[subscript].max(values) if input.dtype == bool else input.at[subscript].add(values)
-    return _overwrite(input, [None if isinstance(item, slice) else item for item in subscript], values)
+    return (updates.add_at if accumulate else updates.overwrite)(input, places, jnp.broadcast_to(values, shape))
 
 
 @kernel(EXACT, elementwise=True)
@@ -184,14 +167,15 @@ def getitem(input: Tensor, index: Any) -> Tensor:
 
 
 def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> Tensor:
-    if values.dtype is not view.dtype:
-        raise RuntimeError(f"Index put requires the source and destination dtypes match, got {view.dtype} for the "
-                           f"destination and {values.dtype} for the source.")
     (dim, mask), *others = advanced.items()
     if not others and mask.dtype in _MASKS and values.numel() == 1 and not accumulate:  # needs no read of the mask
         _check_mask(view, dim, mask)
         mask = views.reshape(mask, (*mask.shape, *[1] * (view.ndim - dim - mask.ndim)))
-        return _masked_fill(view, primitives.move(mask, view._layout.spec.device), views.reshape(values, ()))
+        return _masked_fill(view, primitives.move(mask, view._layout.spec.device),
+                            primitives.cast(views.reshape(values, ()), view.dtype))
+    if values.dtype is not view.dtype:
+        raise RuntimeError(f"Index put requires the source and destination dtypes match, got {view.dtype} for the "
+                           f"destination and {values.dtype} for the source.")
     indices, dims = _positions(view, advanced)
     return _index_put(view, indices, values, dims, accumulate)
 
@@ -206,8 +190,6 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         value = creation.scalar_like(input, value)
     if advanced:
         values = primitives.move(value, view._layout.spec.device) if value.ndim else value
-        if values.numel() == 1:
-            values = primitives.cast(values, view.dtype)
         primitives.assign(view, _put(view, advanced, values, False))
     elif not value.ndim:
         creation.fill_(view, value)
@@ -222,15 +204,23 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
     """A copy with `values` written at, or added to, the places that the index tensors give."""
     if not indices:
         raise RuntimeError("index_put needs at least one index tensor")
-    advanced, dim = {}, 0
+    view, advanced, dim = input, {}, 0
     for item in indices:
-        if item.dtype.is_floating_point or item.dtype.is_complex:
-            raise IndexError("tensors used as indices must be long, int, byte or bool tensors")
+        _check_index_dtype(expect_tensor("index_put", item))
+        if item.dtype in _MASKS and not item.ndim and dim <= view.ndim:  # it selects from a new dimension
+            view, item = views.unsqueeze(view, dim), views.unsqueeze(item, 0)
         advanced[dim] = item
         dim += item.ndim if item.dtype in _MASKS else 1
-    if dim > input.ndim:
+    if dim > view.ndim or len(indices) > input.ndim:
         raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
-    return _put(input, advanced, values, accumulate)
+    result = _put(view, advanced, expect_tensor("index_put", values), accumulate)
+    return result if view is input else views.reshape(result, input.shape)
+
+
+@public(TENSOR, name="__delitem__")
+def _delete(input: Tensor, index: Any) -> None:
+    """Raises, since a tensor cannot shrink."""
+    raise TypeError(f"{type(input).__name__} does not support deleting items ({index!r}); select those to keep")
 
 
 @public(TENSOR, name="__iter__")

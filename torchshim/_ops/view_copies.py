@@ -34,21 +34,28 @@ def _copied(input: Tensor) -> Tensor:
     return views.clone(input, memory_format=layouts.contiguous_format)
 
 
-def _publish_copy(name: str, view: Callable[..., Any], *namespaces: str) -> None:
+def _publish_copy(name: str, view: Callable[..., Any]) -> None:
     def copy(*args: Any, **kwargs: Any) -> Any:
         result = view(*args, **kwargs)
         return _copied(result) if isinstance(result, Tensor) else tuple(map(_copied, result))
 
     copy.__doc__ = f"As `{name}`, giving a contiguous copy in place of each view."
     copy.__signature__ = inspect.signature(view)  # type: ignore[attr-defined]
-    public(TORCH, *namespaces, name=f"{name}_copy")(copy)
+    public(TORCH, name=f"{name}_copy")(copy)
 
 
-_publish_copy("narrow", views.narrow, TENSOR)
 for _view in (views.as_strided, views.diagonal, views.expand, views.permute, views.select, views.squeeze, views.t,
               views.transpose, views.unfold, views.unsqueeze, views.view, joining.split_with_sizes, joining.unbind,
               complex_numbers.view_as_real, complex_numbers.view_as_complex, _alias, _detach, _slice, _split):
     _publish_copy(_view.__name__.lstrip("_"), _view)
+
+
+@public(TORCH, TENSOR)
+def narrow_copy(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """As `narrow`, giving a contiguous copy."""
+    if dim >= input.ndim:
+        raise RuntimeError(f"narrow_copy(): a tensor of shape {list(input.shape)} has no dimension {dim}")
+    return _copied(views.narrow(input, dim, start, length))
 
 
 def _write(name: str, part: Tensor, src: Tensor) -> None:
@@ -83,7 +90,8 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
     return result
 
 
-@public(TORCH, TENSOR)
+@public(TORCH, TENSOR, differences="The gradient of `input` is zero where `src` replaced it and passes elsewhere, as the "
+        "derivative is. PyTorch's is the other way round.")
 def as_strided_scatter(input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int],
                        storage_offset: int | None = None) -> Tensor:
     """A copy, of the whole storage, with `src` at the places of an `as_strided` view."""

@@ -277,6 +277,8 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """The view of `length` indices of a dimension, from `start`."""
     if not input.ndim:
         raise RuntimeError("narrow() cannot be applied to a 0-dim tensor.")
+    if isinstance(start, Tensor) and (start.ndim or start.dtype._numpy.kind not in "iu"):
+        raise RuntimeError(f"narrow(): start must be a 0-dim integral Tensor, not {start.dtype}{list(start.shape)}")
     dim, start, length = wrap_dim(dim, input.ndim), operator.index(start), operator.index(length)
     size = input._layout.shape[dim]
     if not -size <= start <= size:
