@@ -20,7 +20,7 @@ from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_forma
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import filled
-from torchshim._tensor.tensor import Tensor, alias, host_array, wrap, wrap_host
+from torchshim._tensor.tensor import Tensor, alias, host_array, on_storage, wrap, wrap_host
 
 common(TORCH, "`pin_memory=` and `non_blocking=` are accepted and have no effect: JAX stages transfers itself, and "
        "neither changes a result.",
@@ -180,24 +180,88 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, requires_grad: boo
     return from_host(new_layout((count,), dtype, **options), lambda: start + np.arange(count) * step, requires_grad)
 
 
-@public(TORCH)
-def linspace(start: Any, end: Any, steps: int, *, requires_grad: bool = False, **options: Any) -> Tensor:
-    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+@public(TORCH, name="range")
+def _range(start: Any, end: Any, step: Any = 1, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """As `arange`, but with `end` included and a floating dtype by default."""
+    start, end, step = _numbers(start, end, step)
+    if not step or not all(map(math.isfinite, (start, end))) or (end - start) * step < 0:
+        raise RuntimeError(f"range: cannot go from {start} to {end} in steps of {step}")
+    if promotion.category(dtypes.as_dtype(options.get("dtype"))) < 2:
+        start, end, step = int(start), int(end), int(step)
+    count = int((end - start) / step + 1)
+    return from_host(new_layout((count,), **options), lambda: start + np.arange(count) * step, requires_grad)
+
+
+def _spaced(name: str, start: Any, end: Any, steps: int, options: dict[str, Any]) -> tuple[Any, Any, Layout]:
+    """The ends as numbers, and the layout of the result."""
     if any(isinstance(item, Tensor) and item.ndim for item in (start, end)):
-        raise RuntimeError("linspace only supports 0-dimensional start and end tensors")
+        raise RuntimeError(f"{name} only supports 0-dimensional start and end tensors")
     start, end = _numbers(start, end)
     default = dtypes.of_kind("c" if isinstance(start + end, complex) else "f")
     layout = new_layout(new_shape((steps,)), default, **options)
     if default.is_complex and not layout.dtype.is_complex:
-        raise RuntimeError(f"linspace: the ends are complex, but dtype is {layout.dtype}")
-    if promotion.category(layout.dtype) < 2:
-        start, end = int(start), int(end)
+        raise RuntimeError(f"{name}: the ends are complex, but dtype is {layout.dtype}")
+    if layout.dtype is dtypes.bool_ and layout.spec.size > 1:
+        raise NotImplementedError(f"{name} is not implemented for torch.bool")
+    return (int(start), int(end), layout) if promotion.category(layout.dtype) < 2 else (start, end, layout)
 
-    def compute() -> np.ndarray:
-        place, step = np.arange(steps), (end - start) / max(steps - 1, 1)
-        return np.where(place < max(steps // 2, 1), start + step * place, end - step * (steps - 1 - place))
 
-    return from_host(layout, compute, requires_grad)
+def _between(start: Any, end: Any, steps: int) -> np.ndarray:
+    """Each half is counted from its own end, so that both ends are exact."""
+    place, step = np.arange(steps), (end - start) / max(steps - 1, 1)
+    return np.where(place < max(steps // 2, 1), start + step * place, end - step * (steps - 1 - place))
+
+
+@public(TORCH)
+def linspace(start: Any, end: Any, steps: int, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    start, end, layout = _spaced("linspace", start, end, steps, options)
+    return from_host(layout, lambda: _between(start, end, layout.spec.size), requires_grad)
+
+
+@public(TORCH)
+def logspace(start: Any, end: Any, steps: int, base: float = 10.0, *, requires_grad: bool = False,
+             **options: Any) -> Tensor:
+    """`base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
+    start, end, layout = _spaced("logspace", start, end, steps, options)
+    return from_host(layout, lambda: float(base) ** _between(start, end, layout.spec.size), requires_grad)
+
+
+@public(TORCH)
+def scalar_tensor(s: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
+    """A 0-d tensor, by default of the default floating dtype whatever the number."""
+    layout = new_layout((), **options)
+    return _full(layout, checked_number(s, layout.dtype), requires_grad)
+
+
+def _strided(like: Tensor | None, size: Sequence[int], stride: Sequence[int], requires_grad: bool = False,
+             **options: Any) -> Tensor:
+    spec, strides = new_layout(new_shape((size,)), like=like, **options).spec, new_shape((stride,))
+    if len(strides) != len(spec.shape):
+        raise RuntimeError(f"dimensionality of sizes ({len(spec.shape)}) must match that of strides ({len(strides)})")
+    layout = layouts.layout_of(spec, strides)
+    whole = _full(layout if layout.dense else layout.with_geometry([layout.span], [1]), 0, False)
+    return finish(on_storage(whole._storage, layout), requires_grad)
+
+
+@public(TORCH)
+def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Any) -> Tensor:
+    """A tensor with these strides, whose elements are yet to be set."""
+    return _strided(None, size, stride, **options)
+
+
+@public(TENSOR)
+def new_empty_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], **options: Any) -> Tensor:
+    """`empty_strided`, by default with this tensor's dtype and device."""
+    return _strided(input, size, stride, **options)
+
+
+@public(TORCH)
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Any) -> Tensor:
+    """A dense tensor whose dimensions lie in memory in the given order, outermost first."""
+    if sorted(physical_layout) != list(range(len(size))):
+        raise RuntimeError(f"physical_layout must name each of {len(size)} dimensions once, but is {physical_layout}")
+    return _strided(None, size, layouts.strides_in_order(new_shape((size,)), physical_layout), **options)
 
 
 @public(TORCH)

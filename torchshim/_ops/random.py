@@ -19,8 +19,9 @@ from torchshim._tensor.publish import TENSOR, TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
 common(TORCH, "One seed gives PyTorch's CPU numbers for `rand`, `randn`, `randint`, `randperm`, `uniform_`, `normal_` "
-       "and `random_`, on every device (normals to within rounding). Dropout masks differ from PyTorch's, and so does "
-       "what is drawn after one.")
+       "and `random_`, and for `normal`, `bernoulli`, `multinomial`, `exponential_`, `cauchy_`, `geometric_` and "
+       "`log_normal_`, on every device (to within rounding). Dropout masks differ from PyTorch's, and so does what is "
+       "drawn after one.")
 
 export(TORCH, "Generator", Generator)
 export(TORCH, "default_generator", default_generator)
@@ -63,7 +64,8 @@ def _uniform(layout: Layout, low: float, high: float, generator: Generator | Non
     return _inexact("uniform_", layout, draw)
 
 
-def _normal(layout: Layout, mean: float, std: float, generator: Generator | None) -> Tensor:
+def normal_draws(layout: Layout, mean: float, std: float, generator: Generator | None) -> Tensor:
+    """A tensor of draws from one normal distribution."""
     if not std >= 0:
         raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
     scale = std / math.sqrt(2) if layout.dtype.is_complex else std
@@ -100,7 +102,7 @@ def _lower_bound(given: Any, keywords: dict[str, Any]) -> Any:
 @public(TENSOR)
 def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws from a normal distribution."""
-    return primitives.assign(input, _normal(input._layout, float(mean), float(std), generator))
+    return primitives.assign(input, normal_draws(input._layout, float(mean), float(std), generator))
 
 
 @public(TENSOR)
@@ -135,7 +137,7 @@ def _random_factories(name: str, make: Callable[[Layout, float, float, Generator
 
 
 _random_factories("rand", _uniform, "uniform distribution on [0, 1)")
-_random_factories("randn", _normal, "standard normal distribution")
+_random_factories("randn", normal_draws, "standard normal distribution")
 
 
 @public(TORCH)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import operator
 from collections.abc import Callable
@@ -13,15 +14,20 @@ from jax import lax
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
 from torchshim._ops import views
-from torchshim._ops.arguments import expect_tensor
-from torchshim._ops.creation import from_host, new_layout
-from torchshim._ops.random import drawn
+from torchshim._ops.arguments import expect_tensor, new_shape
+from torchshim._ops.creation import finish, from_host, new_layout
+from torchshim._ops.random import drawn, normal_draws
+from torchshim._ops.type_info import finfo
 from torchshim._tensor import dtypes, generator as streams, primitives
-from torchshim._tensor.definitions import Array, Raw
+from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, alias, host_array
+
+_OWN_NUMBERS = "A seed fixes the draws, but not to PyTorch's, and what is drawn after them differs too."
 
 
 def _units(generator: Generator | None, count: int) -> np.ndarray:
@@ -142,3 +148,113 @@ def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Ge
         raise RuntimeError(f"log_normal_ expects std > 0.0, but found std={std}")
     return _fill(input, lambda count: np.exp(
         streams.normal(generator or default_generator, count, dtypes.float64, False) * float(std) + float(mean)))
+
+
+@kernel(None, elementwise=True)
+def _normal(noise: Raw, mean: Operand, std: Operand) -> Array:
+    require(std >= 0, RuntimeError, "normal expects all elements of std >= 0.0, but found {}", std)
+    return lax.stop_gradient(noise * cast(std, noise.dtype) + cast(mean, noise.dtype))
+
+
+@public(TORCH)
+def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, *, generator: Generator | None = None,
+           requires_grad: bool = False, **options: Any) -> Tensor:
+    """Normal draws: one for each element of the tensors `mean` and `std`, or a tensor of `size` for two numbers."""
+    tensors = [item for item in (mean, std) if isinstance(item, Tensor)]
+    if size is not None:
+        layout = new_layout(new_shape((size,)), **options)
+        return finish(normal_draws(layout, float(mean), float(std), generator), requires_grad)
+    if not tensors or options or requires_grad:
+        raise TypeError("normal() takes a tensor for mean or std, or else two numbers and a size. Only the latter form "
+                        "takes dtype, device and requires_grad.")
+    if isinstance(std, Tensor) and std.dtype.is_complex:
+        raise RuntimeError("normal expects standard deviation to be non-complex")
+    layout = new_layout(broadcast_shapes([item._layout.shape for item in tensors]), like=tensors[0])
+    scale, std = (1.0, std) if isinstance(std, Tensor) else (float(std), 1.0)
+    return _normal(normal_draws(layout, 0, scale, generator), mean, std)
+
+
+@kernel(None, elementwise=True)
+def _with_slope(sample: Raw, parameter: Raw, slope: Operand) -> Array:
+    return sample + cast(slope, sample.dtype) * (parameter - lax.stop_gradient(parameter))
+
+
+def _per_element(name: str, parameters: list[Tensor], generator: Generator | None,
+                 draw: Callable[..., np.ndarray]) -> Tensor:
+    """`draw(sampler, *parameters)`, where NumPy's samplers take their bits from our stream."""
+    for item in parameters:
+        _expect_floating(name, item)
+    sampler = np.random.Generator((generator or default_generator)._bits)
+    layout = new_layout(broadcast_shapes([item._layout.shape for item in parameters]), like=parameters[0])
+    return from_host(layout, lambda: draw(sampler, *(host_array(item, name).astype(np.float64) for item in parameters)))
+
+
+@public(TORCH, differences=_OWN_NUMBERS)
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """A Poisson draw for each rate in `input`."""
+
+    def draw(sampler: np.random.Generator, rates: np.ndarray) -> np.ndarray:
+        if not ((rates >= 0) & (rates < 2.0 ** 62)).all():
+            raise RuntimeError("invalid Poisson rate, expected rate to be non-negative and below 2^62")
+        return sampler.poisson(rates)
+
+    result = _per_element("poisson", [input], generator, draw)
+    return _with_slope(result, input, 0.0) if mode.grad and edge_of(input) else result
+
+
+@public(TORCH, differences=_OWN_NUMBERS)
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """The number of successes in `count` trials that each succeed with probability `prob`."""
+    if count.dtype is not prob.dtype or not count.dtype.is_floating_point:
+        raise ValueError(f"binomial needs one floating dtype for count and prob, but got {count.dtype} and {prob.dtype}")
+
+    def draw(sampler: np.random.Generator, trials: np.ndarray, chance: np.ndarray) -> np.ndarray:
+        known = np.isfinite(trials) & ~np.isnan(chance)
+        drawable = np.where(known, trials, 0).clip(0, 2.0 ** 62).astype(np.int64)
+        return np.where(known, sampler.binomial(drawable, np.where(known, chance, 0).clip(0, 1)), np.nan)
+
+    return _per_element("binomial", [count, prob], generator, draw)
+
+
+def _gamma_draws(sampler: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
+    return np.where(shapes >= 0, sampler.standard_gamma(np.where(shapes >= 0, shapes, 1)), np.nan)
+
+
+def _gamma_slope(shapes: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """How a sample moves with the shape when its quantile stays: -(dF/dshape) / density, from the nearer tail."""
+    special = importlib.import_module("scipy.special")
+    step = 1e-5 * np.minimum(shapes, np.sqrt(shapes))
+    below = special.gammainc(shapes - step, samples) - special.gammainc(shapes + step, samples)
+    above = special.gammaincc(shapes + step, samples) - special.gammaincc(shapes - step, samples)
+    log_density = (shapes - 1) * np.log(samples) - samples - special.gammaln(shapes)
+    return np.nan_to_num(np.where(samples < shapes, below, above) / (2 * step) * np.exp(-log_density))
+
+
+@public(TORCH)
+def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """A draw from the gamma distribution of rate 1 for each shape in `input`, with a gradient for the shape."""
+    least = finfo(input.dtype).tiny if input.dtype.is_floating_point else 0
+    result = _per_element("_standard_gamma", [input], generator,
+                          lambda sampler, shapes: np.maximum(_gamma_draws(sampler, shapes), least))
+    if not (mode.grad and edge_of(input)):
+        return result
+    return _with_slope(result, input, _standard_gamma_grad(input, result))
+
+
+@public(TORCH)
+def _standard_gamma_grad(input: Tensor, output: Tensor) -> Tensor:
+    """The derivative of the gamma draws `output` by their shapes `input`."""
+    return _per_element("_standard_gamma_grad", [input, output], None, lambda _, *arrays: _gamma_slope(*arrays))
+
+
+@public(TORCH)
+def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """A draw from the Dirichlet distribution for each row of concentrations in `input`."""
+
+    def draw(sampler: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
+        # In logarithms, since every gamma draw of a row of small concentrations can underflow.
+        logs = np.log(_gamma_draws(sampler, shapes + 1)) + np.log1p(-sampler.random(shapes.shape)) / shapes
+        weights, limits = np.exp(logs - logs.max(-1, keepdims=True)), finfo(input.dtype)
+        return (weights / weights.sum(-1, keepdims=True)).clip(limits.tiny, 1 - limits.eps / 2)
+
+    return _per_element("_sample_dirichlet", [input], generator, draw)

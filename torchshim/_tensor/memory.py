@@ -71,7 +71,7 @@ def fit(storage: Storage, layout: Layout, offset: int) -> None:
         storage.layout = layout
     elif storage.value.data.__class__ is np.ndarray:
         storage.replace(Value(layout.spec, _strided(raw_bytes(storage), layout, 0)), layout)
-    else:
+    elif layout.dtype is not dtypes.bool_:  # which would lose every byte above 1
         storage.replace(storage.read(layout, 0, True), layout)
 
 

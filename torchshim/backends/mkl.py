@@ -1,0 +1,6 @@
+"""Intel's MKL, which torchshim does not call."""
+
+
+def is_available() -> bool:
+    """Always False."""
+    return False

@@ -1,0 +1,5 @@
+"""Signal processing."""
+
+from torchshim.signal import windows
+
+__all__ = ["windows"]
