@@ -104,7 +104,7 @@ def test_lists_of_sequences():
 @pytest.mark.parametrize("program", [
     lambda torch: torch.nn.LSTM(3, 4)(torch.ones(2, 2, 5)),
     lambda torch: torch.nn.LSTM(3, 4)(torch.ones(0, 2, 3)),
-    lambda torch: torch.nn.LSTM(3, 4)(torch.ones(2, 2, 3), torch.ones(1, 2, 4)),
+    lambda torch: torch.nn.LSTM(3, 4)(torch.ones(2, 2, 3), torch.ones(2, 2, 4)),
     lambda torch: torch.nn.GRU(3, 4)(torch.ones(2, 2, 3), torch.ones(1, 3, 4)),
     lambda torch: torch.nn.GRU(3, 4)(torch.ones(2, 3), torch.ones(1, 1, 4)),
     lambda torch: torch.nn.GRU(3, 4)(torch.ones(3)),

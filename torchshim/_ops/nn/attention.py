@@ -42,18 +42,16 @@ def _attend_forward(query: Array, key: Array, value: Array, bias: Array | None, 
     weights = lax.exp(lax.sub(scores, lax.max(row_shift(scores, axis), np.finfo(scores.dtype).min)))
     weights = lax.mul(weights, lax.div(number(1), lax.max(row_sum(weights, axis), number(0.5))))
     used = weights if dropped is None else noise.thinned(weights, *dropped)
-    output = _product(used, value, -1, -2)
-    return cast(output, value.dtype), (query, key, value, bias, scale, dropped, weights, used, output)
+    return cast(_product(used, value, -1, -2), value.dtype), (query, key, value, bias, scale, dropped, weights, used)
 
 
 def _attend_backward(saved: tuple[Any, ...], grad: Array) -> tuple[Array | None, ...]:
-    query, key, value, bias, scale, dropped, weights, used, output = saved
+    query, key, value, bias, scale, dropped, weights, used = saved
     grad_weights = _product(grad, value, -1, -1)
     if dropped is not None:
         grad_weights = noise.thinned(grad_weights, *dropped)
-    # The softmax's gradient needs sum(weights * grad_weights), which equals this much smaller sum.
-    grad_scores = lax.mul(weights, lax.sub(grad_weights, row_sum(lax.mul(cast(grad, output.dtype), output),
-                                                                 output.ndim - 1)))
+    # The smaller sum(grad * output) equals this one, but does not cancel exactly in a row with one large weight.
+    grad_scores = lax.mul(weights, lax.sub(grad_weights, row_sum(lax.mul(weights, grad_weights), weights.ndim - 1)))
     grads = (lax.mul(_product(grad_scores, key, -1, -2), scale), lax.mul(_product(grad_scores, query, -2, -2), scale),
              _product(used, grad, -2, -2))
     if bias is not None:
@@ -71,7 +69,8 @@ def _attend(query: Array, key: Array, value: Array, bias: Array | None, scale: A
 _attend.defvjp(_attend_forward, _attend_backward)
 
 
-def _forbidding(allowed: Array, dtype: np.dtype) -> Array:
+def forbidding(allowed: Array, dtype: np.dtype) -> Array:
+    """Zero where a traced mask is true, and -inf elsewhere."""
     return lax.select(allowed, lax.full(allowed.shape, 0, dtype), lax.full(allowed.shape, -np.inf, dtype))
 
 
@@ -86,11 +85,11 @@ def _bias(mask: Array | None, is_causal: bool, shape: tuple[int, ...], dtype: np
             raise RuntimeError(f"an attn_mask of shape {list(mask.shape)} does not broadcast to the scores, "
                                f"{list(shape)}")
         mask = lax.reshape(mask, (1,) * (len(shape) - mask.ndim) + mask.shape)
-        bias = _forbidding(mask, wide) if mask.dtype == np.bool_ else cast(mask, wide)
+        bias = forbidding(mask, wide) if mask.dtype == np.bool_ else cast(mask, wide)
     if is_causal:
         square = (1,) * (len(shape) - 2) + shape[-2:]
         rows, columns = (lax.broadcasted_iota(np.int32, square, len(shape) + axis) for axis in (-2, -1))
-        causal = _forbidding(lax.ge(rows, columns), wide)
+        causal = forbidding(lax.ge(rows, columns), wide)
         bias = causal if bias is None else lax.add(bias, causal)
     return bias
 

@@ -16,7 +16,7 @@ from torchshim._ops.nn.softmax import log_softmax_along
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, Promotion
-from torchshim._tensor.publish import FUNCTIONAL, public
+from torchshim._tensor.publish import EXPORTS, FUNCTIONAL, public
 from torchshim._tensor.tensor import Tensor
 
 
@@ -164,3 +164,26 @@ def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, s
     if ignore_index >= 0:
         raise RuntimeError(f"ignore_index is not supported for floating point target, but got {ignore_index}")
     return _soft_cross_entropy(input, target, weight, smoothing, reduction)
+
+
+NO_CHUNKS = {"options": "The logits are always computed whole, not in chunks."}
+
+
+@public(FUNCTIONAL, unsupported=NO_CHUNKS)
+def linear_cross_entropy(input: Tensor, linear_weight: Tensor, target: Tensor, *, linear_bias: Tensor | None = None,
+                         weight: Tensor | None = None, reduction: str = "mean", ignore_index: int | None = None,
+                         label_smoothing: float = 0.0, options: None = None) -> Tensor:  # pylint: disable=unused-argument
+    """`cross_entropy` of `linear`, for an input (N, in) or (in,) and a `linear_weight` (C, *, in)."""
+    outputs = linear_weight.shape[:-1]
+    if input.ndim not in (1, 2) or not outputs or input.ndim == 1 and len(outputs) > 1:
+        raise RuntimeError(f"linear_cross_entropy expects an input (N, in) with a weight (C, *, in), or (in,) with "
+                           f"(C, in), but got {list(input.shape)} and {list(linear_weight.shape)}")
+    if linear_bias is not None and linear_bias.shape != outputs:
+        raise RuntimeError(f"expected a linear_bias of shape {list(outputs)}, but got {list(linear_bias.shape)}")
+    if ignore_index is not None and target.is_floating_point():
+        raise RuntimeError(f"ignore_index cannot be used with class probabilities, but got {ignore_index}")
+    # Through the public names, so that autocast treats each half in its own way.
+    linear, loss = EXPORTS[FUNCTIONAL]["linear"], EXPORTS[FUNCTIONAL]["cross_entropy"]
+    logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
+    return loss(logits.unflatten(-1, outputs), target, weight, reduction=reduction, label_smoothing=label_smoothing,
+                ignore_index=-100 if ignore_index is None else ignore_index)

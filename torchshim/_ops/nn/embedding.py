@@ -65,10 +65,10 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
         return primitives.assign(input, _embedding_renorm(input, indices, max_norm, float(norm_type)))
 
 
-def padding_row(padding_idx: int | None, count: int) -> int | None:
+def padding_row(padding_idx: int | None, count: int, error: type[Exception] = AssertionError) -> int | None:
     """A possibly negative `padding_idx` as a row of a table with `count` rows."""
     if padding_idx is not None and not -count <= padding_idx < count:
-        raise AssertionError(f"padding_idx must be within num_embeddings ({count}), but got {padding_idx}")
+        raise error(f"padding_idx must be within num_embeddings ({count}), but got {padding_idx}")
     return None if padding_idx is None else padding_idx % count
 
 

@@ -13,6 +13,7 @@ from jax import lax
 from torchshim._engine.kernels import require
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn.activations import log_logistic
+from torchshim._ops.nn.distances import floored
 from torchshim._ops.nn.reduction import reduced, reduction_name
 from torchshim._tensor.definitions import Array, Operand, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
@@ -46,7 +47,8 @@ def _magnitude(array: Array) -> Array:
     return jnp.abs(array) if array.dtype.kind == "c" else array * lax.sign(array)
 
 
-def _scaled(losses: Array, weight: Array | None) -> Array:
+def scaled(losses: Array, weight: Array | None) -> Array:
+    """Traced losses times a weight, which must broadcast to them."""
     if weight is None:
         return losses
     if broadcast_shapes([losses.shape, weight.shape]) != losses.shape:
@@ -56,7 +58,7 @@ def _scaled(losses: Array, weight: Array | None) -> Array:
 
 @kernel(ANY_FLOATS)
 def _mse_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
-    return reduced(_scaled(lax.square(_difference(input, target)), weight), reduction, weight)
+    return reduced(scaled(lax.square(_difference(input, target)), weight), reduction, weight)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -71,7 +73,7 @@ def mse_loss(input: Tensor, target: Tensor, size_average: bool | None = None, re
 def _l1_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     if input.dtype.kind == "b" or input.dtype.kind in "iu" and reduction == "mean":
         raise RuntimeError(f"l1_loss cannot average {input.dtype} tensors; convert them with .float()")
-    return reduced(_scaled(_magnitude(_difference(input, target)), weight), reduction, weight)
+    return reduced(scaled(_magnitude(_difference(input, target)), weight), reduction, weight)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -106,7 +108,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, size_average: bool | None = No
 
 @kernel(ANY_FLOATS)
 def _huber_loss(input: Array, target: Array, delta: Scalar, weight: Array | None, reduction: str) -> Array:
-    return reduced(_scaled(_huber(input, target, delta), weight), reduction)
+    return reduced(scaled(_huber(input, target, delta), weight), reduction)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -134,7 +136,7 @@ def _binary_cross_entropy(input: Array, target: Array, weight: Operand | None, r
     for name, array in (("input", input), ("target", target)):
         require((array >= 0) & (array <= 1), RuntimeError,
                 f"all elements of {name} should be between 0 and 1, but binary_cross_entropy got {{}}", array)
-    return reduced(_scaled(_binary_surprisal(input, target), weight), reduction)
+    return reduced(scaled(_binary_surprisal(input, target), weight), reduction)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -151,8 +153,8 @@ def _binary_cross_entropy_with_logits(input: Array, target: Array, weight: Array
                                       reduction: str) -> Array:
     logs = log_logistic(input)
     if pos_weight is not None:
-        logs = logs * (1 + _scaled(target, pos_weight - 1))
-    return reduced(_scaled((1 - target) * input - logs, weight), reduction)
+        logs = logs * (1 + scaled(target, pos_weight - 1))
+    return reduced(scaled((1 - target) * input - logs, weight), reduction)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -169,7 +171,8 @@ def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tens
 
 
 @kernel(ANY_FLOATS)
-def _kl_div(input: Array, target: Array, reduction: str, log_target: bool) -> Array:
+def divergence(input: Array, target: Array, reduction: str, log_target: bool) -> Array:
+    """The kernel of `kl_div`."""
     broadcast_shapes([input.shape, target.shape])
     losses = (jnp.exp(target) * (target - input) if log_target
               else target * (jnp.log(jnp.where(target == 0, 1, target)) - input))
@@ -187,7 +190,7 @@ def kl_div(input: Tensor, target: Tensor, size_average: bool | None = None, redu
     if reduction == "mean":
         warnings.warn("reduction: 'mean' divides kl_div by the number of elements. The Kullback-Leibler divergence "
                       "per sample is reduction='batchmean'.", stacklevel=3)
-    return _kl_div(input, target, reduction, log_target)
+    return divergence(input, target, reduction, log_target)
 
 
 @kernel(INT_TO_FLOAT)
@@ -216,7 +219,7 @@ def _gaussian_nll_loss(input: Array, target: Array, var: Operand, eps: Scalar, f
     if var.ndim and (var.ndim != input.ndim or unequal not in ([], [1])):
         raise ValueError(f"var is of incorrect size: {list(var.shape)} for an input of {list(input.shape)}")
     require(~(var < 0), ValueError, "var has negative entry/entries, such as {}", var)
-    var = lax.stop_gradient(jnp.maximum(var, eps)) + (var - lax.stop_gradient(var))  # the floor has no gradient
+    var = floored(var, eps)
     losses = 0.5 * (jnp.log(var) + _difference(input, target) ** 2 / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)
 

@@ -16,7 +16,7 @@ from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING
-from torchshim._tensor.publish import FUNCTIONAL, TENSOR, TORCH, public
+from torchshim._tensor.publish import FUNCTIONAL, SPECIAL, TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -63,13 +63,13 @@ def _log_softmax(input: Array, dim: int) -> Array:
     return _along(log_softmax_along, input, dim)
 
 
-@public(TORCH, TENSOR)
+@public(TORCH, TENSOR, SPECIAL)
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along a dimension. The input is first converted to `dtype`, if given."""
     return _softmax(input if dtype is None else primitives.cast(input, dtype), dim)
 
 
-@public(TORCH, TENSOR)
+@public(TORCH, TENSOR, SPECIAL)
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
     return _log_softmax(input if dtype is None else primitives.cast(input, dtype), dim)

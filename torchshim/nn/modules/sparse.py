@@ -12,7 +12,7 @@ from torchshim.nn import functional as F, init
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
 
 class _Table(Module):
@@ -79,3 +79,32 @@ class Embedding(_Table):
         """A layer whose table shares the memory of `embeddings`, and is not trained if `freeze`."""
         return cls._around(embeddings, _freeze=freeze, padding_idx=padding_idx, max_norm=max_norm, norm_type=norm_type,
                            scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
+
+
+@constrained(unsupported=NO_SPARSE)
+class EmbeddingBag(_Table):
+    """The "sum", "mean" or "max" of the learnt vectors in each bag: a row of ids, or a run that starts at an offset."""
+
+    def __init__(self, num_embeddings: int, embedding_dim: int, max_norm: float | None = None, norm_type: float = 2.0,
+                 scale_grad_by_freq: bool = False, mode: str = "mean", sparse: bool = False,
+                 _weight: Tensor | None = None, include_last_offset: bool = False, padding_idx: int | None = None,
+                 device: Any = None, dtype: Any = None) -> None:
+        super().__init__((num_embeddings, embedding_dim), padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse,
+                         _weight, device, dtype)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
+        return F.embedding_bag(input, self.weight, offsets, self.max_norm, self.norm_type, self.scale_grad_by_freq,
+                               self.mode, self.sparse, per_sample_weights, self.include_last_offset, self.padding_idx)
+
+    def extra_repr(self) -> str:
+        return self._settings(max_norm=None, norm_type=2, scale_grad_by_freq=False, mode=None, padding_idx=None)
+
+    @classmethod
+    def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, max_norm: float | None = None,
+                        norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean",
+                        sparse: bool = False, include_last_offset: bool = False, padding_idx: int | None = None) -> Self:
+        """A layer whose table shares the memory of `embeddings`, and is not trained if `freeze`."""
+        layer = cls._around(embeddings, max_norm=max_norm, norm_type=norm_type, scale_grad_by_freq=scale_grad_by_freq,
+                            mode=mode, sparse=sparse, include_last_offset=include_last_offset, padding_idx=padding_idx)
+        return layer.requires_grad_(not freeze)

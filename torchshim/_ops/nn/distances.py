@@ -1,0 +1,59 @@
+"""Distances and angles between vectors."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+from jax import lax
+
+from torchshim._engine.kernels import require
+from torchshim._ops.arguments import Dims, reduced_axes
+from torchshim._ops.nn.rows import row_norm
+from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT
+from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public, write_out
+from torchshim._tensor.tensor import Tensor
+
+
+def floored(array: Array, floor: Array) -> Array:
+    """max(array, floor) of a traced array, with the gradient of `array` itself."""
+    fixed = lax.stop_gradient(array)
+    return jnp.where(fixed < floor, floor + (array - fixed), array)
+
+
+@kernel(FLOATING)
+def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> Array:
+    norm = row_norm(input, p, reduced_axes(dim, input.ndim))
+    return input / jnp.where(norm < eps.real, eps.real, norm)
+
+
+@public(FUNCTIONAL)
+def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
+    """`input` divided by its p-norm along a dimension, or by `eps` where that is larger."""
+    result = _normalize(input, eps, 2.0 if p == "fro" else float(p), dim)
+    return result if out is None else write_out("normalize", out, result)
+
+
+@op(FUNCTIONAL, TORCH, autocast="float32")
+def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) -> Array:
+    """The cosine of the angle between vectors along a dimension. A norm below `eps` counts as `eps`."""
+    if x1.dtype.kind != "f":
+        raise RuntimeError(f"expected common dtype to be floating point, yet common dtype is {x1.dtype}")
+    require(eps >= 0, RuntimeError, "eps must be non-negative, got: {}", eps)
+    rank = len(shape := broadcast_shapes([x1.shape, x2.shape]))
+    axes = reduced_axes(dim, rank)
+
+    def unit(array: Array) -> Array:
+        array = array.reshape((1,) * (rank - array.ndim) + array.shape)
+        array = jnp.broadcast_to(array, [shape[axis] if axis in axes else array.shape[axis] for axis in range(rank)])
+        return array * (1 / floored(row_norm(array, 2, axes), eps))
+
+    return jnp.sum(unit(x1) * unit(x2), axes)
+
+
+@op(FUNCTIONAL, TORCH, promote=INT_TO_FLOAT)
+def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: Scalar = 1e-6, keepdim: bool = False) -> Array:
+    """The p-norm of x1 - x2 + eps along the last dimension."""
+    axes = reduced_axes(-1, len(broadcast_shapes([x1.shape, x2.shape])))
+    distance = row_norm(x1 - x2 + eps, p, axes)
+    return distance if keepdim else jnp.squeeze(distance, axes)

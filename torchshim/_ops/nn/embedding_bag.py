@@ -1,0 +1,92 @@
+"""Sums, means and maxima of bags of embeddings."""
+
+from __future__ import annotations
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from torchshim._engine.casts import cast
+from torchshim._engine.kernels import require
+from torchshim._ops.nn.embedding import NO_SPARSE, embedding_renorm_, look_up, padding_row
+from torchshim._tensor.definitions import Array, Raw
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import FLOATING
+from torchshim._tensor.publish import FUNCTIONAL, public
+from torchshim._tensor.tensor import Tensor
+
+
+def _bags(ids: Array, offsets: Array | None, include_last_offset: bool) -> tuple[Array, int]:
+    """The bag of each of the flattened ids, and the number of bags. Ids after the last bag get that number."""
+    if offsets is None:
+        return lax.broadcasted_iota(np.int64, ids.shape, 0).reshape(-1), ids.shape[0]
+    if offsets.dtype not in (np.int32, np.int64) or offsets.size < include_last_offset:
+        raise RuntimeError(f"offsets must be Long or Int, with an entry for the end if include_last_offset, but got "
+                           f"{offsets.dtype}{list(offsets.shape)}")
+    require(offsets[:1] == 0, RuntimeError, "offsets[0] has to be 0, the start of the first bag, but got {}", offsets[:1])
+    require((offsets[1:] >= offsets[:-1]) & (offsets[1:] <= ids.size), RuntimeError,
+            f"offsets must not decrease or exceed the input's length, {ids.size}, but got {{}}", offsets[1:])
+    starts = jnp.zeros(ids.size, np.int64).at[offsets[1:]].add(1, mode="drop")
+    return jnp.cumsum(starts), offsets.size - include_last_offset
+
+
+def _maxima(rows: Array, bags: Array, count: int) -> Array:
+    """Each bag's maximum, taken from its first row that has it, so that only that row gets the gradient."""
+    fixed, shape = lax.stop_gradient(rows), (count + 1, rows.shape[1])
+    tops = jnp.full(shape, -np.inf, rows.dtype).at[bags].max(fixed)
+    places = jnp.where(fixed < tops[bags], len(rows), lax.broadcasted_iota(np.int64, rows.shape, 0))
+    firsts = jnp.full(shape, len(rows), np.int64).at[bags].min(places)[:count]
+    return jnp.take_along_axis(jnp.pad(rows, ((0, 1), (0, 0))), firsts, 0)
+
+
+@kernel(FLOATING)
+def _embedding_bag(weight: Array, ids: Raw, offsets: Raw | None, factors: Array | None, mode: str,
+                   padding_idx: int | None, scale_grad_by_freq: bool, include_last_offset: bool) -> Array:
+    bags, count = _bags(ids, offsets, include_last_offset)
+    ids = ids.reshape(-1)
+    rows = look_up(weight, ids, None, scale_grad_by_freq, RuntimeError)
+    if padding_idx is not None:
+        bags = jnp.where(ids == padding_idx, count, bags)
+    if mode == "max":
+        return _maxima(rows, bags, count)
+    if factors is not None:
+        rows = rows * factors.reshape(-1, 1)
+    sums = jnp.zeros((count + 1, rows.shape[1]), rows.dtype).at[bags].add(rows)[:count]
+    if mode == "sum":
+        return sums
+    return sums / cast(jnp.maximum(jnp.zeros(count + 1, np.int64).at[bags].add(1)[:count, None], 1), sums.dtype)
+
+
+def _check_layout(input: Tensor, weight: Tensor, offsets: Tensor | None, factors: Tensor | None) -> None:
+    if weight.ndim != 2:
+        raise ValueError(f"weight has to be a 2D Tensor, but got Tensor of dimension {weight.ndim}")
+    if factors is not None and factors.shape != input.shape:
+        raise ValueError(f"per_sample_weights must have the shape of the input, {list(input.shape)}, but has "
+                         f"{list(factors.shape)}")
+    if (input.ndim, None if offsets is None else offsets.ndim) not in ((2, None), (1, 1)):
+        raise ValueError(f"embedding_bag takes a 2D input without offsets, or a 1D input with 1D offsets, but got "
+                         f"{list(input.shape)} and {None if offsets is None else list(offsets.shape)}")
+
+
+@public(FUNCTIONAL, unsupported=NO_SPARSE, differences=(
+    "`scale_grad_by_freq` divides each row's gradient by the count of its own id, as documented; PyTorch's CPU "
+    "kernel can take the count of another."))
+def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, max_norm: float | None = None,
+                  norm_type: float = 2, scale_grad_by_freq: bool = False, mode: str = "mean",
+                  sparse: bool = False,  # pylint: disable=unused-argument
+                  per_sample_weights: Tensor | None = None, include_last_offset: bool = False,
+                  padding_idx: int | None = None) -> Tensor:
+    """The "sum", "mean" or "max" of the embeddings in each bag: a row of ids, or a run that starts at an offset.
+
+    Ids equal to `padding_idx` are left out, and an empty bag gives zeros.
+    """
+    _check_layout(input, weight, offsets, per_sample_weights)
+    if mode not in ("sum", "mean", "max") or mode == "max" and scale_grad_by_freq:
+        raise ValueError(f"mode has to be one of sum, mean or max (max without scale_grad_by_freq), but got {mode!r}")
+    if per_sample_weights is not None and mode != "sum":
+        raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode={mode!r})")
+    padding_idx = padding_row(padding_idx, len(weight), RuntimeError)
+    if max_norm is not None:
+        embedding_renorm_(weight, input, max_norm, norm_type)
+    return _embedding_bag(weight, input, offsets, per_sample_weights, mode, padding_idx, scale_grad_by_freq,
+                          include_last_offset)
