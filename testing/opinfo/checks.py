@@ -62,6 +62,8 @@ def outline(result, torch):
 
 def is_random(name, sample):
     """Whether a sample's values cannot be compared."""
+    if name == "nn.functional.multi_head_attention_forward":
+        return bool(sample.args[9] and sample.kwargs["training"])  # dropout_p
     return bool(database.UNPREDICTABLE.fullmatch(name) or sample.kwargs.get("dropout_p"))
 
 

@@ -24,12 +24,18 @@ CALLS = {
     "einsum": lambda torch: lambda tensors, equation: torch.einsum(equation, tensors),
     "polygamma": lambda torch: lambda x, n: torch.polygamma(n, x),
     "special.polygamma": lambda torch: lambda x, n: torch.special.polygamma(n, x),
+    "nn.functional.embedding": lambda torch: _weight_first(torch.nn.functional.embedding),
+    "nn.functional.embedding_bag": lambda torch: _weight_first(torch.nn.functional.embedding_bag),
     "chain_matmul": lambda torch: torch.chain_matmul,
     "resize_": lambda torch: lambda x, shape: x.clone().resize_(shape),
     "resize_as_": lambda torch: lambda x, other: x.clone().resize_as_(other),
     "zero_": lambda torch: lambda x: x.clone().zero_(),
     "normal.in_place": lambda torch: lambda x, *args, **kwargs: x.clone().normal_(*args, **kwargs),
 }
+
+
+def _weight_first(look_up):
+    return lambda weight, ids, **kwargs: look_up(ids, weight, **kwargs)
 
 
 def full_name(info):
@@ -92,6 +98,8 @@ def mirror(item, torch, grad):
         return getattr(torch, str(item).removeprefix("torch."))
     if isinstance(item, (pytorch.device, pytorch.Size)):
         return torch.Size(item) if isinstance(item, pytorch.Size) else torch.device(str(item))
+    if isinstance(item, pytorch.nn.PairwiseDistance):
+        return torch.nn.PairwiseDistance(item.norm, item.eps, item.keepdim)
     if isinstance(item, dict):
         return {key: mirror(entry, torch, grad) for key, entry in item.items()}
     if isinstance(item, slice):
