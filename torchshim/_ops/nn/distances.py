@@ -7,7 +7,7 @@ from jax import lax
 
 from torchshim._engine.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
-from torchshim._ops.nn.rows import row_norm
+from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT
@@ -23,7 +23,7 @@ def floored(array: Array, floor: Array) -> Array:
 
 @kernel(FLOATING)
 def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> Array:
-    norm = row_norm(input, p, reduced_axes(dim, input.ndim))
+    norm = p_norm(input, p, reduced_axes(dim, input.ndim))
     return input / jnp.where(norm < eps.real, eps.real, norm)
 
 
@@ -46,7 +46,7 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) ->
     def unit(array: Array) -> Array:
         array = array.reshape((1,) * (rank - array.ndim) + array.shape)
         array = jnp.broadcast_to(array, [shape[axis] if axis in axes else array.shape[axis] for axis in range(rank)])
-        return array * (1 / floored(row_norm(array, 2, axes), eps))
+        return array * (1 / floored(p_norm(array, 2, axes), eps))
 
     return jnp.sum(unit(x1) * unit(x2), axes)
 
@@ -55,5 +55,5 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) ->
 def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: Scalar = 1e-6, keepdim: bool = False) -> Array:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     axes = reduced_axes(-1, len(broadcast_shapes([x1.shape, x2.shape])))
-    distance = row_norm(x1 - x2 + eps, p, axes)
+    distance = p_norm(x1 - x2 + eps, p, axes)
     return distance if keepdim else jnp.squeeze(distance, axes)

@@ -9,7 +9,8 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
-from torchshim._ops.nn.rows import row_norm, take_rows
+from torchshim._ops.nn.rows import take_rows
+from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
@@ -54,7 +55,7 @@ def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_
 @kernel()
 def _embedding_renorm(weight: Array, indices: Raw, max_norm: Scalar, norm_type: float) -> Array:
     rows = look_up(weight, indices)
-    norms = row_norm(rows, norm_type, (rows.ndim - 1,))
+    norms = p_norm(rows, norm_type, (rows.ndim - 1,))
     return weight.at[indices].set(jnp.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
 
 

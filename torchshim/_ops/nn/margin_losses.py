@@ -13,7 +13,7 @@ from torchshim._engine.kernels import require
 from torchshim._ops.nn.activations import log_logistic, rectified
 from torchshim._ops.nn.distances import pairwise_distance
 from torchshim._ops.nn.losses import ANY_FLOATS, scaled
-from torchshim._ops.nn.reduction import reduced, reduction_name
+from torchshim._ops.nn.reduction import check_reduction, reduced, reduction_name
 from torchshim._ops.nn.rows import take_along, take_rows
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
@@ -105,7 +105,8 @@ def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin
     return _cosine_embedding_loss(input1, input2, target, margin, reduction_name(size_average, reduce, reduction))
 
 
-def _score_matrix(name: str, input: Array, target: Array) -> Array:
+def _score_matrix(name: str, input: Array, target: Array, reduction: str) -> Array:
+    check_reduction(reduction)
     if input.ndim > 2 or input.shape[-1:] == (0,):
         raise RuntimeError(f"{name} expects scores (N, C) or (C) with at least one class, but got {list(input.shape)}")
     if target.dtype != np.int64:
@@ -116,7 +117,7 @@ def _score_matrix(name: str, input: Array, target: Array) -> Array:
 @kernel(FLOATING)
 def _multi_margin_loss(input: Array, target: Raw, margin: Scalar, weight: Array | None, p: int,
                        reduction: str) -> Array:
-    scores = _score_matrix("multi_margin_loss", input, target)
+    scores = _score_matrix("multi_margin_loss", input, target, reduction)
     count, classes = scores.shape
     if target.ndim > 1 or target.size != count:
         raise RuntimeError(f"inconsistent target size, expected {count} but got {list(target.shape)}")
@@ -144,7 +145,7 @@ def multi_margin_loss(input: Tensor, target: Tensor, p: int = 1, margin: float =
 
 @kernel(FLOATING)
 def _multilabel_margin_loss(input: Array, target: Raw, reduction: str) -> Array:
-    scores = _score_matrix("multilabel_margin_loss", input, target)
+    scores = _score_matrix("multilabel_margin_loss", input, target, reduction)
     if target.shape != input.shape and not (max(input.ndim, target.ndim) == 1 and input.size == target.size):
         raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(input.shape)}")
     labels, classes = target.reshape(scores.shape), scores.shape[1]

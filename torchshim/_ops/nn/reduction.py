@@ -18,6 +18,12 @@ def reduction_name(size_average: bool | None, reduce: bool | None, reduction: st
     return name
 
 
+def check_reduction(reduction: str) -> None:
+    """Refuse an unknown reduction."""
+    if reduction not in ("none", "mean", "sum", "elementwise_mean"):
+        raise ValueError(f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'")
+
+
 def total(array: Array) -> Array:
     """The sum of all the elements of a traced array."""
     return lax.reduce_sum(array, tuple(range(array.ndim)))
@@ -25,10 +31,9 @@ def total(array: Array) -> Array:
 
 def reduced(losses: Array, reduction: str, weights: Array | None = None) -> Array:
     """Traced losses as they are, summed or averaged. The mean divides by the sum of `weights`, if given."""
+    check_reduction(reduction)
     if reduction == "none":
         return losses
     if reduction == "sum":
         return total(losses)
-    if reduction not in ("mean", "elementwise_mean"):
-        raise ValueError(f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'")
     return lax.div(total(losses), losses.dtype.type(losses.size) if weights is None else total(weights))

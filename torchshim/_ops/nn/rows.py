@@ -5,7 +5,6 @@ They bind primitives directly: their callers are traced again at every new shape
 
 from __future__ import annotations
 
-import jax.numpy as jnp
 from jax import lax
 
 from torchshim._tensor.definitions import Array
@@ -19,23 +18,6 @@ def row_sum(array: Array, axis: int) -> Array:
 def row_shift(array: Array, axis: int) -> Array:
     """The maximum along an axis, which stays with size 1. It only keeps `exp` finite, so it carries no gradient."""
     return lax.expand_dims(lax.reduce_max(lax.stop_gradient(array), (axis,)), (axis,))
-
-
-def row_norm(array: Array, order: float, axes: tuple[int, ...]) -> Array:
-    """The p-norm over some axes, which stay with size 1. Zeros get a zero gradient."""
-    magnitude = jnp.where(array == 0, 0, jnp.abs(array))
-    if order in (float("inf"), -float("inf")):
-        return (jnp.max if order > 0 else jnp.min)(magnitude, axes, keepdims=True)
-    if order in (0, 1):
-        return jnp.sum(magnitude if order else (array != 0).astype(magnitude.dtype), axes, keepdims=True)
-    if order == 2:
-        return _power(jnp.sum(magnitude * magnitude, axes, keepdims=True), 0.5)
-    return _power(jnp.sum(_power(magnitude, order), axes, keepdims=True), 1 / order)
-
-
-def _power(base: Array, exponent: float) -> Array:
-    safe = jnp.where(base == 0, 1, base)
-    return jnp.where(base == 0, 0 if exponent > 0 else jnp.inf, jnp.sqrt(safe) if exponent == 0.5 else safe ** exponent)
 
 
 def take_rows(table: Array, ids: Array) -> Array:
