@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from torchshim._namespace import populate_root as _populate_root
+from torchshim._ranks.environment import adopt as _adopt
+
+_adopt()  # before NumPy loads, since BLAS counts its cores then
+
+from torchshim._namespace import populate_root as _populate_root  # pylint: disable=wrong-import-position
 
 if _TYPE_CHECKING:
     from torchshim._stubs.root import *

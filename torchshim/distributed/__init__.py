@@ -1,0 +1,14 @@
+"""Training with several processes: one per device, joined by collectives. See docs/distributed.md."""
+
+from torchshim._namespace import populate as _populate
+from torchshim.distributed import distributed_c10d
+from torchshim.distributed._backends import is_available
+from torchshim.distributed._errors import DistBackendError, DistError, DistNetworkError, DistStoreError, QueueEmptyError
+from torchshim.distributed._reducer import GradBucket
+from torchshim.distributed._stores import FileStore, HashStore, TCPStore
+from torchshim.distributed.distributed_c10d import *
+
+__all__ = [*distributed_c10d.__all__, "DistBackendError", "DistError", "DistNetworkError", "DistStoreError",
+           "FileStore", "GradBucket", "HashStore", "QueueEmptyError", "TCPStore", "is_available"]
+
+_populate(globals())

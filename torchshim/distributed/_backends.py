@@ -1,0 +1,123 @@
+"""Backend names, and the transport behind each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from torchshim._catalog.records import common, constrained
+from torchshim._tensor import devices
+from torchshim.distributed._job import Job
+from torchshim.distributed._transport import mpi
+from torchshim.distributed._transport.base import Alone, Transport
+from torchshim.distributed._transport.xla import XlaTransport
+
+common("torch.distributed",
+       "Backends are aliased by device. `nccl`, `hccl` and `xccl` all mean `xla`, XLA's collectives, for tensors on any "
+       "device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, and otherwise `xla`.",
+       "Tensors on an accelerator travel through host memory, on either transport.",
+       "Ranks compare the name, dtype and shape of each collective first, and all raise if they differ. Dimensions of "
+       "size 1 do not count.",
+       "The results of an asynchronous call reach its tensors when you wait for it, when `is_completed()` returns True, "
+       "or at the group's next blocking collective.",
+       "When a rank raises or is killed, the other ranks stop at once, without an exception that they could catch.")
+
+_XLA_NAMES = ("xla", "nccl", "hccl", "xccl")
+_NAMES = (*_XLA_NAMES, "gloo", "mpi")
+TRANSPORTS: dict[str, type[Transport]] = {"mpi": mpi.MpiTransport, "xla": XlaTransport}
+
+
+class Backend(str):
+    """The names of the backends. `Backend("GLOO")` is `"gloo"`."""
+
+    UNDEFINED, GLOO, NCCL, UCC, MPI, XCCL = "undefined", "gloo", "nccl", "ucc", "mpi", "xccl"
+    backend_list = [UNDEFINED, *_NAMES]
+    default_device_backend_map = {"cpu": GLOO, "cuda": NCCL, "xpu": XCCL, "mps": GLOO}
+
+    def __new__(cls, name: str) -> Any:
+        if not isinstance(name, str):
+            raise ValueError(f"a backend's name must be a string, not {name!r}")
+        return name.lower()
+
+
+def by_device(backend: str) -> dict[str, str]:
+    """The backend's name for each type of device, from "gloo" or from "cpu:gloo,cuda:nccl"."""
+    pairs = [item.strip().rpartition(":") for item in ("gloo" if backend == Backend.UNDEFINED else backend).split(",")]
+    if any(name not in _NAMES or len(pairs) > 1 and not kind for kind, _, name in pairs):
+        raise ValueError(f"Invalid backend {backend!r}. Give one of {', '.join(_NAMES)}, or one for each type of "
+                         "device, as in 'cpu:gloo,cuda:nccl'.")
+    named = {kind: name for kind, _, name in pairs}
+    return {kind: named.get(kind, pairs[0][2]) for kind in ("cpu", "cuda")}
+
+
+def transport_names(backend: str, has_mpi: bool) -> dict[str, str]:
+    """The transport for each type of device."""
+    return {kind: "mpi" if name == "mpi" or (name, kind, has_mpi) == ("gloo", "cpu", True) else "xla"
+            for kind, name in by_device(backend).items()}
+
+
+def open_transport(kind: str, job: Job, ranks: Sequence[int], name: str) -> Transport:
+    """A transport among some of a job's ranks. Making one involves no other rank."""
+    return (Alone if len(ranks) == 1 else TRANSPORTS[kind])(job, ranks, name)
+
+
+def require_mpi() -> None:
+    """Raise, saying what to install, unless MPI can be loaded."""
+    if not mpi.available():
+        raise RuntimeError(f"The backend 'mpi' needs mpi4py and an MPI library, and cannot load them. {mpi.ADVICE}")
+
+
+def is_available() -> bool:
+    """Always True."""
+    return True
+
+
+def is_backend_available(backend: str) -> bool:
+    """Whether `init_process_group` can use this backend."""
+    try:
+        names = by_device(Backend(backend)).values()
+    except ValueError:
+        return False
+    return "mpi" not in names or mpi.available()
+
+
+def is_gloo_available() -> bool:
+    """Always True: XLA brings its own Gloo."""
+    return True
+
+
+@constrained(differences="True also without a GPU, since `nccl` means `xla`. Ask `torch.cuda.is_available()` for GPUs.")
+def is_nccl_available() -> bool:
+    """Always True, since "nccl" means XLA's collectives."""
+    return True
+
+
+@constrained(differences="Always True, since `xccl` means `xla`.")
+def is_xccl_available() -> bool:
+    """Always True, since "xccl" means XLA's collectives."""
+    return True
+
+
+@constrained(extension="Ascend's port of PyTorch adds it, and scripts written for that port call it to pick a backend.")
+def is_hccl_available() -> bool:
+    """Always True, since "hccl" means XLA's collectives."""
+    return True
+
+
+def is_ucc_available() -> bool:
+    """Always False."""
+    return False
+
+
+@constrained(differences="True when mpi4py finds an MPI library; no special build is needed.")
+def is_mpi_available() -> bool:
+    """Whether mpi4py and an MPI library are installed."""
+    return mpi.available()
+
+
+def get_default_backend_for_device(device: Any) -> str:
+    """The backend that scripts normally choose for a device."""
+    kind = devices.device(device).type
+    if kind not in Backend.default_device_backend_map:
+        raise ValueError(f"there is no default backend for the device {device!r}")
+    return Backend.default_device_backend_map[kind]

@@ -1,0 +1,171 @@
+"""Pairing sends with receives.
+
+The sender posts an offer. The receiver matches it with its oldest fitting receive, and answers. Both then queue the
+transfer on the lane for that pair and direction, in the order of the answers, so no order of calls can deadlock a lane.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchshim._tensor.tensor import Tensor
+from torchshim.distributed import _buffers
+from torchshim.distributed._backends import open_transport
+from torchshim.distributed._errors import DistBackendError
+from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._job import Job
+from torchshim.distributed._transport.base import BYTE
+from torchshim.distributed._work import Outcome, Work, Worker
+
+_CONNECT_SECONDS = 300
+
+
+class _Offer(NamedTuple):
+    sender: int
+    number: int
+    channel: str  # the group and the tag
+    transport: str
+    form: list[Any]  # what must be equal on both sides
+    text: str
+
+
+def _form(tensor: Tensor) -> list[Any]:
+    return [str(tensor.dtype), _buffers.squeezed(tensor)]
+
+
+class _Transfer(Work):
+    """A send or a receive. `peers` are the ranks that could complete it."""
+
+    def __init__(self, matcher: Matcher, group: ProcessGroup, peers: list[int], outputs: list[Tensor],
+                 what: str) -> None:
+        self.arrival = Outcome()
+        super().__init__(self.arrival, outputs, what)
+        self.matcher, self.group, self.peers = matcher, group, peers
+
+    def _check_waiting(self, start: float) -> None:
+        job = self.group._job
+        with self.matcher.lock:
+            if self.arrival.running() or self.arrival.done():
+                return
+            try:
+                job.check_waiting([rank for rank in self.peers if not job.has_left(rank)] or self.peers, self._what,
+                                  start, self.group._seconds)
+            except DistBackendError:
+                if self.matcher.receives.pop(self, None):  # it must not swallow a later message
+                    self.arrival.set_exception(DistBackendError(f"{self._what} was given up"))
+                raise
+
+
+class _Lane:
+    """The transfers from one rank to another."""
+
+    def __init__(self, job: Job, transport: str, sender: int, receiver: int) -> None:
+        self._transport = open_transport(transport, job, [sender, receiver], f"{transport} from {sender} to {receiver}")
+        self._worker, self._connected = Worker(), False
+
+    def submit(self, data: np.ndarray, transfer: _Transfer) -> None:
+        """Queue a transfer. On the receiving side only the size of `data` counts."""
+
+        def move() -> list[np.ndarray]:
+            if not self._connected:
+                self._transport.agree("the first message", _CONNECT_SECONDS)
+                self._connected = True
+            return [self._transport.broadcast(data, 0) if data.size else data]
+
+        transfer.arrival.set_running_or_notify_cancel()
+        self._worker.submit(move, transfer.arrival)
+
+    def close(self) -> None:
+        """Finish the queued transfers, and free the transport."""
+        self._worker.close()
+        self._transport.close()
+
+
+class Matcher:
+    """The sends and receives of this rank that are under way."""
+
+    def __init__(self, job: Job) -> None:
+        self.lock = threading.RLock()
+        self.receives: dict[_Transfer, str] = {}  # with their channels, oldest first
+        self._job = job
+        self._numbers = itertools.count()
+        self._sends: dict[int, tuple[_Transfer, str, np.ndarray]] = {}
+        self._offers: list[_Offer] = []
+        self._lanes: dict[tuple[str, int, int], _Lane] = {}
+        job.subscribe("offer", self._on_offer)
+        job.subscribe("answer", self._on_answer)
+
+    def send(self, tensor: Tensor, group: ProcessGroup, receiver: int, tag: int) -> Work:
+        """Start a send to a rank of the job."""
+        text, transport = _buffers.describe(tensor), group._kinds["cuda" if tensor.is_cuda else "cpu"]
+        transfer = _Transfer(self, group, [receiver], [], f"send of {text} to rank {receiver} with tag {tag}")
+        number = next(self._numbers)
+        self._sends[number] = transfer, transport, _buffers.read(tensor).view(BYTE)
+        self._job.post([receiver], "offer", [number, f"{group._key} {tag}", transport, _form(tensor), text])
+        return transfer
+
+    def receive(self, tensor: Tensor, group: ProcessGroup, sender: int | None, tag: int) -> Work:
+        """Start a receive from a rank of the job, or from any of the group."""
+        peers = [rank for rank in group._ranks if rank != self._job.rank] if sender is None else [sender]
+        source = "any rank" if sender is None else f"rank {sender}"
+        transfer = _Transfer(self, group, peers, [tensor],
+                             f"recv of {_buffers.describe(tensor)} from {source} with tag {tag}")
+        with self.lock:
+            self.receives[transfer] = f"{group._key} {tag}"
+            self._match()
+        return transfer
+
+    def _on_offer(self, sender: int, content: list[Any]) -> None:
+        with self.lock:
+            self._offers.append(_Offer(sender, *content))
+            self._match()
+
+    def _match(self) -> None:
+        """Only the newest offer or receive can have made a pair, so there is at most one."""
+        for offer, (transfer, channel) in itertools.product(self._offers, self.receives.items()):
+            if offer.channel == channel and offer.sender in transfer.peers:
+                self._offers.remove(offer)
+                del self.receives[transfer]
+                self._accept(offer, transfer)
+                return
+
+    def _accept(self, offer: _Offer, transfer: _Transfer) -> None:
+        (tensor,), rank, complaint = transfer._outputs, self._job.rank, ""
+        if offer.form != _form(tensor):
+            complaint = (f"ranks disagree on a message, so no data was moved. rank {offer.sender} sends {offer.text}; "
+                         f"rank {rank} receives {_buffers.describe(tensor)}")
+        self._job.post([offer.sender], "answer", [offer.number, complaint])
+        if complaint:
+            transfer.arrival.set_exception(DistBackendError(complaint))
+        else:
+            transfer._source = transfer.group._ranks.index(offer.sender)
+            self._lane(offer.transport, offer.sender, rank).submit(np.empty(tensor._layout.spec.nbytes, BYTE), transfer)
+
+    def _on_answer(self, receiver: int, content: list[Any]) -> None:
+        with self.lock:
+            (transfer, transport, data), complaint = self._sends.pop(content[0]), content[1]
+            if complaint:
+                transfer.arrival.set_exception(DistBackendError(complaint))
+            else:
+                self._lane(transport, self._job.rank, receiver).submit(data, transfer)
+
+    def _lane(self, transport: str, sender: int, receiver: int) -> _Lane:
+        if (transport, sender, receiver) not in self._lanes:
+            self._lanes[transport, sender, receiver] = _Lane(self._job, transport, sender, receiver)
+        return self._lanes[transport, sender, receiver]
+
+    def close(self) -> None:
+        """Finish the sends that nobody waited for, and stop the lanes."""
+        with self.lock:
+            self.receives.clear()
+            sends = [entry[0] for entry in self._sends.values()]
+        try:
+            for transfer in sends:
+                transfer.wait()
+        finally:
+            for lane in list(self._lanes.values()):
+                lane.close()

@@ -1,0 +1,156 @@
+"""Averaging gradients over the ranks at the end of a backward pass.
+
+Packing is recorded with the backward pass and unpacking with the update, so a step is two compiled graphs with the
+collectives in between. A reduction per gradient, as each became ready, would cut the backward pass into many.
+"""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from torchshim._catalog.records import constrained
+from torchshim._ops import joining, replicas, views
+from torchshim._ops.gradients import register_post_accumulate_grad_hook
+from torchshim._tensor import backward, dtypes
+from torchshim._tensor.aliasing import write_value
+from torchshim._tensor.grad_mode import no_grad
+from torchshim._tensor.nodes import RemovableHandle
+from torchshim._tensor.tensor import Tensor, value_of, wrap_host
+from torchshim.distributed import _buffers
+from torchshim.distributed._collectives import all_reduce
+from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._replicas import Named, into_buckets, zeros
+
+
+@constrained(differences="Buckets are filled from the last parameter to the first, and never rebuilt.")
+class GradBucket:
+    """Some of a model's gradients as one flat tensor, which DDP hands to a communication hook."""
+
+    def __init__(self, index: int, buffer: Tensor, parameters: list[Tensor], last: bool) -> None:
+        self._index, self._buffer, self._parameters, self._last = index, buffer, parameters, last
+
+    def index(self) -> int:
+        """The bucket's number."""
+        return self._index
+
+    def is_last(self) -> bool:
+        """Whether this is the last bucket of the step."""
+        return self._last
+
+    def buffer(self) -> Tensor:
+        """This rank's gradients, end to end."""
+        return self._buffer
+
+    def set_buffer(self, buffer: Tensor) -> None:
+        """Replace the flat tensor."""
+        self._buffer = buffer
+
+    def parameters(self) -> list[Tensor]:
+        """The parameters whose gradients these are."""
+        return list(self._parameters)
+
+    def gradients(self) -> list[Tensor]:
+        """The view of the flat tensor for each parameter."""
+        pieces = joining.split_with_sizes(self._buffer, [item.numel() for item in self._parameters])
+        return [views.reshape(piece, item.shape) for piece, item in zip(pieces, self._parameters)]
+
+
+def _on_gradient(reference: weakref.ref[Reducer], parameter: Tensor) -> None:
+    if (reducer := reference()) is not None:
+        reducer.note(parameter)
+
+
+def _remove(handles: Sequence[RemovableHandle]) -> None:
+    for handle in handles:
+        handle.remove()
+
+
+class Reducer:
+    """Watches parameters, and reduces their gradients after the first backward pass that follows `expect`."""
+
+    def __init__(self, parameters: Named, group: ProcessGroup, caps: Sequence[float], allow_unused: bool) -> None:
+        self.parameters, self.group, self.allow_unused = parameters, group, allow_unused
+        self.buckets = into_buckets([item for _, item in reversed(parameters)], caps)
+        self.hook: Callable[[GradBucket], Any] | None = None
+        self.divisor = group.size()
+        self.steps = 0
+        self._expecting = self._queued = self._incomplete = False
+        self._ready: set[int] = set()  # the ids of those that got a gradient since the last reduction
+        note = functools.partial(_on_gradient, weakref.ref(self))
+        weakref.finalize(self, _remove, [register_post_accumulate_grad_hook(item, note) for _, item in parameters])
+
+    def expect(self) -> None:
+        """Called at each forward pass whose gradients are to be reduced."""
+        incomplete, self._expecting, self._queued, self._incomplete = self._incomplete, True, False, False
+        missing = [name for name, item in self.parameters if id(item) not in self._ready] if incomplete else ()
+        if not self.allow_unused:
+            self._ready.clear()
+        if missing:
+            raise RuntimeError(
+                f"Expected to have finished reduction in the prior iteration before starting a new one. On rank "
+                f"{self.group._job.rank} these parameters got no gradient, so no gradient was averaged: "
+                f"{', '.join(missing)}. Pass find_unused_parameters=True, or use every parameter in the loss.")
+
+    def note(self, parameter: Tensor) -> None:
+        """Called when a parameter's gradient has been accumulated."""
+        self._ready.add(id(parameter))
+        if self._expecting and not self._queued:
+            self._queued = True
+            backward.queue_callback(self._finish)
+
+    def _finish(self) -> None:
+        self._queued = False
+        # Another backward pass may still bring the rest.
+        self._incomplete = not self.allow_unused and len(self._ready) < len(self.parameters)
+        if not self._incomplete:
+            ready, self._ready, self._expecting = self._ready, set(), False
+            self.steps += 1
+            self.reduce(ready)
+
+    @no_grad()
+    def reduce(self, ready: set[int] | None) -> None:
+        """Average the gradients. A rank that has run out of data passes None, and only contributes zeros."""
+        if self.group.size() == 1 and self.hook is None:
+            return
+        flats = [self._pack(bucket, ready is None) for bucket in self.buckets]  # all before the first is read
+        used = self._used_anywhere(ready or set()) if self.allow_unused else None
+        if self.hook is None:
+            for flat in flats:
+                all_reduce(flat, group=self.group)
+        else:
+            futures = [self.hook(GradBucket(index, flat, bucket, bucket is self.buckets[-1]))
+                       for index, (flat, bucket) in enumerate(zip(flats, self.buckets))]
+            flats = [_hook_result(future, flat) for future, flat in zip(futures, flats)]
+        for flat, bucket in zip(flats, self.buckets) if ready is not None else ():
+            pieces = replicas.unpack(flat, None if self.hook else 1 / self.divisor,
+                                     tuple(item._layout.shape for item in bucket), bucket[0].dtype)
+            for parameter, piece in zip(bucket, pieces):
+                if used is None or id(parameter) in used:
+                    if parameter._grad is None:
+                        backward.accumulate(parameter, piece)
+                    else:
+                        write_value(parameter._grad, value_of(piece))
+
+    def _pack(self, bucket: list[Tensor], blank: bool) -> Tensor:
+        grads = [zeros(item._layout.shape, item) if blank or item._grad is None else item._grad for item in bucket]
+        dtype = bucket[0].dtype  # a sum of 16-bit floats could overflow before it is divided
+        return replicas.pack(grads, dtypes.float32 if dtype.itemsize < 4 and self.hook is None else dtype)
+
+    def _used_anywhere(self, ready: set[int]) -> set[int]:
+        counts = wrap_host(np.array([id(item) in ready for _, item in self.parameters], np.int32))
+        all_reduce(counts, group=self.group)
+        return {id(item) for (_, item), count in zip(self.parameters, _buffers.read(counts)) if count}
+
+
+def _hook_result(future: Any, flat: Tensor) -> Tensor:
+    result = future.wait() if hasattr(future, "wait") else None
+    result = result[0] if isinstance(result, list) and len(result) == 1 else result
+    if not isinstance(result, Tensor) or result.shape != flat.shape:
+        raise RuntimeError("a communication hook must return a torch.futures.Future that holds a tensor of the bucket's "
+                           f"shape, {list(flat.shape)}")
+    return result

@@ -1,0 +1,1 @@
+"""The engines that move arrays between ranks, behind the interface of `base.Transport`."""

@@ -1,0 +1,249 @@
+"""Joining and leaving a job, and making groups within it."""
+
+from __future__ import annotations
+
+import collections
+import multiprocessing.util
+import os
+import sys
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from torchshim._catalog.records import constrained
+from torchshim._engine.devices import accelerator_count
+from torchshim._ranks import ending, environment
+from torchshim._tensor import devices
+from torchshim.distributed import _backends, _rendezvous
+from torchshim.distributed._backends import Backend
+from torchshim.distributed._group import ProcessGroup, seconds_of
+from torchshim.distributed._job import Job
+from torchshim.distributed._matching import Matcher
+from torchshim.distributed._stores import HashStore, Store
+from torchshim.distributed._transport import mpi
+
+default_pg_timeout = timedelta(minutes=30)
+_NO_OPTIONS = "It holds settings for PyTorch's own backends."
+
+
+class World:
+    """What `init_process_group` sets up."""
+
+    current: World | None = None
+    exit_hook: Any = None
+
+    def __init__(self, job: Job, store: Store) -> None:
+        self.job, self.store = job, store
+        self.has_mpi = {card.mpi_rank for card in job.cards} == set(range(len(job.cards)))
+        self.matcher = Matcher(job)
+        self.groups: list[ProcessGroup] = []
+        self.default: Any = None
+        self._made: collections.Counter[str] = collections.Counter()
+
+    def make_group(self, ranks: Sequence[int], backend: str, timeout: timedelta) -> ProcessGroup:
+        """A group that this rank is in. Its members count alike, so they agree on its key without a message."""
+        kinds = _backends.transport_names(backend, self.has_mpi)
+        if "mpi" in kinds.values() and len(ranks) > 1 and not self.has_mpi:
+            _backends.require_mpi()
+            raise RuntimeError("The backend 'mpi' needs a job that consists of exactly the processes of one `mpirun`, "
+                               "and whose default group is on 'mpi' or 'gloo'. "
+                               "Start it with `mpirun -n N torchshim run script.py`, or use the backend 'gloo'.")
+        listed = " ".join(map(str, ranks))
+        self._made[listed] += 1
+        self.groups.append(ProcessGroup(self.job, ranks, f"{listed}/{self._made[listed]}", backend, kinds, timeout))
+        self.groups[-1].group_name = str(self._made.total() - 1)
+        return self.groups[-1]
+
+    def close(self) -> None:
+        """Finish what is under way, and leave the job."""
+        World.current = None
+        try:
+            if not ending.Rank.failed and sys.exception() is None:  # else the others may never come
+                self.matcher.close()
+                for item in reversed(self.groups):
+                    item._close()
+        finally:
+            for item in self.groups:
+                item._broken = "it was destroyed"
+            self.job.leave()
+
+
+def world() -> World:
+    """The job that this process has joined."""
+    if World.current is None:
+        raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
+    return World.current
+
+
+class _WithWorld(type):
+    @property
+    def WORLD(cls) -> ProcessGroup | None:
+        """The default group, or None before `init_process_group`."""
+        return World.current and World.current.default
+
+
+class DefaultGroup(metaclass=_WithWorld):
+    """Published as `group`: `group.WORLD` is the default group."""
+
+
+class GroupMember(metaclass=_WithWorld):
+    """`WORLD` is the default group, and `NON_GROUP_MEMBER` is what `new_group` gives to the ranks outside a group."""
+
+    NON_GROUP_MEMBER = -100
+
+
+def _at_exit() -> None:
+    """Leave the job. Rank 0 then stays for as long as others need its hub."""
+    error = sys.exception()  # a multiprocessing.Process gets here with its error still on the way out
+    if World.current is not None and error is not None and not (isinstance(error, SystemExit) and not error.code):
+        ending.fail(error)
+    if World.current is not None:
+        World.current.close()
+    for hub in _rendezvous.hubs:
+        if not ending.Rank.failed:
+            hub.finished.wait()
+
+
+def _meeting_place(init_method: str | None, store: Store | None, rank: int, size: int,
+                   timeout: timedelta) -> tuple[Store, int, int]:
+    if store is None:
+        return _rendezvous.open_store(init_method or "env://", rank, size, timeout)
+    if init_method is not None:
+        raise AssertionError("Cannot specify both init_method and store.")
+    if rank == -1 or size == -1:
+        raise AssertionError("rank and world_size must be given together with a store")
+    _rendezvous.check_place(rank, size)
+    return store, rank, size
+
+
+def _mpi_rank(backend: str, size: int) -> int | None:
+    """This process's rank in MPI, if the job wants MPI and can use it. Under `srun` that must be asked for by name."""
+    named = "mpi" in _backends.by_device(backend).values()
+    place = environment.mpi_place() or (environment.slurm_place() if named else None)
+    wanted = size > 1 and "mpi" in _backends.transport_names(backend, True).values()
+    return place.rank if wanted and place and place.size == size and mpi.available() else None
+
+
+@constrained(unsupported={"pg_options": _NO_OPTIONS, "_ranks": "It is private to PyTorch."},
+             ignored={"group_name": "PyTorch does not use it either."},
+             differences="The timeout is 30 minutes for every backend.")
+def init_process_group(backend: str | None = None, init_method: str | None = None, timeout: timedelta | None = None,
+                       world_size: int = -1, rank: int = -1, store: Store | None = None, group_name: str = "",
+                       pg_options: Any = None, device_id: Any = None, _ranks: Any = None) -> None:
+    """Join the other ranks, and make the default group of all of them.
+
+    They meet through `store`, or else through `init_method`: "env://" (the default), "tcp://HOST:PORT" or
+    "file:///PATH". `timeout` bounds this call and every wait for another rank.
+    """
+    del group_name, pg_options, _ranks
+    if World.current is not None:
+        raise ValueError("trying to initialize the default process group twice!")
+    timeout = default_pg_timeout if timeout is None else timeout
+    seconds, backend = seconds_of(timeout), Backend(backend or Backend.GLOO)
+    named, device = "mpi" in _backends.by_device(backend).values(), _bound_device(device_id)
+    if named:
+        _backends.require_mpi()
+        if store is None and init_method is None and world_size in (-1, 1) and "WORLD_SIZE" not in os.environ:
+            store, rank, world_size = HashStore(), 0, 1  # as MPI itself has it, without a launcher
+    store, rank, world_size = _meeting_place(init_method, store, rank, world_size, timeout)
+    job = _rendezvous.join(store, rank, world_size, backend, _mpi_rank(backend, world_size), seconds)
+    joined = World(job, store)
+    try:
+        if joined.has_mpi:
+            mpi.start(world_size)
+        joined.default = joined.make_group(range(world_size), backend, timeout)
+    except BaseException:
+        joined.close()
+        raise
+    joined.default.group_desc, joined.default.bound_device_id = "default_pg", device
+    World.current = joined
+    if World.exit_hook is None or not World.exit_hook.still_active():
+        # Unlike atexit, this also runs at the end of a multiprocessing.Process, and never in a forked worker.
+        World.exit_hook = multiprocessing.util.Finalize(None, _at_exit, exitpriority=-1)
+
+
+def _bound_device(device_id: Any) -> devices.device | None:
+    if device_id is None:
+        return None
+    device = devices.device(device_id)
+    if device.type != "cuda" or device.index is None:
+        raise ValueError(f"device_id must be an accelerator with an index, such as 'cuda:0', but is {device_id!r}")
+    devices.resolve(device)
+    return device
+
+
+def is_initialized() -> bool:
+    """Whether there is a default group."""
+    return World.current is not None
+
+
+def member_of(given: Any) -> ProcessGroup | None:
+    """A `group=` argument as a group; None if this rank is not in it."""
+    if given is None:
+        return world().default
+    if given == GroupMember.NON_GROUP_MEMBER:
+        return None
+    if given not in world().groups:
+        raise ValueError(f"{given!r} is not a process group of this job. Make one with new_group.")
+    return given
+
+
+def destroy_process_group(group: ProcessGroup | None = None) -> None:
+    """Free a group. For the default group this leaves the job, after which `init_process_group` works again."""
+    if World.current is None:
+        raise AssertionError("there is no process group to destroy")
+    found = member_of(group)
+    if found is World.current.default:
+        World.current.close()
+    elif found is not None:
+        World.current.groups.remove(found)
+        found._close()
+
+
+@constrained(unsupported={"pg_options": _NO_OPTIONS},
+             ignored={"use_local_synchronization": "Making a group never waits for other ranks."})
+def new_group(ranks: Sequence[int] | None = None, timeout: timedelta | None = None, backend: str | None = None,
+              pg_options: Any = None, use_local_synchronization: bool = False, group_desc: str | None = None,
+              device_id: Any = None, sort_ranks: bool = True) -> Any:
+    """A group of some ranks, by default all. The other ranks get `GroupMember.NON_GROUP_MEMBER`.
+
+    Its backend is that of the default group unless given. Groups of the same ranks must be made in the same order.
+    """
+    del pg_options, use_local_synchronization
+    joined = world()
+    size = joined.default.size()
+    members = list(range(size)) if ranks is None else [int(rank) for rank in ranks]
+    if len(set(members)) < len(members) or not all(0 <= rank < size for rank in members):
+        raise ValueError(f"a group's ranks must be distinct, and between 0 and {size - 1}, but are {members}")
+    if joined.job.rank not in members:
+        return GroupMember.NON_GROUP_MEMBER
+    device = _bound_device(device_id) or joined.default.bound_device_id
+    made = joined.make_group(sorted(members) if sort_ranks else members, Backend(backend or joined.default.name()),
+                             default_pg_timeout if timeout is None else timeout)
+    made.group_desc, made.bound_device_id = group_desc or "undefined", device
+    return made
+
+
+@constrained(unsupported={"pg_options": _NO_OPTIONS})
+def new_subgroups_by_enumeration(ranks_per_subgroup_list: Sequence[Sequence[int]], timeout: timedelta | None = None,
+                                 backend: str | None = None, pg_options: Any = None,
+                                 group_desc: str | None = None) -> tuple[Any, list[Any]]:
+    """A group for each list of ranks. Returns the one that this rank is in (or None), and all of them."""
+    listed = [rank for ranks in ranks_per_subgroup_list or () for rank in ranks]
+    if not listed or len(set(listed)) < len(listed):
+        raise ValueError(f"the subgroups must hold at least one rank, and none twice, but are {ranks_per_subgroup_list}")
+    groups = [new_group(ranks, timeout, backend, pg_options, group_desc=group_desc) for ranks in ranks_per_subgroup_list]
+    return next((item for item in groups if isinstance(item, ProcessGroup)), None), groups
+
+
+@constrained(unsupported={"pg_options": _NO_OPTIONS})
+def new_subgroups(group_size: int | None = None, group: ProcessGroup | None = None,
+                  timeout: timedelta | None = None, backend: str | None = None, pg_options: Any = None,
+                  group_desc: str | None = None) -> tuple[Any, list[Any]]:
+    """Cut a group into runs of `group_size` ranks, by default as many as a host has accelerators."""
+    parent = member_of(group)
+    size = accelerator_count() if group_size is None else group_size
+    if parent is None or size <= 0 or parent.size() % size:
+        raise ValueError(f"group_size must be positive and divide the size of a group that this rank is in, but is {size}")
+    return new_subgroups_by_enumeration([parent._ranks[first:first + size] for first in range(0, parent.size(), size)],
+                                        timeout, backend, pg_options, group_desc)
