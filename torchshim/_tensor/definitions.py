@@ -15,7 +15,7 @@ from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, 
 from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
+from torchshim._tensor.layouts import Layout, contiguous_layout, image_layout, layout_following
 from torchshim._tensor.promotion import Promotion
 
 # The annotation of each parameter of an op's function says how it is passed. Each may be "| None", and Array and
@@ -65,9 +65,9 @@ class Definition:
     """An op's function, with the kernels made from it so far."""
 
     def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
-                 differentiable: int | None, residuals: bool) -> None:
+                 differentiable: int | None, residuals: bool, images: bool = False) -> None:
         self.function, self.name = function, function.__name__.strip("_")
-        self.promote, self.elementwise = promote, elementwise
+        self.promote, self.elementwise, self.images = promote, elementwise, images
         self.differentiable, self.residuals = differentiable, residuals
         self.operands: list[Parameter] = []
         self.statics: list[str] = []
@@ -92,7 +92,8 @@ class Definition:
         found = self._kernels.get(kernel_key)
         kernel, single = found or remember(self._kernels, kernel_key, self._kernel(static, kernel_key[1:]))
         tensors = [item for item in described if isinstance(item, Layout)]
-        layouts = [layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec)
+        layouts = [layout_following(spec, tensors) if self.elementwise
+                   else image_layout(spec, tensors) if self.images else contiguous_layout(spec)
                    for spec in kernel.outputs]
         return Plan(kernel, layouts, single, self.differentiable, self.residuals)
 
