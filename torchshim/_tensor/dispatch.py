@@ -45,6 +45,8 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     try:
         plan = definition.plans[tuple(key)]
     except (KeyError, TypeError):
+        plan = None
+    if plan is None:  # outside the handler, or the user's shape error would be shown as caused by a KeyError
         key[0] = _frozen(static)
         plan = definition.plans.get(tuple(key)) or remember(definition.plans, tuple(key),
                                                             definition.plan(key[0], key[1:]))
