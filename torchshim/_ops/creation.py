@@ -56,8 +56,11 @@ def from_host(layout: Layout, compute: Callable[[], Any], requires_grad: bool = 
     return finish(wrap(wrap_host(array, spec.device)._storage.value, layout), requires_grad)
 
 
-def checked_number(item: Any, dtype: dtypes.dtype) -> Any:
-    """A number, or a tensor of one element, as a Python number that `dtype` can hold."""
+def checked_number(item: Any, dtype: dtypes.dtype, many: bool = False) -> Any:
+    """A number, or a tensor of one element, as a Python number that `dtype` can hold.
+
+    As in PyTorch, float16 overflows to infinity unless the number is to fill `many` elements.
+    """
     value = item.item() if isinstance(item, Tensor) else as_number(item)
     if value is None:
         raise TypeError(f"expected a number, not {type(item).__name__}")
@@ -68,6 +71,8 @@ def checked_number(item: Any, dtype: dtypes.dtype) -> Any:
     if dtype._numpy.kind in "iu":
         limits = np.iinfo(dtype._numpy)
         fits = (limits.min or (-limits.max if isinstance(value, int) else 0)) <= value <= limits.max
+    elif many and dtype is dtypes.float16:
+        fits = not math.isfinite(value) or abs(value) <= 65504
     else:
         fits = dtype is not dtypes.float32 or not math.isfinite(value) or abs(value) <= 3.4028234663852886e38
     if not fits:
@@ -125,7 +130,7 @@ def full_like(input: Tensor, fill_value: Any, *, requires_grad: bool = False, me
               **options: Any) -> Tensor:
     """A tensor with one value everywhere, by default with the shape, dtype, device and strides of `input`."""
     layout = new_layout(input._layout.shape, like=input, memory_format=memory_format, **options)
-    return _full(layout, checked_number(fill_value, layout.dtype), requires_grad)
+    return _full(layout, checked_number(fill_value, layout.dtype, layout.spec.size > 1), requires_grad)
 
 
 @public(TENSOR)
@@ -133,7 +138,7 @@ def new_full(input: Tensor, size: Sequence[int], fill_value: Any, *, requires_gr
              **options: Any) -> Tensor:
     """A tensor with one value everywhere, by default with this tensor's dtype and device."""
     layout = new_layout(new_shape((size,)), like=input, **options)
-    return _full(layout, checked_number(fill_value, layout.dtype), requires_grad)
+    return _full(layout, checked_number(fill_value, layout.dtype, layout.spec.size > 1), requires_grad)
 
 
 @public(TORCH, TENSOR)
@@ -147,7 +152,8 @@ def fill_(input: Tensor, value: Any) -> Tensor:
             raise RuntimeError(f"fill_ only supports a 0-dimension value tensor, but got {value.ndim} dimensions")
         primitives.copy_into(target, value)
     else:
-        primitives.assign(target, wrap(filled(target._layout.spec, checked_number(value, input.dtype))))
+        value = checked_number(value, input.dtype, input.numel() > 1)
+        primitives.assign(target, wrap(filled(target._layout.spec, value)))
     return input
 
 

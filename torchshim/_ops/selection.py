@@ -54,7 +54,7 @@ def _masked_fill(input: Raw, mask: Raw, value: Scalar) -> Array:
 def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     """`input` with `value` wherever `mask` holds."""
     if not isinstance(value, Tensor):
-        value = checked_number(value, expect_tensor("masked_fill", input).dtype)
+        value = checked_number(value, expect_tensor("masked_fill", input).dtype, many=True)
     elif value.ndim:
         raise RuntimeError(f"masked_fill only supports a 0-dimensional value tensor, but got shape {list(value.shape)}")
     elif value.dtype.is_complex and not input.dtype.is_complex:
