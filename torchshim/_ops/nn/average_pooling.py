@@ -57,14 +57,14 @@ def avg_pool1d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, pa
     return _average(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad)
 
 
-@op(FUNCTIONAL)
+@op(FUNCTIONAL, images=True)
 def avg_pool2d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Array:
     """The mean of each window over the last two dimensions."""
     return _average(2, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, divisor_override)
 
 
-@op(FUNCTIONAL, autocast="float32")
+@op(FUNCTIONAL, images=True, autocast="float32")
 def avg_pool3d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Array:
     """The mean of each window over the last three dimensions."""
@@ -117,8 +117,8 @@ def _define(count: int) -> tuple[Any, Any]:
     adaptive.__doc__ = f"Average the last {count} dimensions down to `output_size`, with windows that cover them evenly."
     power.__doc__ = f"sum(x ** p) ** (1 / p) of each window over the last {count} dimensions, where p is `norm_type`."
     autocast = "float32" if count == 3 else None
-    return (op(FUNCTIONAL, *(TORCH,) * (count == 1), promote=FLOATING, autocast=autocast)(adaptive),
-            op(FUNCTIONAL, promote=FLOATING, autocast=autocast)(power))
+    return (op(FUNCTIONAL, *(TORCH,) * (count == 1), promote=FLOATING, images=True, autocast=autocast)(adaptive),
+            op(FUNCTIONAL, promote=FLOATING, images=True, autocast=autocast)(power))
 
 
 adaptive_avg_pool1d, lp_pool1d = _define(1)

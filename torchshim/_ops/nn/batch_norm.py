@@ -35,7 +35,7 @@ def _by_channel(name: str, input: Array, vectors: Sequence[Any]) -> list[Any]:
     return [wide, *(None if item is None else item.reshape(1, channels, *(1,) * (input.ndim - 2)) for item in vectors)]
 
 
-@kernel(None, differentiable=1, residuals=True)
+@kernel(None, differentiable=1, residuals=True, images=True)
 def _batch_norm(input: Array, weight: Array | None, bias: Array | None, running_mean: Array | None,
                 running_var: Array | None, momentum: Scalar, eps: Scalar, by_instance: bool, saved: bool) -> Array:
     """The output; with `saved` the mean and the inverse deviation; then the new value of each running statistic."""
@@ -58,7 +58,7 @@ def _batch_norm(input: Array, weight: Array | None, bias: Array | None, running_
     return tuple(results)
 
 
-@kernel(None)
+@kernel(None, images=True)
 def _frozen_batch_norm(input: Array, weight: Array | None, bias: Array | None, running_mean: Array, running_var: Array,
                        eps: Scalar) -> Array:
     wide, scale, shift, mean, variance = _by_channel("batch_norm", input, (weight, bias, running_mean, running_var))
@@ -74,6 +74,8 @@ def _normalize(operands: Sequence[Any], training: bool, momentum: float, eps: fl
     for item in running:
         if expect_tensor("batch_norm", item)._edge is not None and item.requires_grad:
             raise RuntimeError("batch_norm is not differentiable with respect to the running statistics; detach them")
+    if expect_tensor("batch_norm", operands[0]).shape == (0,):
+        return (operands[0].clone(),)
     if not training:
         if len(running) < 2:
             raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
@@ -129,7 +131,7 @@ def instance_norm(input: Tensor, running_mean: Tensor | None = None, running_var
     """Normalise each channel of each sample of (batch, channels, ...), by its own statistics or the running ones."""
     if use_input_stats and math.prod(expect_tensor("instance_norm", input).shape[2:]) == 1:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
-    return _normalize((input, weight, bias, running_mean, running_var), bool(use_input_stats), momentum, eps, True)[0]
+    return _root_instance_norm(input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps, False)
 
 
 @public(TORCH, name="instance_norm", ignored=_CUDNN)
@@ -138,4 +140,5 @@ def _root_instance_norm(input: Tensor, weight: Tensor | None, bias: Tensor | Non
                         cudnn_enabled: bool) -> Tensor:
     """`nn.functional.instance_norm`, with the parameters before the statistics."""
     del cudnn_enabled
-    return _normalize((input, weight, bias, running_mean, running_var), use_input_stats, momentum, eps, True)[0]
+    operands = (input, weight, bias, running_mean, running_var)
+    return _normalize(operands, use_input_stats, momentum, eps, by_instance=True)[0].contiguous()

@@ -112,7 +112,7 @@ def _define(count: int) -> tuple[Any, Any]:
     conv.__doc__ = f"Slide an (out, in / groups, *taps) weight over the {count} spatial dimensions of the input."
     conv_transpose.__doc__ = f"The transpose of `conv{count}d`, with an (in, out / groups, *taps) weight."
     conv.__name__, conv_transpose.__name__ = f"conv{count}d", f"conv_transpose{count}d"
-    publish = op(TORCH, FUNCTIONAL, promote=SAME, autocast="lower")
+    publish = op(TORCH, FUNCTIONAL, promote=SAME, images=True, autocast="lower")
     return publish(conv), publish(conv_transpose)
 
 
@@ -121,7 +121,7 @@ conv2d, conv_transpose2d = _define(2)
 conv3d, conv_transpose3d = _define(3)
 
 
-@op(TORCH, promote=SAME, autocast="lower")
+@op(TORCH, promote=SAME, images=True, autocast="lower")
 def convolution(input: Array, weight: Array, bias: Array | None, stride: Sizes, padding: Sizes, dilation: Sizes,
                 transposed: bool, output_padding: Sizes, groups: int) -> Array:
     """A convolution or its transpose, on a batch with as many spatial dimensions as the weight."""

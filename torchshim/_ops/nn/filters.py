@@ -30,9 +30,19 @@ class Scale(NamedTuple):
         return (float(self.step) * (np.arange(self.new) + phase) + shift).astype(self.real)
 
 
-def nearest_places(scale: Scale, centred: bool) -> np.ndarray:
-    """The input that each output copies: the one under its left edge, or under its centre."""
-    return np.minimum(scale.positions(0.5 * centred).astype(np.float32).astype(np.intp), scale.old - 1)
+def nearest_places(scale: Scale, centred: bool, small: bool) -> np.ndarray:
+    """The input that each output copies: the one under its left edge, or under its centre.
+
+    PyTorch rounds near ties in one way for `small` images, and in another for everything else.
+    """
+    phase = 0.5 * centred
+    if not small:
+        positions = np.maximum(scale.positions(phase, -phase), 0).astype(np.float64) + phase
+    elif not centred and scale.new in (scale.old, 2 * scale.old):
+        positions = np.arange(scale.new) * scale.old // scale.new
+    else:
+        positions = scale._replace(real=np.float32).positions(phase)
+    return np.minimum(positions.astype(np.float32).astype(np.intp), scale.old - 1)
 
 
 def cubic(distance: Any, sharpness: float = -0.75) -> tuple[Any, Any]:

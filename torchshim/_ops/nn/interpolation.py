@@ -41,7 +41,7 @@ def _in_fixed_point(image: Array, axis: int, band: Band) -> Array:
     return jnp.clip((apply_band(image, axis, band._replace(weights=weights)) + (1 << bits - 1)) >> bits, 0, 255)
 
 
-@kernel()
+@kernel(images=True)
 def _upsample(input: Array, sizes: Shape, factors: Sequence[float | None], mode: str, align_corners: bool,
               antialias: bool) -> Array:
     nearest, is_bytes = mode.startswith("nearest"), input.dtype == np.uint8
@@ -58,7 +58,8 @@ def _upsample(input: Array, sizes: Shape, factors: Sequence[float | None], mode:
     for axis in reversed(range(2, input.ndim)):
         scale = filters.Scale(input.shape[axis], sizes[axis - 2], factors[axis - 2], align_corners, real)
         if nearest:
-            image = _nearest(image, axis, filters.nearest_places(scale, mode == "nearest-exact"))
+            small = len(sizes) == 2 and sum(sizes) <= 128
+            image = _nearest(image, axis, filters.nearest_places(scale, mode == "nearest-exact", small))
         elif scale.old != scale.new or mode == "bicubic" and scale.step != 1 and not (antialias or is_bytes):
             band = filters.smoothing_band(scale, mode) if antialias else filters.sampling_band(scale, mode == "bicubic")
             image = _in_fixed_point(image, axis, filters.merged(band)) if is_bytes else apply_band(image, axis, band)
@@ -89,7 +90,11 @@ def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias:
         raise ValueError("mode 'lanczos' needs antialias=True and does not take align_corners=True")
 
 
-@public(FUNCTIONAL)
+@public(FUNCTIONAL, differences=(
+    "The result never depends on the input's memory format. In PyTorch it can, where an output lies exactly between two "
+    "pixels in the nearest modes.",
+    "Where `scale_factor` leaves a size as it is, such as 1.05 on 14 pixels, the gradient is that of the forward pass. "
+    "With `antialias`, PyTorch's is not."))
 def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
                 align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
                 antialias: bool = False) -> Tensor:
@@ -111,7 +116,7 @@ def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode:
 
 
 def _deprecated(name: str) -> None:
-    warnings.warn(f"nn.functional.{name} is deprecated; call nn.functional.interpolate", stacklevel=5)
+    warnings.warn(f"nn.functional.{name} is deprecated; call nn.functional.interpolate", stacklevel=4)
 
 
 @public(FUNCTIONAL)

@@ -24,7 +24,7 @@ from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
 from torchshim._tensor.tensor import Tensor
 
 
-@kernel(EXACT)
+@kernel(EXACT, images=True)
 def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, with_indices: bool) -> Array:
     if input.dtype.kind in "bc":
         raise NotImplementedError(f"max_pool{count}d is not implemented for torch.{input.dtype}; it needs real numbers")
@@ -34,7 +34,7 @@ def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, w
     return maxima.window_maxima(input, axes)
 
 
-@kernel(FLOATING)
+@kernel(FLOATING, images=True)
 def _adaptive_max_pool(input: Array, count: int, output_size: Any, with_indices: bool) -> Array:
     name = f"adaptive_max_pool{count}d"
     counts, sizes = geometry.adaptive_sizes(name, input.shape, count, output_size), input.shape[-count:]
@@ -66,13 +66,13 @@ def _fractional_max_pool(input: Array, samples: Array, taps: Shape, counts: Shap
         raise RuntimeError(f"{name}: {list(counts)} windows of size {list(taps)} are too many for an input of size "
                            f"{list(input.shape)}")
     samples = lax.stop_gradient(samples[:batch]).reshape(*lead, count)
-    require((samples >= 0) & (samples <= 1), RuntimeError, f"{name}: _random_samples must be in [0, 1], not {{}}",
-            samples)
     places = jnp.zeros(lead, np.int64)
     for axis, (size, width, windows) in enumerate(zip(sizes, taps, counts)):
         # In two dimensions the first sample belongs to the width.
         starts = _fractional_starts(samples[..., 1 - axis if count == 2 else axis], size, width, windows)
-        table = jnp.minimum(starts, size - width)[..., None] + np.arange(width)
+        require((starts >= 0) & (starts <= size - width), RuntimeError,
+                f"{name}: a window starts at {{}}, outside the input. _random_samples must lie in [0, 1).", starts)
+        table = jnp.clip(starts, 0, size - width)[..., None] + np.arange(width)
         places = places[..., None, None] * size + table.reshape(*lead, *(1,) * (2 * axis), windows, width)
     axes = tuple(range(len(lead) + 1, places.ndim, 2))
     indices = jnp.squeeze(maxima.winners(maxima.read_planes(input, places, count), places, axes), axes)
@@ -110,7 +110,7 @@ def _unpooled_size(name: str, shape: Shape, count: int, sizes: Sequence[Any], ou
     return wanted
 
 
-@kernel(FLOATING)
+@kernel(FLOATING, images=True)
 def _max_unpool(input: Array, indices: Raw, count: int, sizes: Sequence[Any], output_size: Any) -> Array:
     name = f"max_unpool{count}d"
     space = _unpooled_size(name, input.shape, count, sizes, output_size)

@@ -13,8 +13,8 @@ from torchshim._engine.casts import cast
 from torchshim._engine.values import Shape
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn.standardize import in_working_dtype, mean_over, standardize
+from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Raw, Scalar
-from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
 
@@ -81,7 +81,7 @@ def native_layer_norm(input: Array, normalized_shape: Sequence[int], weight: Arr
     return _with_statistics(input, (weight, bias), results, eps, results[1].shape)
 
 
-def _group_norm(input: Array, groups: int, weight: Array | None, bias: Array | None, eps: Array) -> tuple[Array, ...]:
+def _by_groups(input: Array, groups: int, weight: Array | None, bias: Array | None, eps: Array) -> tuple[Array, ...]:
     if input.ndim < 2 or groups <= 0 or input.shape[1] % groups:
         raise RuntimeError(f"group_norm: expected an input of size (batch, channels, ...) whose channels divide into "
                            f"num_groups, but got size {list(input.shape)} and num_groups={groups}")
@@ -97,31 +97,35 @@ def _group_norm(input: Array, groups: int, weight: Array | None, bias: Array | N
     return cast(output.reshape(input.shape), input.dtype), mean, variance
 
 
-@op(TORCH, name="group_norm", promote=None, residuals=True, autocast="float32", ignored={"cudnn_enabled": _CUDNN})
-def group_norm_(input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None,
-                eps: Scalar = 1e-05, cudnn_enabled: bool = True) -> Array:
+@op(TORCH, promote=None, residuals=True, images=True, autocast="float32", ignored={"cudnn_enabled": _CUDNN})
+def group_norm(input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None,
+               eps: Scalar = 1e-05, cudnn_enabled: bool = True) -> Array:
     """`nn.functional.group_norm`, which here also takes a single value for each group."""
     del cudnn_enabled
-    return _group_norm(input, num_groups, weight, bias, eps)[0]
+    return _by_groups(input, num_groups, weight, bias, eps)[0]
 
 
-@public(FUNCTIONAL, autocast="float32")
-def group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None,
-               eps: float = 1e-05) -> Tensor:
+@public(FUNCTIONAL, name="group_norm", autocast="float32")
+def _checked_group_norm(input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None,
+                        eps: float = 1e-05) -> Tensor:
     """Normalise each group of channels in each sample of (batch, channels, ...), then scale and shift each channel."""
     if expect_tensor("group_norm", input).ndim >= 2 and input.numel() == num_groups:
         raise ValueError(f"Expected more than 1 value per group, got input size {list(input.shape)} for {num_groups}")
-    return group_norm_(input, num_groups, weight, bias, eps)
+    return group_norm(input, num_groups, weight, bias, eps)
 
 
-@op(TORCH, promote=None, differentiable=1, residuals=True)
+@op(TORCH, promote=None)
 def native_group_norm(input: Array, weight: Array | None, bias: Array | None, N: int, C: int, HxW: int, group: int,
                       eps: Scalar) -> Array:
     """`group_norm` of an input seen as (N, C, HxW), with the (N, group) mean and inverse deviation."""
     if input.size != N * C * HxW:
         raise RuntimeError(f"native_group_norm: an input of size {list(input.shape)} is not {N} x {C} x {HxW}")
-    output, *statistics = _group_norm(input.reshape(N, C, HxW), group, weight, bias, eps)
-    return _with_statistics(input, (weight, bias), (output.reshape(input.shape), *statistics), eps, (N, group))
+    output, like, _ = _by_groups(input.reshape(N, C, HxW), group, weight, bias, eps)
+    # These statistics carry a gradient, unlike those of `standardize`.
+    rows = cast(input, like.dtype).reshape(N, group, C // group * HxW)
+    mean = mean_over(rows, (2,))
+    results = (output.reshape(input.shape), mean, mean_over((rows - mean) ** 2, (2,)))
+    return _with_statistics(input, (weight, bias), results, eps, (N, group))
 
 
 @op(TORCH, FUNCTIONAL, promote=None)
@@ -135,7 +139,7 @@ def rms_norm(input: Array, normalized_shape: Sequence[int], weight: Raw | None =
     return cast(output if weight is None else output * cast(weight, wide.dtype), input.dtype)
 
 
-@op(FUNCTIONAL, promote=FLOATING)
+@op(FUNCTIONAL)
 def local_response_norm(input: Array, size: int, alpha: Scalar = 0.0001, beta: Scalar = 0.75,
                         k: Scalar = 1.0) -> Array:
     """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""
@@ -143,7 +147,12 @@ def local_response_norm(input: Array, size: int, alpha: Scalar = 0.0001, beta: S
         raise ValueError(f"local_response_norm: expected an input of 3 or more dimensions, but got {input.ndim}")
     if size < 1:
         raise RuntimeError(f"local_response_norm: size must be at least 1, but got {size}")
+    if input.dtype.kind != "f" and input.dtype != np.int64:
+        raise NotImplementedError(f"local_response_norm is not implemented for torch.{input.dtype}; use .float()")
     rest = input.ndim - 2
-    total = lax.reduce_window(input * input, 0.0, lax.add, (1, size, *(1,) * rest), (1,) * input.ndim,
-                              ((0, 0), (size // 2, (size - 1) // 2), *((0, 0),) * rest))
-    return input * (k + total * (alpha / size)) ** -beta
+    total = lax.reduce_window(input * input, np.zeros((), input.dtype), lax.add, (1, size, *(1,) * rest),
+                              (1,) * input.ndim, ((0, 0), (size // 2, (size - 1) // 2), *((0, 0),) * rest))
+    mean = total // size if input.dtype == np.int64 else total * (1 / size)
+    dtype = dtypes.Default.floating._numpy if input.dtype == np.int64 else input.dtype
+    input, mean, alpha, beta, k = (cast(item, dtype) for item in (input, mean, alpha, beta, k))
+    return input * (k + mean * alpha) ** -beta

@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.casts import cast
-from torchshim._ops.arguments import integers
+from torchshim._ops.arguments import expect_tensor, integers
+from torchshim._ops.creation import checked_number
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public
+from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
 from torchshim._tensor.tensor import Tensor
 
 
@@ -27,15 +28,20 @@ def _sides(input: Array, pad: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(widths[::2], widths[1::2]))[::-1]
 
 
-@op(TORCH, promote=None)
-def constant_pad_nd(input: Array, pad: Sequence[int], value: Scalar = 0) -> Array:
-    """Pad with `value`. `pad` has (before, after) for the last dimension first, and a negative width cuts."""
+@kernel(None, images=True)
+def _constant_pad_nd(input: Array, pad: Sequence[int], value: Scalar) -> Array:
     sides = _sides(input, pad)
     sides = [(0, 0)] * (input.ndim - len(sides)) + sides
     if any(size + min(before, 0) + min(after, 0) < 0 for size, (before, after) in zip(input.shape, sides)):
         raise RuntimeError(f"pad: the widths {list(pad)} cut more than there is from an input of size "
                            f"{list(input.shape)}")
     return lax.pad(input, cast(value, input.dtype), [(*pair, 0) for pair in sides])
+
+
+@public(TORCH)
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Any = 0) -> Tensor:
+    """Pad with `value`. `pad` has (before, after) for the last dimension first, and a negative width cuts."""
+    return _constant_pad_nd(input, pad, checked_number(value, expect_tensor("pad", input).dtype, many=True))
 
 
 def _extend(input: Array, axis: int, sides: tuple[int, int], mode: str) -> Array:
@@ -61,7 +67,7 @@ def _extend(input: Array, axis: int, sides: tuple[int, int], mode: str) -> Array
     return lax.slice_in_dim(whole, before - sides[0], before + size + sides[1], axis=axis)
 
 
-@kernel(None)
+@kernel(None, images=True)
 def _pad_from_input(input: Array, widths: Sequence[int], mode: str) -> Array:
     sides = _sides(input, widths)
     lead = input.ndim - len(sides)
@@ -88,4 +94,5 @@ def pad_tensor(input: Tensor, pad: Sequence[int], mode: str = "constant", value:
         return constant_pad_nd(input, pad, 0 if value is None else value)
     if value:
         raise RuntimeError(f"Padding mode '{mode}' doesn't take in value argument, but got {value}")
-    return _pad_from_input(input, pad, mode)
+    result = _pad_from_input(input, pad, mode)
+    return result.contiguous() if mode == "circular" else result

@@ -12,7 +12,7 @@ from torchshim.nn.modules._settings import shown
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter
 
-__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def _shape(given: Any) -> tuple[Any, ...]:
@@ -103,31 +103,15 @@ class RMSNorm(Module):
         return f"{self.normalized_shape}, {shown(self, 'eps', 'elementwise_affine')}"
 
 
-class _ResponseNorm(Module):
+class LocalResponseNorm(Module):
+    """Divides by (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""
+
     def __init__(self, size: int, alpha: float = 0.0001, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
         self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
 
-    def extra_repr(self) -> str:
-        return f"{self.size}, {shown(self, 'alpha', 'beta', 'k')}"
-
-
-class LocalResponseNorm(_ResponseNorm):
-    """Divides by (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""
-
     def forward(self, input: Tensor) -> Tensor:
         return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
 
-
-class CrossMapLRN2d(_ResponseNorm):
-    """`LocalResponseNorm` for (batch, channels, height, width)."""
-
-    def __init__(self, size: int, alpha: float = 0.0001, beta: float = 0.75, k: float = 1) -> None:
-        super().__init__(size, alpha, beta, k)
-
-    def forward(self, input: Tensor) -> Tensor:
-        if input.ndim != 4:
-            raise ValueError(f"CrossMapLRN2d: expected a 4D input, but got a {input.ndim}D one")
-        # A window of even size reaches one channel less than it is divided by.
-        reach = self.size - 1 + self.size % 2
-        return F.local_response_norm(input, reach, self.alpha * reach / self.size, self.beta, self.k)
+    def extra_repr(self) -> str:
+        return f"{self.size}, {shown(self, 'alpha', 'beta', 'k')}"
