@@ -122,7 +122,7 @@ def full(size: Sequence[int], fill_value: Any, *, requires_grad: bool = False, *
     """A tensor with one value everywhere, by default of that value's dtype."""
     item = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
     layout = new_layout(new_shape((size,)), dtypes.of_kind(np.asarray(item).dtype.kind), **options)
-    return _full(layout, checked_number(item, layout.dtype), requires_grad)
+    return _full(layout, checked_number(item, layout.dtype, layout.spec.size > 1), requires_grad)
 
 
 @public(TORCH)
