@@ -8,10 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from torchshim._catalog.records import common
 from torchshim._engine.values import Shape
 from torchshim._tensor.definitions import Array
+from torchshim._tensor.publish import FUNCTIONAL
 
 Sizes = int | Sequence[int]
+
+common(FUNCTIONAL, "Pooling, normalisation, resizing and grid sampling of float16 and bfloat16 compute in float32 and "
+       "round once. PyTorch's CPU kernels round some steps on the way, which in `grid_sample` can select another pixel. "
+       "A convolution of these dtypes rounds its sum before it adds the bias.")
 
 
 def per_axis(name: str, argument: str, given: Any, count: int, least: int | None = None) -> Shape:

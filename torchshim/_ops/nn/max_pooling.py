@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -49,12 +50,12 @@ def _adaptive_max_pool(input: Array, count: int, output_size: Any, with_indices:
 def _fractional_starts(samples: Array, size: int, taps: int, count: int) -> Array:
     """Where the windows of each plane start. The steps between them are a fraction, rounded from a random phase."""
     step = samples.dtype.type(size - taps) / samples.dtype.type(max(count - 1, 1))
-    steps = np.arange(count, dtype=samples.dtype)
-    starts = cast((steps + samples[..., None]) * step, np.int64) - cast(samples[..., None] * step, np.int64)
+    steps, phase = np.arange(count), samples[..., None]
+    starts = cast((phase + steps.astype(phase.dtype)) * step, np.int64) - cast(phase * step, np.int64)
     return jnp.where(steps == count - 1, size - taps, starts)
 
 
-@kernel(FLOATING)
+@kernel(dataclasses.replace(FLOATING, widen=False))
 def _fractional_max_pool(input: Array, samples: Array, taps: Shape, counts: Shape) -> Array:
     count, name = len(taps), f"fractional_max_pool{len(taps)}d"
     lead, sizes = input.shape[:-count], input.shape[-count:]
