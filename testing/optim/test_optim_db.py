@@ -89,3 +89,33 @@ def test_bad_arguments_raise_as_in_pytorch(name):
 
         if "sparse" not in case.error_regex:
             fail_alike(program)
+
+
+@pytest.mark.parametrize("options", [*samples("LBFGS"), {"line_search_fn": "strong_wolfe", "history_size": 2}])
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_lbfgs_follows_pytorch(options, dtype):
+    def program(torch):
+        params, losses, saved = train(torch, "LBFGS", {**options, "max_iter": 4, "max_eval": 8}, dtype, 2)
+        return params, losses, saved["param_groups"], [saved["state"][0][key] for key in ("func_evals", "n_iter", "d")]
+
+    agree(program)
+
+
+@pytest.mark.parametrize("options", [{}, {"lr": 0.01}, {"lr": 50}, {"lr": 1e-4, "max_eval": 3}, {"lr": 9, "max_eval": 2}])
+def test_lbfgs_line_search_tries_the_same_points(options):
+    def program(torch):
+        point, visited = torch.tensor([-1.2, 1.0], dtype=torch.float64, requires_grad=True), []
+        optimizer = torch.optim.LBFGS([point], line_search_fn="strong_wolfe", **options)
+
+        def rosenbrock():
+            optimizer.zero_grad()
+            visited.append(point.detach().clone())
+            loss = (1 - point[0]) ** 2 + 100 * (point[1] - point[0] ** 2) ** 2
+            loss.backward()
+            return loss
+
+        for _ in range(3):
+            optimizer.step(rosenbrock)
+        return torch.stack(visited), point
+
+    agree(program)

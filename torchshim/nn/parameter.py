@@ -8,6 +8,7 @@ import importlib
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._ops import creation
 from torchshim._tensor.tensor import Tensor, alias
 
@@ -64,7 +65,7 @@ class Parameter(Tensor, metaclass=_Marked):
         return rebuilders._rebuild_parameter, arguments
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{alias(self).requires_grad_(self.requires_grad)!r}"
+        return f"Parameter containing:\n{super().__repr__()}"
 
 
 class Buffer(Tensor, metaclass=_Marked):
@@ -118,12 +119,16 @@ def is_lazy(param: Any) -> bool:
     return isinstance(param, UninitializedTensorMixin)
 
 
+_acts_as_empty = constrained(differences="Operations treat it as an empty tensor, where PyTorch raises ValueError.")
+
+
 def _placeholder(cls: type, requires_grad: bool, device: Any, dtype: Any) -> Any:
     result = alias(torch.empty(0, device=device, dtype=dtype), cls)
     result.requires_grad = requires_grad
     return result
 
 
+@_acts_as_empty
 class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
     """A parameter of a lazy module, before the first input has shown its shape."""
 
@@ -133,6 +138,7 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: igno
         return _placeholder(cls, requires_grad, device, dtype)
 
 
+@_acts_as_empty
 class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
     """A buffer of a lazy module, before the first input has shown its shape."""
 

@@ -10,6 +10,7 @@ from torchshim.optim.adam import Adam
 from torchshim.optim.adamax import Adamax
 from torchshim.optim.adamw import AdamW
 from torchshim.optim.asgd import ASGD
+from torchshim.optim.lbfgs import LBFGS
 from torchshim.optim.nadam import NAdam
 from torchshim.optim.optimizer import Optimizer
 from torchshim.optim.radam import RAdam

@@ -22,7 +22,7 @@ from torchshim.nn.modules._hooks import (
     register_module_forward_pre_hook, register_module_full_backward_hook, register_module_full_backward_pre_hook,
     register_module_module_registration_hook, register_module_parameter_registration_hook)
 from torchshim.nn.modules._state import _EXTRA_STATE_KEY_SUFFIX, _IncompatibleKeys, _WrappedHook
-from torchshim.nn.parameter import Buffer, Parameter
+from torchshim.nn.parameter import Buffer, Parameter, is_lazy
 
 __all__ = ["Module", *(_name for _name in list(globals()) if _name.startswith("register_module_"))]
 
@@ -74,7 +74,7 @@ def _converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Par
         data, new_grad = convert(parameter), None if grad is None else convert(grad)
     if data is parameter:
         return parameter
-    if data.is_meta == parameter.is_meta and type(data) in (Tensor, type(parameter)):
+    if is_lazy(parameter) or data.is_meta == parameter.is_meta and type(data) in (Tensor, type(parameter)):
         parameter.data = data
         if grad is not None and new_grad is not None:
             grad.data = new_grad
@@ -378,7 +378,8 @@ class Module:
         for name, parameter in self._parameters.items():
             self._parameters[name] = None if parameter is None else _converted(parameter, fn)
         for name, buffer in self._buffers.items():
-            self._buffers[name] = None if buffer is None else fn(buffer)
+            if buffer is not None:
+                self._buffers[name] = _converted(buffer, fn) if is_lazy(buffer) else fn(buffer)
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
