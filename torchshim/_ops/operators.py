@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._ops import arithmetic, comparisons, conversion, logic, powers, rounding
-from torchshim._tensor import primitives
+from torchshim._tensor import overrides, primitives
 from torchshim._tensor.publish import TENSOR, public
 from torchshim._tensor.tensor import Tensor
 
@@ -18,6 +18,8 @@ _OPERANDS = (Tensor, int, float, complex, np.generic)
 def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str, autocast: str | None = None) -> None:
     def operator(self: Tensor, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
+            if overrides.discovers((other,), {}):
+                return getattr(Tensor, name)(self, other)
             if not isinstance(other, np.ndarray):
                 return NotImplemented
             other = conversion.from_numpy(other.copy())

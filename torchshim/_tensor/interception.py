@@ -18,12 +18,16 @@ class Target(NamedTuple):
 # it and then the function. Layers are installed on first need, so that a program that uses none pays for none.
 Layer = Callable[[Target, tuple[Any, ...], dict[str, Any], Callable[..., Any]], Any]
 LAYERS: list[tuple[int, Layer]] = []
+OVERRIDES_DEPTH = 0
+AUTOCAST_DEPTH = 100  # the last layer. While it is the only one, functions without an autocast mark skip it.
 
 
-def install(layer: Layer, depth: int) -> None:
-    """Have a layer see every public call from now on. The layer with the least depth sees it first."""
-    if (depth, layer) not in LAYERS:
+def install(layer: Layer, depth: int) -> bool:
+    """Have a layer see every public call from now on, the least deep first. Returns whether the layer is new."""
+    new = (depth, layer) not in LAYERS
+    if new:
         LAYERS[:] = sorted([*LAYERS, (depth, layer)], key=lambda entry: entry[0])
+    return new
 
 
 def intercept(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any], position: int = 0) -> Any:

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import spec_of
-from torchshim._tensor import interception, primitives
+from torchshim._tensor import interception, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.interception import AUTOCAST_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
@@ -136,10 +137,15 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if layers:
-            return interception.intercept(interception.Target(wrapper, plain, form.autocast), args, kwargs)
-        return plain(*args, **kwargs) if kwargs or result_type else function(*args)
+        if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast:
+            try:
+                return plain(*args, **kwargs) if kwargs or result_type else function(*args)
+            except (TypeError, AttributeError):
+                if not overrides.discovers(args, kwargs):
+                    raise
+        return interception.intercept(target, args, kwargs)
 
+    target = interception.Target(wrapper, plain, form.autocast)
     wrapper.__name__, wrapper.__qualname__ = name, f"Tensor.{name}" if namespace == TENSOR else name
     wrapper.__module__ = "torchshim" + ("" if namespace == TENSOR else namespace.removeprefix("torch"))
     return wrapper

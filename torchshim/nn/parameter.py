@@ -10,6 +10,7 @@ from typing import Any
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops import creation
+from torchshim._tensor.overrides import disabled_torch_function
 from torchshim._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin",
@@ -33,6 +34,7 @@ class Parameter(Tensor, metaclass=_Marked):
     """
 
     _mark = "_is_param"
+    __torch_function__: Any = staticmethod(disabled_torch_function)
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Parameter:
         if data is None:
@@ -72,6 +74,7 @@ class Buffer(Tensor, metaclass=_Marked):
     """Marks a tensor so that a module lists it among its buffers when it is assigned as an attribute."""
 
     _mark = "_is_buffer"
+    __torch_function__: Any = staticmethod(disabled_torch_function)
     persistent: bool
 
     def __new__(cls, data: Tensor | None = None, *, persistent: bool = True) -> Buffer:
@@ -84,6 +87,7 @@ class UninitializedTensorMixin:
     """A tensor whose shape is not known yet. It has a dtype and a device, and `materialize` gives it the rest."""
 
     cls_to_become: type
+    __torch_function__: Any = staticmethod(disabled_torch_function)
 
     def materialize(self: Any, shape: Any, device: Any = None, dtype: Any = None) -> None:
         """Become an ordinary tensor of this shape, with unspecified contents."""

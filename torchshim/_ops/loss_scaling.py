@@ -1,0 +1,30 @@
+"""Taking a loss scale out of gradients, and finding those that overflowed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import jax.numpy as jnp
+
+from torchshim._tensor import primitives
+from torchshim._tensor.definitions import Array, Scalar
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.modes import grad_enabled
+from torchshim._tensor.tensor import Tensor
+
+
+@kernel()
+def _unscale(grad: Array, factor: Scalar) -> tuple[Array, Array]:
+    return grad * factor, ~jnp.all(jnp.isfinite(grad))
+
+
+def unscale(grads: Sequence[Tensor], factor: float) -> list[Tensor]:
+    """Multiply gradients by `factor` in place. Returns, per device, whether one of them was infinite or NaN."""
+    flags: dict[str, Tensor] = {}
+    with grad_enabled(False):
+        for grad in grads:
+            result, flag = _unscale(grad, factor)
+            primitives.assign(grad, result)
+            device = grad._layout.spec.device
+            flags[device] = primitives.add(flags[device], flag) if device in flags else flag
+    return list(flags.values())

@@ -1,0 +1,168 @@
+"""Scaling the loss so that float16 gradients neither vanish nor overflow."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+import torchshim as torch
+from torchshim._ops.loss_scaling import unscale
+from torchshim._tensor import dtypes
+from torchshim._tensor.tensor import Tensor
+
+__all__ = ["GradScaler"]
+
+
+def _single(number: float) -> float:
+    """The scale is held in single precision."""
+    with np.errstate(over="ignore"):
+        return float(np.float32(number))
+
+
+class _Progress:
+    """What has happened to one optimizer since the last `update`."""
+
+    def __init__(self, flags: list[Tensor]) -> None:
+        self.flags, self.stepped = flags, False
+
+    def overflowed(self) -> bool:
+        """Whether any gradient was infinite or NaN. This waits for the backward pass."""
+        return any(flag.item() for flag in self.flags)
+
+
+class GradScaler:
+    """Multiplies the loss by a scale and divides the gradients by it. A step that overflows is skipped.
+
+    The scale shrinks by `backoff_factor` after an overflow, and grows by `growth_factor` after `growth_interval` steps
+    without one.
+    """
+
+    def __init__(self, device: str = "cuda", init_scale: float = 2.0 ** 16, growth_factor: float = 2.0,
+                 backoff_factor: float = 0.5, growth_interval: int = 2000, enabled: bool = True) -> None:
+        if enabled and str(device).startswith("cuda") and not torch.cuda.is_available():
+            warnings.warn("GradScaler is enabled, but CUDA is not available. Disabling.", stacklevel=2)
+            enabled = False
+        if enabled and not backoff_factor < 1 < growth_factor:
+            raise AssertionError("The growth factor must be above 1 and the backoff factor below 1, but they are "
+                                 f"{growth_factor} and {backoff_factor}")
+        self._device, self._enabled = device, enabled
+        self._current, self._growth_factor, self._backoff_factor = _single(init_scale), growth_factor, backoff_factor
+        self._growth_interval, self._good_steps = growth_interval, 0
+        self._used = False
+        self._progress: dict[int, _Progress] = {}
+
+    def scale(self, outputs: Any) -> Any:
+        """A tensor, or each of several, times the scale."""
+        if not self._enabled:
+            return outputs
+        self._used = True
+        if isinstance(outputs, Tensor):
+            return outputs * torch.full((), self._current, dtype=dtypes.float32, device=outputs.device)
+        if not isinstance(outputs, Iterable) or isinstance(outputs, str):
+            raise ValueError("outputs must be a Tensor or an iterable of Tensors")
+        scaled = map(self.scale, outputs)
+        return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
+
+    def _check_used(self, method: str) -> None:
+        if not self._used:
+            raise AssertionError(f"Attempted {method} before any loss was scaled. Call scaler.scale(loss) first.")
+
+    def unscale_(self, optimizer: Any) -> None:
+        """Divide the optimizer's gradients by the scale now, to clip or inspect them. `step` then does not."""
+        if not self._enabled:
+            return
+        self._check_used("unscale_")
+        if id(optimizer) in self._progress:
+            raise RuntimeError("unscale_() or step() has already been called on this optimizer since the last update().")
+        grads = [item.grad for group in optimizer.param_groups for item in group["params"] if item.grad is not None]
+        if any(grad.dtype is dtypes.float16 for grad in grads):
+            raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32 and use autocast.")
+        with np.errstate(divide="ignore"):
+            self._progress[id(optimizer)] = _Progress(unscale(grads, _single(np.float64(1) / self._current)))
+
+    def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        """Unscale the gradients and call `optimizer.step`, unless one of them is infinite or NaN."""
+        if not self._enabled:
+            return optimizer.step(*args, **kwargs)
+        if "closure" in kwargs:
+            raise RuntimeError("Closure use is not currently supported if GradScaler is enabled.")
+        if id(optimizer) not in self._progress:
+            self.unscale_(optimizer)
+        progress = self._progress[id(optimizer)]
+        if progress.stepped:
+            raise RuntimeError("step() has already been called since the last update().")
+        if not progress.flags:
+            raise AssertionError("No inf checks were recorded for this optimizer: no parameter has a gradient.")
+        result = None if progress.overflowed() else optimizer.step(*args, **kwargs)
+        progress.stepped = True
+        return result
+
+    def update(self, new_scale: float | Tensor | None = None) -> None:
+        """Adapt the scale to what the steps since the last call have met, or set it."""
+        if not self._enabled:
+            return
+        self._check_used("update")
+        if new_scale is not None:
+            self._current = _single(float(new_scale))
+        elif not any(progress.flags for progress in self._progress.values()):
+            raise AssertionError("No inf checks were recorded prior to update. Call scaler.step(optimizer) first.")
+        elif any(progress.overflowed() for progress in self._progress.values()):
+            self._current, self._good_steps = _single(self._current * self._backoff_factor), 0
+        elif self._good_steps + 1 == self._growth_interval:
+            grown = _single(self._current * self._growth_factor)
+            self._current, self._good_steps = grown if np.isfinite(grown) else self._current, 0
+        else:
+            self._good_steps += 1
+        self._progress = {}
+
+    def get_scale(self) -> float:
+        """The present scale; 1.0 if scaling is off."""
+        return self._current if self._enabled else 1.0
+
+    def get_growth_factor(self) -> float:
+        """The factor by which the scale grows."""
+        return self._growth_factor
+
+    def set_growth_factor(self, new_factor: float) -> None:
+        """Set the factor by which the scale grows."""
+        self._growth_factor = new_factor
+
+    def get_backoff_factor(self) -> float:
+        """The factor by which the scale shrinks."""
+        return self._backoff_factor
+
+    def set_backoff_factor(self, new_factor: float) -> None:
+        """Set the factor by which the scale shrinks."""
+        self._backoff_factor = new_factor
+
+    def get_growth_interval(self) -> int:
+        """How many good steps in a row make the scale grow."""
+        return self._growth_interval
+
+    def set_growth_interval(self, new_interval: int) -> None:
+        """Set how many good steps in a row make the scale grow."""
+        self._growth_interval = new_interval
+
+    def is_enabled(self) -> bool:
+        """Whether the scaler does anything."""
+        return self._enabled
+
+    def state_dict(self) -> dict[str, Any]:
+        """The state, for a checkpoint; empty if scaling is off."""
+        if not self._enabled:
+            return {}
+        return {"scale": self._current, "growth_factor": self._growth_factor, "backoff_factor": self._backoff_factor,
+                "growth_interval": self._growth_interval, "_growth_tracker": self._good_steps}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from what `state_dict` gave."""
+        if not self._enabled:
+            return
+        if not state_dict:
+            raise RuntimeError("The source state dict is empty, as it is when saved from a disabled GradScaler.")
+        scale, *rest = (state_dict[key] for key in self.state_dict())
+        self._growth_factor, self._backoff_factor, self._growth_interval, self._good_steps = rest
+        self._current = _single(scale)
