@@ -20,7 +20,7 @@ from torchshim._engine import compiler, devices, report
 from torchshim._engine.execution import Settings, execute
 from torchshim._engine.graph import Graph, Write
 from torchshim._engine.kernels import Check, Kernel
-from torchshim._engine.values import META, Borrowed, Failure, Value, as_host, detached, spec_of
+from torchshim._engine.values import META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
 
 # Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
 _NODE_CAP = 2048
@@ -63,6 +63,8 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
             graph = _thread.graphs[device] = Graph(device)
         for value in values:
             if value.graph is not None and value.graph is not graph:
+                if value.graph.__class__ is Batch:
+                    return value.graph.record(kernel, values)
                 settle(value, "a value from another device or thread")
         if checks:
             _guarded.add(graph)
@@ -197,6 +199,8 @@ def note_write(owner: Any, previous: Value | None, value: Value) -> None:
         if previous is not None:
             source = previous.slot if previous.graph is graph else graph.inputs.get(previous, previous)
         graph.writes.append(Write(weakref.ref(owner), source, value.slot))
+    elif graph.__class__ is Batch and previous is not None and {*graph.levels} - {*getattr(previous.graph, "levels", ())}:
+        raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
 
 
 def begin_step() -> None:

@@ -55,6 +55,23 @@ class Failure:
             return RuntimeError(message)
 
 
+class NeedsLoop(RuntimeError):
+    """What was asked cannot be done for all the examples of a mapped call at once."""
+
+
+class Batch(Failure):
+    """Stands where the graph of a value would, if the value is one example of a mapped call. See `batching`.
+
+    `whole` holds every example: it has one leading axis for each of `levels`.
+    """
+
+    def __init__(self, levels: tuple[Any, ...], whole: Value, record: Any) -> None:  # pylint: disable=super-init-not-called
+        self.levels, self.whole, self.record = levels, whole, record
+
+    def error(self) -> BaseException:
+        return NeedsLoop("this tensor stands for every example of a vmap call, so it has no single value to read")
+
+
 class Value:
     """An array that never changes.
 

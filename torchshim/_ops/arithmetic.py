@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.kernels import require
+from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.elementwise import INTEGER, REAL, Restricted, is_integral, with_slopes
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.definitions import Array, Operand, Scalar
@@ -73,7 +74,7 @@ def sub(input: Any, other: Any, *older: Any, alpha: Any = 1) -> Tensor:
 @public(TORCH)
 def rsub(input: Any, other: Any, alpha: Any = 1) -> Tensor:
     """other - alpha * input."""
-    return sub(other, input, alpha=alpha)
+    return sub(other, expect_tensor("rsub", input), alpha=alpha)
 
 
 @op(TORCH, TENSOR, elementwise=True, aliases=("multiply",), inplace=True)
@@ -113,7 +114,7 @@ def truncated(input: Array) -> Array:
     return jnp.where(input < 0, lax.ceil(input), lax.floor(input))
 
 
-@op(TORCH, TENSOR, promote=REAL, elementwise=True, inplace=True,
+@op(TORCH, TENSOR, promote=Restricted(kinds="if", numbers_alone=True), elementwise=True, inplace=True,
     differences="Its gradient is zero, where PyTorch's backward pass raises.")
 def floor_divide(input: Operand, other: Operand) -> Array:
     """input / other, rounded down."""
@@ -121,7 +122,7 @@ def floor_divide(input: Operand, other: Operand) -> Array:
     return _floored(input, other)
 
 
-@kernel(Restricted(kinds="if", widen=False), elementwise=True)
+@kernel(Restricted(kinds="if", widen=False, numbers_alone=True), elementwise=True)
 def _trunc_divide(input: Operand, other: Operand) -> Array:
     _check_divisor(other)
     return lax.div(input, other) if is_integral(input) else truncated(input / other)

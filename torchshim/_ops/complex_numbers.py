@@ -17,7 +17,7 @@ from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import layout_of
 from torchshim._tensor.promotion import INT_TO_FLOAT
-from torchshim._tensor.publish import TENSOR, TORCH, attribute, op, public
+from torchshim._tensor.publish import TENSOR, TORCH, attribute, op, public, write_out
 from torchshim._tensor.tensor import Tensor
 
 
@@ -26,11 +26,19 @@ def _check_parts(name: str, first: Array, second: Array) -> None:
         raise RuntimeError(f"{name} takes two float32 or two float64 tensors, but got {first.dtype} and {second.dtype}")
 
 
-@op(TORCH, promote=None, elementwise=True, differences="There is no complex32, so float16 parts are refused.")
-def complex(real: Array, imag: Array) -> Array:  # pylint: disable=redefined-outer-name
+@kernel(None, elementwise=True)
+def _complex(first: Array, second: Array) -> Array:
+    _check_parts("complex", first, second)
+    return lax.complex(first, second)
+
+
+@public(TORCH, differences="There is no complex32, so float16 parts are refused.")
+def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:  # pylint: disable=redefined-outer-name
     """real + imag * i."""
-    _check_parts("complex", real, imag)
-    return lax.complex(real, imag)
+    result = _complex(real, imag)
+    if out is not None and expect_tensor("complex", out).dtype is not result.dtype:
+        raise RuntimeError(f"complex: `out` must have dtype {result.dtype}, but has {out.dtype}")
+    return result if out is None else write_out("complex", out, result)
 
 
 @op(TORCH, promote=None, elementwise=True, autocast="float32")

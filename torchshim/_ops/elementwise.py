@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from torchshim._engine.values import Spec
+from torchshim._engine.values import NUMBER, Spec
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dtypes import dtype
 from torchshim._tensor.promotion import Promotion
@@ -25,8 +25,11 @@ class Restricted(Promotion):
     """A promotion whose result must be of certain kinds: "b"ool, "i"nteger, "f"loating or "c"omplex."""
 
     kinds: str = "bifc"
+    numbers_alone: bool = False  # whether it may be called without any tensor
 
     def dtype_for(self, name: str, specs: Sequence[Spec]) -> dtype:
+        if not self.numbers_alone and all(spec.device == NUMBER for spec in specs):
+            raise TypeError(f"{name}() needs at least one Tensor, but got only numbers")
         result = super().dtype_for(name, specs)
         if {"u": "i", "V": "f"}.get(result._numpy.kind, result._numpy.kind) not in self.kinds:
             raise NotImplementedError(f"{name} is not implemented for {result}. It takes "

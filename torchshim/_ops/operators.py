@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._ops import arithmetic, comparisons, conversion, logic, powers, rounding
+from torchshim._ops.arguments import expect_tensor
 from torchshim._tensor import overrides, primitives
 from torchshim._tensor.publish import TENSOR, public
 from torchshim._tensor.tensor import Tensor
@@ -30,21 +31,27 @@ def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str, a
 
 
 def _binary(name: str, symbol: str, function: Callable[[Any, Any], Tensor], autocast: str | None = None,
-            reflected_autocast: str | None = None) -> None:
+            reflected: Callable[[Any, Any], Tensor] | None = None) -> None:
     _operator(f"__{name}__", function, f"self {symbol} other", autocast)
-    _operator(f"__r{name}__", lambda self, other: function(other, self), f"other {symbol} self", reflected_autocast)
+    _operator(f"__r{name}__", reflected or (lambda self, other: function(other, expect_tensor(name, self))),
+              f"other {symbol} self", autocast)
     _operator(f"__i{name}__", lambda self, other: primitives.assign_result(self, function(self, other)),
               f"self {symbol}= other")
+
+
+def _divide_into(self: Tensor, other: Any) -> Tensor:
+    """other / self, rounded twice as PyTorch rounds it."""
+    return arithmetic.mul(self.reciprocal(), other)
 
 
 _binary("add", "+", primitives.add)
 _binary("sub", "-", arithmetic.sub)
 _binary("mul", "*", arithmetic.mul)
-_binary("truediv", "/", arithmetic.true_divide, None, "float32")
-_binary("div", "/", arithmetic.true_divide, None, "float32")
+_binary("truediv", "/", arithmetic.true_divide, reflected=_divide_into)
+_binary("div", "/", arithmetic.true_divide, reflected=_divide_into)
 _binary("floordiv", "//", arithmetic.floor_divide)
 _binary("mod", "%", arithmetic.remainder)
-_binary("pow", "**", powers.pow, "float32", "float32")
+_binary("pow", "**", powers.pow, "float32")
 _binary("and", "&", logic.bitwise_and)
 _binary("or", "|", logic.bitwise_or)
 _binary("xor", "^", logic.bitwise_xor)

@@ -42,7 +42,7 @@ def _whole_power(base: Array, exponent: Array) -> Array:
     return only((exponent >= 0) | (jnp.abs(base) == 1), result)
 
 
-@kernel(elementwise=True)
+@kernel(Restricted(), elementwise=True)
 def _pow(input: Operand, exponent: Operand) -> Array:
     if input.dtype.kind == "b":
         return input | ~exponent
@@ -190,7 +190,11 @@ def log1p(input: Array) -> Array:
              lambda tangent, _, input, other: tangent * lax.logistic(other - input))
 def logaddexp(input: Array, other: Array) -> Array:
     """log(exp(input) + exp(other)), without overflow."""
-    return jnp.logaddexp(input, other)
+    if input.dtype.kind != "c":
+        return jnp.logaddexp(input, other)
+    larger = input.real > other.real
+    high, low = jnp.where(larger, input, other), jnp.where(larger, other, input)
+    return high + lax.log1p(lax.exp(low - high))
 
 
 @op(TORCH, TENSOR, promote=ONLY_FLOAT, elementwise=True)

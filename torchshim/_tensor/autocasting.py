@@ -15,7 +15,7 @@ DEFAULT_DTYPES = {"cpu": dtypes.bfloat16, "cuda": dtypes.float16, "xpu": dtypes.
 # A mark says that autocast treats a function on some device. These are the ones that it leaves alone on each.
 _LEFT_ALONE = {
     "cpu": frozenset("""
-        __pow__ __rdiv__ __rpow__ __rtruediv__ acos addcdiv addcmul addmv addr arccos arcsin arctan2 asin atan2 bilinear
+        __pow__ __rpow__ acos addcdiv addcmul addmv addr arccos arcsin arctan2 asin atan2 bilinear
         convolution cosh cosine_similarity cross cumprod cumsum dist dot erfinv exp expm1 frobenius_norm group_norm
         index_put interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm mv native_layer_norm norm
         normalize pdist pow reciprocal renorm rms_norm rsqrt scatter_add sinh softmax softmin softplus sum tan vdot

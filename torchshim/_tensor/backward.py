@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim._engine import recording
-from torchshim._tensor import primitives
+from torchshim._engine.values import Batch, NeedsLoop
+from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import broadcast_shapes
 from torchshim._tensor.layouts import Layout, contiguous_layout
@@ -35,6 +36,10 @@ class AccumulateGrad(Node):
     def variable(self) -> Tensor | None:
         """The leaf."""
         return self.owner()
+
+    def own_levels(self) -> Sequence[Any]:
+        tensor = self.owner()
+        return () if tensor is None else mapping.levels_of(tensor)
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         tensor = self.owner()
@@ -125,6 +130,8 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     """
     if len(grads) != len(outputs):
         raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
+    if mode.levels and not capture:
+        raise NeedsLoop("backward() cannot add to .grad for all the examples of a batch at once")
     roots = [edge_of(output) for output in outputs]
     if None in roots:
         raise RuntimeError(f"element {roots.index(None)} of tensors does not require grad and does not have a grad_fn")
@@ -197,6 +204,9 @@ class _Walk:
             return
         if grad._layout.spec is not node.layouts[index].spec:
             grad = _fitted(grad, node.layouts[index], sender)
+        value = grad._storage.value
+        if value is not None and value.graph.__class__ is Batch:
+            grad = mapping.summed_for(node, grad)
         grads = self.grads.get(node)
         if grads is None:
             grads = self.grads[node] = [None] * len(node.layouts)

@@ -9,7 +9,7 @@ from typing import Any
 from torchshim._engine import casts, recording
 from torchshim._engine.derivatives import Derivative, derivative
 from torchshim._engine.kernels import Kernel
-from torchshim._engine.values import NUMBER, Value
+from torchshim._engine.values import NUMBER, Batch, Value
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
@@ -53,6 +53,8 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
     rule, kept = plan.taped(node.wanted)
     results = recording.record(rule.forward, values)
     outputs = [on_storage(Storage(value, layout), layout) for value, layout in zip(results, plan.layouts)]
+    if results[0].graph.__class__ is Batch:
+        node.levels = results[0].graph.levels
     for index in plan.seeded:
         outputs[index]._edge = (node, index)
     if kept:
@@ -89,13 +91,17 @@ def _plain_plan(kernel: Kernel) -> Plan:
 class Call(Node):
     """The backward of an op: one more recorded kernel."""
 
-    __slots__ = ("plan", "wanted", "saved", "packed")
+    __slots__ = ("plan", "wanted", "saved", "packed", "levels")
 
     def __init__(self, edges: Sequence[Edge], plan: Plan, wanted: tuple[int, ...]) -> None:
         super().__init__(edges, plan.layouts)
         self.plan, self.wanted = plan, wanted
         self.saved: dict[int, Any] | None = {}
         self.packed = False
+        self.levels: Sequence[Any] = ()
+
+    def own_levels(self) -> Sequence[Any]:
+        return self.levels
 
     def name(self) -> str:
         return self.plan.kernel.name.title().replace("_", "").replace(" ", "") + "Backward0"

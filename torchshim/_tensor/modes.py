@@ -12,6 +12,7 @@ class _Mode(threading.local):
     grad = True
     inference = False
     default_devices: tuple[Any, ...] = ()
+    levels: tuple[Any, ...] = ()  # the mapped calls under way; see `mapping`
     packers: tuple[Any, ...] = ()  # the last one decides how the tape keeps tensors; see `saving`
     autocast: Mapping[str, tuple[bool, Any]] = {}  # (enabled, dtype) by device type; replaced, never changed
 

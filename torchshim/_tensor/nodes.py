@@ -40,6 +40,10 @@ class Node:
     def release(self) -> None:
         """Let go of what was saved for the backward pass."""
 
+    def own_levels(self) -> Sequence[Any] | None:
+        """The mapped calls in which the node ran once per example; None if that follows from its edges."""
+        return None
+
     def name(self) -> str:
         """The name under which the node is shown."""
         return type(self).__name__

@@ -9,7 +9,9 @@ from typing import Any
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import Value
+from torchshim._ops.examples import map_examples
 from torchshim._tensor.backward import run_backward
+from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor, wrap
 from torchshim.autograd.graph import GradientEdge
 
@@ -52,19 +54,17 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool | None =
                  inputs=None if inputs is None else _tensors(inputs, "inputs"))
 
 
-def _batched(outputs: Sequence[Tensor], seeds: Sequence[Any], targets: Sequence[Tensor], retain_graph: bool,
-             create_graph: bool) -> list[Any]:
+def _batched(outputs: Sequence[Tensor], seeds: Sequence[Any], targets: Sequence[Tensor], create_graph: bool) -> list[Any]:
     sizes = {seed.shape[:1] if isinstance(seed, Tensor) else () for seed in seeds}
-    if len(sizes) != 1 or sizes & {(), (0,)}:
+    if len(sizes) != 1 or () in sizes:
         raise RuntimeError("with is_grads_batched=True, grad_outputs must be tensors that share a first dimension")
-    count = len(seeds[0])
-    rows = [run_backward(outputs, [seed[row] for seed in seeds], retain_graph=retain_graph or row < count - 1,
-                         create_graph=create_graph, inputs=targets, capture=True) for row in range(count)]
-    return [None if column[0] is None else torch.stack(column) for column in zip(*rows)]
+    with grad_enabled(create_graph):
+        return map_examples(lambda row: run_backward(outputs, row, retain_graph=True, create_graph=create_graph,
+                                                     inputs=targets, capture=True), seeds)
 
 
 @constrained(ignored={"only_inputs": "PyTorch has ignored it too since version 0.4."},
-             differences="With `is_grads_batched`, it makes one backward pass per row.")
+             differences="With `is_grads_batched`, the graph is always retained.")
 def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, retain_graph: bool | None = None,
          create_graph: bool = False, only_inputs: bool = True, allow_unused: bool | None = None,
          is_grads_batched: bool = False, materialize_grads: bool = False) -> Any:
@@ -74,7 +74,7 @@ def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, retain_graph: bool
         raise ValueError("materialize_grads=True gives zeros for unused inputs, so allow_unused must be True or None")
     roots, targets = _tensors(outputs, "outputs"), _tensors(inputs, "inputs")
     seeds, retain = _seeds(grad_outputs, len(roots)), create_graph if retain_graph is None else retain_graph
-    found = (_batched(roots, seeds, targets, retain, create_graph) if is_grads_batched else
+    found = (_batched(roots, seeds, targets, create_graph) if is_grads_batched else
              run_backward(roots, seeds, retain_graph=retain, create_graph=create_graph, inputs=targets, capture=True))
     for position, (target, item) in enumerate(zip(targets, found)):
         if item is None and materialize_grads:

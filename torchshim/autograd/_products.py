@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import torchshim as torch
+from torchshim._ops.examples import map_examples
 from torchshim._tensor.backward import run_backward
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor
@@ -34,30 +35,33 @@ def filled_in(found: Partial, like: Sequence[Tensor]) -> tuple[Tensor, ...]:
     return tuple(torch.zeros_like(other) if item is None else item for item, other in zip(found, like))
 
 
-def jacobian_blocks(output: Tensor | None, shape: Sequence[int], inputs: Sequence[Tensor], create_graph: bool,
-                    unit: complex = 1) -> list[Tensor | None]:
-    """For each input, the block of shape `shape + input.shape`: one backward pass per element of `output`."""
+def jacobian_blocks(output: Tensor | None, inputs: Sequence[Tensor], create_graph: bool,
+                    chunk_size: int | None) -> list[Tensor | None]:
+    """For each input, the block of shape `output.shape + input.shape`. A backward pass makes `chunk_size` rows."""
     if output is None or not output.numel() or not output.requires_grad:
         return [None] * len(inputs)
-    places = torch.arange(output.numel(), device=output.device).reshape(output.shape)
-    rows = [pull_back([output], inputs, [(places == place).to(output.dtype) * unit], create_graph)
-            for place in range(output.numel())]
+    places = torch.arange(output.numel(), device=output.device)
+
+    def row(place: Sequence[Tensor]) -> Partial:
+        return pull_back([output], inputs, [(places == place[0]).to(output.dtype).reshape(output.shape)], create_graph)
+
     with grad_enabled(create_graph):
-        return [None if column[0] is None else torch.stack(column).reshape(*shape, *item.shape)  # type: ignore[arg-type]
-                for column, item in zip(zip(*rows), inputs)]
+        return [None if block is None else block.reshape(output.shape + item.shape)
+                for block, item in zip(map_examples(row, [places], chunk_size), inputs)]
 
 
-def reverse_jacobian(outputs: Sequence[Tensor], inputs: Sequence[Tensor], create_graph: bool) -> list[list[Tensor]]:
-    """The Jacobian by output and then by input, with one backward pass per element of the outputs."""
-    return [[item.new_zeros(output.shape + item.shape) if block is None else block
-             for item, block in zip(inputs, jacobian_blocks(output, output.shape, inputs, create_graph))]
+def reverse_jacobian(outputs: Sequence[Tensor], inputs: Sequence[Tensor], create_graph: bool,
+                     chunk_size: int | None) -> list[list[Tensor]]:
+    """The Jacobian by output and then by input, from one row per element of the outputs."""
+    return [[torch.zeros(output.shape + item.shape, dtype=item.dtype, device=item.device) if block is None else block
+             for item, block in zip(inputs, jacobian_blocks(output, inputs, create_graph, chunk_size))]
             for output in outputs]
 
 
-def forward_jacobian(outputs: Sequence[Tensor], inputs: Sequence[Tensor], create_graph: bool) -> list[list[Tensor]]:
-    """As `reverse_jacobian`, with one pass per element of the inputs."""
+def forward_jacobian(outputs: Sequence[Tensor], inputs: Sequence[Tensor], create_graph: bool,
+                     chunk_size: int | None) -> list[list[Tensor]]:
+    """As `reverse_jacobian`, from one column per element of the inputs."""
     pulled, seeds = transposed(outputs, inputs)
-    columns = [jacobian_blocks(found, item.shape, seeds, create_graph) for found, item in zip(pulled, inputs)]
-    return [[output.new_zeros(output.shape + item.shape) if block is None
-             else block.permute([*range(item.ndim, block.ndim), *range(item.ndim)])
-             for item, block in zip(inputs, blocks)] for output, blocks in zip(outputs, zip(*columns))]
+    columns = reverse_jacobian(filled_in(pulled, inputs), seeds, create_graph, chunk_size)
+    return [[block.permute([*range(item.ndim, block.ndim), *range(item.ndim)]) for item, block in zip(inputs, blocks)]
+            for blocks in zip(*columns)]

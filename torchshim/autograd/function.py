@@ -11,8 +11,10 @@ from typing import Any, ClassVar
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._engine import recording
+from torchshim._engine.values import NeedsLoop
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history
+from torchshim._tensor.mapping import levels_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.storage import filled
@@ -98,7 +100,7 @@ class FunctionCtx:
 class _FunctionNode(Node):
     """The `grad_fn` of a Function's outputs. The context is a separate object, so that users may set any name on it."""
 
-    __slots__ = ("context", "positions", "saved", "arrived", "unpacked")
+    __slots__ = ("context", "positions", "saved", "arrived", "unpacked", "levels")
     function: ClassVar[type[Function]]
 
     def __init__(self, context: FunctionCtx, edges: dict[int, Edge | None], outputs: Sequence[Any]) -> None:
@@ -107,7 +109,11 @@ class _FunctionNode(Node):
         self.saved: list[_Saved | None] | None = []
         self.arrived: Sequence[Any] = ()
         self.unpacked: tuple[Any, ...] | None = None
+        self.levels: Sequence[Any] = ()
         context._node = weakref.ref(self)
+
+    def own_levels(self) -> Sequence[Any]:
+        return self.levels
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.context, name)
@@ -177,6 +183,10 @@ def _connect(node: _FunctionNode, index: int, output: Tensor, taken: bool) -> Te
 def _record(node: _FunctionNode, args: Sequence[Any], outputs: list[Any]) -> None:
     """Put a call's outputs on the tape, and save what its context asks for."""
     context, places = node.context, {}
+    node.levels = list({level for item in args if isinstance(item, Tensor) for level in levels_of(item)})
+    for output in outputs if mode.levels else ():
+        if isinstance(output, Tensor) and {*levels_of(output)} != {*node.levels}:
+            raise NeedsLoop(f"the outputs of {node.name()} do not vary between examples as its inputs do")
     for index, output in enumerate(outputs):
         if isinstance(output, Tensor):
             taken = _among(output, args) or id(output) in places

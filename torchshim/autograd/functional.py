@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim._catalog.records import constrained
 from torchshim._namespace import populate
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor
@@ -14,8 +13,6 @@ from torchshim.autograd._products import (Partial, filled_in, forward_jacobian, 
                                           reverse_jacobian, transposed)
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
-
-_ROW_BY_ROW = {"vectorize": "The rows are computed one by one either way."}
 
 
 def _as_tuple(given: Any, what: str) -> tuple[Tensor, ...]:
@@ -117,12 +114,11 @@ def _blocks(call: _Evaluation, outputs: Sequence[Tensor], strategy: str, vectori
     if strategy == "forward-mode" and not vectorize:
         raise NotImplementedError("the forward-mode strategy needs vectorize=True")
     if call.strict:
-        return [call.check(jacobian_blocks(item, item.shape, call.inputs, call.create_graph)) for item in outputs]
-    return (forward_jacobian if strategy == "forward-mode" else reverse_jacobian)(outputs, call.inputs,
-                                                                                  call.create_graph)
+        return [call.check(jacobian_blocks(item, call.inputs, call.create_graph, 1)) for item in outputs]
+    build = forward_jacobian if strategy == "forward-mode" else reverse_jacobian
+    return build(outputs, call.inputs, call.create_graph, None if vectorize else 1)
 
 
-@constrained(ignored=_ROW_BY_ROW)
 def jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, strict: bool = False,
              vectorize: bool = False, strategy: str = "reverse-mode") -> Any:
     """The Jacobian of `func` at `inputs`, nested by output and then by input."""
@@ -130,7 +126,6 @@ def jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, 
     return _nested_as(call.result, [_nested_as(inputs, row) for row in _blocks(call, call.outputs, strategy, vectorize)])
 
 
-@constrained(ignored=_ROW_BY_ROW)
 def hessian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, strict: bool = False,
             vectorize: bool = False, outer_jacobian_strategy: str = "reverse-mode") -> Any:
     """The Hessian of a scalar function at `inputs`, nested by input twice."""

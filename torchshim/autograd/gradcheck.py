@@ -22,7 +22,7 @@ _NO_FORWARD_MODE = "There is no forward-mode differentiation."
 _IGNORED = {"fast_mode": "The whole Jacobian is always checked, which is the stricter test.",
             "masked": "It concerns sparse tensors only.",
             "check_grad_dtypes": "The tape always gives a gradient the dtype of its input.",
-            "check_batched_grad": "Batched gradients are computed row by row, by the code that is being checked."}
+            "check_batched_grad": "Batched gradients are derived from the plain ones, which are checked."}
 
 
 class GradcheckError(RuntimeError):
