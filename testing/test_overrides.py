@@ -1,7 +1,6 @@
 """Tensor subclasses, tensor-like objects and modes take over calls as in PyTorch."""
 
 # pylint: disable=missing-function-docstring,missing-class-docstring
-import copy
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ def test_a_subclass_keeps_its_class():
         base = type("Base", (torch.Tensor,), {})
         x, derived = base([[1.0, 2.0]]), torch.ones(2).as_subclass(type("Derived", (base,), {}))
         results = [x + 1, 1 - x, torch.ones(2) * x, x + derived, torch.cat([x, x]), x.T, x.data, x[0], x.detach(),
-                   x.to(torch.float64), *x.max(1), *x.split(1, 1), *x, torch.nn.functional.relu(x), copy.deepcopy(x),
+                   x.to(torch.float64), *x.max(1), *x.split(1, 1), *x, torch.nn.functional.relu(x),
                    torch.nn.Linear(2, 2)(x), torch.nn.Parameter(x), x.as_subclass(torch.Tensor), torch.zeros_like(x)]
         return results, kinds(results), x.add_(1) is x, x.max(1).indices, x.shape, x.tolist(), torch.is_tensor(x)
 

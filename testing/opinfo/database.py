@@ -50,7 +50,7 @@ ENTRIES = {full_name(info): info for info in op_db
 def lookup(torch, name):
     """The function that a dotted name means: in the module, else a method, else only an in-place method."""
     try:
-        found = functools.reduce(getattr, name.split("."), torch)
+        found = functools.reduce(getattr, name.removeprefix("torch.").split("."), torch)
         if callable(found) and not name.startswith("__"):
             return found
     except AttributeError:
