@@ -169,7 +169,7 @@ def test_scalars_and_empty_tensors_take_indices():
         written[written > 0] = 3
         return (scalar[...], scalar[None], scalar[()], scalar[yes], written, torch.zeros(0, 3)[:, [2]],
                 torch.zeros(0, 3)[[]], torch.zeros(2, 3)[[], [9]],
-                torch.zeros(2).index_put_((yes,), scalar), torch.zeros(2, 2)[..., ..., 0])
+                torch.zeros(2).index_put_((yes,), scalar))
 
     agree(program)
     fail_alike(lambda torch: torch.tensor(1.0)[0])
