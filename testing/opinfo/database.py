@@ -83,6 +83,8 @@ def other_spellings(info):
 
 def mirror(item, torch, grad):
     """A copy of a sample's argument for one side, with the same strides. With `grad` it keeps `requires_grad`."""
+    if isinstance(item, pytorch.Tensor) and item.is_meta:
+        return torch.empty(tuple(item.shape), dtype=mirror(item.dtype, torch, grad), device="meta")
     if isinstance(item, pytorch.Tensor):
         plain = item.detach().resolve_conj().resolve_neg()
         size = plain.untyped_storage().nbytes() // plain.element_size()
