@@ -9,6 +9,7 @@ from typing import Any
 import jax
 from jax._src import xla_bridge
 
+from torchshim._engine.allocator import keep_freed_memory
 from torchshim._engine.values import CPU, NUMBER
 
 
@@ -45,6 +46,7 @@ def virtual_count() -> int:
 @functools.cache
 def _accelerators() -> list[Any]:
     require_xla("Looking for accelerators")
+    keep_freed_memory()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     return [device for device in jax.local_devices() if device.platform != "cpu"]
 
@@ -63,6 +65,7 @@ def on_host(device: str) -> bool:
 def jax_device(device: str) -> Any:
     """The JAX device behind a name. This starts JAX's backends."""
     require_xla(f"Computing on {device}")
+    keep_freed_memory()
     if on_host(device):
         return jax.local_devices(backend="cpu")[0]
     return _accelerators()[int(device.partition(":")[2])]

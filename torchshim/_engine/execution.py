@@ -9,7 +9,7 @@ from typing import Any
 
 import jax
 
-from torchshim._engine import compiler, costs, report
+from torchshim._engine import allocator, compiler, costs, report
 from torchshim._engine.devices import xla_usable
 from torchshim._engine.graph import Graph
 from torchshim._engine.interpreter import interpret
@@ -42,6 +42,7 @@ def execute(graph: Graph, reason: str) -> None:
         graph.release()
         return
     report.current.cuts[reason, report.user_line()] += 1
+    allocator.keep_freed_memory()
     executable = _choose(graph, alive)
     if executable is not None:
         compiler.wait()

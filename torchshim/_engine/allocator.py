@@ -1,0 +1,28 @@
+"""Having the C library keep freed memory.
+
+XLA allocates a step's scratch space anew for each run. By default glibc maps and unmaps a block of that size each time,
+and the page faults take a quarter of a training step.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
+_LARGEST = 2 ** 31 - 1
+
+
+@functools.cache
+def keep_freed_memory() -> None:
+    """Tune glibc's allocator, unless the user has. Call it before XLA starts its threads."""
+    tuned = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(key.startswith("MALLOC_") for key in os.environ)
+    if tuned or platform.libc_ver()[0] != "glibc":
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_TRIM_THRESHOLD, _LARGEST)
+    mallopt(_ARENA_MAX, 1)  # the arenas of other threads map every block above 64 MB
+    if not mallopt(_MMAP_THRESHOLD, _LARGEST):  # older versions refuse a threshold this high
+        mallopt(_MMAP_MAX, 0)
