@@ -23,7 +23,11 @@ from torchshim._engine.program import jax_settings
 from torchshim._engine.values import Spec, as_host
 
 _OPTIONS = {"xla_allow_excess_precision": False}
-_CPU_OPTIONS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_DOT", "xla_cpu_enable_fast_min_max": False}
+_CPU_OPTIONS = {
+    # XLA's default adds convolutions, whose gradients that library computes three times slower.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    "xla_cpu_enable_fast_min_max": False,
+}
 
 
 class _InFlight:

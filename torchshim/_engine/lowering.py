@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from torchshim._engine import convolution, mending
+from torchshim._engine import contraction, mending
 from torchshim._engine.numpy_rules import POINTWISE
 from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, subprograms
 
@@ -57,6 +57,8 @@ def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
             return subprograms(equation)[0].evaluate(operands, apply)
         if name == "conv_general_dilated" and cpu:
             return [_convolve(equation, *operands)]
+        if name == "dot_general" and cpu:
+            return [contraction.product(plain(operands[0]), plain(operands[1]), equation.params)]
         if name in _CONTROL:
             return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
         order = next((item.order for item in operands if isinstance(item, Permuted)), None)
@@ -107,12 +109,12 @@ _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
     image_axes, kernel_axes, output_axes = equation.params["dimension_numbers"]
-    if convolution.is_weight_gradient(equation.params):
-        result = convolution.weight_gradient(
+    if contraction.is_weight_gradient(equation.params):
+        result = contraction.weight_gradient(
             _arranged(image, (image_axes[1], *image_axes[2:], image_axes[0])),
             _arranged(kernel, (kernel_axes[1], *kernel_axes[2:], kernel_axes[0])), equation.params)
         return plain(_held(result, (*output_axes[2:], *output_axes[:2])))
-    result = convolution.channels_last(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
+    result = contraction.channels_last(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
                                        _arranged(kernel, (*kernel_axes[2:], *kernel_axes[1::-1])), equation.params)
     return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
 

@@ -1,10 +1,28 @@
-"""How convolutions are handed to XLA on the CPU. Arrays here have their channels last."""
+"""How matrix products and convolutions are handed to XLA on the CPU. Images here have their channels last."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from jax import lax
+
+
+def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
+    """A `dot_general`. XLA is slow where the left operand is summed over its rows, as in a weight's gradient.
+
+    The barriers keep XLA from folding the transposes back into the product.
+    """
+    (left_sum, right_sum), (left_batch, right_batch) = params["dimension_numbers"]
+    batch = tuple(range(left.ndim - 2))
+    if left.ndim == right.ndim >= 2 and tuple(left_batch) == tuple(right_batch) == batch and (
+            tuple(left_sum) == tuple(right_sum) == (len(batch),)):
+        if batch:
+            numbers = (((len(batch) + 1,), right_sum), (batch, batch))
+            return lax.dot_general_p.bind(lax.optimization_barrier(left.mT), right,
+                                          **{**params, "dimension_numbers": numbers})
+        if not batch and left.shape[1] > right.shape[1]:
+            return lax.optimization_barrier(lax.dot_general_p.bind(right, left, **params)).T
+    return lax.dot_general_p.bind(left, right, **params)
 
 
 def is_weight_gradient(params: dict[str, Any]) -> bool:
