@@ -56,6 +56,8 @@ class _Layer(Module):
             self.add_module(f"dropout{block}", Dropout(dropout))
         self.norm_first = norm_first
         self.activation = _get_activation_fn(activation) if isinstance(activation, str) else activation
+        self.activation_relu_or_gelu = next((code for code, function, layer in ((1, F.relu, ReLU), (2, F.gelu, GELU))
+                                             if self.activation is function or isinstance(self.activation, layer)), 0)
 
     def _residual(self, x: Tensor, norm: Module, block: Callable[..., Tensor], *args: Any) -> Tensor:
         return x + block(norm(x), *args) if self.norm_first else norm(x + block(x, *args))
@@ -79,12 +81,6 @@ class TransformerEncoderLayer(_Layer):
     """Self-attention and a feed-forward block. The norms follow each residual sum, or precede each block."""
 
     _ATTENTIONS = ("self_attn",)
-
-    @property
-    def activation_relu_or_gelu(self) -> int:
-        """1 if the activation is a ReLU, 2 if it is a GELU, and otherwise 0."""
-        return next((code for code, function, layer in ((1, F.relu, ReLU), (2, F.gelu, GELU))
-                     if self.activation is function or isinstance(self.activation, layer)), 0)
 
     def forward(self, src: Tensor, src_mask: Tensor | None = None, src_key_padding_mask: Tensor | None = None,
                 is_causal: bool = False) -> Tensor:
