@@ -24,8 +24,8 @@ def test_values_and_gradients_at_corners_and_extremes():
             layer, x = getattr(torch.nn, name)(*arguments).eval(), torch.tensor(CORNERS, requires_grad=True)
             y = layer(x)
             y.backward(torch.linspace(1, 2, len(CORNERS)))
-            results[name] = repr(layer), y, x.grad, layer(torch.tensor([math.nan]))
-        return results
+            results[repr(layer)] = torch.cat([y, x.grad, layer(torch.tensor([math.nan]))])
+        return list(results), torch.stack(list(results.values()))
 
     agree(program)
 

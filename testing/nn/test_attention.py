@@ -8,7 +8,7 @@ import pytest
 
 import torchshim
 from testing.nn.layer_runs import layer_agrees
-from testing.oracle import agree, agree_with_gradients, fail_alike, submodule, to_numpy
+from testing.oracle import TOLERANCES, agree, agree_with_gradients, fail_alike, submodule, to_numpy
 
 
 def attend(torch, *args, **kwargs):
@@ -33,8 +33,8 @@ def test_grouped_heads_with_a_learnt_bias_and_a_scale():
 
 @pytest.mark.usefixtures("executor")
 def test_bfloat16_is_as_close_as_its_rounding_allows():
-    agree_with_gradients(lambda torch, *inputs: attend(torch, *inputs, is_causal=True), *[(1, 2, 3, 4)] * 3,
-                         dtype="bfloat16")
+    agree_with_gradients(lambda torch, *inputs: attend(torch, *(item.bfloat16() for item in inputs), is_causal=True),
+                         *[(1, 2, 3, 4)] * 3, tolerance=TOLERANCES["bfloat16"])
 
 
 def test_second_derivative():
@@ -95,9 +95,13 @@ def test_transformer_with_causal_and_padding_masks():
     layer_agrees(lambda nn: nn.Transformer(8, 2, 1, 1, 16, 0.0, "gelu", batch_first=True), (2, 4, 8), (2, 3, 8), call=call)
 
 
-def test_decoder_stack_with_norms_first():
-    layer_agrees(lambda nn: nn.TransformerDecoder(nn.TransformerDecoderLayer(8, 2, 6, 0.0, nn.SiLU(), norm_first=True), 2),
-                 (3, 2, 8), (4, 2, 8))
+def test_a_decoder_layer_loses_an_activation_module_when_copied():
+    def layer(nn):
+        return nn.TransformerDecoderLayer(8, 2, 6, 0.0, nn.SiLU(), norm_first=True)
+
+    layer_agrees(layer, (3, 2, 8), (4, 2, 8))
+    with pytest.warns(UserWarning, match="ReLU"):
+        layer_agrees(lambda nn: nn.TransformerDecoder(layer(nn), 2), (3, 2, 8), (4, 2, 8))
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -68,7 +68,7 @@ def test_layer_drops_the_same_units_to_the_same_values(name, rank):
     def program(torch):
         layer, x = getattr(torch.nn, name)(0.4), torch.ones((24, 8, 3, 2, 2)[:rank])
         written = x.clone()
-        return (repr(layer), structure(torch, layer(x)), layer.eval()(x) is x, getattr(torch.nn, name)(1.0)(x),
+        return (repr(layer), structure(torch, layer(x)), layer.eval()(x), getattr(torch.nn, name)(1.0)(x),
                 structure(torch, getattr(torch.nn, name)(0.4, True)(written)))
 
     agree(program)

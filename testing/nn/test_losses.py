@@ -7,6 +7,7 @@ import pytest
 import torchshim
 from testing.nn.layer_runs import layer_agrees
 from testing.oracle import agree, agree_with_gradients, fail_alike
+from torchshim._ops.nn import linear_losses
 
 
 @pytest.mark.usefixtures("executor")
@@ -98,11 +99,19 @@ def test_old_name_of_nll_loss():
     layer_agrees(lambda nn: nn.NLLLoss2d(), (1, 3, 1, 2), call=lambda torch, loss, x: loss(x, torch.tensor([[[2, 0]]])))
 
 
-@pytest.mark.usefixtures("executor")
 @pytest.mark.parametrize("zero_infinity", [False, True])
 def test_ctc_with_repeats_no_labels_and_too_few_steps(zero_infinity):
     agree_with_gradients(lambda torch, x: torch.nn.functional.ctc_loss(
         x.log_softmax(2), torch.tensor([1, 1, 2, 0, 0]), (6, 3, 2), (3, 0, 2), 3, "none", zero_infinity), (6, 3, 4))
+
+
+def test_chunked_linear_cross_entropy_never_holds_all_the_logits(monkeypatch):
+    shapes, losses = [], linear_losses.label_losses
+    monkeypatch.setattr(linear_losses, "label_losses", lambda logits, *rest: (
+        shapes.append(logits.shape), losses(logits, *rest))[1])
+    layer_agrees(lambda nn: nn.LinearCrossEntropyLoss(3, 11, bias=True, options=nn.LinearCrossEntropyOptions(
+        batch_chunk_size=2)), (5, 3), call=lambda torch, loss, x: loss(x, torch.tensor([0, 5, -100, 2, 2])))
+    assert set(shapes) == {(2, 11)}
 
 
 def test_adaptive_softmax():

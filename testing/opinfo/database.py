@@ -102,6 +102,8 @@ def mirror(item, torch, grad):
         return torch.Size(item) if isinstance(item, pytorch.Size) else torch.device(str(item))
     if isinstance(item, pytorch.nn.PairwiseDistance):
         return torch.nn.PairwiseDistance(item.norm, item.eps, item.keepdim)
+    if isinstance(item, pytorch.nn.LinearCrossEntropyOptions):
+        return torch.nn.LinearCrossEntropyOptions(**mirror(vars(item), torch, grad))
     if isinstance(item, dict):
         return {key: mirror(entry, torch, grad) for key, entry in item.items()}
     if isinstance(item, slice):

@@ -10,13 +10,14 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
+from torchshim._engine.values import Shape
 from torchshim._ops.nn.reduction import reduced, reduction_name
 from torchshim._ops.nn.rows import row_shift, row_sum, spread_along, take_along, take_rows
 from torchshim._ops.nn.softmax import log_softmax_along
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, Promotion
-from torchshim._tensor.publish import EXPORTS, FUNCTIONAL, public
+from torchshim._tensor.publish import FUNCTIONAL, public
 from torchshim._tensor.tensor import Tensor
 
 
@@ -52,26 +53,27 @@ def _surprisal(logits: Array, labels: Array, axis: int) -> Array:
 _surprisal.defvjp(_surprisal_forward, _surprisal_backward)
 
 
-def _class_axis(input: Array, weight: Array | None) -> int:
-    if not input.ndim:
+def class_axis(shape: Shape, weight: Array | None) -> int:
+    """The axis of the classes in scores of this shape, for each of which `weight` must have an entry."""
+    if not shape:
         raise ValueError("Expected an input of 1 or more dimensions (got 0)")
-    axis = min(1, input.ndim - 1)
-    if weight is not None and weight.shape != (input.shape[axis],):
-        raise RuntimeError(f"weight tensor should be defined either for all {input.shape[axis]} classes or no classes "
-                           f"but got weight tensor of shape: {list(weight.shape)}")
+    axis = min(1, len(shape) - 1)
+    if weight is not None and weight.shape != (shape[axis],):
+        raise RuntimeError(f"weight tensor should be defined either for all {shape[axis]} classes or no classes but "
+                           f"got weight tensor of shape: {list(weight.shape)}")
     return axis
 
 
-def _checked_labels(input: Array, target: Array, axis: int, ignore_index: int) -> tuple[Array, Array]:
-    """The labels as int64, and the mask of those that count."""
-    if input.ndim == 1 and target.shape == (1,):
+def checked_labels(shape: Shape, target: Array, axis: int, ignore_index: int) -> tuple[Array, Array]:
+    """The labels for scores of this shape as int64, and the mask of those that count."""
+    if len(shape) == 1 and target.shape == (1,):
         target = target[0]
-    shape, classes = input.shape[:axis] + input.shape[axis + 1:], input.shape[axis]
-    if target.shape[:1] != shape[:1]:
-        raise ValueError(f"Expected input batch_size ({shape[0] if shape else 1}) to match target batch_size "
+    wanted, classes = shape[:axis] + shape[axis + 1:], shape[axis]
+    if target.shape[:1] != wanted[:1]:
+        raise ValueError(f"Expected input batch_size ({wanted[0] if wanted else 1}) to match target batch_size "
                          f"({target.shape[0] if target.ndim else 0}).")
-    if target.shape != shape:
-        raise RuntimeError(f"Expected target size {list(shape)} for an input of {list(input.shape)}, got "
+    if target.shape != wanted:
+        raise RuntimeError(f"Expected target size {list(wanted)} for an input of {list(shape)}, got "
                            f"{list(target.shape)}")
     if target.dtype not in (np.int64, np.uint8):
         raise RuntimeError(f"expected scalar type Long for class labels, but found {target.dtype}. Use .long().")
@@ -83,18 +85,17 @@ def _checked_labels(input: Array, target: Array, axis: int, ignore_index: int) -
     return labels, counted
 
 
-def _reduce_counted(losses: Array, counted: Array, shares: Array | None, reduction: str) -> Array:
-    # Selected last, so that the infinite gradient of a mean over nothing stops here.
+def reduce_counted(losses: Array, labels: Array, counted: Array, weight: Array | None, reduction: str) -> Array:
+    """Reduce the traced losses that count. The mean divides by their number, or by their labels' total weight."""
     zeros = lax.full(losses.shape, 0, losses.dtype)
-    weights = lax.convert_element_type(counted, losses.dtype) if shares is None else lax.select(counted, shares, zeros)
-    return reduced(lax.select(counted, losses, zeros), reduction, weights)
+    shares = (lax.convert_element_type(counted, losses.dtype) if weight is None
+              else lax.select(counted, take_rows(weight, labels), zeros))
+    # Selected last, so that the infinite gradient of a mean over nothing stops here.
+    return reduced(lax.select(counted, losses, zeros), reduction, shares)
 
 
-def _weighted(losses: Array, labels: Array, weight: Array | None) -> tuple[Array, Array | None]:
-    if weight is None:
-        return losses, None
-    shares = take_rows(weight, labels)
-    return lax.mul(losses, shares), shares
+def _weighted(losses: Array, labels: Array, weight: Array | None) -> Array:
+    return losses if weight is None else lax.mul(losses, take_rows(weight, labels))
 
 
 def _sum_over_classes(array: Array, weight: Array | None, axis: int) -> Array:
@@ -105,10 +106,10 @@ def _sum_over_classes(array: Array, weight: Array | None, axis: int) -> Array:
 
 @kernel(FLOATING)
 def _nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int, reduction: str) -> Array:
-    axis = _class_axis(input, weight)
-    labels, counted = _checked_labels(input, target, axis, ignore_index)
-    losses, shares = _weighted(_negated_pick(input, labels, axis, input.shape[axis]), labels, weight)
-    return _reduce_counted(losses, counted, shares, reduction)
+    axis = class_axis(input.shape, weight)
+    labels, counted = checked_labels(input.shape, target, axis, ignore_index)
+    losses = _weighted(_negated_pick(input, labels, axis, input.shape[axis]), labels, weight)
+    return reduce_counted(losses, labels, counted, weight, reduction)
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -121,27 +122,37 @@ def nll_loss(input: Tensor, target: Tensor, weight: Tensor | None = None, size_a
     return _nll_loss(input, target, weight, ignore_index, reduction_name(size_average, reduce, reduction))
 
 
+def label_losses(logits: Array, labels: Array, weight: Array | None, smoothing: Array | None, axis: int) -> Array:
+    """The weighted cross entropy of each traced label, whether it counts or not."""
+    if smoothing is None:
+        return _weighted(_surprisal(logits, labels, axis), labels, weight)
+    logs, classes = log_softmax_along(logits, axis), logits.shape[axis]
+    losses = _weighted(_negated_pick(logs, labels, axis, classes), labels, weight)
+    return (1 - smoothing) * losses - smoothing / classes * _sum_over_classes(logs, weight, axis)
+
+
 @kernel(FLOATING, residuals=True)
 def _cross_entropy(input: Array, target: Raw, weight: Array | None, smoothing: Scalar | None, ignore_index: int,
                    reduction: str) -> Array:
-    axis = _class_axis(input, weight)
-    labels, counted = _checked_labels(input, target, axis, ignore_index)
-    if smoothing is None:
-        losses, shares = _weighted(_surprisal(input, labels, axis), labels, weight)
-    else:
-        logs, classes = log_softmax_along(input, axis), input.shape[axis]
-        losses, shares = _weighted(_negated_pick(logs, labels, axis, classes), labels, weight)
-        losses = (1 - smoothing) * losses - smoothing / classes * _sum_over_classes(logs, weight, axis)
-    return _reduce_counted(losses, counted, shares, reduction)
+    axis = class_axis(input.shape, weight)
+    labels, counted = checked_labels(input.shape, target, axis, ignore_index)
+    return reduce_counted(label_losses(input, labels, weight, smoothing, axis), labels, counted, weight, reduction)
 
 
 @kernel(Promotion(floating_only=True), residuals=True)
 def _soft_cross_entropy(input: Array, target: Array, weight: Array | None, smoothing: Scalar | None,
                         reduction: str) -> Array:
-    axis = _class_axis(input, weight)
+    axis = class_axis(input.shape, weight)
     if smoothing is not None:
         target = (1 - smoothing) * target + smoothing / input.shape[axis]
     return reduced(-_sum_over_classes(log_softmax_along(input, axis) * target, weight, axis), reduction)
+
+
+def checked_smoothing(label_smoothing: float) -> float | None:
+    """The share of a target that is spread over the classes; None if nothing is."""
+    if label_smoothing > 1:
+        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")
+    return label_smoothing if label_smoothing > 0 else None
 
 
 @public(FUNCTIONAL, autocast="float32")
@@ -153,9 +164,7 @@ def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, s
     `label_smoothing` is the share of each target that is spread evenly over the classes.
     """
     reduction = reduction_name(size_average, reduce, reduction)
-    if label_smoothing > 1:
-        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")
-    smoothing = label_smoothing if label_smoothing > 0 else None
+    smoothing = checked_smoothing(label_smoothing)
     if not isinstance(input, Tensor) or not isinstance(target, Tensor) or input.shape != target.shape:
         return _cross_entropy(input, target, weight, smoothing, ignore_index, reduction)
     if not target.dtype.is_floating_point:
@@ -164,26 +173,3 @@ def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, s
     if ignore_index >= 0:
         raise RuntimeError(f"ignore_index is not supported for floating point target, but got {ignore_index}")
     return _soft_cross_entropy(input, target, weight, smoothing, reduction)
-
-
-NO_CHUNKS = {"options": "The logits are always computed whole, not in chunks."}
-
-
-@public(FUNCTIONAL, unsupported=NO_CHUNKS)
-def linear_cross_entropy(input: Tensor, linear_weight: Tensor, target: Tensor, *, linear_bias: Tensor | None = None,
-                         weight: Tensor | None = None, reduction: str = "mean", ignore_index: int | None = None,
-                         label_smoothing: float = 0.0, options: None = None) -> Tensor:  # pylint: disable=unused-argument
-    """`cross_entropy` of `linear`, for an input (N, in) or (in,) and a `linear_weight` (C, *, in)."""
-    outputs = linear_weight.shape[:-1]
-    if input.ndim not in (1, 2) or not outputs or input.ndim == 1 and len(outputs) > 1:
-        raise RuntimeError(f"linear_cross_entropy expects an input (N, in) with a weight (C, *, in), or (in,) with "
-                           f"(C, in), but got {list(input.shape)} and {list(linear_weight.shape)}")
-    if linear_bias is not None and linear_bias.shape != outputs:
-        raise RuntimeError(f"expected a linear_bias of shape {list(outputs)}, but got {list(linear_bias.shape)}")
-    if ignore_index is not None and target.is_floating_point():
-        raise RuntimeError(f"ignore_index cannot be used with class probabilities, but got {ignore_index}")
-    # Through the public names, so that autocast treats each half in its own way.
-    linear, loss = EXPORTS[FUNCTIONAL]["linear"], EXPORTS[FUNCTIONAL]["cross_entropy"]
-    logits = linear(input, linear_weight.flatten(0, -2), None if linear_bias is None else linear_bias.flatten())
-    return loss(logits.unflatten(-1, outputs), target, weight, reduction=reduction, label_smoothing=label_smoothing,
-                ignore_index=-100 if ignore_index is None else ignore_index)

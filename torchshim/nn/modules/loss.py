@@ -6,14 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._catalog.records import constrained
-from torchshim._ops.nn.class_losses import NO_CHUNKS
 from torchshim._ops.nn.margin_losses import check_margin
 from torchshim._ops.nn.reduction import reduction_name
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn import functional as F
 from torchshim.nn.modules.distance import PairwiseDistance
 from torchshim.nn.modules.linear import Linear
+from torchshim.nn.modules.linear_cross_entropy_options import LinearCrossEntropyOptions
 from torchshim.nn.modules.module import Module
 
 __all__ = ["BCELoss", "BCEWithLogitsLoss", "CTCLoss", "CosineEmbeddingLoss", "CrossEntropyLoss", "GaussianNLLLoss",
@@ -49,13 +48,13 @@ class CrossEntropyLoss(_WeightedLoss):
                                reduction=self.reduction, label_smoothing=self.label_smoothing)
 
 
-@constrained(unsupported=NO_CHUNKS)
 class LinearCrossEntropyLoss(_WeightedLoss):
     """`CrossEntropyLoss` of the logits (N, num_classes, *out_features) that its own `Linear` makes from the input."""
 
     def __init__(self, in_features: int, num_classes: int, *, out_features: Sequence[int] = (), bias: bool = False,
                  device: Any = None, dtype: Any = None, reduction: str = "mean", weight: Tensor | None = None,
-                 ignore_index: int | None = None, label_smoothing: float = 0.0, options: None = None) -> None:
+                 ignore_index: int | None = None, label_smoothing: float = 0.0,
+                 options: LinearCrossEntropyOptions | None = None) -> None:
         super().__init__(weight, reduction=reduction)
         if weight is not None and weight.shape != (num_classes,):
             raise RuntimeError(f"expected weight shape to be {(num_classes,)}, got {tuple(weight.shape)}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -92,6 +93,15 @@ class TransformerDecoderLayer(_Layer):
     """Self-attention, attention to the encoder's `memory`, and a feed-forward block."""
 
     _ATTENTIONS = ("self_attn", "multihead_attn")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Weights trained on PyTorch were trained with this ReLU, so that anything else would give wrong results.
+        if "activation" not in state:
+            state = {**state, "activation": F.relu}
+            if not isinstance(state["_modules"].get("activation"), ReLU):
+                warnings.warn("As in PyTorch, a copy of a TransformerDecoderLayer whose activation is a Module uses "
+                              "ReLU instead. Pass the activation as a function, such as F.gelu.")
+        super().__setstate__(state)
 
     def _mha_block(self, x: Tensor, mem: Tensor, attn_mask: Tensor | None, key_padding_mask: Tensor | None,
                    is_causal: bool = False) -> Tensor:
