@@ -20,6 +20,7 @@ from torchshim.nn.modules.fold import Fold, Unfold
 from torchshim.nn.modules.instancenorm import (
     InstanceNorm1d, InstanceNorm2d, InstanceNorm3d, LazyInstanceNorm1d, LazyInstanceNorm2d, LazyInstanceNorm3d)
 from torchshim.nn.modules.linear import Bilinear, Identity, LazyLinear, Linear
+from torchshim.nn.modules.linear_cross_entropy_options import LinearCrossEntropyOptions
 from torchshim.nn.modules.loss import (
     BCELoss, BCEWithLogitsLoss, CTCLoss, CosineEmbeddingLoss, CrossEntropyLoss, GaussianNLLLoss, HingeEmbeddingLoss,
     HuberLoss, KLDivLoss, L1Loss, LinearCrossEntropyLoss, MSELoss, MarginRankingLoss, MultiLabelMarginLoss,
