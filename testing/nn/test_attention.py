@@ -33,8 +33,11 @@ def test_grouped_heads_with_a_learnt_bias_and_a_scale():
 
 @pytest.mark.usefixtures("executor")
 def test_bfloat16_is_as_close_as_its_rounding_allows():
-    agree_with_gradients(lambda torch, *inputs: attend(torch, *(item.bfloat16() for item in inputs), is_causal=True),
-                         *[(1, 2, 3, 4)] * 3, tolerance=TOLERANCES["bfloat16"])
+    def function(torch, *inputs):
+        output = attend(torch, *(item.bfloat16() for item in inputs), is_causal=True)
+        return output.detach(), output.float()
+
+    agree_with_gradients(function, *[(1, 2, 3, 4)] * 3, tolerance=TOLERANCES["bfloat16"])
 
 
 def test_second_derivative():
