@@ -71,3 +71,9 @@ def _cond(_: Site, branches: Sequence[Any], **__: Any) -> Function:
 def _platform_index(site: Site, platforms: Sequence[Any]) -> Function:
     index = next(place for place, names in enumerate(platforms) if names is None or "cpu" in names)
     return lambda: site.dtype.type(index)
+
+
+@rule("empty2")
+def _unused_residual(site: Site, **_: Any) -> Function:
+    """What the derivative of a conditional keeps for the branches that did not run."""
+    return lambda: np.zeros(site.shape, site.dtype)
