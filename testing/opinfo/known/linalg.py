@@ -35,7 +35,15 @@ def eigenpairs(torch, result, *_, **__):
     return values, [projectors(item, item) for item in vectors]
 
 
+def real_diagonal(_, result, *__, **___):
+    """A Cholesky factor, with its diagonal taken as real, as it is."""
+    factor, *rest = result if isinstance(result, tuple) else (result,)
+    return factor.tril(-1) + factor.triu(1) + factor.diagonal(0, -2, -1).real.diag_embed(), rest
+
+
 ENTRIES = [
+    Compare("cholesky linalg.cholesky linalg.cholesky_ex", "The diagonal is real, so a gradient for its imaginary part "
+            "has no meaning. PyTorch passes one on, and torchshim drops it.", "complex64", canonical=real_diagonal),
     Compare("linalg.svd", "Singular vectors are unique only up to a phase.", canonical=singular_triples),
     Compare("svd", "Singular vectors are unique only up to a phase.", canonical=older_singular_triples),
     Compare("linalg.eig linalg.eigh linalg.eigvals", "Eigenvectors are unique only up to a phase, and complex "
