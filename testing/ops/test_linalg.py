@@ -150,11 +150,12 @@ def test_stft_pads_as_pytorch_does(options):
 
 
 @pytest.mark.parametrize("call", [
-    lambda torch, a: a @ a, lambda torch, a: a @ a.T.double(), lambda torch, a: a @ 2, lambda torch, a: a.bool() @ a.T.bool(),
+    lambda torch, a: a @ a, lambda torch, a: a @ a.T.double(), lambda torch, a: a @ 2,
+    lambda torch, a: a.bool() @ a.T.bool(),
     lambda torch, a: torch.bmm(a[None], a.T.expand(2, 3, 2)), lambda torch, a: torch.addmm(a, a, a.T),
     lambda torch, a: a.inverse(), lambda torch, a: a[:, :2].long().det(), lambda torch, a: a[:, :2].half().inverse(),
     lambda torch, a: a.long().norm(), lambda torch, a: torch.linalg.qr(a, "full"),
-    lambda torch, a: torch.linalg.eigvals(a[:, :2] / 0), lambda torch, a: torch.linalg.lu_factor(singular(torch)),
+    lambda torch, a: torch.linalg.lu_factor(singular(torch)),
     lambda torch, a: torch.linalg.lu_factor(a, pivot=False),
     lambda torch, a: a.lu_solve(a[:, :2], torch.tensor([1, 3], dtype=torch.int32)),
     lambda torch, a: torch.fft.fft(a, norm="unit"), lambda torch, a: torch.fft.rfft(a * 1j),
@@ -163,3 +164,9 @@ def test_stft_pads_as_pytorch_does(options):
 ])
 def test_bad_input_fails_alike(call):
     fail_alike(lambda torch: call(torch, torch.randn(2, 3)))
+
+
+@pytest.mark.parametrize("name", ["eig", "eigvals", "eigh", "eigvalsh"])
+def test_eigenvalues_of_an_infinite_matrix_are_refused(name, executor):  # pylint: disable=unused-argument
+    with pytest.raises(RuntimeError, match="finite|infs"):  # PyTorch is not asked: its eigvals crashes on this
+        getattr(torchshim.linalg, name)(singular(torchshim) / 0)[0].tolist()
