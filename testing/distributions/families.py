@@ -47,7 +47,7 @@ FAMILIES = {
         "transforms": lambda torch, new: [library(torch).TanhTransform(),
                                           library(torch).AffineTransform(new(REAL), -new(POSITIVE))]},
     "MixtureSameFamily": {
-        "mixture_distribution": lambda torch, new: library(torch).Categorical(new([0.3, 0.7])),
+        "mixture_distribution": lambda torch, new: library(torch).Categorical(new(POINTS).exp()),
         "component_distribution": lambda torch, new: library(torch).Normal(new(POINTS), new([0.5, 1.2]))},
     "MixtureSameFamily vectors": {
         "mixture_distribution": lambda torch, new: library(torch).Categorical(new(CHANCES)),

@@ -31,6 +31,15 @@ def readings(torch, name, values):
     return found, leaves
 
 
+@pytest.fixture
+def float64_by_default():
+    """Some of PyTorch's distributions work only in the default dtype."""
+    pytorch.set_default_dtype(pytorch.float64)
+    yield
+    pytorch.set_default_dtype(pytorch.float32)
+
+
+@pytest.mark.usefixtures("float64_by_default")
 @pytest.mark.parametrize("name", FAMILIES)
 def test_densities_moments_and_gradients_agree(name):
     pytorch.manual_seed(0)
@@ -45,6 +54,11 @@ def test_densities_moments_and_gradients_agree(name):
             continue
         actual = ours[key]()
         actual = actual() if callable(actual) else actual
+        if (name, key) == ("Kumaraswamy", "mode"):  # PyTorch's is NaN, so ask its density for the peak
+            grid = pytorch.linspace(0.001, 0.999, 2000)
+            peaks = grid[build(pytorch, name)[0].log_prob(grid[:, None]).argmax(0)]
+            assert actual.tolist() == pytest.approx(peaks.tolist(), abs=5e-4)
+            continue
         if key == "cdf" and name in ("Gamma", "Chi2", "InverseGamma"):  # PyTorch has no gradient for the shape
             actual, result = actual.detach(), result.detach()
         assert_same(with_gradients(torchshim, actual, our_leaves), with_gradients(pytorch, result, their_leaves),
@@ -67,7 +81,14 @@ def test_shapes_flags_and_signatures_agree(name):
     agree(program)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+def test_every_lkj_correlation_has_its_beta_law():
+    torchshim.manual_seed(0)
+    factors = library(torchshim).LKJCholesky(4, 1.5).sample((3000,))
+    correlations = to_numpy(factors @ factors.mT)[:, *np.tril_indices(4, -1)]
+    assert stats.ks_1samp(correlations, stats.beta(2.5, 2.5, -1, 2).cdf).pvalue.min() > 1e-4
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "LKJCholesky"])  # see its constraints
 def test_samples_follow_pytorchs_law(name):
     draws = []
     for seed, torch in enumerate((torchshim, pytorch)):
@@ -88,8 +109,10 @@ def test_one_seed_gives_pytorchs_samples(name):
 def test_rsample_has_the_gradient_of_the_mean(name):
     torchshim.manual_seed(0)
     (ours, our_leaves), (theirs, their_leaves) = (build(torch, name) for torch in (torchshim, pytorch))
-    assert_same(with_gradients(torchshim, ours.rsample((20000,)).mean(0), our_leaves),
-                with_gradients(pytorch, theirs.mean, their_leaves), (0.05, 0.05))
+    (mean, grads), expected = (with_gradients(torchshim, ours.rsample((20000,)).mean(0), our_leaves),
+                               with_gradients(pytorch, theirs.mean, their_leaves))
+    for actual, exact in zip([mean, *grads], [expected[0], *expected[1]]):
+        assert_same(actual, exact, (0, 0.04 * max(1, exact.abs().max().item())))  # the sampling error
 
 
 def test_policy_gradient_step_agrees(executor):  # pylint: disable=unused-argument

@@ -2,6 +2,7 @@
 
 import pytest
 
+import torchshim
 from testing.distributions.families import library
 from testing.oracle import agree, agree_with_gradients
 
@@ -11,14 +12,15 @@ TRANSFORMS = {
         "StickBreakingTransform", "LowerCholeskyTransform", "PositiveDefiniteTransform", "CorrCholeskyTransform")},
     "identity": lambda torch, D: D.identity_transform,
     "affine": lambda torch, D: D.AffineTransform(1, -2.0, event_dim=1),
-    "tensor affine": lambda torch, D: D.AffineTransform(torch.randn(3), torch.randn(3, 1), event_dim=2),
+    "tensor affine": lambda torch, D: D.AffineTransform(torch.randn(3), torch.randn(3, 3), event_dim=2),
     "power": lambda torch, D: D.ComposeTransform([D.ExpTransform(), D.PowerTransform(torch.randn(3))]),
     "reshape": lambda torch, D: D.ReshapeTransform((3, 3), (9,)),
     "inverse": lambda torch, D: D.ComposeTransform([D.SigmoidTransform(), D.ExpTransform().inv]),
     "mixed ranks": lambda torch, D: D.ComposeTransform([D.TanhTransform(), D.CorrCholeskyTransform(), D.ExpTransform()]),
     "independent": lambda torch, D: D.IndependentTransform(D.ExpTransform(), 2),
     "cat": lambda torch, D: D.CatTransform([D.ExpTransform(), D.TanhTransform()], -1, [1, 2]),
-    "cat of events": lambda torch, D: D.CatTransform([D.AffineTransform(0, 2, 1), D.TanhTransform()], -1, [1, 2]),
+    "cat of events": lambda torch, D: D.CatTransform([D.AffineTransform(0, 2, 1), D.AffineTransform(1, 3, 1)], -1,
+                                                     [1, 2]),
     "stack": lambda torch, D: D.StackTransform([D.ExpTransform(), D.SigmoidTransform()], 0),
     "cdf": lambda torch, D: D.CumulativeDistributionTransform(D.Normal(0, 2)),
 }
@@ -42,6 +44,11 @@ def test_transform_agrees(name):
 
     agree_with_gradients(results, (2, 3, 3), dtype="float64")
     agree(traits)
+
+
+def test_a_broadcast_scale_counts_for_every_element():
+    transform, x = library(torchshim).AffineTransform(0, torchshim.tensor([2.0]), 1), torchshim.ones(3)
+    assert transform.log_abs_det_jacobian(x, transform(x)).exp().item() == pytest.approx(8)
 
 
 def test_a_cache_inverts_a_saturated_result():

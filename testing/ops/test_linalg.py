@@ -135,7 +135,8 @@ def test_spectrograms_agree_both_ways(options):
     def round_trip(torch, signal, window):
         window = window[:options.get("win_length", 8)].abs() + 0.5
         spectrum = torch.stft(signal, 8, window=window, return_complex=True, **options)
-        return spectrum, spectrum.istft(8, window=window, **options), torch.istft(spectrum, 8, length=40, **options)
+        length = 20 if "win_length" in options else 40  # cut, or padded
+        return spectrum, spectrum.istft(8, window=window, **options), torch.istft(spectrum, 8, length=length, **options)
 
     agree_with_gradients(round_trip, (2, 30), (8,))
 

@@ -66,6 +66,6 @@ __all__ = [
     "identity_transform", "kl_divergence", "register_kl", "transform_to"]
 
 _common("torch.distributions", "One seed need not give PyTorch's samples, except from `Normal`, `Uniform`, "
-        "`MultivariateNormal`, `Bernoulli` and `Categorical`. Samples follow the same law.")
+        "`MultivariateNormal`, `Bernoulli` and `Categorical`.")
 
 _populate(globals())

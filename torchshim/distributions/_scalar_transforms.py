@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions._odds import forwarded
@@ -130,6 +131,8 @@ class PowerTransform(_Broadcasting):
         return (y / x * self.exponent).abs().log()
 
 
+@constrained(differences="A tensor `scale` that broadcasts within an event counts in the Jacobian once for each "
+             "element that it scales; PyTorch counts it once.")
 class AffineTransform(_Broadcasting):
     """y = loc + scale * x, on events of `event_dim` dimensions."""
 

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions._location_scale import EULER
@@ -16,6 +17,7 @@ from torchshim.distributions.uniform import Uniform
 from torchshim.distributions.utils import broadcast_all
 
 
+@constrained(differences="`mode` is the peak of the density; PyTorch gives NaN for concentrations above 1.")
 class Kumaraswamy(TransformedDistribution):
     """The distribution on [0, 1] with the cdf 1 - (1 - x ** concentration1) ** concentration0."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions._event_transforms import correlation_factor
@@ -14,6 +15,7 @@ from torchshim.distributions.utils import _diagonal, broadcast_all
 from torchshim.nn import functional as F
 
 
+@constrained(differences="Samples follow the density of `log_prob`; PyTorch's depart from it for a `dim` above 2.")
 class LKJCholesky(Distribution):
     """The Cholesky factor of a correlation matrix M, whose density is proportional to det(M) ** (concentration - 1)."""
 
@@ -36,4 +38,5 @@ class LKJCholesky(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         shapes = self._column_shapes()
         height = ((2 * shapes - 2) * _diagonal(self._checked(value))[..., 1:].log()).sum(-1)
-        return height - (math.log(math.pi) / 2 + shapes.lgamma() - (shapes[..., :1] + 0.5).lgamma()).sum(-1)
+        scales = self.dim * math.log(math.pi) / 4 + shapes.lgamma() - (shapes[..., :1] + 0.5).lgamma()
+        return height - scales.sum(-1)

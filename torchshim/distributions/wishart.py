@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions._covariance import Covariance, half_log_det, whitened
@@ -15,6 +16,7 @@ from torchshim.distributions.exp_family import ExponentialFamily
 from torchshim.distributions.utils import _diagonal
 
 
+@constrained(differences="`kl_divergence` of two of them is the true divergence, from which PyTorch's departs.")
 class Wishart(Covariance, ExponentialFamily):
     """The sum of the outer products of `df` draws from a centred multivariate normal distribution."""
 
