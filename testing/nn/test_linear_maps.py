@@ -29,6 +29,17 @@ def test_lazy_linear_takes_its_shapes_from_a_state_dict():
     agree(program)
 
 
+@pytest.mark.usefixtures("executor")
+def test_bfloat16_linear_rounds_once_and_sums_its_bias_gradient_wide():
+    def program(torch):
+        weight, bias = (torch.tensor(data, dtype=torch.bfloat16, requires_grad=True) for data in ([[256, 1]], [-256]))
+        output = torch.nn.functional.linear(torch.ones(1024, 2, dtype=torch.bfloat16), weight, bias)
+        output.sum().backward()
+        return output, weight.grad, bias.grad
+
+    agree(program)
+
+
 def test_top_level_functions():
     agree_with_gradients(lambda torch, x, y, weight: (
         torch.bilinear(x, y, weight, None), torch.cosine_similarity(x, y), torch.pairwise_distance(x, y, 1),

@@ -5,14 +5,22 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._engine.casts import cast, is_inexact
 from torchshim._engine.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT
+from torchshim._tensor.dtypes import Default
+from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public, write_out
 from torchshim._tensor.tensor import Tensor
+
+
+def plus_float(array: Array, number: Array) -> Array:
+    """The sum of a traced array and a float. Integers turn into floats only here, after any wrapping around."""
+    dtype = array.dtype if is_inexact(array.dtype) else Default.floating._numpy
+    return cast(array, dtype) + cast(number, dtype)
 
 
 def floored(array: Array, floor: Array) -> Array:
@@ -51,9 +59,9 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) ->
     return jnp.sum(unit(x1) * unit(x2), axes)
 
 
-@op(FUNCTIONAL, TORCH, promote=INT_TO_FLOAT)
+@op(FUNCTIONAL, TORCH)
 def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: Scalar = 1e-6, keepdim: bool = False) -> Array:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     axes = reduced_axes(-1, len(broadcast_shapes([x1.shape, x2.shape])))
-    distance = p_norm(x1 - x2 + eps, p, axes)
+    distance = p_norm(plus_float(x1 - x2, eps), p, axes)
     return distance if keepdim else jnp.squeeze(distance, axes)

@@ -11,7 +11,7 @@ from jax import lax
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
 from torchshim._ops.nn.activations import log_logistic, rectified
-from torchshim._ops.nn.distances import pairwise_distance
+from torchshim._ops.nn.distances import pairwise_distance, plus_float
 from torchshim._ops.nn.losses import ANY_FLOATS, scaled
 from torchshim._ops.nn.reduction import check_reduction, reduced, reduction_name
 from torchshim._ops.nn.rows import take_along, take_rows
@@ -70,13 +70,13 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, siz
     return _hinge_embedding_loss(input, target, margin, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(INT_TO_FLOAT)
+@kernel()
 def _margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Scalar, reduction: str) -> Array:
     if not input1.ndim == input2.ndim == target.ndim:
         raise RuntimeError(f"margin_ranking_loss : All input tensors should have same dimension but got sizes: input1: "
                            f"{list(input1.shape)}, input2: {list(input2.shape)}, target: {list(target.shape)}")
     broadcast_shapes([input1.shape, input2.shape, target.shape])
-    return reduced(_hinge(margin - target * (input1 - input2)), reduction)
+    return reduced(_hinge(plus_float(-target * (input1 - input2), margin)), reduction)
 
 
 @public(FUNCTIONAL, autocast="float32")
