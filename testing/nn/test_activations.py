@@ -12,7 +12,8 @@ LAYERS = {
     "ReLU": (), "ReLU6": (), "LeakyReLU": (0.2,), "PReLU": (), "ELU": (0.5,), "CELU": (2.0,), "SELU": (), "GELU": (),
     "SiLU": (), "Mish": (), "Hardtanh": (-0.5, 3.0), "Hardsigmoid": (), "Hardswish": (), "Hardshrink": (),
     "Softshrink": (1.0,), "Softplus": (2.0, 6.0), "Softsign": (), "Tanhshrink": (), "Tanh": (), "Sigmoid": (),
-    "LogSigmoid": (), "Threshold": (0.5, -2.0), "RReLU": (0.1, 0.4), "Softmax": (0,), "LogSoftmax": (0,), "Softmin": (0,),
+    "LogSigmoid": (), "Threshold": (0.5, -2.0), "RReLU": (0.1, 0.4), "Softmax": (0,), "LogSoftmax": (0,),
+    "Softmin": (0,),
 }
 
 

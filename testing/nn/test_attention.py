@@ -80,8 +80,9 @@ def test_multi_head_attention_with_every_option(need_weights):
 def test_static_keys_and_merged_masks():
     def call(torch, layer, x, static):
         mask, padding = torch.randn(3, 3), torch.randn(2, 3)
-        return [layer.merge_masks(*masks, x.transpose(0, 1)) for masks in ((mask, padding), (None, padding), (mask, None))
-                ], torch.nn.functional.multi_head_attention_forward(
+        merged = [layer.merge_masks(*masks, x.transpose(0, 1))
+                  for masks in ((mask, padding), (None, padding), (mask, None))]
+        return merged, torch.nn.functional.multi_head_attention_forward(
             x, x, x, 4, 2, layer.in_proj_weight, None, None, None, False, 0.0, layer.out_proj.weight, None,
             static_k=static, static_v=static)
 
@@ -95,7 +96,8 @@ def test_transformer_with_causal_and_padding_masks():
         return model(source, target, tgt_mask=model.generate_square_subsequent_mask(3), tgt_is_causal=True,
                      src_key_padding_mask=padding, memory_key_padding_mask=padding)
 
-    layer_agrees(lambda nn: nn.Transformer(8, 2, 1, 1, 16, 0.0, "gelu", batch_first=True), (2, 4, 8), (2, 3, 8), call=call)
+    layer_agrees(lambda nn: nn.Transformer(8, 2, 1, 1, 16, 0.0, "gelu", batch_first=True), (2, 4, 8), (2, 3, 8),
+                 call=call)
 
 
 def test_a_decoder_layer_loses_an_activation_module_when_copied():

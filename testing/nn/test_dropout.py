@@ -43,7 +43,7 @@ def test_a_seed_gives_one_mask_on_both_executors():
         with recording.using_executor(executor):
             torchshim.manual_seed(3)
             masks.append([kept(0.3), kept(0.7)])
-    np.testing.assert_array_equal(*masks)
+    np.testing.assert_array_equal(masks[0], masks[1])
 
 
 @pytest.mark.usefixtures("executor")
@@ -106,8 +106,8 @@ def test_gumbel_softmax_has_pytorchs_distribution():
         logits = torch.tensor([0.1, 0.3, 0.6]).log().requires_grad_()
         soft, hard = (torch.nn.functional.gumbel_softmax(logits.expand(50_000, 3), 0.5, hard) for hard in (False, True))
         hard[:, 0].mean().backward()
-        summaries.append([to_numpy(item) for item in (soft.mean(0), soft.std(0), hard.mean(0), hard.std(0), logits.grad)])
-    np.testing.assert_allclose(*summaries, atol=0.012)  # four standard errors of a difference of two such means
+        summaries.append(to_numpy(torch.stack([soft.mean(0), soft.std(0), hard.mean(0), hard.std(0), logits.grad])))
+    np.testing.assert_allclose(summaries[0], summaries[1], atol=0.012)  # four standard errors of a difference
 
 
 @pytest.mark.parametrize("program", [

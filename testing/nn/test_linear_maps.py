@@ -8,7 +8,8 @@ from testing.oracle import agree, agree_with_gradients, fail_alike
 
 
 @pytest.mark.parametrize("build, shapes", [
-    (lambda nn: nn.Sequential(nn.Identity(3, a=1), nn.Flatten(), nn.Linear(6, 4), nn.Unflatten(1, (2, -1))), [(2, 3, 2)]),
+    (lambda nn: nn.Sequential(nn.Identity(3, a=1), nn.Flatten(), nn.Linear(6, 4), nn.Unflatten(1, (2, -1))),
+     [(2, 3, 2)]),
     (lambda nn: nn.LazyLinear(4), [(2, 3)]),
     (lambda nn: nn.LazyLinear(4, bias=False), [(3,)]),
     (lambda nn: nn.Bilinear(2, 3, 4), [(5, 2), (5, 3)]),

@@ -64,6 +64,19 @@ def test_losses_at_their_corners():
     agree(program)
 
 
+def test_bfloat16_losses_are_the_float32_ones_rounded_once():
+    def program(torch):
+        F = torch.nn.functional
+        x, y = ((9 * torch.randn(40)).bfloat16() for _ in range(2))
+        x, y = (x, y) if torch is torchshim else (x.float(), y.float())
+        return [loss.bfloat16() for loss in (
+            F.binary_cross_entropy_with_logits(x, y, y, reduction="none"),
+            F.poisson_nll_loss(x, y, full=True, reduction="none"),
+            F.hinge_embedding_loss(x, y.sign(), 8.4, reduction="none").to(x.dtype))]
+
+    agree(program, (2 ** -7, 0))
+
+
 def test_deprecated_reductions_and_broadcasts_warn():
     with pytest.warns(UserWarning, match="deprecated"):
         agree(lambda torch: [torch.nn.L1Loss(*flags).reduction for flags in ((False,), (True, False), (None, True))])
@@ -76,7 +89,8 @@ def test_top_level_losses_take_a_numbered_reduction():
         signs = torch.tensor([1.0, -1.0, 1.0])
         return [loss for reduction in range(3) for loss in (
             torch.binary_cross_entropy_with_logits(x, y.sigmoid(), None, z.detach().exp(), reduction),
-            torch.kl_div(x, y, reduction, log_target=True), torch.poisson_nll_loss(x, y.exp(), True, True, 0, reduction),
+            torch.kl_div(x, y, reduction, log_target=True),
+            torch.poisson_nll_loss(x, y.exp(), True, True, 0, reduction),
             torch.hinge_embedding_loss(x[:, 0], signs, 2.0, reduction),
             torch.margin_ranking_loss(x[:, 0], y[:, 0], signs, 0.5, reduction),
             torch.cosine_embedding_loss(x, y, signs, -0.5, reduction),

@@ -65,11 +65,13 @@ def test_networks_and_cells_as_functions():
     def program(torch):
         steps, state, results = torch.randn(2, 2, 3), torch.randn(1, 2, 4), []
         for network, cell, gates in ((torch.lstm, torch.lstm_cell, 4), (torch.gru, torch.gru_cell, 3),
-                                     (torch.rnn_tanh, torch.rnn_tanh_cell, 1), (torch.rnn_relu, torch.rnn_relu_cell, 1)):
+                                     (torch.rnn_tanh, torch.rnn_tanh_cell, 1),
+                                     (torch.rnn_relu, torch.rnn_relu_cell, 1)):
             weights = [torch.randn(gates * 4, 3), torch.randn(gates * 4, 4)]
             whole, one = ((state, state), (state[0], state[0])) if gates == 4 else (state, state[0])
-            results += [network(steps, whole, weights, False, 1, 0.0, False, False, True), cell(steps[0], one, *weights),
-                        network(steps.view(4, 3)[:3], torch.tensor([2, 1]), whole, weights, False, 1, 0.0, False, False)]
+            shared = (whole, weights, False, 1, 0.0, False, False)
+            results += [network(steps, *shared, True), cell(steps[0], one, *weights),
+                        network(steps.view(4, 3)[:3], torch.tensor([2, 1]), *shared)]
         return results
 
     agree(program)

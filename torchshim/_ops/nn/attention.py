@@ -25,11 +25,11 @@ def _wide(dtype: np.dtype) -> np.dtype:
 
 
 def _product(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
-    """A batched matrix product over the axes -1 or -2. It reads the dtype of `right`, and adds up in 32 bits or more."""
+    """A batched matrix product over the axes -1 or -2, in the dtype of `right`. It adds up in at least 32 bits."""
     rank = left.ndim
     batch = tuple(range(rank - 2))
-    return lax.dot_general(cast(left, right.dtype), right, (((rank + left_axis,), (rank + right_axis,)), (batch, batch)),
-                           preferred_element_type=_wide(right.dtype))
+    axes = (((rank + left_axis,), (rank + right_axis,)), (batch, batch))
+    return lax.dot_general(cast(left, right.dtype), right, axes, preferred_element_type=_wide(right.dtype))
 
 
 def _attend_forward(query: Array, key: Array, value: Array, bias: Array | None, scale: Array,

@@ -50,8 +50,10 @@ def _lstm_step(given: Array, recurrent: Array, state: Arrays) -> tuple[Arrays, A
 def _lstm_gradient(kept: Arrays, grads: Arrays) -> tuple[Array, None, Arrays]:
     admit, forget, content, emit, old_cell, squashed = kept
     grad_cell = lax.add(grads[1], _through_tanh(lax.mul(grads[0], emit), squashed))
-    gates = [_through_sigmoid(lax.mul(grad_cell, content), admit), _through_sigmoid(lax.mul(grad_cell, old_cell), forget),
-             _through_tanh(lax.mul(grad_cell, admit), content), _through_sigmoid(lax.mul(grads[0], squashed), emit)]
+    gates = [_through_sigmoid(lax.mul(grad_cell, content), admit),
+             _through_sigmoid(lax.mul(grad_cell, old_cell), forget),
+             _through_tanh(lax.mul(grad_cell, admit), content),
+             _through_sigmoid(lax.mul(grads[0], squashed), emit)]
     return lax.concatenate(gates, 1), None, (None, lax.mul(grad_cell, forget))
 
 
@@ -67,7 +69,8 @@ def _gru_gradient(kept: Arrays, grads: Arrays) -> tuple[Array, Array, Arrays]:
     reset, update, content, recalled, gap = kept
     bypass = lax.mul(grads[0], update)
     grad_content = _through_tanh(lax.sub(grads[0], bypass), content)
-    shared = [_through_sigmoid(lax.mul(grad_content, recalled), reset), _through_sigmoid(lax.mul(grads[0], gap), update)]
+    shared = [_through_sigmoid(lax.mul(grad_content, recalled), reset),
+              _through_sigmoid(lax.mul(grads[0], gap), update)]
     return (lax.concatenate([*shared, grad_content], 1), lax.concatenate([*shared, lax.mul(grad_content, reset)], 1),
             (bypass,))
 

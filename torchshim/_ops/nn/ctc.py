@@ -71,7 +71,8 @@ def _ctc_loss(log_probs: Array, targets: Raw, places: Raw, input_lengths: Raw, b
     if not 0 <= blank < classes:
         raise RuntimeError(f"blank must be in label range [0, {classes}), but got {blank}")
     labels = jnp.where(places < 0, blank, take_rows(targets.reshape(-1), places).astype(np.int64))
-    require((labels >= 0) & (labels < classes), RuntimeError, f"ctc_loss got the label {{}} of {classes} classes", labels)
+    require((labels >= 0) & (labels < classes), RuntimeError,
+            f"ctc_loss got the label {{}} of {classes} classes", labels)
     states = jnp.full((count, 2 * places.shape[1] + 1), blank, np.int64).at[:, 1::2].set(labels)
     lengths = (places >= 0).sum(1)
     losses = _losses(zero_infinity, log_probs, states, lax.iota(np.int64, steps)[:, None] < input_lengths, lengths)
@@ -99,7 +100,7 @@ def ctc_loss(log_probs: Tensor, targets: Tensor, input_lengths: Any, target_leng
     labels. `zero_infinity` zeroes the loss and the gradient of a sample that is too short for its labels.
     """
     if log_probs.ndim not in (2, 3) or not log_probs.numel() or targets.ndim not in (1, 2):
-        raise RuntimeError(f"ctc_loss expects non-empty log_probs (T, N, C) or (T, C) and targets (N, S) or (sum of S), "
+        raise RuntimeError(f"ctc_loss expects non-empty log_probs (T, N, C) or (T, C) and targets (N, S) or joined, "
                            f"but got {list(log_probs.shape)} and {list(targets.shape)}")
     batch = log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1)
     steps = _lengths("input_lengths", input_lengths, batch.shape[1], batch.shape[0])

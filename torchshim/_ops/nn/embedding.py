@@ -37,8 +37,9 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
     if ids.dtype not in (np.int32, np.int64):
         raise RuntimeError(f"Expected the indices of an embedding to be Long or Int, but got {ids.dtype}. Use .long().")
     count = weight.shape[0]
-    require(lax.bitwise_and(lax.ge(ids, ids.dtype.type(0)), lax.lt(ids, ids.dtype.type(count))),
-            error if count else RuntimeError, f"index out of range in self: got the id {{}} for an embedding of {count} rows", ids)
+    inside = lax.bitwise_and(lax.ge(ids, ids.dtype.type(0)), lax.lt(ids, ids.dtype.type(count)))
+    require(inside, error if count else RuntimeError,
+            f"index out of range in self: got the id {{}} for an embedding of {count} rows", ids)
     rows = take_rows(weight, ids)
     if padding_idx is None and not scale_grad_by_freq:
         return rows

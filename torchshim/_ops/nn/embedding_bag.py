@@ -23,7 +23,8 @@ def _bags(ids: Array, offsets: Array | None, include_last_offset: bool) -> tuple
     if offsets.dtype not in (np.int32, np.int64) or offsets.size < include_last_offset:
         raise RuntimeError(f"offsets must be Long or Int, with an entry for the end if include_last_offset, but got "
                            f"{offsets.dtype}{list(offsets.shape)}")
-    require(offsets[:1] == 0, RuntimeError, "offsets[0] has to be 0, the start of the first bag, but got {}", offsets[:1])
+    require(offsets[:1] == 0, RuntimeError,
+            "offsets[0] has to be 0, where the first bag starts, but got {}", offsets[:1])
     require((offsets[1:] >= offsets[:-1]) & (offsets[1:] <= ids.size), RuntimeError,
             f"offsets must not decrease or exceed the input's length, {ids.size}, but got {{}}", offsets[1:])
     starts = jnp.zeros(ids.size, np.int64).at[offsets[1:]].add(1, mode="drop")

@@ -13,14 +13,14 @@ from jax import lax
 from torchshim._engine.casts import cast
 from torchshim._ops.nn.class_losses import checked_labels, checked_smoothing, class_axis, label_losses, reduce_counted
 from torchshim._ops.nn.linear import affine
+from torchshim._ops.nn.losses import ANY_FLOATS
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import EXPORTS, FUNCTIONAL, public
 from torchshim._tensor.tensor import Tensor
 
 
-@kernel(FLOATING)
+@kernel(ANY_FLOATS)
 def _chunked_cross_entropy(input: Array, matrix: Array, bias: Array | None, target: Raw, weight: Array | None,
                            smoothing: Scalar | None, ignore_index: int, reduction: str, size: int, dtype: Any) -> Array:
     result, shape = input.dtype, (len(input), len(matrix))

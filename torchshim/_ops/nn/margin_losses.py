@@ -81,7 +81,8 @@ def _margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Sc
 
 @public(FUNCTIONAL, autocast="float32")
 def margin_ranking_loss(input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0,
-                        size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
+                        size_average: bool | None = None, reduce: bool | None = None,
+                        reduction: str = "mean") -> Tensor:
     """max(0, margin - target * (input1 - input2)): a target of 1 asks for `input1` to be the larger."""
     return _margin_ranking_loss(input1, input2, target, margin, reduction_name(size_average, reduce, reduction))
 
@@ -149,7 +150,8 @@ def _multilabel_margin_loss(input: Array, target: Raw, reduction: str) -> Array:
     if target.shape != input.shape and not (max(input.ndim, target.ndim) == 1 and input.size == target.size):
         raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(input.shape)}")
     labels, classes = target.reshape(scores.shape), scores.shape[1]
-    require((target >= -1) & (target < classes), RuntimeError, f"target out of range: {{}} of {classes} classes", target)
+    require((target >= -1) & (target < classes), RuntimeError,
+            f"target out of range: {{}} of {classes} classes", target)
     listed = (lax.cummin(labels, 1) >= 0)[:, :, None]  # (sample, label, class), as is what follows
     is_label = (listed & (labels[:, :, None] == lax.iota(np.int64, classes))).any(1, keepdims=True)
     gaps = rectified(1 - jnp.take_along_axis(scores, jnp.maximum(labels, 0), 1)[:, :, None] + scores[:, None])

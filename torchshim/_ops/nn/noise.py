@@ -20,7 +20,7 @@ _WORD = 1 << 32
 
 
 def fresh_seed(generator: streams.Generator | None = None) -> Tensor:
-    """The next 64 bits of a stream, as a 0-d tensor: an input of the graph that keeps its dtype and suits any device."""
+    """The next 64 bits of a stream, as a 0-d tensor: an input of the graph, which suits any device."""
     high, low = streams.words32(generator or streams.default_generator, 2).tolist()
     return wrap_host(np.uint64(high << 32 | low))
 

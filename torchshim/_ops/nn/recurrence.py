@@ -37,7 +37,8 @@ def _outer_sum(left: Array, right: Array) -> Array:
 def _where_live(live: Array | None, new: Arrays, old: Arrays) -> Arrays:
     if live is None:
         return new
-    return tuple(lax.select(lax.broadcast_in_dim(live, ours.shape, (0,)), ours, theirs) for ours, theirs in zip(new, old))
+    return tuple(lax.select(lax.broadcast_in_dim(live, ours.shape, (0,)), ours, theirs)
+                 for ours, theirs in zip(new, old))
 
 
 def _loop(cell: Cell, reverse: bool, keep: bool, given: Array, state: Arrays, weights: Weights,

@@ -19,6 +19,8 @@ from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import TORCH, public
 from torchshim._tensor.tensor import Tensor, wrap_host
 
+_AUTOCAST = "Under autocast the result has the lower precision on every device; PyTorch's can stay float32 on the CPU."
+
 
 def _check_shapes(kind: str, input: Array, state: Sequence[Array], w_ih: Array, w_hh: Array, b_ih: Array | None,
                   b_hh: Array | None, w_hr: Array | None = None) -> None:
@@ -34,7 +36,7 @@ def _check_shapes(kind: str, input: Array, state: Sequence[Array], w_ih: Array, 
                                ("b_ih", b_ih, (rows,)), ("b_hh", b_hh, (rows,)), ("w_hr", w_hr, (width, size)),
                                *zip(("hidden state", "cell state"), state, ((batch, width), (batch, size)))):
         if array is not None and array.shape != shape:
-            raise RuntimeError(f"{kind} expects its {name} to have the shape {list(shape)}, but got {list(array.shape)}")
+            raise RuntimeError(f"{kind} expects its {name} to have the shape {list(shape)}, not {list(array.shape)}")
 
 
 @kernel(FLOATING, residuals=True)
@@ -42,7 +44,7 @@ def _recurrent_layer(input: Array, state: Sequence[Array], lives: Raw | None, ki
                      w_hh: Array, b_ih: Array | None = None, b_hh: Array | None = None,
                      w_hr: Array | None = None) -> Arrays:
     _check_shapes(kind, input, state, w_ih, w_hh, b_ih, b_hh, w_hr)
-    if CELLS[kind].additive and b_hh is not None:
+    if CELLS[kind].additive and b_ih is not None and b_hh is not None:
         b_ih, b_hh = lax.add(b_ih, b_hh), None
     hiddens, final = recur(CELLS[kind], reverse, affine(input, w_ih, b_ih), tuple(state), Weights(w_hh, b_hh, w_hr),
                            lives)
@@ -120,8 +122,9 @@ def _publish(kind: str, title: str) -> None:
     batch (data, batch_sizes, hx, params, has_biases, num_layers, dropout, train, bidirectional).
     """
     cell.__doc__ = f"The state of {title} after one step on an input (N, features)."
-    public(TORCH, name=kind.lower(), autocast="lower", differences=f"Dropout between layers: {noise.DIFFERENCE}")(network)
-    public(TORCH, name=f"{kind.lower()}_cell", autocast="lower")(cell)
+    public(TORCH, name=kind.lower(), autocast="lower",
+           differences=(_AUTOCAST, f"Dropout between layers: {noise.DIFFERENCE}"))(network)
+    public(TORCH, name=f"{kind.lower()}_cell", autocast="lower", differences=_AUTOCAST)(cell)
 
 
 _publish("LSTM", "an LSTM")

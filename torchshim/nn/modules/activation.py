@@ -23,7 +23,7 @@ def _settings(layer: Module, *names: str) -> str:
     return ", ".join([f"{name}={getattr(layer, name)}" for name in names] + ["inplace=True"] * bool(layer.inplace))
 
 
-class _InPlaceActivation(Module):
+class _InPlaceActivation(Module):  # pylint: disable=abstract-method
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
@@ -307,7 +307,7 @@ class Softsign(Module):
         return F.softsign(input)
 
 
-class _AlongDimension(Module):
+class _AlongDimension(Module):  # pylint: disable=abstract-method
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
         self.dim = dim

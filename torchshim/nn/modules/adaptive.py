@@ -53,8 +53,8 @@ class AdaptiveLogSoftmaxWithLoss(Module):
 
     def forward(self, input_: Tensor, target_: Tensor) -> _ASMoutput:
         if target_.ndim > 1 or input_.ndim != target_.ndim + 1 or input_.shape[:-1] != target_.shape:
-            raise RuntimeError(f"expected an input (N, in_features) with a target (N), or (in_features) with a 0-d one, "
-                               f"but got {list(input_.shape)} and {list(target_.shape)}")
+            raise RuntimeError(f"expected an input (N, in_features) with a target (N), or (in_features) with a 0-d "
+                               f"one, but got {list(input_.shape)} and {list(target_.shape)}")
         samples, target = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
         labels = host_array(target, "the clusters of an adaptive softmax's labels").copy()
         if labels.size and not 0 <= labels.min() <= labels.max() < self.n_classes:
@@ -73,7 +73,8 @@ class AdaptiveLogSoftmaxWithLoss(Module):
 
     def log_prob(self, input: Tensor) -> Tensor:
         """The log-probabilities (N, n_classes) of all the classes."""
-        shortlist, *clusters = F.log_softmax(self.head(input), 1).split([self.shortlist_size] + [1] * self.n_clusters, 1)
+        head = F.log_softmax(self.head(input), 1)
+        shortlist, *clusters = head.split([self.shortlist_size] + [1] * self.n_clusters, 1)
         return torch.cat([shortlist, *(F.log_softmax(tail(input), 1) + cluster
                                        for tail, cluster in zip(self.tail, clusters))], 1)
 

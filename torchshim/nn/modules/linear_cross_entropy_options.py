@@ -10,6 +10,8 @@ from torchshim._catalog.records import constrained
 
 __all__ = ["LinearCrossEntropyOptions"]
 
+_METHODS = r"auto|aspect_ratio(:[1-9]\d*)?"
+
 
 @constrained(ignored={"allow_retain_graph": "The backward pass can always be repeated.",
                       "acc_policy": "Every policy adds up in at least 32 bits, as the most accurate one does."})
@@ -30,7 +32,7 @@ class LinearCrossEntropyOptions:
     def __post_init__(self) -> None:
         if self.batch_chunk_size is not None and self.batch_chunk_size <= 0:
             raise ValueError(f"batch_chunk_size must be positive or None, but got {self.batch_chunk_size}")
-        if self.chunking_method is not None and not re.fullmatch(r"auto|aspect_ratio(:[1-9]\d*)?", self.chunking_method):
+        if self.chunking_method is not None and not re.fullmatch(_METHODS, self.chunking_method):
             raise ValueError(f"chunking_method must be 'auto', 'aspect_ratio', 'aspect_ratio:k' or None, but got "
                              f"{self.chunking_method!r}")
         if self.acc_policy not in ("auto", "accurate", "balanced", "compact"):

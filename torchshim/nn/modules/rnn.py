@@ -25,7 +25,8 @@ def _draw_parameters(layer: Module) -> None:
 
 
 def _settings(layer: Module, **defaults: Any) -> str:
-    changed = [f"{name}={getattr(layer, name)}" for name, item in defaults.items() if getattr(layer, name, item) != item]
+    changed = [f"{name}={getattr(layer, name)}" for name, item in defaults.items()
+               if getattr(layer, name, item) != item]
     return ", ".join([f"{layer.input_size}, {layer.hidden_size}", *changed])
 
 
@@ -51,14 +52,14 @@ def _check_settings(layer: RNNBase, dropout: Any) -> None:
         if getattr(layer, name) <= 0:
             raise ValueError(f"{name} must be greater than zero, but got {getattr(layer, name)}")
     if layer.proj_size < 0:
-        raise ValueError(f"proj_size should be a positive integer or zero to disable projections, not {layer.proj_size}")
+        raise ValueError(f"proj_size should be a positive integer, or zero for none, not {layer.proj_size}")
     if layer.proj_size >= layer.hidden_size:
         raise ValueError(f"proj_size has to be smaller than hidden_size ({layer.hidden_size}), not {layer.proj_size}")
     if layer.mode not in CELLS:
         raise ValueError(f"Unrecognized RNN mode: {layer.mode}. The modes are {', '.join(CELLS)}.")
 
 
-class RNNBase(Module):
+class RNNBase(Module):  # pylint: disable=abstract-method
     """What `RNN`, `LSTM` and `GRU` share.
 
     They take an input (T, N, input_size), (N, T, input_size) if `batch_first`, (T, input_size) or a PackedSequence,
@@ -156,8 +157,8 @@ class RNNBase(Module):
         if input.ndim not in (2, 3):
             raise ValueError(f"{self._get_name()}: Expected input to be 2D or 3D, got {input.ndim}D instead")
         if hx is not None and any(part.ndim != input.ndim for part in _parts(hx)):
-            raise RuntimeError(f"For a {input.ndim}-D input, the state should also be {input.ndim}-D, but got the shapes "
-                               f"{[list(part.shape) for part in _parts(hx)]}")
+            raise RuntimeError(f"For a {input.ndim}-D input, the state should also be {input.ndim}-D, but got "
+                               f"the shapes {[list(part.shape) for part in _parts(hx)]}")
         if input.ndim == 3:
             return self._run_batch(input, hx, None)
         batch_dim = 0 if self.batch_first else 1
@@ -174,7 +175,8 @@ class RNNBase(Module):
         self.check_forward_args(input, hx, batch_sizes)
         network = getattr(torch, self.mode.lower())
         shared = (hx, self._flat_weights, self.bias, self.num_layers, self.dropout, self.training, self.bidirectional)
-        result = network(input, *shared, self.batch_first) if batch_sizes is None else network(input, batch_sizes, *shared)
+        result = (network(input, *shared, self.batch_first) if batch_sizes is None
+                  else network(input, batch_sizes, *shared))
         return result[0], result[1:] if self.mode == "LSTM" else result[1]
 
 
@@ -234,7 +236,7 @@ class LSTM(RNNBase):
         return self._run(input, hx)
 
 
-class RNNCellBase(Module):
+class RNNCellBase(Module):  # pylint: disable=abstract-method
     """What the cells share. From an input (N, input_size) or (input_size) and a state, they give the next state."""
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool, num_chunks: int, device: Any = None,
@@ -245,7 +247,8 @@ class RNNCellBase(Module):
         for name, shape in (("weight_ih", (rows, input_size)), ("weight_hh", (rows, hidden_size)),
                             ("bias_ih", (rows,)), ("bias_hh", (rows,))):
             present = bias or name.startswith("weight")
-            self.register_parameter(name, Parameter(torch.empty(shape, device=device, dtype=dtype)) if present else None)
+            self.register_parameter(name, Parameter(torch.empty(shape, device=device, dtype=dtype)) if present
+                                    else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:

@@ -15,7 +15,7 @@ from torchshim.nn.parameter import Parameter
 __all__ = ["Embedding", "EmbeddingBag"]
 
 
-class _Table(Module):
+class _Table(Module):  # pylint: disable=abstract-method
     def __init__(self, shape: tuple[int, int], padding_idx: int | None, max_norm: float | None, norm_type: float,
                  scale_grad_by_freq: bool, sparse: bool, given: Tensor | None, device: Any, dtype: Any) -> None:
         super().__init__()
@@ -50,7 +50,8 @@ class _Table(Module):
     def _around(cls: Any, embeddings: Tensor, **options: Any) -> Any:
         if embeddings.ndim != 2:
             raise AssertionError(f"Embeddings parameter is expected to be 2-dimensional, but is {embeddings.ndim}D")
-        return cls(num_embeddings=embeddings.shape[0], embedding_dim=embeddings.shape[1], _weight=embeddings, **options)
+        options.update(num_embeddings=embeddings.shape[0], embedding_dim=embeddings.shape[1], _weight=embeddings)
+        return cls(**options)
 
 
 @constrained(unsupported=NO_SPARSE)
@@ -103,7 +104,8 @@ class EmbeddingBag(_Table):
     @classmethod
     def from_pretrained(cls, embeddings: Tensor, freeze: bool = True, max_norm: float | None = None,
                         norm_type: float = 2.0, scale_grad_by_freq: bool = False, mode: str = "mean",
-                        sparse: bool = False, include_last_offset: bool = False, padding_idx: int | None = None) -> Self:
+                        sparse: bool = False, include_last_offset: bool = False,
+                        padding_idx: int | None = None) -> Self:
         """A layer whose table shares the memory of `embeddings`, and is not trained if `freeze`."""
         layer = cls._around(embeddings, max_norm=max_norm, norm_type=norm_type, scale_grad_by_freq=scale_grad_by_freq,
                             mode=mode, sparse=sparse, include_last_offset=include_last_offset, padding_idx=padding_idx)

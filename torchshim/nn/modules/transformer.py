@@ -1,4 +1,7 @@
-"""The Transformer's layers and stacks. Sequences are (T, N, d_model), (N, T, d_model) if `batch_first`, or (T, d_model)."""
+"""The Transformer's layers and stacks.
+
+Sequences are (T, N, d_model), (N, T, d_model) if `batch_first`, or (T, d_model).
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._ops.nn.multi_head import as_additive
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn import functional as F, init
@@ -35,7 +39,7 @@ def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:
     return getattr(F, activation)
 
 
-class _Layer(Module):
+class _Layer(Module):  # pylint: disable=abstract-method
     """Attention blocks and then a feed-forward block, each with a residual connection, a norm and dropout."""
 
     _ATTENTIONS: tuple[str, ...]
@@ -89,6 +93,8 @@ class TransformerEncoderLayer(_Layer):
         return self._residual(x, self.norm2, self._ff_block)
 
 
+@constrained(differences="As in PyTorch, a copy of the layer, such as each in a `TransformerDecoder`, uses ReLU if the "
+             "activation was given as a Module. Here that also warns.")
 class TransformerDecoderLayer(_Layer):
     """Self-attention, attention to the encoder's `memory`, and a feed-forward block."""
 
@@ -111,7 +117,8 @@ class TransformerDecoderLayer(_Layer):
                 tgt_key_padding_mask: Tensor | None = None, memory_key_padding_mask: Tensor | None = None,
                 tgt_is_causal: bool = False, memory_is_causal: bool = False) -> Tensor:
         x = self._residual(tgt, self.norm1, self._sa_block, tgt_mask, tgt_key_padding_mask, tgt_is_causal)
-        x = self._residual(x, self.norm2, self._mha_block, memory, memory_mask, memory_key_padding_mask, memory_is_causal)
+        x = self._residual(x, self.norm2, self._mha_block, memory, memory_mask, memory_key_padding_mask,
+                           memory_is_causal)
         return self._residual(x, self.norm3, self._ff_block)
 
 

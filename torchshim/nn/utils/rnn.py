@@ -43,7 +43,8 @@ class PackedSequence(_Fields):
         data = self.data.to(*args, **kwargs)
         if data is self.data:
             return self
-        return type(self)(data, self.batch_sizes, *(item if item is None else item.to(data.device) for item in self[2:]))
+        indices = (item if item is None else item.to(data.device) for item in self[2:])
+        return type(self)(data, self.batch_sizes, *indices)
 
     def cuda(self, *args: Any, **kwargs: Any) -> Self:
         """The sequence on an accelerator."""
@@ -133,7 +134,7 @@ def pad_packed_sequence(sequence: PackedSequence, batch_first: bool = False, pad
              else _host_array(sequence.unsorted_indices, "the order of a packed batch"))
     padded = _packing.pad(sequence.data, lives, padding_value, order)
     if batch_first:
-        padded = padded.transpose(0, 1).contiguous()
+        padded = torch.transpose(padded, 0, 1).contiguous()
     return padded, _wrap_host(lives.sum(0)[order])
 
 
