@@ -172,6 +172,8 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
 def to_jax(value: Value, reason: str = "a value was read") -> Any:
     """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
     settle(value, reason)
+    if isinstance(value.data, jax.Array):  # another object on the same buffer would not count as holding it
+        return value.data
     with jax.enable_x64(True):
         return jax.device_put(value.data, devices.jax_device(value.spec.device))
 
