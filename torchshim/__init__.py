@@ -7,10 +7,11 @@ from torchshim._ranks.environment import adopt as _adopt
 _adopt()  # before NumPy loads, since BLAS counts its cores then
 
 from torchshim._namespace import populate_root as _populate_root  # pylint: disable=wrong-import-position
+from torchshim.torch_version import TorchVersion as _TorchVersion  # pylint: disable=wrong-import-position
 
 if _TYPE_CHECKING:
     from torchshim._stubs.root import *
 
-__version__ = "2.13.0+torchshim"
+__version__ = _TorchVersion("2.13.0+torchshim")
 
 _populate_root(globals())

@@ -174,5 +174,5 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise ValueError(f"a tensor cannot have the array's strides {array.strides}: each must be a whole, non-negative "
                          "number of elements. Pass array.copy().")
     layout = layout_of(spec, tuple(stride // size for stride in array.strides))
-    host = np.lib.stride_tricks.as_strided(array, (layout.span,), (size,)).view(np.uint8)
+    host = np.lib.stride_tricks.as_strided(array.view(f"V{size}"), (layout.span,), (size,)).view(np.uint8)
     return on_storage(Storage.over(host, contiguous_layout(spec_of((layout.span,), spec.dtype, CPU))), layout)

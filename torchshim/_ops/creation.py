@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +19,7 @@ from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.dispatch import as_number
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format
 from torchshim._tensor.modes import mode
-from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.publish import TENSOR, TORCH, public, write_out
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, alias, host_array, on_storage, wrap, wrap_host
 
@@ -39,6 +40,27 @@ def new_layout(shape: Shape, default: dtypes.dtype | None = None, like: Tensor |
     if memory_format is layouts.contiguous_format:
         return contiguous_layout(spec)
     return layout_in_format(spec, memory_format, contiguous_layout(spec) if like is None else like._layout)
+
+
+def factory(function: Callable[..., Tensor], name: str | None = None) -> Callable[..., Tensor]:
+    """Publish a function that makes a tensor. Given `out=`, it makes one of that tensor's dtype and device."""
+    name = name or function.__name__
+
+    @functools.wraps(function)
+    def make(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        if out is None:
+            return function(*args, **kwargs)
+        if dtypes.as_dtype(kwargs.pop("dtype", None), expect_tensor(name, out).dtype) is not out.dtype:
+            raise RuntimeError(f"{name}(): the dtype given does not match the dtype of `out`, which is {out.dtype}")
+        wanted = kwargs.pop("requires_grad", False)
+        result = function(*args, **{"device": out.device, "dtype": out.dtype, **kwargs})
+        return finish(write_out(name, out, result), wanted)
+
+    *named, options = inspect.signature(function).parameters.values()
+    keyword = inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None, annotation="Tensor | None")
+    setattr(make, "__signature__", inspect.signature(function).replace(parameters=[*named, keyword, options]))
+    public(TORCH, name=name)(make)
+    return function
 
 
 def finish(result: Tensor, requires_grad: bool) -> Tensor:
@@ -109,7 +131,7 @@ def _constant_factories(name: str, item: int, contents: str) -> Callable[..., Te
     new.__doc__ = f"A tensor of {contents}, by default with this tensor's dtype and device."
     public(TORCH, name=f"{name}_like")(like)
     public(TENSOR, name=f"new_{name}")(new)
-    return public(TORCH, name=name)(plain)
+    return factory(plain, name)
 
 
 zeros = _constant_factories("zeros", 0, "zeros")
@@ -117,7 +139,7 @@ ones = _constant_factories("ones", 1, "ones")
 empty = _constant_factories("empty", 0, "elements that are yet to be set")
 
 
-@public(TORCH)
+@factory
 def full(size: Sequence[int], fill_value: Any, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """A tensor with one value everywhere, by default of that value's dtype."""
     item = fill_value.item() if isinstance(fill_value, Tensor) else fill_value
@@ -157,6 +179,12 @@ def fill_(input: Tensor, value: Any) -> Tensor:
     return input
 
 
+@public(TORCH)
+def fill(input: Tensor, value: Any) -> Tensor:
+    """A copy with every element set to a number, or to the value of a 0-d tensor."""
+    return fill_(views.clone(input), value)
+
+
 @public(TORCH, TENSOR)
 def zero_(input: Tensor) -> Tensor:
     """Set every element to zero."""
@@ -170,7 +198,7 @@ def _numbers(*items: Any) -> list[Any]:
     return numbers
 
 
-@public(TORCH)
+@factory
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """The numbers from `start` up to but without `end`, `step` apart. A single argument is the end."""
     start, end, step = _numbers(*((0, start) if end is None else (start, end)), step)
@@ -180,13 +208,17 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, requires_grad: boo
     dtype = dtypes.as_dtype(options.pop("dtype", None), dtypes.int64 if whole else None)
     if dtype is dtypes.bool_ or dtype.is_complex:
         raise NotImplementedError(f"arange is not implemented for {dtype}")
+    if dtype is dtypes.int64 and not whole:
+        start, end, step, whole = int(start), int(end), int(step), True
+        if not step:
+            raise ValueError("arange: the step must be nonzero once it is rounded to an integer for torch.int64")
     count = len(range(start, end, step)) if whole else math.ceil((end - start) / step)
     if not dtype.is_floating_point:
         start, step = int(start), int(step)
     return from_host(new_layout((count,), dtype, **options), lambda: start + np.arange(count) * step, requires_grad)
 
 
-@public(TORCH, name="range")
+@functools.partial(factory, name="range")
 def _range(start: Any, end: Any, step: Any = 1, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """As `arange`, but with `end` included and a floating dtype by default."""
     start, end, step = _numbers(start, end, step)
@@ -212,24 +244,35 @@ def _spaced(name: str, start: Any, end: Any, steps: int, options: dict[str, Any]
     return (int(start), int(end), layout) if promotion.category(layout.dtype) < 2 else (start, end, layout)
 
 
-def _between(start: Any, end: Any, steps: int) -> np.ndarray:
-    """Each half is counted from its own end, so that both ends are exact."""
-    place, step = np.arange(steps), (end - start) / max(steps - 1, 1)
-    return np.where(place < max(steps // 2, 1), start + step * place, end - step * (steps - 1 - place))
+def _between(start: Any, end: Any, steps: int, working: Any = None) -> np.ndarray:
+    """Each half is counted from its own end, so that both ends are exact. `working` rounds every intermediate result."""
+    place = np.arange(steps)
+    ahead, behind, gaps = (np.asarray(item, working) for item in (place, place[::-1], max(steps - 1, 1)))
+    if working is not None:
+        start, end = np.asarray([start, end]).astype(working)
+    step = (end - start) / gaps
+    return np.where(place < max(steps // 2, 1), start + step * ahead, end - step * behind)
 
 
-@public(TORCH)
+def _narrow(layout: Layout) -> Any:
+    """The dtype if it is a 16-bit float, in which PyTorch's rounding on the way shows in the result."""
+    return layout.spec.dtype if layout.dtype in (dtypes.float16, dtypes.bfloat16) else None
+
+
+@factory
 def linspace(start: Any, end: Any, steps: int, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
     start, end, layout = _spaced("linspace", start, end, steps, options)
-    return from_host(layout, lambda: _between(start, end, layout.spec.size), requires_grad)
+    return from_host(layout, lambda: _between(start, end, layout.spec.size, _narrow(layout)), requires_grad)
 
 
-@public(TORCH)
+@factory
 def logspace(start: Any, end: Any, steps: int, base: float = 10.0, *, requires_grad: bool = False,
              **options: Any) -> Tensor:
     """`base` to the power of `steps` evenly spaced numbers from `start` to `end`."""
     start, end, layout = _spaced("logspace", start, end, steps, options)
+    if _narrow(layout) is not None and layout.spec.size > 1:
+        start, end = np.asarray([start, end]).astype(layout.spec.dtype).tolist()
     return from_host(layout, lambda: float(base) ** _between(start, end, layout.spec.size), requires_grad)
 
 
@@ -270,7 +313,7 @@ def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **option
     return _strided(None, size, layouts.strides_in_order(new_shape((size,)), physical_layout), **options)
 
 
-@public(TORCH)
+@factory
 def eye(n: int, m: int | None = None, *, requires_grad: bool = False, **options: Any) -> Tensor:
     """A matrix of `n` rows and `m` columns, by default `n`, with ones on the diagonal and zeros elsewhere."""
     layout = new_layout(new_shape((n, n if m is None else m)), **options)

@@ -107,7 +107,7 @@ def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     plain = [dtypes.Default.floating]
     if has_contents:
         plain += [dtypes.int64, dtypes.bool_, dtypes.Default.floating.to_complex()]
-    elif spec.device == "meta" or len(spec.shape) != 1:
+    if not _options.edgeitems if has_contents else spec.device == "meta" or len(spec.shape) != 1:
         remarks.append(f"size={spec.shape}")
     if dtype not in plain:
         remarks.append(f"dtype={dtype}")

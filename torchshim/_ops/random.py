@@ -11,7 +11,8 @@ import numpy as np
 
 from torchshim._catalog.records import common
 from torchshim._ops.arguments import new_shape
-from torchshim._ops.creation import finish, from_host, new_layout
+from torchshim._ops.creation import checked_number, factory, finish, from_host, new_layout
+from torchshim._ops.type_info import finfo
 from torchshim._tensor import dtypes, generator as streams, primitives
 from torchshim._tensor.generator import Generator, default_generator
 from torchshim._tensor.layouts import Layout, contiguous_layout
@@ -53,12 +54,12 @@ def _uniform(layout: Layout, low: float, high: float, generator: Generator | Non
 
     def draw(count: int, dtype: dtypes.dtype) -> np.ndarray:
         unit = streams.uniform(generator or default_generator, count, dtype)
-        if (low, high) == (0, 1):
+        if (low, high) == (0, 1) and dtype.itemsize > 2:
             return unit
-        start, stop = np.array([low, high]).astype(dtype._numpy).astype(unit.dtype)
+        start, stop = np.array([low, high]).astype(unit.dtype)
         # In float64, so that the product and the sum are rounded together, as by PyTorch's fused instruction.
         result = (unit * np.float64(stop - start) + np.float64(start)).astype(dtype._numpy)
-        result[result == stop] = start
+        result[result == stop.astype(dtype._numpy)] = start
         return result
 
     return _inexact("uniform_", layout, draw)
@@ -106,15 +107,17 @@ def normal_(input: Tensor, mean: float = 0, std: float = 1, *, generator: Genera
 
 
 @public(TENSOR)
-def random_(input: Tensor, a: int | None = None, to: int | None = None, *, generator: Generator | None = None,
+def random_(input: Tensor, a: int | None = None, to: Any = ..., *, generator: Generator | None = None,
             **bounds: int) -> Tensor:
-    """Fill with integers from [from, to). A single bound is `to`; with none, up to the largest that the dtype holds."""
+    """Fill with integers from [from, to). A single bound is `to`; None means up to the largest that the dtype holds."""
     dtype = input.dtype
-    low, high = (0, a) if to is None and not bounds else (_lower_bound(a or 0, bounds), to)
+    low, high = (0, a) if to is ... and not bounds else (_lower_bound(a or 0, bounds), None if to is ... else to)
     if high is not None:
         return primitives.assign(input, _integers(input._layout, low, high, generator))
     digits = {dtypes.float64: 53, dtypes.float32: 24, dtypes.float16: 11, dtypes.bfloat16: 8}.get(dtype)
     high = 2 if dtype is dtypes.bool_ else (1 << digits) + 1 if digits else np.iinfo(dtype._numpy).max + 1
+    if to is not ... or bounds:
+        return primitives.assign(input, _integers(input._layout, low, high, generator))
     words = streams.words64 if dtype.itemsize == 8 else streams.words32
     return primitives.assign(input, drawn(input._layout, lambda count: (
         words(generator or default_generator, count) % np.uint64(high - low)).view(np.int64) + low))
@@ -132,7 +135,7 @@ def _random_factories(name: str, make: Callable[[Layout, float, float, Generator
 
     plain.__doc__ = f"Draws from the {law}."
     like.__doc__ = f"Draws from the {law}, by default with the shape, dtype and device of `input`."
-    public(TORCH, name=name)(plain)
+    factory(plain, name)
     public(TORCH, name=f"{name}_like")(like)
 
 
@@ -140,7 +143,7 @@ _random_factories("rand", _uniform, "uniform distribution on [0, 1)")
 _random_factories("randn", normal_draws, "standard normal distribution")
 
 
-@public(TORCH)
+@factory
 def randint(low: Any = None, high: Any = None, size: Any = None, *, generator: Generator | None = None,
             requires_grad: bool = False, **options: Any) -> Tensor:
     """Integers drawn evenly from [low, high). `low` may be left out, and is then 0."""
@@ -160,10 +163,13 @@ def randint_like(input: Tensor, low: Any = 0, high: Any = None, *, generator: Ge
     return finish(_integers(layout, *((0, low) if high is None else (low, high)), generator), requires_grad)
 
 
-@public(TORCH)
+@factory
 def randperm(n: int, *, generator: Generator | None = None, requires_grad: bool = False, **options: Any) -> Tensor:
     """The integers below `n` in a random order."""
     layout = new_layout(new_shape((n,)), dtypes.int64, **options)
+    checked_number(max(layout.shape[0] - 1, 0), layout.dtype)
+    if layout.dtype.is_floating_point and layout.shape[0] - 1 > 2 / finfo(layout.dtype).eps:
+        raise RuntimeError(f"randperm: {layout.dtype} cannot hold every integer below {n}")
     return from_host(layout, lambda: streams.permutation(generator or default_generator, layout.shape[0]), requires_grad)
 
 

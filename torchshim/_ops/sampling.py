@@ -79,7 +79,7 @@ def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = Non
     return primitives.assign(input, _trials(input, p, generator))
 
 
-@public(TORCH, TENSOR)
+@public(TORCH, TENSOR, exact_out=True)
 def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *,
                 generator: Generator | None = None) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""

@@ -20,6 +20,9 @@ for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtype
               grad_mode.no_grad, grad_mode.enable_grad, grad_mode.set_grad_enabled, grad_mode.inference_mode,
               grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled):
     export(TORCH, _item.__name__, _item)
+# No tensor has these layouts. Code compares with them, and a factory that is given one says that it cannot.
+for _name in ("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"):
+    export(TORCH, _name, layouts.layout(_name))
 for _name, _number in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
     export(TORCH, _name, _number)
 

@@ -142,3 +142,11 @@ def is_pinned(input: Tensor, device: Any = None) -> bool:
     """Whether the storage came from `pin_memory`."""
     del device
     return input._storage in _staged
+
+
+@public(TENSOR, ignored={"stream": "All work runs in the order of the calls, so no memory is reused too early."})
+def record_stream(input: Tensor, stream: Any) -> None:
+    """Say that a stream uses the tensor."""
+    del stream
+    if not input.is_cuda:
+        raise NotImplementedError(f"record_stream needs a tensor on an accelerator, not on {input.device}")

@@ -11,7 +11,7 @@ from typing import Any
 from torchshim._catalog.records import common
 from torchshim._engine.values import Shape, spec_of
 from torchshim._ops.arguments import integers, wrap_dims
-from torchshim._tensor import dtypes, layouts, primitives
+from torchshim._tensor import dtypes, layouts, memory, primitives
 from torchshim._tensor.aliasing import Place, Regather, edge_of, make_view, place_of, view_at
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format, layout_of
 from torchshim._tensor.modes import grad_enabled, mode
@@ -84,6 +84,7 @@ def _view_bytes(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     result = alias(input)
     result._layout = layout_of(spec_of(tuple(shape), dtype._numpy, layout.spec.device), tuple(strides))
     result._offset = input._offset * old // new
+    memory.fit(result._storage, result._layout, result._offset)
     return result
 
 

@@ -106,8 +106,8 @@ def words64(generator: Generator, count: int) -> np.ndarray:
 
 
 def uniform(generator: Generator, count: int, dtype: dtypes.dtype) -> np.ndarray:
-    """Draws from [0, 1) with as many random bits as `dtype` holds, as float64 for float64 and else as float32."""
-    bits = {dtypes.float64: 53, dtypes.float16: 11, dtypes.bfloat16: 8}.get(dtype, 24)
+    """Draws from [0, 1) with 53 random bits for float64, and else as float32 with 24."""
+    bits = 53 if dtype is dtypes.float64 else 24
     result = np.empty(count, np.float64 if bits > 32 else np.float32)
     for start in range(0, count, _CHUNK):  # the raw draws take eight bytes each
         part = result[start:start + _CHUNK]
@@ -127,9 +127,12 @@ def normal(generator: Generator, count: int, dtype: dtypes.dtype, blocks: bool =
     if count < _BLOCK or not blocks:
         return _normal_pairs(generator, count)
     precision = dtype if dtype is dtypes.float64 else dtypes.float32
-    result = uniform(generator, count, precision)
-    _box_muller(result[:count - count % _BLOCK])
+    whole = count - count % _BLOCK
+    # The last block overlaps the one before it. For the wide dtypes the draws that it replaces are made all the same.
+    result = uniform(generator, count if dtype is precision else whole, precision)
+    _box_muller(result[:whole])
     if count % _BLOCK:
+        result = result if dtype is precision else np.resize(result, count)
         result[-_BLOCK:] = uniform(generator, _BLOCK, precision)
         _box_muller(result[-_BLOCK:])
     return result
