@@ -1,5 +1,7 @@
 """Module's members, conversions, state dicts and copies."""
 
+# pylint: disable=missing-function-docstring
+
 import copy
 import io
 import pickle
@@ -39,11 +41,12 @@ def test_listings_and_lookups():
         names = [[name for name, _ in listing] for listing in (
             model.named_modules(), model.named_modules(prefix="p", remove_duplicate=False), model.named_children(),
             model.named_parameters("p"), model.named_parameters(recurse=False))]
-        counts = [len(list(items)) for items in (model.modules(), model.children(), model.parameters(), model.buffers())]
+        counts = [len([*items]) for items in (model.modules(), model.children(), model.parameters(), model.buffers())]
         return (contents(model), names, counts, seen, repr(model), repr(model.scale), model.get_buffer("count"),
                 model.get_parameter("inner.1.bias"), model.get_submodule("inner.1") is model.first,
                 {"first", "scale", "count", "train"} <= set(dir(model)), model.state_dict(prefix="a.", keep_vars=True),
-                isinstance(model.kept, torch.nn.Buffer), isinstance(model.count, torch.nn.Parameter), sorted(vars(model)))
+                isinstance(model.kept, torch.nn.Buffer), isinstance(model.count, torch.nn.Parameter),
+                sorted(vars(model)))
 
     agree(program)
 
@@ -162,7 +165,8 @@ def test_a_model_that_pytorch_pickled_loads():
     lambda torch, m: setattr(m, "first", 1), lambda torch, m: setattr(m, "count", 1), lambda torch, m: m.train("no"),
     lambda torch, m: m.register_buffer("a.b", None), lambda torch, m: m.register_buffer("first", None),
     lambda torch, m: m.register_parameter("", None), lambda torch, m: m.add_module(1, None),
-    lambda torch, m: m.add_module("x", 1), lambda torch, m: m.to(torch.int32), lambda torch, m: m.get_submodule("count"),
+    lambda torch, m: m.add_module("x", 1), lambda torch, m: m.to(torch.int32),
+    lambda torch, m: m.get_submodule("count"),
     lambda torch, m: m.get_parameter("count"), lambda torch, m: m.get_buffer("scale"),
     lambda torch, m: m.set_submodule("new", m.first, True), lambda torch, m: m.load_state_dict({}),
     lambda torch, m: m.load_state_dict([]), lambda torch, m: m.load_state_dict({"count": torch.ones(2)}, False),
@@ -202,8 +206,9 @@ def lazy_layer(torch):
 
 def test_lazy_modules_take_shapes_from_an_input_or_a_state_dict():
     def program(torch):
-        first, second = copy.deepcopy(lazy_layer(torch)).double(), lazy_layer(torch)
-        before = (repr(first.state_dict()), torch.nn.parameter.is_lazy(first.weight),
+        first, second = lazy_layer(torch).double(), lazy_layer(torch)
+        before = (repr(first.state_dict()), repr(copy.deepcopy(first.weight)),
+                  torch.nn.parameter.is_lazy(first.weight),
                   isinstance(first.shift, torch.nn.parameter.UninitializedTensorMixin))
         result = first(input=torch.ones(2, 3))
         second.load_state_dict(first.state_dict())

@@ -104,11 +104,13 @@ def test_resuming_by_state_dict_and_by_last_epoch(name, options, stop):
 def test_combined_schedules(second):
     def program(torch):
         schedules, results = torch.optim.lr_scheduler, []
-        for combine in (schedules.ChainedScheduler, lambda parts: schedules.SequentialLR(optimizer, parts, [3, 8])):
+        for chained in (True, False):
             optimizer = two_groups(torch)
             name, options = SIMPLE[second]
-            combined = combine([schedules.LinearLR(optimizer, 0.1, total_iters=3),
-                                getattr(schedules, name)(optimizer, **options), schedules.ExponentialLR(optimizer, 0.5)])
+            parts = [schedules.LinearLR(optimizer, 0.1, total_iters=3), getattr(schedules, name)(optimizer, **options),
+                     schedules.ExponentialLR(optimizer, 0.5)]
+            combined = (schedules.ChainedScheduler(parts) if chained
+                        else schedules.SequentialLR(optimizer, parts, [3, 8]))
             combined.load_state_dict(combined.state_dict())
             results.append(history(combined, [()] * 11))
         return results
@@ -118,10 +120,12 @@ def test_combined_schedules(second):
 
 @pytest.mark.parametrize("options", [
     {"patience": 1}, {"mode": "max", "patience": 0, "cooldown": 2, "min_lr": [0.02, 0.1], "factor": 0.3},
-    {"threshold": 0.3, "threshold_mode": "abs", "patience": 1, "eps": 0.01}, {"mode": "max", "threshold": 0.2, "patience": 2}])
+    {"threshold": 0.3, "threshold_mode": "abs", "patience": 1, "eps": 0.01},
+    {"mode": "max", "threshold": 0.2, "patience": 2}])
 def test_reduce_on_plateau(options):
     metrics = [(value,) for value in (3, 2, 2.1, 1.9, 2.2, 3.3, 3.2, 1, 1, 1, 1, float("nan"), 1)]
-    agree(lambda torch: history(torch.optim.lr_scheduler.ReduceLROnPlateau(two_groups(torch), **options), metrics), EXACT)
+    agree(lambda torch: history(torch.optim.lr_scheduler.ReduceLROnPlateau(two_groups(torch), **options), metrics),
+          EXACT)
 
 
 @pytest.mark.parametrize("make", [

@@ -68,7 +68,7 @@ def test_compiled_updates_follow_pytorch(name):
         agree(lambda torch: train(torch, name, samples(name)[-1], steps=7), TOLERANCES.get(name))
 
 
-@pytest.mark.parametrize("name", sorted(name for name, info in INFOS.items() if info.supports_complex and name != "LBFGS"))
+@pytest.mark.parametrize("name", sorted({name for name, info in INFOS.items() if info.supports_complex} - {"LBFGS"}))
 def test_complex_parameters_are_updated_as_pairs(name):
     agree(lambda torch: train(torch, name, samples(name)[-1], "complex64", 6))
 
@@ -101,7 +101,8 @@ def test_lbfgs_follows_pytorch(options, dtype):
     agree(program)
 
 
-@pytest.mark.parametrize("options", [{}, {"lr": 0.01}, {"lr": 50}, {"lr": 1e-4, "max_eval": 3}, {"lr": 9, "max_eval": 2}])
+@pytest.mark.parametrize("options", [{}, {"lr": 0.01}, {"lr": 50}, {"lr": 1e-4, "max_eval": 3},
+                                     {"lr": 9, "max_eval": 2}])
 def test_lbfgs_line_search_tries_the_same_points(options):
     def program(torch):
         point, visited = torch.tensor([-1.2, 1.0], dtype=torch.float64, requires_grad=True), []

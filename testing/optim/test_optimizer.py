@@ -1,5 +1,7 @@
 """What all optimizers share: groups, hooks, state dicts, and how a step meets the engine."""
 
+# pylint: disable=missing-function-docstring
+
 import copy
 
 import pytest

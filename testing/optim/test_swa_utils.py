@@ -29,4 +29,5 @@ def test_averages_and_their_batch_norms(options):
 @pytest.mark.parametrize("options", [{"anneal_epochs": 4}, {"anneal_epochs": 3, "anneal_strategy": "linear"},
                                      {"anneal_epochs": 0}])
 def test_swa_schedule(options):
-    agree(lambda torch: history(torch.optim.swa_utils.SWALR(two_groups(torch), [0.05, 0.3], **options), [()] * 6), EXACT)
+    agree(lambda torch: history(torch.optim.swa_utils.SWALR(two_groups(torch), [0.05, 0.3], **options), [()] * 6),
+          EXACT)

@@ -32,6 +32,10 @@ def _shrunk(param: Array, factor: Array | None) -> Array:
     return param if factor is None else param * factor
 
 
+def _moments(grad: Array, mean: Array, square: Array, intake1: Array, beta2: Array, intake2: Array) -> Results:
+    return mean + intake1 * (grad - mean), beta2 * square + intake2 * grad * grad
+
+
 @kernel(elementwise=True)
 def sgd(param: Array, grad: Array, velocity: Array | None, lr: Scalar, momentum: Scalar | None, intake: Scalar | None,
         decay: Scalar | None, nesterov: bool, maximize: bool) -> Results:
@@ -49,8 +53,7 @@ def adam(param: Array, grad: Array, mean: Array, square: Array, peak: Array | No
          maximize: bool) -> Results:
     """Adam, AdamW and AMSGrad. `rate` and `unbias` hold the bias corrections."""
     grad = _descent(param, grad, decay, maximize)
-    mean = mean + intake1 * (grad - mean)
-    square = beta2 * square + intake2 * grad * grad
+    mean, square = _moments(grad, mean, square, intake1, beta2, intake2)
     peak = None if peak is None else lax.max(peak, square)
     spread = lax.sqrt(square if peak is None else peak) * unbias + eps
     return _given(_shrunk(param, shrink) - rate * mean / spread, mean, square, peak)
@@ -62,8 +65,7 @@ def nadam(param: Array, grad: Array, mean: Array, square: Array, grad_rate: Scal
           maximize: bool) -> Results:
     """Adam with Nesterov momentum."""
     grad = _descent(param, grad, decay, maximize)
-    mean = mean + intake1 * (grad - mean)
-    square = beta2 * square + intake2 * grad * grad
+    mean, square = _moments(grad, mean, square, intake1, beta2, intake2)
     change = (grad_rate * grad + mean_rate * mean) / (lax.sqrt(square) * unbias + eps)
     return _shrunk(param, shrink) - change, mean, square
 
@@ -74,8 +76,7 @@ def radam(param: Array, grad: Array, mean: Array, square: Array, rate: Scalar, r
           maximize: bool) -> Results:
     """Rectified Adam. `rectified` is 0 in the first steps, which use plain momentum."""
     grad = _descent(param, grad, decay, maximize)
-    mean = mean + intake1 * (grad - mean)
-    square = beta2 * square + intake2 * grad * grad
+    mean, square = _moments(grad, mean, square, intake1, beta2, intake2)
     scale = jnp.where(rectified > 0, rectified / (unbias * (lax.sqrt(square) + eps)), 1)
     return _shrunk(param, shrink) - rate * mean * scale, mean, square
 
@@ -110,7 +111,8 @@ def rprop(param: Array, grad: Array, previous: Array, size: Array, shorten: Scal
     """Steps by the gradient's sign. An element whose sign has flipped shortens its step and rests once."""
     grad = _descent(param, grad, None, maximize)
     agreement = grad * previous
-    size = lax.min(lax.max(size * jnp.where(agreement > 0, lengthen, jnp.where(agreement < 0, shorten, 1)), least), most)
+    size = size * jnp.where(agreement > 0, lengthen, jnp.where(agreement < 0, shorten, 1))
+    size = lax.min(lax.max(size, least), most)
     grad = jnp.where(agreement < 0, 0, grad)
     return param - jnp.where(grad > 0, size, jnp.where(grad < 0, -size, 0)), grad, size
 

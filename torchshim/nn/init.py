@@ -73,8 +73,8 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
     """Fill from a normal distribution, restricted to [a, b]."""
     if tensor.is_meta:
         return tensor
-    if not a <= b:
-        raise RuntimeError(f"trunc_normal_ needs a <= b, but got a={a} and b={b}")
+    if a > b or math.isnan(mean + std):
+        raise RuntimeError(f"trunc_normal_ needs a <= b and no NaN, but got a={a}, b={b}, mean={mean} and std={std}")
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn(f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]", stacklevel=2)
     low, high = host_array(torch.tensor([a, b], dtype=tensor.dtype, device="cpu"))
@@ -134,7 +134,8 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     if outputs % groups:
         raise ValueError(f"dirac_: dim 0 must be divisible by groups, but got {outputs} and {groups}")
     weight = np.zeros(tensor.shape, bool)
-    weight[(..., *(size // 2 for size in window))] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
+    centre: Any = (..., *(size // 2 for size in window))
+    weight[centre] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
     return _fill_from(tensor, weight)
 
 

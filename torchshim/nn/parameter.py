@@ -50,7 +50,7 @@ class Parameter(Tensor, metaclass=_Marked):
             if type(result) is not type(data):
                 raise RuntimeError(f"to be a Parameter, {type(data).__name__} must keep its class under detach(), "
                                    f"which gave {type(result).__name__}")
-            result._is_param = True
+            vars(result)["_is_param"] = True
         result.requires_grad_(requires_grad)
         return result
 
@@ -66,7 +66,7 @@ class Parameter(Tensor, metaclass=_Marked):
             return rebuilders._rebuild_parameter_with_state, (*arguments, copy.copy(self.__dict__))
         return rebuilders._rebuild_parameter, arguments
 
-    def __repr__(self) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         return f"Parameter containing:\n{super().__repr__()}"
 
 

@@ -27,9 +27,9 @@ class Adafactor(RuleOptimizer):
         for place, item in enumerate(eps, 1):
             if item is not None and item < 0:
                 raise ValueError(f"epsilon{place} should be >= 0, but is {item}")
-        if not beta2_decay <= 0:
+        if beta2_decay > 0:
             raise ValueError(f"beta2_decay should be <= 0, but is {beta2_decay}")
-        if not d >= 1:
+        if d < 1:
             raise ValueError(f"Clipping threshold d should be >= 1, but is {d}")
         defaults = {"lr": lr, "beta2_decay": beta2_decay, "eps": eps, "d": d, "weight_decay": weight_decay,
                     "foreach": foreach, "maximize": maximize}
@@ -47,6 +47,7 @@ class Adafactor(RuleOptimizer):
 
     def _advance(self, group: Group, progress: Progress) -> tuple[Sequence[float], Sequence[Any]]:
         step, (eps1, eps2) = progress.counts[0] + 1, group["eps"]
-        numbers = operands(min(group["lr"], step ** -0.5), step ** group["beta2_decay"],
-                           torch.finfo(progress.dtype).eps if eps1 is None else eps1, eps2, group["d"], shrinkage(group))
+        eps1 = torch.finfo(progress.dtype).eps if eps1 is None else eps1
+        numbers = operands(min(group["lr"], step ** -0.5), step ** group["beta2_decay"], eps1, eps2, group["d"],
+                           shrinkage(group))
         return (step,), (*numbers, group["maximize"])

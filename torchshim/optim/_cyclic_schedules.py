@@ -92,8 +92,8 @@ class OneCycleLR(LRScheduler):
             raise ValueError(f"anneal_strategy must be 'cos' or 'linear', not {anneal_strategy!r}")
         self.total_steps = math.prod(lengths)
         rise, high, low = pct_start * self.total_steps, "max_momentum", "base_momentum"
-        corners = [(0, "initial_lr", high), (rise - 1, "max_lr", low), *[(2 * rise - 2, "initial_lr", high)] * three_phase,
-                   (self.total_steps - 1, "min_lr", high)]
+        corners = [(0, "initial_lr", high), (rise - 1, "max_lr", low),
+                   *[(2 * rise - 2, "initial_lr", high)] * three_phase, (self.total_steps - 1, "min_lr", high)]
         self._schedule_phases: list[dict[str, Any]] = [
             {"end_step": end[0], "start_lr": start[1], "end_lr": end[1], "start_momentum": start[2],
              "end_momentum": end[2]} for start, end in zip(corners, corners[1:])]

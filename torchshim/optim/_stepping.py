@@ -185,7 +185,7 @@ class RuleOptimizer(Optimizer):
             known[key] = arguments, list(map(_count_like, counters, advanced))
         arguments, values = known[key]
         writes.counters += zip(counters, values)
-        tensors = [param, param.grad, *(name and state[name] for name in slots)]
+        tensors: list[Any] = [param, param.grad, *(name and state[name] for name in slots)]
         if param._layout.dtype.is_complex or "_local_tensor" in param.__dict__:
             if not self._elementwise:
                 raise RuntimeError(f"{type(self).__name__} does not support complex parameters, or sharded ones")

@@ -231,8 +231,8 @@ class ReduceLROnPlateau(LRScheduler):
 
     def _is_better(self, a: float, best: float) -> bool:
         margin = -self.threshold if self.mode == "min" else self.threshold
-        bar = best * (1 + margin) if self.threshold_mode == "rel" else best + margin
-        return a < bar if self.mode == "min" else a > bar
+        goal = best * (1 + margin) if self.threshold_mode == "rel" else best + margin
+        return a < goal if self.mode == "min" else a > goal
 
     def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
         """Take in the latest value of the metric."""
@@ -266,6 +266,8 @@ class ReduceLROnPlateau(LRScheduler):
 
 class _Combined(LRScheduler):
     """A schedule made of others."""
+
+    _schedulers: Sequence[LRScheduler]
 
     def _combine(self, optimizer: Optimizer | None, schedulers: Sequence[LRScheduler]) -> None:
         name = type(self).__name__

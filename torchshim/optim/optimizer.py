@@ -15,7 +15,7 @@ from torchshim._tensor.grad_mode import set_grad_enabled
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules._hooks import Hook, register as _register
-from torchshim.nn.modules.module import _clear_gradients
+from torchshim.nn.modules._members import clear_gradients as _clear_gradients
 
 __all__ = ["Optimizer", "register_optimizer_step_post_hook", "register_optimizer_step_pre_hook"]
 
@@ -230,7 +230,7 @@ class Optimizer:
         saved, own = ([len(group["params"]) for group in side] for side in (groups, self.param_groups))
         if saved != own:
             raise ValueError(f"the state dict has parameter groups of the sizes {saved}, but the optimizer has {own}")
-        params = {}
+        params: dict[Any, Tensor] = {}
         for group, current in zip(groups, self.param_groups):
             params.update(zip(group["params"], current["params"]))
             group["params"] = current["params"]

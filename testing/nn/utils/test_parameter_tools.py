@@ -18,7 +18,8 @@ def with_gradients(torch):
 @pytest.mark.parametrize("clip", [
     lambda utils, params: utils.clip_grad_norm_(iter(params), 0.5),
     lambda utils, params: utils.clip_grad_norm_(params, 100, error_if_nonfinite=True),
-    lambda utils, params: utils.clip_grad_norm_(params, 1, "inf"), lambda utils, params: utils.clip_grad_norm(params, 1, 1),
+    lambda utils, params: utils.clip_grad_norm_(params, 1, "inf"),
+    lambda utils, params: utils.clip_grad_norm(params, 1, 1),
     lambda utils, params: utils.clip_grad_norm_(params[0], 1, 0.5), lambda utils, params: utils.clip_grad_norm_([], 1),
     lambda utils, params: utils.clip_grad_value_(params, 0.3),
     lambda utils, params: utils.clip_grads_with_norm_(params, 1, utils.get_total_norm(params, 3))])
@@ -101,7 +102,8 @@ def test_functional_call(tie_weights):
     agree(program)
 
 
-@pytest.mark.parametrize("names, strict", [(["0.weight", "2.weight"], False), (["0.weight"], True), (["9.bias"], False)])
+@pytest.mark.parametrize("names, strict", [
+    (["0.weight", "2.weight"], False), (["0.weight"], True), (["9.bias"], False)])
 def test_functional_call_misuse(names, strict):
     fail_alike(lambda torch: torch.nn.utils.stateless.functional_call(
         tied(torch), {name: torch.ones(2, 2) for name in names}, torch.ones(3, 2), strict=strict))

@@ -1,5 +1,7 @@
 """Parametrizations, weight and spectral normalization, and pruning."""
 
+# pylint: disable=missing-function-docstring
+
 import copy
 import pickle
 
@@ -29,7 +31,8 @@ def trained(torch, layer, *shape):
 def test_normalized_weights(name, options, as_hook):
     def program(torch):
         utils, target = torch.nn.utils, options.get("name", "weight")
-        layer = getattr(utils if as_hook else utils.parametrizations, name)(torch.nn.ConvTranspose1d(2, 3, 2), **options)
+        normalize = getattr(utils if as_hook else utils.parametrizations, name)
+        layer = normalize(torch.nn.ConvTranspose1d(2, 3, 2), **options)
         results = trained(torch, layer, 2, 4)
         remove = {"weight_norm": utils.remove_weight_norm, "spectral_norm": utils.remove_spectral_norm}[name]
         (remove if as_hook else utils.parametrize.remove_parametrizations)(layer, target)
@@ -93,7 +96,7 @@ def test_chains_assignment_caching_and_removal(leave):
             tools.register_parametrization(layer, name, link)
         layer.weight = torch.eye(2)
         with tools.cached():
-            log = [layer.bias is layer.bias, double.calls]
+            log = [layer.bias, layer.bias, double.calls]
         other = tools.transfer_parametrizations_and_params(layer, torch.nn.Linear(2, 2))
         log += [trained(torch, layer, 2), copy.deepcopy(layer).weight, other.weight, tools.is_parametrized(layer, "x"),
                 tools.type_before_parametrizations(layer).__name__,

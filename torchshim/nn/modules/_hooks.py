@@ -26,7 +26,7 @@ _global_backward_hooks = Hooks()
 _global_partial_backward_hooks: dict[int, bool] = {}  # those of the deprecated kind
 
 
-def register(table: Hooks, hook: Hook, prepend: bool = False, *flags: tuple[dict[int, bool], bool]) -> RemovableHandle:
+def register(table: Hooks, hook: Hook, prepend: bool, *flags: tuple[dict[int, bool], bool]) -> RemovableHandle:
     """Add a hook to a table, and its id to each table of `flags` that comes with a true value."""
     handle = RemovableHandle(table, extra_dict=[marks for marks, _ in flags])
     table[handle.id] = hook
@@ -113,7 +113,8 @@ def _run_pre_hooks(module: Module, call: list[Any]) -> None:
 
 def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run `module.forward` between its hooks."""
-    call, result, started = [args, kwargs], None, set()
+    call: list[Any] = [args, kwargs]
+    result, started = None, set()
 
     def after(key: int, hook: Hook) -> Any:
         started.add(key)
@@ -145,5 +146,5 @@ def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any
                 try:
                     result = after(key, hook)
                 except Exception as error:  # pylint: disable=broad-exception-caught
-                    warnings.warn(f"a forward hook with always_call=True failed while another error was raised: {error}")
+                    warnings.warn(f"a forward hook with always_call=True failed during another error: {error}")
         raise

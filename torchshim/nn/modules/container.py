@@ -1,5 +1,7 @@
 """Modules that hold other modules, or parameters, by position or by key."""
 
+# pylint: disable=abstract-method  # most containers have no forward
+
 from __future__ import annotations
 
 import collections
@@ -73,7 +75,7 @@ class Sequential(_Ordered):
         super().__init__()
         named = len(args) == 1 and isinstance(args[0], collections.OrderedDict)
         for name, module in args[0].items() if named else enumerate(args):
-            self.add_module(name if named else str(name), module)
+            self.add_module(str(name), module)
 
     def forward(self, input: Any) -> Any:
         for module in self:

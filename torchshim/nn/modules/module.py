@@ -11,10 +11,9 @@ from typing import Any, Self
 
 import torchshim as torch
 from torchshim._ops.conversion import parse_to
-from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
 from torchshim._tensor.tensor import Tensor
-from torchshim.nn.modules import _hooks, _state
+from torchshim.nn.modules import _hooks, _members, _state
 from torchshim.nn.modules._hooks import (
     Hook, _global_backward_hooks, _global_backward_pre_hooks, _global_buffer_registration_hooks, _global_forward_hooks,
     _global_forward_pre_hooks, _global_module_registration_hooks, _global_parameter_registration_hooks,
@@ -48,42 +47,6 @@ def _forward_unimplemented(self: Module, *input: Any) -> None:
     raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
 
 
-def _check_member(module: Module, table: str, name: str, member: Any, kind: type) -> None:
-    """Raise unless `member` can go into one of the module's tables under this name."""
-    if table not in module.__dict__:
-        raise AttributeError(f"cannot assign {table[1:]} before Module.__init__() call; call super().__init__() first")
-    if not isinstance(name, str):
-        raise TypeError(f"the name of a {table[1:-1]} must be a string, not {type(name).__name__}")
-    if not name or "." in name:
-        raise KeyError(f'the name of a {table[1:-1]} must not be empty or contain ".", but got {name!r}')
-    if name not in module.__dict__[table] and hasattr(module, name):
-        raise KeyError(f"attribute '{name}' already exists")
-    _check_kind(table, name, member, kind)
-
-
-def _check_kind(table: str, name: str, member: Any, kind: type) -> None:
-    if member is not None and not isinstance(member, kind):
-        raise TypeError(f"cannot assign {type(member).__name__} as {table[1:-1]} '{name}': it takes a {kind.__name__} "
-                        "or None")
-
-
-def _converted(parameter: Parameter, convert: Callable[[Tensor], Tensor]) -> Parameter:
-    """A parameter after `convert`: the same object, unless it changes class or enters or leaves the meta device."""
-    grad = parameter.grad
-    with no_grad():
-        data, new_grad = convert(parameter), None if grad is None else convert(grad)
-    if data is parameter:
-        return parameter
-    if is_lazy(parameter) or data.is_meta == parameter.is_meta and type(data) in (Tensor, type(parameter)):
-        parameter.data = data
-        if grad is not None and new_grad is not None:
-            grad.data = new_grad
-        return parameter
-    parameter = Parameter(data, parameter.requires_grad)
-    parameter.grad = new_grad
-    return parameter
-
-
 class Module:
     """Holds parameters, buffers and other modules, which are registered by being assigned as attributes."""
 
@@ -113,6 +76,7 @@ class Module:
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
         own = self.__dict__  # faster than attributes, on a class that has `__getattr__`
+        # pylint: disable-next=too-many-boolean-expressions
         if (own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"] or own["_backward_pre_hooks"]
                 or _global_forward_hooks or _global_forward_pre_hooks or _global_backward_hooks
                 or _global_backward_pre_hooks):
@@ -167,7 +131,7 @@ class Module:
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None reserves the name, and is left out of every listing."""
-        _check_member(self, "_parameters", name, param, Parameter)
+        _members.check_member(self, "_parameters", name, param, Parameter)
         if param is not None:
             if param.grad_fn is not None:
                 raise ValueError(f"the parameter '{name}' must be a leaf; compute derived tensors in forward()")
@@ -176,13 +140,13 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module and is not trained. If persistent, it is in the state dict."""
-        _check_member(self, "_buffers", name, tensor, Tensor)
+        _members.check_member(self, "_buffers", name, tensor, Tensor)
         self._buffers[name] = _hooks.offered(_global_buffer_registration_hooks, self, name, tensor)
         (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(name)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a child."""
-        _check_member(self, "_modules", name, module, Module)
+        _members.check_member(self, "_modules", name, module, Module)
         self._modules[name] = _hooks.offered(_global_module_registration_hooks, self, name, module)
 
     def register_module(self, name: str, module: Module | None) -> None:
@@ -200,11 +164,11 @@ class Module:
     def __setattr__(self, name: str, value: Any) -> None:
         own = self.__dict__
         if isinstance(value, Parameter) or name in own.get("_parameters", ()):
-            _check_kind("_parameters", name, value, Parameter)
+            _members.check_kind("_parameters", name, value, Parameter)
             self._vacate(name, "_parameters")
             self.register_parameter(name, value)
         elif isinstance(value, Module) or name in own.get("_modules", ()):
-            _check_kind("_modules", name, value, Module)
+            _members.check_kind("_modules", name, value, Module)
             self._vacate(name, "_modules")
             own["_modules"][name] = _hooks.offered(_global_module_registration_hooks, self, name, value)
         elif isinstance(value, Buffer):
@@ -221,7 +185,7 @@ class Module:
         """Remove what goes by a name, except from the table that is about to take it."""
         own = self.__dict__
         if keep not in own:
-            raise AttributeError(f"cannot assign {keep[1:]} before Module.__init__() call; call super().__init__() first")
+            raise _members.too_early(keep)
         for members in (own, *(own[table] for table in _MEMBER_TABLES if table != keep)):
             if name in members:
                 del members[name]
@@ -369,17 +333,17 @@ class Module:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradients of the parameters, or fill them with zeros."""
-        _clear_gradients(self.parameters(), set_to_none)
+        _members.clear_gradients(self.parameters(), set_to_none)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Convert every parameter, gradient and buffer."""
         for child in self.children() if recurse else ():
             child._apply(fn)
         for name, parameter in self._parameters.items():
-            self._parameters[name] = None if parameter is None else _converted(parameter, fn)
+            self._parameters[name] = None if parameter is None else _members.converted(parameter, fn)
         for name, buffer in self._buffers.items():
             if buffer is not None:
-                self._buffers[name] = _converted(buffer, fn) if is_lazy(buffer) else fn(buffer)
+                self._buffers[name] = _members.converted(buffer, fn) if is_lazy(buffer) else fn(buffer)
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
@@ -476,7 +440,7 @@ class Module:
         """The parameters and persistent buffers by path. They share storage with the module's own."""
         if args:
             warnings.warn("pass the arguments of state_dict() by keyword", FutureWarning, stacklevel=2)
-            destination, prefix, keep_vars = (*args, *(destination, prefix, keep_vars)[len(args):])
+            destination, prefix, keep_vars = [*args, *[destination, prefix, keep_vars][len(args):]]
         if destination is None:
             destination = collections.OrderedDict()
             destination._metadata = collections.OrderedDict()
@@ -539,12 +503,3 @@ class Module:
     def type(self, dst_type: Any) -> Self:
         """Cast every parameter and buffer, the integer ones too."""
         return self._apply(lambda tensor: tensor.type(dst_type))
-
-
-def _clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
-    """Drop the gradients of some tensors, or fill them with zeros."""
-    for parameter in parameters:
-        if set_to_none:
-            parameter.grad = None
-        elif (grad := parameter.grad) is not None:
-            (grad.requires_grad_(False) if grad.is_leaf else grad.detach_()).zero_()

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 
 import torchshim as torch
+from torchshim import linalg
 from torchshim._catalog.records import constrained
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
@@ -30,7 +31,7 @@ def get_total_norm(tensors: Tensor | Iterable[Tensor], norm_type: float = 2.0, e
                    foreach: bool | None = None) -> Tensor:
     """The norm of the tensors' norms, which for a positive order is that of all their elements."""
     del foreach
-    order, norm = float(norm_type), torch.linalg.vector_norm
+    order, norm = float(norm_type), linalg.vector_norm
     norms = [norm(tensor, order) for tensor in _listed(tensors)]
     if not norms:
         return torch.tensor(0.0)

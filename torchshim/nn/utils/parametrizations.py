@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import torchshim as torch
+from torchshim import linalg
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor, wrap_dim
@@ -41,7 +42,7 @@ def _completed(tall: Tensor) -> Tensor:
         tall = torch.cat([tall, tall.new_empty(*tall.shape[:-1], rows - columns).normal_()], -1)
     elif torch.allclose(tall.mH @ tall, _identity(tall, rows, rows), atol=10 * rows * torch.finfo(tall.dtype).eps):
         return tall.clone()
-    basis, triangle = torch.linalg.qr(tall)
+    basis, triangle = linalg.qr(tall)
     return basis * _diagonal(triangle).sgn().unsqueeze(-2)
 
 
@@ -65,13 +66,13 @@ class _Orthogonal(Module):
         if self.orthogonal_map == "householder":
             vectors = tall.tril(-1)
             signs = _diagonal(tall).int().unsqueeze(-2)  # as integers, so that they get no gradient
-            return torch.linalg.householder_product(vectors, 2 / (1 + vectors.square().sum(-2))) * signs
+            return linalg.householder_product(vectors, 2 / (1 + vectors.square().sum(-2))) * signs
         rows, columns = tall.shape[-2:]
         lower = torch.cat([tall.tril(), tall.new_zeros(*tall.shape[:-1], rows - columns)], -1)
         skew, identity = lower - lower.mH, _identity(tall, rows, rows)
         if self.orthogonal_map == "cayley":
-            return torch.linalg.solve(identity - skew / 2, identity + skew / 2)[..., :columns]
-        return torch.linalg.matrix_exp(skew)[..., :columns]
+            return linalg.solve(identity - skew / 2, identity + skew / 2)[..., :columns]
+        return linalg.matrix_exp(skew)[..., :columns]
 
     @no_grad()
     def right_inverse(self, Q: Tensor) -> Tensor:

@@ -48,8 +48,8 @@ def _check_like(result: Any, model: Tensor, source: str, shape: bool = True) -> 
     if not isinstance(result, Tensor):
         raise ValueError(f"{source} must give a tensor, but gave {type(result).__name__}")
     if result.dtype != model.dtype or shape and result.shape != model.shape:
-        raise ValueError(f"{source} must keep the dtype{' and shape' * shape} ({model.dtype}, {list(model.shape)}), but "
-                         f"gave {result.dtype}, {list(result.shape)}")
+        raise ValueError(f"{source} must keep the dtype{' and shape' * shape} ({model.dtype}, {list(model.shape)}), "
+                         f"but gave {result.dtype}, {list(result.shape)}")
 
 
 def _inverted(module: Any, value: Any) -> Any:
@@ -74,7 +74,7 @@ class ParametrizationList(ModuleList):
         self.is_tensor = isinstance(source, Tensor)
         parts: Any = [source] if self.is_tensor else source
         if not isinstance(parts, Sequence) or not all(isinstance(part, Tensor) for part in parts):
-            raise ValueError(f"right_inverse must give a tensor or a sequence of them, but gave {type(source).__name__}")
+            raise ValueError(f"right_inverse must give a tensor or a sequence of them, not {type(source).__name__}")
         self.ntensors = len(parts)
         if self.is_tensor:
             _check_like(source, original, "right_inverse", shape=False)
@@ -138,7 +138,7 @@ def _copy(module: Module, memo: dict[int, Any]) -> Module:
 
 
 def _set_class(module: Module, plain: type) -> None:
-    """Give a module a new class, with one property for each parametrized tensor. Its copies keep the class they have."""
+    """Give a module a new class, with one property for each parametrized tensor. Its copies keep the old one."""
     if not module.parametrizations:
         del module.parametrizations
         module.__class__ = plain
@@ -208,7 +208,9 @@ def remove_parametrizations(module: Module, tensor_name: str, leave_parametrized
 
 def transfer_parametrizations_and_params(from_module: Module, to_module: Module, tensor_name: str | None = None) -> Any:
     """Have `to_module` share the parametrizations and originals of `from_module`, for one tensor or for all."""
-    for name in ([tensor_name] if tensor_name else from_module.parametrizations) if is_parametrized(from_module) else ():
+    if not is_parametrized(from_module):
+        return to_module
+    for name in [tensor_name] if tensor_name else from_module.parametrizations:
         if not hasattr(to_module, name):
             setattr(to_module, name, Parameter(getattr(from_module, name)))
         chain = from_module.parametrizations[name]

@@ -42,7 +42,7 @@ def _count(amount: Any, total: int) -> int:
 def _without(mask: Tensor, scores: Tensor, count: int, largest: bool) -> Tensor:
     """`mask`, zeroed where `scores`, which broadcasts to it, has its `count` smallest or largest elements."""
     keep = mask.new_ones(scores.numel())
-    keep[scores.detach().reshape(-1).topk(count, largest=largest).indices] = 0
+    keep[scores.detach().reshape(-1).topk(count, largest=largest)[1]] = 0
     return mask * keep.view(scores.shape)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import torchshim as torch
+from torchshim import linalg
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules import conv
@@ -26,7 +26,7 @@ def _as_matrix(weight: Tensor, dim: int) -> Tensor:
 
 
 def _unit(vector: Tensor, eps: float) -> Tensor:
-    return vector / torch.linalg.vector_norm(vector).clamp(min=eps)
+    return vector / linalg.vector_norm(vector).clamp(min=eps)
 
 
 def _random_vectors(weight: Tensor, dim: int, eps: float) -> list[Tensor]:

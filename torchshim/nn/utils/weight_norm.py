@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import torchshim as torch
+from torchshim import linalg
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter, is_lazy
@@ -16,10 +16,10 @@ __all__ = ["WeightNorm", "remove_weight_norm", "weight_norm"]
 def _lengths(weight: Tensor, dim: int) -> Tensor:
     """The norm of each slice along `dim`, ready to broadcast. -1 stands for the whole tensor, as in PyTorch."""
     if dim == -1:
-        return torch.linalg.vector_norm(weight)
+        return linalg.vector_norm(weight)
     others = list(range(weight.dim()))
     del others[dim]
-    return torch.linalg.vector_norm(weight, dim=others, keepdim=True) if others else weight.abs()
+    return linalg.vector_norm(weight, dim=others, keepdim=True) if others else weight.abs()
 
 
 def _with_lengths(direction: Tensor, lengths: Tensor, dim: int) -> Tensor:
