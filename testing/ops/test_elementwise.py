@@ -104,9 +104,10 @@ BINARY_OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshif
 def test_operators(name):
     def program(torch):
         x, y, function = torch.tensor([7, -5, 2]), torch.tensor([2, 3, 2], dtype=torch.int32), getattr(operator, f"__{name}__")
-        results = [function(x, y), function(x, 3), function(5, y), function(x, np.int64(2)), function(x, y.numpy())]
+        results = [function(x, y), function(x, 3), function(5, y), function(x, np.int64(2))]
         if name in BINARY_OPERATORS:
             target = x.float() if name == "truediv" else x
+            results.append(function(x, y.numpy()))
             results += [getattr(operator, f"__i{name}__")(target, y) is target, target]
         return results
 

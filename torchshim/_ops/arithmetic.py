@@ -83,9 +83,10 @@ def mul(input: Operand, other: Operand) -> Array:
     return input * other
 
 
-# JAX's own rule squares the divisor, which overflows long before the gradient does.
+# JAX's own rule squares the divisor, which overflows long before the gradient does. XLA would bring
+# the square back if this one divided twice.
 @with_slopes(lambda tangent, _, __, other: tangent / other,
-             lambda tangent, result, _, other: -tangent * (result / other))
+             lambda tangent, result, _, other: -tangent * (result * (1 / other)))
 def quotient(input: Array, other: Array) -> Array:
     """input / other, for use inside kernels."""
     return input / other

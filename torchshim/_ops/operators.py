@@ -16,6 +16,12 @@ from torchshim._tensor.tensor import Tensor
 _OPERANDS = (Tensor, int, float, complex, np.generic)
 
 
+def _from_array(name: str, tensor: Tensor, array: np.ndarray) -> Tensor:
+    """A NumPy operand as a tensor, in the dtype that NumPy would choose, since PyTorch leaves such a call to NumPy."""
+    dtype = np.result_type(tensor.dtype._numpy, array.dtype)
+    return conversion.from_numpy(array.astype(np.float64 if "truediv" in name and dtype.kind in "iub" else dtype))
+
+
 def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str, autocast: str | None = None) -> None:
     def operator(self: Tensor, other: Any) -> Any:
         if not isinstance(other, _OPERANDS):
@@ -23,7 +29,7 @@ def _operator(name: str, function: Callable[[Any, Any], Tensor], meaning: str, a
                 return getattr(Tensor, name)(self, other)
             if not isinstance(other, np.ndarray):
                 return NotImplemented
-            other = conversion.from_numpy(other.copy())
+            other = _from_array(name, self, other)
         return function(self, other)
 
     operator.__doc__ = meaning

@@ -95,7 +95,7 @@ def _incomplete(shape: Array, point: Array, upper: bool) -> Array:
     """The limits at zero and infinity are spelt out, since XLA and SciPy disagree on them."""
     result = (lax.igammac if upper else lax.igamma)(shape.astype(jnp.float64), point.astype(jnp.float64))
     empty, full = (point == 0) | (shape == jnp.inf), (shape == 0) | (point == jnp.inf)
-    invalid = ~((shape >= 0) & (point >= 0)) | (shape == point) & empty
+    invalid = (shape < 0) | (point < 0) | (shape == point) & empty
     return jnp.where(invalid, jnp.nan, jnp.where(empty | full, empty == upper, result)).astype(shape.dtype)
 
 
