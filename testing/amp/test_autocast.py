@@ -1,6 +1,9 @@
 """Autocast chooses PyTorch's dtypes, and its state behaves as PyTorch's."""
 
 # pylint: disable=missing-function-docstring
+import os
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -106,3 +109,22 @@ def test_a_checkpoint_runs_again_under_autocast(reentrant):
             return submodule(torch, "utils.checkpoint").checkpoint(lambda x: (x @ x).sin(), x, use_reentrant=reentrant)
 
     agree_with_gradients(function, (2, 2), tolerance=HALF)
+
+
+def test_an_accelerator_has_its_own_lists():
+    script = """
+import pytest, torchshim as torch
+from torchshim.nn import functional
+wide = torch.rand(2, 2, device="cuda")
+narrow, index = wide.half(), torch.zeros(2, 2, dtype=torch.long, device="cuda")
+with torch.autocast("cuda"):
+    lowered = [wide @ wide, wide.mv(wide[0]), narrow.addcmul(narrow, narrow), narrow.trace(), narrow.sigmoid()]
+    widened = [narrow.softmax(0), functional.log_softmax(narrow, 0), narrow.sum(), narrow.cumsum(0), narrow.exp(),
+               narrow ** 2, 1 / narrow, functional.layer_norm(narrow, [2]), narrow.scatter_add(0, index, wide),
+               narrow[0].dot(wide[0]), wide.cpu() @ wide.cpu()]
+    with pytest.raises(RuntimeError, match="unsafe to autocast"):
+        functional.binary_cross_entropy(wide, wide)
+assert [item.dtype for item in lowered] == [torch.float16] * len(lowered), lowered
+assert [item.dtype for item in widened] == [torch.float32] * len(widened), widened
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"TORCHSHIM_VIRTUAL_GPUS": "1"})

@@ -102,7 +102,7 @@ def view_as_real(input: Tensor) -> Tensor:
     return _as_reals(input, True, 0, "ViewAsReal")
 
 
-@public(TORCH, differences="There is no complex32, so a float16 tensor is refused.")
+@public(TORCH, autocast="float32", differences="There is no complex32, so a float16 tensor is refused.")
 def view_as_complex(input: Tensor) -> Tensor:
     """A complex view of a tensor whose last dimension holds the real and the imaginary part."""
     layout = expect_tensor("view_as_complex", input)._layout

@@ -105,7 +105,7 @@ def dot(input: Array, tensor: Array) -> Array:
     return _ranked_product("dot", input, tensor, (1, 1))
 
 
-@op(TORCH, TENSOR, promote=SAME)
+@op(TORCH, TENSOR, promote=SAME, autocast="widest")
 def vdot(input: Array, other: Array) -> Array:
     """As `dot`, with the first vector conjugated."""
     return _ranked_product("vdot", input.conj(), other, (1, 1))

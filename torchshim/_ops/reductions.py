@@ -40,7 +40,7 @@ def _mean_dtype(name: str, dtype: Any) -> Any:
     return dtype
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, autocast="float32")
 def sum(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """The sum over some dimensions, or over all. Integers and bools add up as int64."""
     dtype = total_dtype(input, dtype)
@@ -116,7 +116,7 @@ def _log_sum_exp_jvp(axes: tuple[int, ...], primals: Any, tangents: Any) -> tupl
     return result, jnp.sum(tangents[0] * jnp.exp(primals[0] - result), axes, keepdims=True)
 
 
-@op(TORCH, TENSOR, SPECIAL, promote=INT_TO_FLOAT)
+@op(TORCH, TENSOR, SPECIAL, promote=INT_TO_FLOAT, autocast="float32")
 def logsumexp(input: Array, dim: Dims, keepdim: bool = False) -> Array:
     """log(sum(exp(input))) over some dimensions, without overflow."""
     axes = reduced_axes(dim, input.ndim)

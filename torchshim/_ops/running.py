@@ -26,13 +26,13 @@ def _running_total(accumulate: Any, input: Array, dim: int, dtype: Any) -> Array
     return cast(accumulate(*with_axis(wide(cast(input, dtype)), dim)), dtype).reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, autocast="float32")
 def cumsum(input: Array, dim: int, *, dtype: Any = None) -> Array:
     """The running sum. Integers and bools add up as int64."""
     return _running_total(lax.cumsum, input, dim, dtype)
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, autocast="float32")
 def cumprod(input: Array, dim: int, *, dtype: Any = None) -> Array:
     """The running product. Integers and bools multiply as int64."""
     return _running_total(lax.cumprod, input, dim, dtype)

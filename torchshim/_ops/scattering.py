@@ -72,7 +72,7 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: A
     return _scatter(input, dim, index, number, reduce=reduce, uniform=True)
 
 
-@public(TORCH, TENSOR, exact_out=True, inplace=True)
+@public(TORCH, TENSOR, exact_out=True, inplace=True, autocast="widest")
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with the elements of `src` added where `gather` with this index would read."""
     return _scatter(input, dim, index, src, reduce="sum")

@@ -199,7 +199,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         primitives.copy_into(view, value if value.shape == view.shape else views.expand(value, view.shape))
 
 
-@public(TORCH, TENSOR, inplace=(TORCH, TENSOR))
+@public(TORCH, TENSOR, inplace=(TORCH, TENSOR), autocast="widest")
 def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
     """A copy with `values` written at, or added to, the places that the index tensors give."""
     if not indices:

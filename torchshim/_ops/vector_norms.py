@@ -101,7 +101,7 @@ def vector_norm_of(name: str, array: Array, order: Any, dim: Dims, keepdim: bool
     return norms if keepdim else lax.squeeze(norms, axes)
 
 
-@op(LINALG, promote=None)
+@op(LINALG, promote=None, autocast="float32")
 def vector_norm(x: Array, ord: Any = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """sum(abs(x) ** ord) ** (1 / ord) over some dimensions, or over all. Order 0 counts the non-zero elements."""
     return vector_norm_of("linalg.vector_norm", x, ord, dim, keepdim, dtype)

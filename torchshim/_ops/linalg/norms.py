@@ -45,7 +45,7 @@ def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool,
     return cast(norms if keepdim else lax.squeeze(norms, axes), result)
 
 
-@op(LINALG, promote=None)
+@op(LINALG, promote=None, autocast="float32")
 def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *,
                 dtype: Any = None) -> Array:
     """The norm of each matrix: "fro", "nuc", or the largest (smallest, if negative) column sum (1), singular value (2)

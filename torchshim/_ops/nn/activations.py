@@ -278,7 +278,7 @@ def logsigmoid(input: Array) -> Array:
     return log_logistic(_ordered("logsigmoid", input))
 
 
-@op(FUNCTIONAL, promote=FLOATING, elementwise=True)
+@op(FUNCTIONAL, promote=FLOATING, elementwise=True, autocast="float32")
 def softplus(input: Array, beta: Scalar = 1.0, threshold: Scalar = 20.0) -> Array:
     """log(1 + exp(beta * input)) / beta, and `input` itself where beta * input exceeds `threshold`."""
     scaled = _ordered("softplus", input) * beta

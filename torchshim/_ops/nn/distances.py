@@ -35,7 +35,7 @@ def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> Array:
     return input / jnp.where(norm < eps.real, eps.real, norm)
 
 
-@public(FUNCTIONAL)
+@public(FUNCTIONAL, autocast="float32")
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
     """`input` divided by its p-norm along a dimension, or by `eps` where that is larger."""
     result = _normalize(input, eps, 2.0 if p == "fro" else float(p), dim)

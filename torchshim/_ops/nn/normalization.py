@@ -126,7 +126,7 @@ def native_group_norm(input: Array, weight: Array | None, bias: Array | None, N:
     return _with_statistics(input, (weight, bias), results, eps, (N, group))
 
 
-@op(TORCH, FUNCTIONAL, promote=None)
+@op(TORCH, FUNCTIONAL, promote=None, autocast="float32")
 def rms_norm(input: Array, normalized_shape: Sequence[int], weight: Raw | None = None,
              eps: Scalar | None = None) -> Array:
     """Divide by the root mean square over the trailing dimensions. `eps` defaults to the working dtype's epsilon."""

@@ -63,13 +63,13 @@ def _log_softmax(input: Array, dim: int) -> Array:
     return _along(log_softmax_along, input, dim)
 
 
-@public(TORCH, TENSOR, SPECIAL)
+@public(TORCH, TENSOR, SPECIAL, autocast="float32")
 def softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along a dimension. The input is first converted to `dtype`, if given."""
     return _softmax(input if dtype is None else primitives.cast(input, dtype), dim)
 
 
-@public(TORCH, TENSOR, SPECIAL)
+@public(TORCH, TENSOR, SPECIAL, autocast="float32")
 def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
     return _log_softmax(input if dtype is None else primitives.cast(input, dtype), dim)
@@ -82,19 +82,19 @@ def _implicit_dim(name: str, input: Tensor, stacklevel: int) -> int:
     return dim
 
 
-@public(FUNCTIONAL, name="softmax")
+@public(FUNCTIONAL, name="softmax", autocast="float32")
 def _functional_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """exp(input), scaled to sum to 1 along a dimension. The input is first converted to `dtype`, if given."""
     return softmax(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
-@public(FUNCTIONAL, name="log_softmax")
+@public(FUNCTIONAL, name="log_softmax", autocast="float32")
 def _functional_log_softmax(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, without its underflow."""
     return log_softmax(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
-@public(FUNCTIONAL)
+@public(FUNCTIONAL, autocast="float32")
 def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """`softmax` of -input."""
     return softmax(-input, _implicit_dim("softmin", input, _stacklevel) if dim is None else dim, dtype)
