@@ -97,7 +97,7 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
     forced = Settings.executor == "compile"
     executable = _executables.pop(structure, False)
     if executable is False:
-        reason = "TORCHSHIM_EXECUTOR=compile" if forced else _hot(graph, hash(structure))
+        reason = "TORCHSHIM_EXECUTOR=compile" if forced else _hot(graph)
         if not reason:
             return None
         executable = _compile(graph, slots, reason, forced)
@@ -109,8 +109,9 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
     return executable
 
 
-def _hot(graph: Graph, key: int) -> str:
+def _hot(graph: Graph) -> str:
     """Count a sighting, and say why the graph should now be compiled, if it should."""
+    key = hash(tuple((kernel.serial, reads) for kernel, reads, _ in graph.nodes))
     count = _sightings.pop(key, 0) + 1
     kernels = [node[0] for node in graph.nodes]
     if costs.worth_compiling(count, sum([item.cost for item in kernels]), sum([item.primitives for item in kernels])):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,8 @@ from torchshim._engine.values import Shape, Spec, spec_of
 
 Function = Callable[..., Sequence[Any]]
 
+_serials = itertools.count()
+
 
 class Kernel:
     """What a node of the graph computes.
@@ -27,6 +30,7 @@ class Kernel:
 
     def __init__(self, name: str, inputs: Sequence[Spec], outputs: Sequence[Spec], device: str) -> None:
         self.name = name
+        self.serial = next(_serials)  # unlike its address, never used again
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
         self.device = device

@@ -7,12 +7,19 @@ import math
 import threading
 from typing import Any
 
-from torchshim._catalog.records import constrained
+from torchshim._catalog.records import common, constrained
 from torchshim._engine import report as engine_report
 from torchshim._tensor import devices, dtypes, grad_mode, layouts
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.tensor import Tensor
+
+common(TORCH, "Sparse, nested, named and quantized tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
+       "scope.",
+       "An error about a value that is still to be computed (an index or label out of range, an integer divisor of "
+       "zero) is raised at the next read or `optimizer.step()`, not at the call. It names the line of the call.",
+       "Compiled code flushes subnormal floats to zero, and may round differently from interpreted code in the last "
+       "bits.")
 
 for _name, _dtype in dtypes.BY_NAME.items():
     export(TORCH, _name, _dtype)
