@@ -112,4 +112,5 @@ def test_filled_diagonal_passes_no_gradient():
 
 @pytest.mark.parametrize("columns", [None, 0, 1, 4])
 def test_vander(columns):
-    agree(lambda torch: [torch.vander(torch.tensor([2, 0, -3]).int(), columns), torch.vander(torch.randn(3), columns, True)])
+    agree(lambda torch: [torch.vander(torch.tensor([2, 0, -3]).int(), columns),
+                         torch.vander(torch.randn(3), columns, True)])

@@ -58,10 +58,10 @@ def test_expanded_views_have_zero_strides(base):
 
 
 def test_in_place_forms_change_the_tensor_itself():
-    def program(_, x):
+    def program(torch, x):
         y = x.clone()
         y.swapaxes_(0, 1).unsqueeze_(0).swapdims_(0, 2).squeeze_().t_().transpose_(0, 1)
-        return y, y.clone().as_strided_((2, 2), (1, 2), 1)
+        return y, y.clone().as_strided_((2, 2), (1, 2), 1), torch.as_strided_(y.clone(), (2,), (3,))
 
     agree_with_gradients(program, (2, 3))
 

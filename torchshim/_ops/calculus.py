@@ -66,7 +66,7 @@ def _steps(spacing: Any, size: int) -> Any:
     if not isinstance(spacing, Tensor) or not spacing.ndim:
         return spacing
     if spacing.shape != (size,):
-        raise RuntimeError(f"torch.gradient expected a vector of {size} coordinates, but got shape {list(spacing.shape)}")
+        raise RuntimeError(f"torch.gradient expected a vector of {size} coordinates, not shape {list(spacing.shape)}")
     return diff(spacing)
 
 

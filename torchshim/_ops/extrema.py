@@ -18,7 +18,7 @@ from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
 
-_REDUCTIONS = {"max": jnp.max, "min": jnp.min}
+_REDUCTIONS: dict[str, Callable[..., Array]] = {"max": jnp.max, "min": jnp.min}
 
 
 def _checked_axes(name: str, input: Array, dim: Dims) -> tuple[int, ...]:

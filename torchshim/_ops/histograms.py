@@ -131,7 +131,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise NotImplementedError(f"bincount is not implemented for {input.dtype}. Use .long() first.")
     values = host_array(input, "bincount sets a shape")
     if input.ndim != 1 or values.min(initial=0) < 0 or minlength < 0:
-        raise RuntimeError(f"bincount only supports 1-d non-negative integral inputs and a minlength >= 0, but got shape "
+        raise RuntimeError(f"bincount takes a vector of non-negative integers and a minlength >= 0, but got shape "
                            f"{list(input.shape)}, minimum {values.min(initial=0)} and minlength={minlength}")
     if weights is not None and weights.shape != input.shape:
         raise RuntimeError(f"bincount: weights should be 1-d and have the same length as input, {len(input)}, but have "

@@ -73,15 +73,14 @@ def _cov(input: Array, fweights: Array | None, aweights: Array | None, correctio
     given = [item.real for item in (fweights, aweights) if item is not None]
     for item in given:
         require(item >= 0, RuntimeError, "cov(): weights cannot be negative, but one is {}", item)
+    weights: Any = math.prod(given)
+    count: Any = jnp.sum(weights) if given else rows.shape[1]
     if given:
-        weights = math.prod(given)
-        count = jnp.sum(weights)
         if weights.size:
             require(count != 0, RuntimeError, "cov(): weights sum to zero, can't be normalized")
         lost = correction * jnp.sum(weights * given[-1]) / count if aweights is not None and correction else correction
-        divisor = jnp.where(count > lost, count - lost, 0)
+        divisor: Any = jnp.where(count > lost, count - lost, 0)
     else:
-        weights, count = 1, rows.shape[1]
         divisor = _degrees_of_freedom("cov", count, correction)
     centred = rows - jnp.sum(rows * weights, 1, keepdims=True) / count
     result = centred @ (centred * weights).T.conj() / divisor
@@ -109,7 +108,8 @@ def cov(input: Tensor, *, correction: int = 1, fweights: Tensor | None = None,
     """The covariance matrix of the rows. `fweights` count each column so many times, and `aweights` weigh it."""
     _check_variables("cov", input)
     count = input.shape[-1] if input.ndim else 1
-    for name, weights, kinds, wanted in ("fweights", fweights, "iu", "integers"), ("aweights", aweights, "fV", "floats"):
+    for name, weights, kinds, wanted in (("fweights", fweights, "iu", "integers"),
+                                         ("aweights", aweights, "fV", "floats")):
         if weights is not None and (weights.ndim > 1 or weights.numel() != count
                                     or weights.dtype._numpy.kind not in kinds):
             raise RuntimeError(f"cov(): expected {name} to be a vector of {count} {wanted}, one for each observation, "

@@ -57,8 +57,8 @@ def fliplr(input: Tensor) -> Tensor:
 def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy turned by `k` right angles, from the first of two dimensions towards the second."""
     if len(dims) != 2 or input.ndim < 2:
-        raise RuntimeError(f"rot90 expects two dims and a tensor with at least two, but got dims {list(dims)} and shape "
-                           f"{list(input.shape)}")
+        raise RuntimeError(f"rot90 expects two dims and a tensor with at least two, but got dims {list(dims)} and "
+                           f"shape {list(input.shape)}")
     (first, second), turns = wrap_dims(dims, input.ndim), operator.index(k) % 4
     flipped = _flip(input, [(), (second,), (first, second), (first,)][turns])
     return views.transpose(flipped, first, second) if turns % 2 else flipped

@@ -36,7 +36,7 @@ def _without_nan(input: Array) -> Array:
 
 def _mean_dtype(name: str, dtype: Any) -> Any:
     if not is_inexact(dtype):
-        raise RuntimeError(f"{name}(): the dtype must be floating point or complex, but is {dtype}. Use .float() first.")
+        raise RuntimeError(f"{name}(): the dtype must be floating point or complex, but is {dtype}. Use .float().")
     return dtype
 
 

@@ -129,8 +129,8 @@ def _index_fill(input: Array, dim: int, index: Raw, value: Array) -> Array:
     array, axis = with_axis(input, dim)
     expect_index("index_fill", index, IndexError, narrow=False)
     if index.ndim > 1 or value.ndim:
-        raise RuntimeError(f"index_fill(): the index must be a vector or a scalar and the value 0-dimensional, but their "
-                           f"shapes are {list(index.shape)} and {list(value.shape)}")
+        raise RuntimeError(f"index_fill(): the index must be a vector or a scalar and the value 0-dimensional, but "
+                           f"their shapes are {list(index.shape)} and {list(value.shape)}")
     if value.dtype.kind == "c" and input.dtype.kind != "c":
         raise RuntimeError(f"index_fill(): a complex value cannot be written to a tensor of {input.dtype}")
     size = array.shape[axis]

@@ -73,7 +73,7 @@ def topk(input: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool
     if not isinstance(k, int):
         raise TypeError(f"topk(): argument 'k' must be an integer, not {type(k).__name__}")
     if not 0 <= k <= array.shape[axis]:
-        raise RuntimeError(f"selected index k out of range: k is {k}, and dimension {axis} has size {array.shape[axis]}")
+        raise RuntimeError(f"selected index k out of range: k is {k}, but dim {axis} has size {array.shape[axis]}")
     if not input.ndim:
         return input, jnp.zeros((), jnp.int64)
     index = jnp.moveaxis(lax.top_k(jnp.moveaxis(_ranking_keys(array, largest), axis, -1), k)[1], -1, axis)

@@ -76,7 +76,8 @@ def _entry(item: Any) -> Any:
 def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic entries select, and the index tensor or mask that starts at each of its dimensions."""
     if index.__class__ is list and len(index) < 32 and any(
-            item is None or item is ... or isinstance(item, (Tensor, slice, list, tuple, np.ndarray)) for item in index):
+            item is None or item is ... or isinstance(item, (Tensor, slice, list, tuple, np.ndarray))
+            for item in index):
         index = tuple(index)  # as PyTorch still reads a short list of sequences
     entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
     widths = [0 if item is None or item is ... or item.__class__ is bool
@@ -85,6 +86,7 @@ def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
     if spare < 0:
         raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
     steps: list[Any] = []
+    new: list[Any]
     advanced, dim = {}, 0
     for item, width in zip(entries, widths):
         if item is ...:
@@ -110,7 +112,8 @@ def _check_mask(view: Tensor, dim: int, mask: Tensor) -> None:
 
 def _positions(view: Tensor, advanced: dict[int, Tensor]) -> tuple[list[Tensor], tuple[int, ...]]:
     """Integer index tensors on the view's device, and the dimension of each."""
-    found, device = {}, view._layout.spec.device
+    found: dict[int, Tensor] = {}
+    device = view._layout.spec.device
     for dim, item in advanced.items():
         if item.dtype in _MASKS:
             _check_mask(view, dim, item)
@@ -146,7 +149,7 @@ def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequ
     shape = updates.read(input, places).shape
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = values[0]
-    if values.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in zip(values.shape[::-1], shape[::-1])):
+    if values.ndim > len(shape) or any(size not in (1, whole) for size, whole in zip(values.shape[::-1], shape[::-1])):
         raise RuntimeError(f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
                            f"indexing result of shape {list(shape)}")
     return (updates.add_at if accumulate else updates.overwrite)(input, places, jnp.broadcast_to(values, shape))

@@ -90,8 +90,8 @@ def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0,
     return result
 
 
-@public(TORCH, TENSOR, differences="The gradient of `input` is zero where `src` replaced it and passes elsewhere, as the "
-        "derivative is. PyTorch's is the other way round.")
+@public(TORCH, TENSOR, differences="The gradient of `input` is zero where `src` replaced it and passes elsewhere, as "
+        "the derivative is. PyTorch's is the other way round.")
 def as_strided_scatter(input: Tensor, src: Tensor, size: Sequence[int], stride: Sequence[int],
                        storage_offset: int | None = None) -> Tensor:
     """A copy, of the whole storage, with `src` at the places of an `as_strided` view."""

@@ -19,8 +19,8 @@ from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
 common(TORCH, "Views, copies and elementwise results have PyTorch's strides. Every other result is contiguous, also "
-       "where PyTorch's follows the strides of an input (advanced indexing, convolution, `cat`, `linalg`), so `reshape` "
-       "may give a view of it where PyTorch gives a copy.")
+       "where PyTorch's follows the strides of an input (advanced indexing, convolution, `cat`, `linalg`), so "
+       "`reshape` may give a view of it where PyTorch gives a copy.")
 
 _geometry = functools.lru_cache(maxsize=2048)
 
@@ -68,7 +68,7 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Ten
         return _view_bytes(input, dtypes.as_dtype(dtype or shape[0]))
     wanted = _resolved(input._layout.spec.size, integers(shape, size))
     if _reshaped(input._layout, wanted) is None:
-        raise RuntimeError("view size is not compatible with input tensor's size and stride. Use .reshape(...) instead.")
+        raise RuntimeError("view size is not compatible with input tensor's size and stride. Use .reshape() instead.")
     return make_view(input, "View", _reshaped, wanted)
 
 
@@ -149,7 +149,7 @@ def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """A view with the dimensions in another order."""
     axes = integers(order, dims)
     if len(axes) != input.ndim:
-        raise RuntimeError(f"permute: the tensor has {input.ndim} dimensions, but the order {list(axes)} has {len(axes)}")
+        raise RuntimeError(f"permute: the tensor has {input.ndim} dimensions, but {list(axes)} has {len(axes)}")
     return make_view(input, "Permute", _picked, wrap_dims(axes, len(axes)))
 
 
@@ -286,7 +286,7 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
         raise IndexError(f"start out of range (expected to be in range of [{-size}, {size}], but got {start})")
     start += size * (start < 0)
     if not 0 <= length <= size - start:
-        raise RuntimeError(f"narrow(): start ({start}) + length ({length}) must lie within the dimension's size ({size})")
+        raise RuntimeError(f"narrow(): start ({start}) + length ({length}) must lie within the size ({size})")
     return make_view(input, "Slice", _narrowed, dim, start, length)
 
 
@@ -332,15 +332,15 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
     shape, strides = integers((size,)), integers((stride,))
     offset = input._offset if storage_offset is None else operator.index(storage_offset)
     if len(shape) != len(strides) or min((*shape, *strides, offset)) < 0:
-        raise RuntimeError(f"as_strided needs as many strides as sizes, and none negative, but got sizes {list(shape)}, "
-                           f"strides {list(strides)} and offset {offset}")
+        raise RuntimeError(f"as_strided needs as many strides as sizes, and none negative, but got sizes "
+                           f"{list(shape)}, strides {list(strides)} and offset {offset}")
     layout = input._layout.with_geometry(shape, strides)
     if layout.span:
         input._storage.check_bounds(layout, offset)
     return view_in_storage(input, layout, offset, "AsStrided")
 
 
-def publish_in_place(function: Any, name: str) -> None:
+def publish_in_place(function: Any, name: str, *namespaces: str) -> None:
     """Publish `name_`, which turns the tensor itself into the view."""
 
     @functools.wraps(function)
@@ -358,12 +358,13 @@ def publish_in_place(function: Any, name: str) -> None:
         return input
 
     reshape_in_place.__doc__ = f"The in-place form of `{name}`."
-    public(TENSOR, name=f"{name}_")(reshape_in_place)
+    public(TENSOR, *namespaces, name=f"{name}_")(reshape_in_place)
 
 
 for _name, _function in {"squeeze": squeeze, "unsqueeze": unsqueeze, "transpose": transpose, "swapdims": transpose,
-                         "t": t, "as_strided": as_strided}.items():
+                         "t": t}.items():
     publish_in_place(_function, _name)
+publish_in_place(as_strided, "as_strided", TORCH)
 
 
 @public(TENSOR)
