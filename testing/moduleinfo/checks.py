@@ -14,7 +14,7 @@ from testing.oracle import assert_same
 from torchshim._engine.recording import synchronize, using_executor
 
 DTYPES = ("float32", "float64")
-KNOWN = known.entries()
+KNOWN = known.entries(known.__name__)
 
 
 def construct(torch, name, sample):
@@ -43,9 +43,9 @@ def prepare(torch, name, sample, dtype, training):
         # Both sides start from PyTorch's values: normal draws only agree to within float32 rounding.
         first = construct(pytorch, name, sample).to(getattr(pytorch, dtype)).state_dict()
         moved = {*dict(layer.named_parameters()), "running_mean", "running_var"}
-        layer.load_state_dict({key: database.mirror(
-            item + pytorch.tensor(rng.uniform(-0.1, 0.1, item.shape), dtype=item.dtype) if key in moved else item, torch)
-            for key, item in first.items()})
+        first.update({key: item + pytorch.tensor(rng.uniform(-0.1, 0.1, item.shape), dtype=item.dtype)
+                      for key, item in first.items() if key in moved})
+        layer.load_state_dict(database.mirror(first, torch))
     return layer
 
 
@@ -56,9 +56,10 @@ def run(torch, layer, sample, grad):
     if not grad:
         return {"output": result, "state": dict(layer.state_dict())}
     rng = np.random.default_rng(0)
-    outputs = [item for item in tensors_in(result, torch) if item.requires_grad]
-    if outputs:
-        sum((item * torch.tensor(rng.uniform(-1, 1, item.shape), dtype=item.dtype)).sum() for item in outputs).backward()
+    terms = [(item * torch.tensor(rng.uniform(-1, 1, item.shape), dtype=item.dtype)).sum()
+             for item in tensors_in(result, torch) if item.requires_grad]
+    if terms:
+        sum(terms).backward()
     leaves = {f"input {place}": item for place, item in enumerate(tensors_in(arguments, torch)) if item.requires_grad}
     # An unused input may get zeros or nothing.
     return {key: torch.zeros_like(item) if item.grad is None else item.grad
@@ -89,7 +90,7 @@ class Comparison:
         """The known entries of one kind that cover a sample."""
         return [entry for entry in KNOWN.get(self.name, ()) if isinstance(entry, kind) and entry.covers(dtype, sample)]
 
-    def attempt(self, part, dtype, sample, check):
+    def attempt(self, part, dtype, sample, test):
         """Run a check, and file what it finds. Returns whether it passed."""
         if any(part in entry.parts.split() for entry in self.known(known.Difference, dtype, sample)):
             self.outcome.excused += 1
@@ -97,7 +98,7 @@ class Comparison:
         self.outcome.compared += 1
         try:
             try:
-                check()
+                test()
             finally:
                 synchronize("the end of a sample")
         except Exception as error:  # pylint: disable=broad-exception-caught

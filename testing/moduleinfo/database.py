@@ -41,7 +41,7 @@ def _mirror_layer(layer, torch):
         return copy.deepcopy(layer)
     result = object.__new__(layer_class(torch, type(layer).__name__) or getattr(
         getattr(torch.nn.modules, type(layer).__module__.rpartition(".")[2]), type(layer).__name__))
-    torch.nn.Module.__init__(result)
+    torch.nn.Module.__init__(result)  # pylint: disable=unnecessary-dunder-call
     for name, item in layer._parameters.items():
         result.register_parameter(name, None if item is None else torch.nn.Parameter(mirror(item.detach(), torch)))
     for name, item in layer._buffers.items():
@@ -52,13 +52,13 @@ def _mirror_layer(layer, torch):
     return result
 
 
-def mirror(item, torch, grad=False):
+def mirror(item, torch, grad=False):  # pylint: disable=too-many-return-statements
     """A copy of a sample's argument for one side. Beyond what operators take, it may be a layer or a function."""
     if isinstance(item, pytorch.nn.Module):
         return _mirror_layer(item, torch)
     if dataclasses.is_dataclass(item):
-        return getattr(torch.nn, type(item).__name__)(
-            **{field.name: mirror(getattr(item, field.name), torch) for field in dataclasses.fields(item) if field.init})
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item) if field.init}
+        return getattr(torch.nn, type(item).__name__)(**mirror(fields, torch))
     if callable(item) and getattr(pytorch.nn.functional, getattr(item, "__name__", ""), None) is item:
         return getattr(torch.nn.functional, item.__name__)
     if isinstance(item, pytorch.nn.utils.rnn.PackedSequence):
@@ -77,7 +77,8 @@ def summary(item):
     if hasattr(item, "constructor_input"):
         return f"{item.desc} {summary(item.constructor_input)}{summary(item.forward_input)}".strip()
     if hasattr(item, "kwargs"):
-        return f"({', '.join([*map(summary, item.args), *(f'{key}={summary(at)}' for key, at in item.kwargs.items())])})"
+        keywords = [f"{key}={summary(entry)}" for key, entry in item.kwargs.items()]
+        return f"({', '.join([*map(summary, item.args), *keywords])})"
     if isinstance(item, (list, tuple)):
         return f"({', '.join(map(summary, item))})"
     return type(item).__name__ if isinstance(item, pytorch.nn.Module) else repr(item)

@@ -30,8 +30,9 @@ def test_transposed_convolution_gives_the_requested_size():
 
 def test_general_and_time_major_forms():
     def call(torch, x, w, b):
-        return (torch.convolution(x, w, b, [2], [1], [1], False, [0], 1), torch.convolution(x, w, b, [2], [1], [2], True,
-                [1], 1), torch.conv_tbc(x, w, b, 1), torch.nn.functional.conv_tbc(x, w, b))
+        return (torch.convolution(x, w, b, [2], [1], [1], False, [0], 1),
+                torch.convolution(x, w, b, [2], [1], [2], True, [1], 1),
+                torch.conv_tbc(x, w, b, 1), torch.nn.functional.conv_tbc(x, w, b))
 
     agree_with_gradients(call, (5, 3, 3), (3, 3, 3), (3,))
 

@@ -54,7 +54,8 @@ def test_other_spellings():
                 torch.adaptive_avg_pool1d(rows, 3), *torch.adaptive_max_pool1d(rows, 3),
                 *torch.max_pool1d_with_indices(rows, 2), *F.max_pool1d_with_indices(rows, 3),
                 *F.max_pool3d_with_indices(x, 2), *F.adaptive_max_pool1d_with_indices(rows, 2),
-                *F.adaptive_max_pool3d_with_indices(x, 3), *F.fractional_max_pool3d_with_indices(x, 2, output_ratio=0.5))
+                *F.adaptive_max_pool3d_with_indices(x, 3),
+                *F.fractional_max_pool3d_with_indices(x, 2, output_ratio=0.5))
 
     agree_with_gradients(call, (2, 4, 5, 6))
 

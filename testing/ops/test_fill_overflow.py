@@ -7,7 +7,8 @@ from testing.oracle import agree, fail_alike
 
 
 @pytest.mark.parametrize("fill", [lambda torch, x: torch.full((2,), 1e9, dtype=x.dtype), lambda torch, x: x.fill_(-1e9),
-                                  lambda torch, x: torch.full_like(x, 7e4), lambda torch, x: x.masked_fill(x > 0, -1e9)])
+                                  lambda torch, x: torch.full_like(x, 7e4),
+                                  lambda torch, x: x.masked_fill(x > 0, -1e9)])
 def test_it_is_refused(fill):
     fail_alike(lambda torch: fill(torch, torch.ones(2).half()), "overflow")
 

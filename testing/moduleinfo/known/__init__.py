@@ -5,19 +5,6 @@ such as "Conv2d", and `when` tests PyTorch's ModuleInput. The `parts` of a Diffe
 gradients errors.
 """
 
-import importlib
-import pkgutil
-
-from testing.opinfo.known import Difference, Tolerance
+from testing.opinfo.known import Difference, Tolerance, entries
 
 __all__ = ["Difference", "Tolerance", "entries"]
-
-
-def entries():
-    """Every entry, by the name of its layer."""
-    found = {}
-    for module in pkgutil.iter_modules(__path__):
-        for entry in importlib.import_module(f"{__name__}.{module.name}").ENTRIES:
-            for name in entry.names.split():
-                found.setdefault(name, []).append(entry)
-    return found

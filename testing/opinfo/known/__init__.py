@@ -45,11 +45,11 @@ class Compare(Entry):
     canonical: Callable | None = None
 
 
-def entries():
-    """Every entry, by the name of its operator."""
+def entries(package=__name__):
+    """Every entry in the modules of a package, by the name of its operator."""
     found = {}
-    for module in pkgutil.iter_modules(__path__):
-        for entry in importlib.import_module(f"{__name__}.{module.name}").ENTRIES:
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        for entry in importlib.import_module(f"{package}.{module.name}").ENTRIES:
             for name in entry.names.split():
                 found.setdefault(name, []).append(entry)
     return found

@@ -28,14 +28,15 @@ def sum_then_bias(name, torch, result, input, weight, bias=None, **kwargs):
 
 ENTRIES = [
     Tolerance("nn.functional.layer_norm native_layer_norm",
-              "Normalising one element has the gradient 0, which torchshim gives. PyTorch leaves a rounding error, times "
-              "1 / sqrt(eps).", dtypes="float32", when=lambda sample: sample.input.shape == (1,), limits=(1e-4, 2e-4)),
+              "Normalising one element has the gradient 0, which torchshim gives. PyTorch leaves a rounding error, "
+              "times 1 / sqrt(eps).", dtypes="float32", when=lambda sample: sample.input.shape == (1,),
+              limits=(1e-4, 2e-4)),
     *(Compare(name, "PyTorch rounds intermediate steps to bfloat16, so the reference is its float32 result.",
               dtypes="bfloat16", canonical=functools.partial(in_float32, name))
       for name in ("grid_sampler_2d", "grid_sampler_3d", *(f"nn.functional.{item}" for item in (
           "adaptive_avg_pool3d", "grid_sample", "instance_norm", "interpolate.area", "interpolate.bicubic",
           "interpolate.trilinear")))),
-    *(Compare(name, "Where a bfloat16 convolution rounds varies with PyTorch's kernel. The reference is its float32 sum, "
-              "rounded, plus the bias.", dtypes="bfloat16", canonical=functools.partial(sum_then_bias, name))
+    *(Compare(name, "Where a bfloat16 convolution rounds varies with PyTorch's kernel. The reference is its float32 "
+              "sum, rounded, plus the bias.", dtypes="bfloat16", canonical=functools.partial(sum_then_bias, name))
       for name in (f"nn.functional.{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3))),
 ]

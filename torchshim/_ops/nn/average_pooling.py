@@ -114,7 +114,7 @@ def _define(count: int) -> tuple[Any, Any]:
         return _lp_pool(count, input, norm_type, (kernel_size, stride), ceil_mode)
 
     adaptive.__name__, power.__name__ = f"adaptive_avg_pool{count}d", f"lp_pool{count}d"
-    adaptive.__doc__ = f"Average the last {count} dimensions down to `output_size`, with windows that cover them evenly."
+    adaptive.__doc__ = f"Average the last {count} dimensions down to `output_size`, with evenly spread windows."
     power.__doc__ = f"sum(x ** p) ** (1 / p) of each window over the last {count} dimensions, where p is `norm_type`."
     autocast = "float32" if count == 3 else None
     return (op(FUNCTIONAL, *(TORCH,) * (count == 1), promote=FLOATING, images=True, autocast=autocast)(adaptive),

@@ -31,7 +31,7 @@ class Band(NamedTuple):
         sources = self.places[self.used]
         order = np.argsort(sources, kind="stable")
         counts = np.bincount(sources, minlength=self.size)
-        used = np.arange(counts.max(initial=1)) < counts[:, None]
+        used = np.arange(np.max(counts, initial=1)) < counts[:, None]
         places, weights = np.zeros(used.shape, np.intp), np.zeros(used.shape, self.weights.dtype)
         places[used], weights[used] = np.nonzero(self.used)[0][order], self.weights[self.used][order]
         return Band(len(self.places), places, weights, used)

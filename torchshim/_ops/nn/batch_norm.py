@@ -117,7 +117,7 @@ def native_batch_norm(input: Tensor, weight: Tensor | None, bias: Tensor | None,
                       running_var: Tensor | None, training: bool, momentum: float, eps: float) -> tuple[Tensor, ...]:
     """`batch_norm`, with the batch's mean and inverse deviation. Outside training those two are empty."""
     if training and not expect_tensor("native_batch_norm", input).numel():
-        raise RuntimeError(f"native_batch_norm needs at least one element, but got an input of size {list(input.shape)}")
+        raise RuntimeError(f"native_batch_norm needs at least one element, but got size {list(input.shape)}")
     results = _normalize((input, weight, bias, running_mean, running_var), training, momentum, eps, saved=True)
     if training:
         return tuple(results[:3])

@@ -20,8 +20,8 @@ def _check(name: str, count: int, operands: Sequence[Any], groups: int, transpos
     if input.dtype.kind == "b":
         raise NotImplementedError(f"{name} is not implemented for torch.bool; convert the tensors with .float()")
     if input.ndim - count not in (1, 2):
-        raise RuntimeError(f"Expected {count + 1}D (unbatched) or {count + 2}D (batched) input to {name}, but got input "
-                           f"of size: {list(input.shape)}")
+        raise RuntimeError(f"Expected {count + 1}D (unbatched) or {count + 2}D (batched) input to {name}, but got "
+                           f"input of size: {list(input.shape)}")
     if weight.ndim != count + 2 or 0 in weight.shape[2:]:
         raise RuntimeError(f"{name}: expected a {count + 2}D weight with at least one tap, but got one of size "
                            f"{list(weight.shape)}")
@@ -37,8 +37,8 @@ def _check(name: str, count: int, operands: Sequence[Any], groups: int, transpos
                            f"{list(input.shape)} to have {inputs} channels, but got {input.shape[-count - 1]} channels "
                            "instead")
     if bias is not None and bias.shape != (outputs,):
-        raise RuntimeError(f"{name}: expected a bias of size [{outputs}] for a weight of size {list(weight.shape)}, but "
-                           f"got one of size {list(bias.shape)}")
+        raise RuntimeError(f"{name}: expected a bias of size [{outputs}] for a weight of size {list(weight.shape)}, "
+                           f"but got one of size {list(bias.shape)}")
     if 0 in input.shape[-count:] and 0 not in input.shape[:-count]:
         raise RuntimeError(f"{name}: only the batch or the channels may be empty, but the input has size "
                            f"{list(input.shape)}")

@@ -16,8 +16,8 @@ from torchshim._tensor.publish import FUNCTIONAL
 Sizes = int | Sequence[int]
 
 common(FUNCTIONAL, "Pooling, normalisation, resizing and grid sampling of float16 and bfloat16 compute in float32 and "
-       "round once. PyTorch's CPU kernels round some steps on the way, which in `grid_sample` can select another pixel. "
-       "A convolution of these dtypes rounds its sum before it adds the bias.")
+       "round once. PyTorch's CPU kernels round some steps on the way, which in `grid_sample` can select another "
+       "pixel. A convolution of these dtypes rounds its sum before it adds the bias.")
 
 
 def per_axis(name: str, argument: str, given: Any, count: int, least: int | None = None) -> Shape:
@@ -36,14 +36,14 @@ def per_axis(name: str, argument: str, given: Any, count: int, least: int | None
 def check_images(name: str, shape: Shape, count: int) -> None:
     """Require (channels, *space) with an optional batch, of which only the batch may be empty."""
     if len(shape) - count not in (1, 2):
-        raise RuntimeError(f"{name}: expected a {count + 1}D (unbatched) or {count + 2}D (batched) input, but got one of "
-                           f"size {list(shape)}")
+        raise RuntimeError(f"{name}: expected a {count + 1}D (unbatched) or {count + 2}D (batched) input, but got "
+                           f"one of size {list(shape)}")
     if 0 in shape[-count - 1:]:
         raise RuntimeError(f"{name}: only the batch dimension may be empty, but the input has size {list(shape)}")
 
 
 class Axis(NamedTuple):
-    """How `count` windows lie along one axis of length `size`."""
+    """How windows lie along one axis of length `size`."""
 
     size: int
     taps: int
@@ -85,8 +85,7 @@ def pooling_axes(name: str, shape: Shape, count: int, sizes: Sequence[Any], ceil
     if any(pad > size // 2 for pad, size in zip(pads, taps)):
         raise RuntimeError(f"{name}: pad should be at most half of kernel size, but got pad={list(pads)} and "
                            f"kernel_size={list(taps)}")
-    axes = [Axis(*row, windows=window_count(*row, ceil_mode=ceil_mode))
-            for row in zip(shape[-count:], taps, strides, pads, spreads)]
+    axes = [Axis(*row, window_count(*row, ceil_mode)) for row in zip(shape[-count:], taps, strides, pads, spreads)]
     if any(axis.windows < 1 for axis in axes):
         raise RuntimeError(f"{name}: Output size is too small. An input of size {list(shape)} gives "
                            f"{[axis.windows for axis in axes]} windows of size {list(taps)}")

@@ -53,8 +53,9 @@ def _neighbours(coordinate: Array, size: int, mode: str, padding: str, align_cor
 def _check_grid(input: Array, grid: Array, mode: str) -> None:
     count = input.ndim - 2
     if count not in (2, 3) or grid.ndim != input.ndim or grid.shape[0] != input.shape[0] or grid.shape[-1] != count:
-        raise RuntimeError("grid_sample: expected an (N, C, H, W) input with an (N, h, w, 2) grid, or an (N, C, D, H, W) "
-                           f"input with an (N, d, h, w, 3) grid, but got {list(input.shape)} and {list(grid.shape)}")
+        raise RuntimeError("grid_sample: expected an (N, C, H, W) input with an (N, h, w, 2) grid, or an "
+                           f"(N, C, D, H, W) input with an (N, d, h, w, 3) grid, but got {list(input.shape)} and "
+                           f"{list(grid.shape)}")
     if 0 in input.shape[2:]:
         raise RuntimeError(f"grid_sample: expected non-empty spatial dimensions, but the input has size "
                            f"{list(input.shape)}")
@@ -73,16 +74,17 @@ def grid_sampler(input: Array, grid: Array, interpolation_mode: int, padding_mod
     # With the channels last, each point gathers one contiguous row.
     pixels = input.reshape(batch, channels, math.prod(space)).swapaxes(1, 2)
     points = grid.reshape(batch, math.prod(grid.shape[1:-1]), len(space))
+    neighbours = [_neighbours(points[..., len(space) - 1 - axis], size, mode, padding, align_corners)
+                  for axis, size in enumerate(space)]
     terms = []
-    for corner in itertools.product(*(_neighbours(points[..., len(space) - 1 - axis], size, mode, padding, align_corners)
-                                      for axis, size in enumerate(space))):
+    for corner in itertools.product(*neighbours):
         index, inside = 0, True
         for (place, _), size in zip(corner, space):
             within = (place >= 0) & (place < size)
             index, inside = index * size + jnp.where(within, place, 0).astype(np.int64), inside & within
         found = jnp.take_along_axis(pixels, jnp.expand_dims(index, 2), 1, mode="promise_in_bounds")
-        weight = math.prod(weight for _, weight in corner)
-        terms.append(jnp.where(jnp.expand_dims(inside, 2), found, 0) * (1 if mode == "nearest" else weight[..., None]))
+        found = jnp.where(jnp.expand_dims(inside, 2), found, 0)
+        terms.append(found if mode == "nearest" else found * jnp.expand_dims(math.prod(item[1] for item in corner), 2))
     return functools.reduce(lax.add, terms).swapaxes(1, 2).reshape(batch, channels, *grid.shape[1:-1])
 
 
@@ -98,8 +100,8 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str = "bilinear", padding_mod
                 align_corners: bool | None = None) -> Tensor:
     """The input's values at the points of `grid`, each (x, y) or (x, y, z) with -1 and 1 at the edges."""
     if mode not in _MODES or padding_mode not in _PADDINGS:
-        raise ValueError(f"grid_sample: expected a mode in {_MODES} and a padding_mode in {_PADDINGS}, but got {mode!r} "
-                         f"and {padding_mode!r}")
+        raise ValueError(f"grid_sample: expected a mode in {_MODES} and a padding_mode in {_PADDINGS}, but got "
+                         f"{mode!r} and {padding_mode!r}")
     return grid_sampler(input, grid, _MODES.index(mode), _PADDINGS.index(padding_mode),
                         _aligned("grid_sample", align_corners))
 
@@ -129,6 +131,6 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     if count not in (2, 3):
         raise NotImplementedError(f"affine_grid takes a size of 4 or 5 entries, but got {list(size)}")
     if theta.shape[1:] != (count, count + 1) or min(size) <= 0:
-        raise ValueError(f"affine_grid: expected a positive size and a theta of size (N, {count}, {count + 1}), but got "
-                         f"{list(size)} and {list(theta.shape)}")
+        raise ValueError(f"affine_grid: expected a positive size and a theta of size (N, {count}, {count + 1}), but "
+                         f"got {list(size)} and {list(theta.shape)}")
     return affine_grid_generator(theta, size, aligned)

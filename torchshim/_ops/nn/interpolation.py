@@ -90,11 +90,11 @@ def _check_mode(input: Tensor, mode: str, align_corners: bool | None, antialias:
         raise ValueError("mode 'lanczos' needs antialias=True and does not take align_corners=True")
 
 
-@public(FUNCTIONAL, differences=(
-    "The result never depends on the input's memory format. In PyTorch it can, where an output lies exactly between two "
-    "pixels in the nearest modes.",
+@public(FUNCTIONAL, autocast="float32", differences=(
+    "The result never depends on the input's memory format. In PyTorch it can, where an output lies exactly between "
+    "two pixels in the nearest modes.",
     "Where `scale_factor` leaves a size as it is, such as 1.05 on 14 pixels, the gradient is that of the forward pass. "
-    "With `antialias`, PyTorch's is not."), autocast="float32")
+    "With `antialias`, PyTorch's is not."))
 def interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, mode: str = "nearest",
                 align_corners: bool | None = None, recompute_scale_factor: bool | None = None,
                 antialias: bool = False) -> Tensor:

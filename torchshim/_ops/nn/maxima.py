@@ -45,7 +45,7 @@ def read_planes(input: Array, indices: Array, count: int) -> Array:
 
 
 def maxima_with_indices(input: Array, tables: Sequence[np.ndarray]) -> tuple[Array, Array]:
-    """The maxima and their int64 positions in the plane. Each trailing axis has a (windows, taps) table of positions."""
+    """The maxima and their int64 indices in the plane. Each trailing axis has a (windows, taps) table of positions."""
     lead = input.ndim - len(tables)
     windows, numbers = input, np.zeros((1,) * lead, np.int64)
     for offset, (table, size) in enumerate(zip(tables, input.shape[lead:])):
@@ -83,7 +83,7 @@ def _winning_taps(input: Array, axes: Sequence[Axis]) -> Array:
     first = np.zeros((1,) * (input.ndim - len(axes)), np.int32)
     for axis in axes:
         first = first[..., None] * axis.taps + (axis.places() < 0).sum(1, dtype=np.int32)
-    winner, best = first, _lowest(input.dtype)
+    winner, best = jnp.asarray(first), jnp.asarray(_lowest(input.dtype))
     for number, tap in enumerate(_taps(lax.stop_gradient(input), axes, _lowest(input.dtype))):
         better = (tap > best) | jnp.isnan(tap)
         winner, best = jnp.where(better, np.int32(number), winner), jnp.maximum(tap, best)
@@ -97,7 +97,8 @@ def _at_winners(input: Array, other: Array, axes: Sequence[Axis]) -> Array:
         windows, taps = geometry.tiles(input, axes)
         shape = [size if axis in taps else 1 for axis, size in enumerate(windows.shape)]
         numbers = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-        return jnp.sum(jnp.where(winners(windows, numbers, taps) == numbers, geometry.tiles(other, axes)[0], zero), taps)
+        wins = winners(windows, numbers, taps) == numbers
+        return jnp.sum(jnp.where(wins, geometry.tiles(other, axes)[0], zero), taps)
     if math.prod(axis.taps for axis in axes) > _MOST_UNROLLED:
         return read_planes(other, maxima_with_indices(input, [inner_places(axis) for axis in axes])[1], len(axes))
     winner = _winning_taps(input, axes)

@@ -137,7 +137,8 @@ def rms_norm(input: Array, normalized_shape: Sequence[int], weight: Raw | None =
     return cast(output if weight is None else output * cast(weight, wide.dtype), input.dtype)
 
 
-@op(FUNCTIONAL)
+@op(FUNCTIONAL, autocast="float32",
+    differences="Under CPU autocast a 3D input gives float32 too, where PyTorch keeps its dtype.")
 def local_response_norm(input: Array, size: int, alpha: Scalar = 0.0001, beta: Scalar = 0.75,
                         k: Scalar = 1.0) -> Array:
     """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""

@@ -11,6 +11,7 @@ from jax import lax
 from torchshim._engine.casts import cast
 from torchshim._ops.arguments import expect_tensor, integers
 from torchshim._ops.creation import checked_number
+from torchshim._tensor import autocasting
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
@@ -94,5 +95,9 @@ def pad_tensor(input: Tensor, pad: Sequence[int], mode: str = "constant", value:
         return constant_pad_nd(input, pad, 0 if value is None else value)
     if value:
         raise RuntimeError(f"Padding mode '{mode}' doesn't take in value argument, but got {value}")
-    result = _pad_from_input(input, pad, mode)
-    return result.contiguous() if mode == "circular" else result
+    if mode == "circular":
+        return _pad_from_input(input, pad, mode).contiguous()
+    # What autocast does depends on the mode, so a mark on the function cannot say it.
+    if autocasting.settings("cpu")[0] and autocasting.is_eligible(input, "cpu") and (mode, len(pad)) != ("reflect", 6):
+        input = input.float()
+    return _pad_from_input(input, pad, mode)

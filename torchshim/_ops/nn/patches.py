@@ -25,10 +25,10 @@ def _patch_axes(name: str, dtype: np.dtype, space: Shape, sizes: Sequence[Any]) 
         raise NotImplementedError(f"{name} is not implemented for torch.{dtype}; convert the input with .float()")
     settings = [per_axis(name, label, given, 2, int(label != "padding"))
                 for label, given in zip(("kernel_size", "stride", "padding", "dilation"), sizes)]
-    axes = [Axis(*row, windows=geometry.window_count(*row)) for row in zip(space, *settings)]
+    axes = [Axis._make((*row, geometry.window_count(*row))) for row in zip(space, *settings)]
     if any(axis.windows < 1 for axis in axes):
-        raise RuntimeError(f"{name}: no patch of size {list(settings[0])} with dilation {list(settings[3])} fits an image "
-                           f"of size {list(space)} with padding {list(settings[2])}")
+        raise RuntimeError(f"{name}: no patch of size {list(settings[0])} with dilation {list(settings[3])} fits an "
+                           f"image of size {list(space)} with padding {list(settings[2])}")
     return axes
 
 
@@ -63,8 +63,8 @@ def fold(input: Array, output_size: Sizes, kernel_size: Sizes, dilation: Sizes =
     axes = _patch_axes("fold", input.dtype, space, (kernel_size, stride, padding, dilation))
     taps, windows = [axis.taps for axis in axes], [axis.windows for axis in axes]
     if input.shape[-2] % math.prod(taps) or input.shape[-1] != math.prod(windows):
-        raise RuntimeError(f"fold: expected an input of size (..., channels * {math.prod(taps)}, {math.prod(windows)}) for "
-                           f"{windows} patches of size {taps}, but got {list(input.shape)}")
+        raise RuntimeError(f"fold: expected an input of size (..., channels * {math.prod(taps)}, {math.prod(windows)}) "
+                           f"for {windows} patches of size {taps}, but got {list(input.shape)}")
     lead = (*input.shape[:-2], input.shape[-2] // math.prod(taps))
     terms = input.astype(np.float32) if input.dtype.kind == "b" else input
     add_up = jax.linear_transpose(lambda images: _patches(images, axes),

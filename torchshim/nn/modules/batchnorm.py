@@ -14,7 +14,7 @@ from torchshim.nn.parameter import Parameter, UninitializedBuffer, Uninitialized
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d"]
 
 
-class _NormBase(Module):
+class _NormBase(Module):  # pylint: disable=abstract-method
     """What batch and instance normalisation share: a scale, a shift and running statistics for each channel."""
 
     _version = 2  # state dicts of version 1 have no num_batches_tracked
@@ -60,8 +60,8 @@ class _NormBase(Module):
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._input_ranks:
-            raise ValueError(f"expected {' or '.join(f'{rank}D' for rank in self._input_ranks)} input (got {input.ndim}D "
-                             "input)")
+            accepted = " or ".join(f"{rank}D" for rank in self._input_ranks)
+            raise ValueError(f"expected {accepted} input (got {input.ndim}D input)")
 
     def extra_repr(self) -> str:
         return (f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
@@ -93,7 +93,7 @@ class _BatchNorm(_NormBase):
                             self.training or mean is None and variance is None, momentum, self.eps)
 
 
-class _LazyNormBase(LazyModuleMixin, _NormBase):
+class _LazyNormBase(LazyModuleMixin, _NormBase):  # pylint: disable=abstract-method
     def __init__(self, eps: float = 1e-05, momentum: float | None = 0.1, affine: bool = True,
                  track_running_stats: bool = True, device: Any = None, dtype: Any = None, *, bias: bool = True) -> None:
         super().__init__(0, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)

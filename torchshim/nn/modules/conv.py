@@ -40,7 +40,7 @@ def _pad_widths(padding: Any, kernel_size: Sequence[int], stride: Sequence[int],
     return [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
 
 
-class _ConvNd(Module):
+class _ConvNd(Module):  # pylint: disable=abstract-method
     """What convolutions and their transposes share: the settings, the weight and the bias."""
 
     _rank: int  # the number of spatial dimensions
@@ -60,7 +60,7 @@ class _ConvNd(Module):
         self.groups, self.padding_mode = groups, padding_mode
         self._reversed_padding_repeated_twice = _pad_widths(padding, kernel_size, stride, dilation)
         self.weight = Parameter(torch.empty(self._weight_shape(), device=device, dtype=dtype))
-        self.register_parameter("bias", Parameter(torch.empty(out_channels, device=device, dtype=dtype)) if bias else None)
+        self.register_parameter("bias", Parameter(self.weight.new_empty(out_channels)) if bias else None)
         self.reset_parameters()
 
     def _weight_shape(self) -> tuple[int, ...]:
@@ -121,7 +121,7 @@ class Conv3d(_Conv):
     _rank = 3
 
 
-class _ConvTransposeNd(_ConvNd):
+class _ConvTransposeNd(_ConvNd):  # pylint: disable=abstract-method
     def _output_padding(self, input: Tensor, output_size: Sequence[int] | None, stride: Sequence[int],
                         padding: Sequence[int], kernel_size: Sequence[int], num_spatial_dims: int,
                         dilation: Sequence[int] | None = None) -> tuple[int, ...]:
@@ -135,8 +135,9 @@ class _ConvTransposeNd(_ConvNd):
             input.shape[-num_spatial_dims:], stride, padding, kernel_size, dilation or [1] * num_spatial_dims)]
         extras = tuple(wanted - size for wanted, size in zip(output_size[-num_spatial_dims:], least))
         if not all(0 <= extra < step for extra, step in zip(extras, stride)):
-            raise ValueError(f"requested an output size of {list(output_size)}, but an input of size {list(input.shape)} "
-                             f"allows {least} to {[size + step - 1 for size, step in zip(least, stride)]}")
+            raise ValueError(f"requested an output size of {list(output_size)}, but an input of size "
+                             f"{list(input.shape)} allows {least} to "
+                             f"{[size + step - 1 for size, step in zip(least, stride)]}")
         return extras
 
 
@@ -147,8 +148,8 @@ class _ConvTranspose(_ConvTransposeNd):
         if padding_mode != "zeros":
             raise ValueError(f"{type(self).__name__} only takes padding_mode='zeros', but got {padding_mode!r}")
         each = _ntuple(self._rank)
-        super().__init__(in_channels, out_channels, each(kernel_size), each(stride), each(padding), each(dilation), True,
-                         each(output_padding), groups, bias, padding_mode, device, dtype)
+        super().__init__(in_channels, out_channels, each(kernel_size), each(stride), each(padding), each(dilation),
+                         True, each(output_padding), groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extras = self._output_padding(input, output_size, self.stride, self.padding, self.kernel_size, self._rank,
@@ -175,7 +176,7 @@ class ConvTranspose3d(_ConvTranspose):
     _rank = 3
 
 
-class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):
+class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):  # pylint: disable=abstract-method
     def _defer(self, out_channels: int, bias: bool, **options: Any) -> None:
         self.out_channels, self.weight = out_channels, UninitializedParameter(**options)
         if bias:
@@ -234,19 +235,19 @@ class LazyConv3d(_LazyConv, Conv3d):
     cls_to_become = Conv3d
 
 
-class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):
+class LazyConvTranspose1d(_LazyConvTranspose, ConvTranspose1d):  # pylint: disable=too-many-ancestors
     """A `ConvTranspose1d` that takes `in_channels` from its first input."""
 
     cls_to_become = ConvTranspose1d
 
 
-class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):
+class LazyConvTranspose2d(_LazyConvTranspose, ConvTranspose2d):  # pylint: disable=too-many-ancestors
     """A `ConvTranspose2d` that takes `in_channels` from its first input."""
 
     cls_to_become = ConvTranspose2d
 
 
-class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):
+class LazyConvTranspose3d(_LazyConvTranspose, ConvTranspose3d):  # pylint: disable=too-many-ancestors
     """A `ConvTranspose3d` that takes `in_channels` from its first input."""
 
     cls_to_become = ConvTranspose3d

@@ -15,7 +15,8 @@ __all__ = ["Fold", "Unfold"]
 class Fold(Module):
     """Adds (batch, channels * taps, patches) up into (batch, channels, *output_size). The batch is optional."""
 
-    def __init__(self, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> None:
+    def __init__(self, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0,
+                 stride: Any = 1) -> None:
         super().__init__()
         self.output_size, self.kernel_size = output_size, kernel_size
         self.dilation, self.padding, self.stride = dilation, padding, stride

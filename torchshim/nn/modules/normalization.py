@@ -57,7 +57,7 @@ class LayerNorm(Module):
 
 
 class GroupNorm(Module):
-    """Normalises each group of channels in each sample of (batch, channels, ...), then scales and shifts each channel."""
+    """Normalises each group of channels in each sample, then scales and shifts each channel."""
 
     weight: Any
     bias: Any

@@ -15,7 +15,7 @@ __all__ = ["CircularPad1d", "CircularPad2d", "CircularPad3d", "ConstantPad1d", "
            "ReplicationPad3d", "ZeroPad1d", "ZeroPad2d", "ZeroPad3d"]
 
 
-class _Pad(Module):
+class _Pad(Module):  # pylint: disable=abstract-method
     _rank: int  # the number of padded dimensions
 
     def __init__(self, padding: Any) -> None:

@@ -17,7 +17,7 @@ __all__ = ["AdaptiveAvgPool1d", "AdaptiveAvgPool2d", "AdaptiveAvgPool3d", "Adapt
            "MaxUnpool3d"]
 
 
-class _Pool(Module):
+class _Pool(Module):  # pylint: disable=abstract-method
     _function: str  # its name in nn.functional
     _shown: tuple[str, ...] = ()
 
@@ -58,7 +58,7 @@ class _MaxUnpoolNd(_Pool):
         return self._pool(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 
 
-class _AvgPoolNd(_Pool):
+class _AvgPoolNd(_Pool):  # pylint: disable=abstract-method
     _shown = ("kernel_size", "stride", "padding")
 
     def __init__(self, kernel_size: Any, stride: Any = None, padding: Any = 0, ceil_mode: bool = False,

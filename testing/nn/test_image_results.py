@@ -1,4 +1,4 @@
-"""Layers on images keep channels-last strides where PyTorch's do."""
+"""The strides of what layers on images return, and its dtype under autocast."""
 # pylint: disable=missing-function-docstring
 
 import pytest
@@ -22,6 +22,19 @@ def test_strides_of_the_result(build):
         output = layer(x.permute(0, 3, 1, 2))
         output.backward(torch.rand(output.shape))
         return output, x.grad, output.stride(), layer(x.permute(0, 3, 2, 1)).stride()
+
+    agree(program)
+
+
+@pytest.mark.parametrize("build", [
+    *LAYERS, lambda nn: nn.ReplicationPad2d(1), lambda nn: nn.ReflectionPad3d(1), lambda nn: nn.ReplicationPad3d(1),
+    lambda nn: nn.MaxPool3d(2), lambda nn: nn.AvgPool3d(2), lambda nn: nn.AdaptiveAvgPool3d(2),
+    lambda nn: nn.AdaptiveMaxPool3d(2), lambda nn: nn.FractionalMaxPool2d(2, 3), lambda nn: nn.LocalResponseNorm(2),
+    lambda nn: nn.LPPool3d(2, 2), lambda nn: nn.Unfold(2), lambda nn: nn.RMSNorm(8)])
+def test_dtype_of_the_result_under_autocast(build):
+    def program(torch):
+        with torch.autocast("cpu"):
+            return build(torch.nn)(torch.rand(2, 4, 8, 8).bfloat16()).dtype
 
     agree(program)
 
