@@ -1,8 +1,10 @@
 """Products, norms, factorisations and Fourier transforms."""
 
+import math
+
 import numpy as np
 
-from testing.opinfo.known import Compare
+from testing.opinfo.known import Compare, Difference, Tolerance
 
 
 def projectors(left, right):
@@ -35,15 +37,26 @@ def eigenpairs(torch, result, *_, **__):
     return values, [projectors(item, item) for item in vectors]
 
 
-def real_diagonal(_, result, *__, **___):
-    """A Cholesky factor, with its diagonal taken as real, as it is."""
-    factor, *rest = result if isinstance(result, tuple) else (result,)
-    return factor.tril(-1) + factor.triu(1) + factor.diagonal(0, -2, -1).real.diag_embed(), rest
+def by_largest(_, result, *__, **___):
+    """The size of each matrix's largest element, and the matrix divided by it."""
+    largest = result.detach().abs().amax((-2, -1), keepdim=True)
+    return largest, result / largest
 
 
 ENTRIES = [
-    Compare("cholesky linalg.cholesky linalg.cholesky_ex", "The diagonal is real, so a gradient for its imaginary part "
-            "has no meaning. PyTorch passes one on, and torchshim drops it.", "complex64", canonical=real_diagonal),
+    Compare("matrix_exp", "On both sides rounding errors are about 1e-6 of a matrix's largest element, which can be "
+            "100,000 times its smallest.", "float32 complex64", canonical=by_largest),
+    Difference("matrix_exp", "PyTorch gives NaN, where torchshim rounds the float32 result.", "bfloat16"),
+    Difference("renorm", "PyTorch's gradient is NaN for complex numbers and p=inf; torchshim's is finite.", "complex64",
+               lambda sample: sample.args[0] == math.inf, "gradients"),
+    Tolerance("linalg.lstsq linalg.lstsq.grad_oriented", "On both sides rounding errors are about 1e-6 of the largest "
+              "element of a gradient, which can be in the hundreds.", "float32 complex64", limits=(1e-4, 3e-4)),
+    Tolerance("linalg.householder_product", "PyTorch's gradient is up to 5e-5 of its largest element away from the "
+              "complex128 one, and torchshim's 5e-7.", "complex64", limits=(1e-3, 1e-5)),
+    Tolerance("addbmm", "PyTorch rounds the running sum, which is in the hundreds, after each matrix; torchshim rounds "
+              "once.", "bfloat16", limits=(1.6e-2, 1.0)),
+    Tolerance("addr", "PyTorch rounds the factors and both terms before they cancel; torchshim rounds once.",
+              "bfloat16", limits=(1.6e-2, 0.1)),
     Compare("linalg.svd", "Singular vectors are unique only up to a phase.", canonical=singular_triples),
     Compare("svd", "Singular vectors are unique only up to a phase.", canonical=older_singular_triples),
     Compare("linalg.eig linalg.eigh linalg.eigvals", "Eigenvectors are unique only up to a phase, and complex "

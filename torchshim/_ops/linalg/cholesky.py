@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax
@@ -19,10 +20,23 @@ from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
 _NOT_DEFINITE = "The factorization could not be completed because the input is not positive-definite"
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _lower_factor(matrix: Array, upper: bool) -> Array:
+    return lax.linalg.cholesky(hermitian_from(matrix, upper), symmetrize_input=False)
+
+
+@_lower_factor.defjvp
+def _lower_factor_jvp(upper: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """JAX's rule is the same for a Hermitian change. This one also treats any other as PyTorch does."""
+    lower = _lower_factor(primals[0], upper)
+    inner = substitute(lower, adjoint(substitute(lower, adjoint(tangents[0]), lower=True)), lower=True)
+    return lower, lower @ (jnp.tril(inner) + jnp.tril(adjoint(inner), -1)) * 0.5
+
+
 def _factor(name: str, matrix: Array, upper: bool) -> tuple[Array, Array]:
     """The factor, and whether each matrix has one."""
     check_matrices(name, matrix, square=True)
-    lower = lax.linalg.cholesky(hermitian_from(matrix, upper), symmetrize_input=False)
+    lower = _lower_factor(matrix, bool(upper))
     return adjoint(lower) if upper else lower, jnp.all(diagonal(lower).real > 0, -1)
 
 
