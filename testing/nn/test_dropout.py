@@ -88,6 +88,16 @@ def test_inplace_and_top_level_functions():
     agree(program)
 
 
+def test_result_keeps_the_strides_of_a_transposed_input():
+    def program(torch):
+        x = torch.ones(8, 6, requires_grad=True)
+        y = torch.nn.functional.dropout(x.t())
+        y.sum().backward()
+        return y.stride(), torch.equal(y.t().view(-1), x.grad.view(-1))
+
+    agree(program)
+
+
 def test_rrelu_draws_slopes_evenly():
     torchshim.manual_seed(0)
     x = torchshim.full((SIZE,), -1.0, requires_grad=True)

@@ -69,10 +69,8 @@ def test_bfloat16_losses_are_the_float32_ones_rounded_once():
         F = torch.nn.functional
         x, y = ((9 * torch.randn(40)).bfloat16() for _ in range(2))
         x, y = (x, y) if torch is torchshim else (x.float(), y.float())
-        return [loss.bfloat16() for loss in (
-            F.binary_cross_entropy_with_logits(x, y, y, reduction="none"),
-            F.poisson_nll_loss(x, y, full=True, reduction="none"),
-            F.hinge_embedding_loss(x, y.sign(), 8.4, reduction="none").to(x.dtype))]
+        return (F.binary_cross_entropy_with_logits(x, y, y, reduction="none").bfloat16(),
+                F.poisson_nll_loss(x, y, full=True, reduction="none").bfloat16())
 
     agree(program, (2 ** -7, 0))
 

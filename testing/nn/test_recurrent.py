@@ -1,6 +1,7 @@
 """Recurrent layers, their cells and packed sequences."""
 
 import pytest
+import torch as pytorch
 
 from testing.nn.layer_runs import layer_agrees
 from testing.oracle import agree, fail_alike
@@ -84,6 +85,17 @@ def test_weights_replaced_after_construction_are_used():
         layer.flatten_parameters()
         bases = isinstance(layer, torch.nn.RNNBase), isinstance(torch.nn.GRUCell(1, 1), torch.nn.RNNCellBase)
         return layer(torch.randn(2, 1, 3).double()), layer.all_weights, bases
+
+    agree(program)
+
+
+def test_a_model_saved_whole_by_pytorch_runs(tmp_path):
+    layers = [pytorch.nn.LSTM(3, 4, 2), pytorch.nn.TransformerEncoderLayer(4, 2, 8).eval()]
+    pytorch.save(layers, tmp_path / "layers.pt")
+
+    def program(torch):
+        lstm, encoder = torch.load(tmp_path / "layers.pt", weights_only=False)
+        return encoder(lstm(torch.randn(2, 1, 3))[0])
 
     agree(program)
 

@@ -11,7 +11,6 @@ ENTRIES = [
     Tolerance("nn.functional.ctc_loss", CTC_ROUNDING, "float32", limits=(1e-4, 1e-4)),
     Tolerance("nn.functional.binary_cross_entropy_with_logits", STEPWISE.format(700), "bfloat16", limits=(4e-2, 0.5)),
     Tolerance("nn.functional.poisson_nll_loss", STEPWISE.format(20), "bfloat16", limits=(1.6e-2, 0.125)),
-    Tolerance("nn.functional.hinge_embedding_loss", STEPWISE.format(9), "bfloat16", limits=(1.6e-2, 0.0625)),
     Tolerance("nn.functional.scaled_dot_product_attention", "The weights are rounded to bfloat16 before they meet "
               "values of up to 9, as in PyTorch's fused kernels but not in its reference one.", "bfloat16",
               limits=(1.6e-2, 9 * 2 ** -8)),

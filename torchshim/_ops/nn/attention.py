@@ -24,7 +24,7 @@ def _wide(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
 
 
-def _product(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
+def product(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
     """A batched matrix product over the axes -1 or -2, in the dtype of `right`. It adds up in at least 32 bits."""
     rank = left.ndim
     batch = tuple(range(rank - 2))
@@ -34,7 +34,7 @@ def _product(left: Array, right: Array, left_axis: int, right_axis: int) -> Arra
 
 def _attend_forward(query: Array, key: Array, value: Array, bias: Array | None, scale: Array,
                     dropped: tuple[Array, Array] | None) -> tuple[Array, tuple[Any, ...]]:
-    scores = lax.mul(_product(query, key, -1, -1), scale)
+    scores = lax.mul(product(query, key, -1, -1), scale)
     if bias is not None:
         scores = lax.add(scores, bias)
     axis, number = scores.ndim - 1, scores.dtype.type
@@ -42,18 +42,18 @@ def _attend_forward(query: Array, key: Array, value: Array, bias: Array | None, 
     weights = lax.exp(lax.sub(scores, lax.max(row_shift(scores, axis), np.finfo(scores.dtype).min)))
     weights = lax.mul(weights, lax.div(number(1), lax.max(row_sum(weights, axis), number(0.5))))
     used = weights if dropped is None else noise.thinned(weights, *dropped)
-    return cast(_product(used, value, -1, -2), value.dtype), (query, key, value, bias, scale, dropped, weights, used)
+    return cast(product(used, value, -1, -2), value.dtype), (query, key, value, bias, scale, dropped, weights, used)
 
 
 def _attend_backward(saved: tuple[Any, ...], grad: Array) -> tuple[Array | None, ...]:
     query, key, value, bias, scale, dropped, weights, used = saved
-    grad_weights = _product(grad, value, -1, -1)
+    grad_weights = product(grad, value, -1, -1)
     if dropped is not None:
         grad_weights = noise.thinned(grad_weights, *dropped)
     # The smaller sum(grad * output) equals this one, but does not cancel exactly in a row with one large weight.
     grad_scores = lax.mul(weights, lax.sub(grad_weights, row_sum(lax.mul(weights, grad_weights), weights.ndim - 1)))
-    grads = (lax.mul(_product(grad_scores, key, -1, -2), scale), lax.mul(_product(grad_scores, query, -2, -2), scale),
-             _product(used, grad, -2, -2))
+    grads = (lax.mul(product(grad_scores, key, -1, -2), scale), lax.mul(product(grad_scores, query, -2, -2), scale),
+             product(used, grad, -2, -2))
     if bias is not None:
         shared = tuple(axis for axis, size in enumerate(bias.shape) if size != weights.shape[axis])
         bias = lax.reshape(lax.reduce_sum(grad_scores, shared), bias.shape)

@@ -10,6 +10,7 @@ import numpy as np
 from torchshim._engine.casts import cast, is_inexact
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.activations import SELU_ALPHA, SELU_SCALE, deliver
+from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
@@ -45,8 +46,10 @@ def drop(input: Tensor, p: float, training: bool, inplace: bool = False, leading
         return input
     if leading is not None and input.ndim < leading:
         raise RuntimeError(f"Feature dropout requires at least {leading} dimensions in the input, but got {input.ndim}")
-    return deliver(input, input * 0 if p == 1 else _dropout(input, float(p), noise.fresh_seed(), leading, alpha),
-                   inplace)
+    result = input * 0 if p == 1 else _dropout(input, float(p), noise.fresh_seed(), leading, alpha)
+    if input._layout.dense and not input._layout.contiguous:  # keep the strides, on which a later `view` depends
+        result = primitives.copy_as(result, input._layout)
+    return deliver(input, result, inplace)
 
 
 @public(FUNCTIONAL, differences=noise.DIFFERENCE)

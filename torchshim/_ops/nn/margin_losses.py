@@ -17,7 +17,7 @@ from torchshim._ops.nn.reduction import check_reduction, reduced, reduction_name
 from torchshim._ops.nn.rows import take_along, take_rows
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT
+from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT, Promotion
 from torchshim._tensor.publish import FUNCTIONAL, public
 from torchshim._tensor.tensor import Tensor
 
@@ -56,11 +56,12 @@ def multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Tensor | 
     return _multilabel_soft_margin_loss(input, target, weight, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(INT_TO_FLOAT)
+@kernel(Promotion(to_float=True, widen=False))  # PyTorch rounds the margin to the input's dtype, which shifts the sum
 def _hinge_embedding_loss(input: Array, target: Raw, margin: Scalar, reduction: str) -> Array:
     broadcast_shapes([input.shape, target.shape])
     target = cast(target, input.dtype)
-    return reduced(jnp.where(target != 1, _hinge(margin - input), 0) + jnp.where(target != -1, input, 0), reduction)
+    losses = jnp.where(target != 1, _hinge(margin - input), 0) + jnp.where(target != -1, input, 0)
+    return cast(reduced(cast(losses, jnp.promote_types(input.dtype, np.float32)), reduction), input.dtype)
 
 
 @public(FUNCTIONAL, autocast="float32")

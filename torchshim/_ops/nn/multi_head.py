@@ -8,9 +8,10 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from torchshim._engine.casts import cast
 from torchshim._ops import joining
 from torchshim._ops.nn import noise
-from torchshim._ops.nn.attention import forbidding, scaled_dot_product_attention
+from torchshim._ops.nn.attention import forbidding, product, scaled_dot_product_attention
 from torchshim._ops.nn.dropout import drop
 from torchshim._ops.nn.linear import linear
 from torchshim._ops.nn.softmax import softmax
@@ -101,10 +102,16 @@ def _with_zeros(tensor: Tensor, dim: int, count: int) -> Tensor:
     return joining.cat([tensor, tensor.new_zeros(shape)], dim) if count else tensor
 
 
+@kernel(None)
+def _attention_scores(query: Array, key: Array, mask: Raw | None) -> Array:
+    scores = product(query, key, -1, -1)
+    return cast(scores if mask is None else scores + cast(mask, scores.dtype), query.dtype)
+
+
 def _attend_openly(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, p: float) -> tuple[Tensor, Tensor]:
     """Attention that also returns its weights. As in PyTorch, a query that may see no key gives NaN here."""
-    scores = (query * (1 / math.sqrt(query.shape[-1]))) @ key.transpose(-1, -2)
-    weights = drop(softmax(scores if mask is None else scores + mask.to(scores.dtype), -1), p, True)
+    scores = _attention_scores(query * (1 / math.sqrt(query.shape[-1])), key, mask)
+    weights = drop(softmax(scores, -1), p, True)
     return weights @ value, weights
 
 
