@@ -177,6 +177,19 @@ def test_misuse(misuse):
     fail_alike(lambda torch: misuse(torch, tree(torch)))
 
 
+def test_compiling_in_place_keeps_results():
+    def program(torch):
+        layer = torch.nn.Linear(2, 2)
+        return layer.compile(disable=True), layer(torch.ones(2)), layer.state_dict()
+
+    agree(program)
+
+
+def test_state_dict_still_takes_positional_arguments():
+    with pytest.warns(FutureWarning):
+        agree(lambda torch: tree(torch).state_dict({"own": 1}, "a."))
+
+
 def test_cuda_without_an_accelerator_leaves_the_model_alone():
     model = tree(torchshim)
     with pytest.raises((RuntimeError, AssertionError)):

@@ -440,7 +440,8 @@ class Module:
         """The parameters and persistent buffers by path. They share storage with the module's own."""
         if args:
             warnings.warn("pass the arguments of state_dict() by keyword", FutureWarning, stacklevel=2)
-            destination, prefix, keep_vars = [*args, *[destination, prefix, keep_vars][len(args):]]
+            given: list[Any] = [*args, *[destination, prefix, keep_vars][len(args):]]
+            destination, prefix, keep_vars = given
         if destination is None:
             destination = collections.OrderedDict()
             destination._metadata = collections.OrderedDict()
