@@ -80,7 +80,8 @@ def names_in_databases():
 
 @for_each_namespace
 def test_every_supported_name_is_in_a_test_or_in_pytorchs_databases(namespace):
-    assert not " ".join(sorted(namespace.supported.keys() - words_in_tests() - names_in_databases()))
+    untested = sorted(namespace.supported.keys() - words_in_tests() - names_in_databases())
+    assert not untested, " ".join(untested)
 
 
 def test_index_of_pytorchs_names_is_current():

@@ -1,0 +1,96 @@
+"""The tape: modes, hooks, retained and higher gradients, and histories changed in place."""
+
+import pytest
+
+from testing.oracle import agree, fail_alike
+
+
+def leaf(torch, *shape):
+    return torch.randn(*shape, dtype=torch.float64, requires_grad=True)
+
+
+def test_modes_nest_decorate_and_follow_generators():
+    def program(torch):
+        def state():
+            return torch.is_grad_enabled(), torch.is_inference_mode_enabled()
+
+        @torch.no_grad()
+        def generator():
+            yield state(), (yield state())
+
+        seen = [torch.no_grad(state)(), torch.set_grad_enabled(False)(state)(), state()]
+        with torch.inference_mode():
+            seen.append(state())
+        with torch.no_grad(), torch.enable_grad(), torch.set_grad_enabled(False):
+            seen.append(state())
+        steps = generator()
+        return seen, next(steps), state(), steps.send(5)
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("executor")
+def test_retained_gradient_follows_an_in_place_write():
+    def program(torch):
+        x, seen = leaf(torch, 3), []
+        hidden = x * 2
+        hidden.retain_grad()
+        hidden.mul_(3)
+        x.register_post_accumulate_grad_hook(lambda tensor: seen.append(tensor.grad.clone()))
+        with x.register_hook(lambda grad: grad * 10):
+            hidden.square().sum().backward(retain_graph=True)
+        hidden.sum().backward(inputs=[x])
+        return hidden.retains_grad, x.retains_grad, hidden.grad, seen, hidden.is_leaf, x.grad_fn
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("executor")
+def test_second_derivative_through_views_and_writes():
+    def program(torch):
+        x = leaf(torch, 3, 4)
+        hidden = x.exp() * 1
+        hidden[1:, ::2] = x.t()[:2, :2].sin()
+        (first,) = torch.autograd.grad((hidden.diagonal().square().sum() + hidden.unfold(1, 2, 1).pow(3).sum()), x,
+                                       create_graph=True)
+        return first, torch.autograd.grad(first.square().sum(), x)
+
+    agree(program)
+
+
+def test_detaching_and_reshaping_in_place():
+    def program(torch):
+        x = leaf(torch, 2, 3)
+        turned, cut = (x * 2).t_().unsqueeze_(0), (x * 3).detach_()
+        (turned * torch.arange(2.0)).sum().backward()
+        with torch.no_grad():
+            row = x[0]
+        return (x.grad, cut, torch.detach_(x * 1), row.requires_grad, row.grad_fn, turned.ndimension(), turned.nelement(),
+                turned.clone(memory_format=torch.preserve_format).stride(), x.to(torch.get_default_dtype()),
+                turned.clone(memory_format=torch.contiguous_format).stride(), turned._version, x[0]._base is x)
+
+    agree(program)
+
+
+def backward_twice(torch):
+    loss = leaf(torch, 2).exp().sum()
+    loss.backward()
+    loss.backward()
+
+
+def write_to_untaped_view(torch):
+    hidden = leaf(torch, 2) * 1
+    with torch.no_grad():
+        view = hidden[:1]
+    view.mul_(2)
+
+
+@pytest.mark.parametrize("program", [
+    backward_twice, write_to_untaped_view, lambda torch: torch.ones(1).backward(),
+    lambda torch: torch.ones(1, dtype=torch.int64).requires_grad_(), lambda torch: leaf(torch, 2).numpy(),
+    lambda torch: (leaf(torch, 2) * 1).backward(torch.ones(3)), lambda torch: (leaf(torch, 2) * 1).requires_grad_(False),
+    lambda torch: setattr(leaf(torch, 2), "grad", torch.ones(3)), lambda torch: torch.ones(1).register_hook(print),
+    lambda torch: torch.exp(leaf(torch, 2), out=torch.empty(2, dtype=torch.float64)),
+])
+def test_misuse_raises(program):
+    fail_alike(program)
