@@ -25,6 +25,9 @@ def bind(equation: Equation, *operands: Any) -> Sequence[Any]:
         # Without the barrier XLA multiplies by the reciprocal of a broadcast divisor, and floor(41 / 41) is 0.
         shape = np.broadcast_shapes(*map(np.shape, operands))
         return equation.bind(operands[0], lax.optimization_barrier(jnp.broadcast_to(operands[1], shape)))
+    # XLA would turn mask * NaN into a select that gives 0, and log(exp(x)) into x also where the exponential overflows.
+    if name == "exp" or name == "convert_element_type" and operands[0].dtype == np.bool_:
+        return [lax.optimization_barrier(item) for item in equation.bind(*operands)]
     # XLA hands sums and products, with the elementwise work around them, to a library whose extremes drop NaN.
     if name in _EXTREMES and is_floating(operands[0].dtype):
         return [_EXTREMES[name](*operands)]

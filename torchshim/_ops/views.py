@@ -12,7 +12,7 @@ from torchshim._catalog.records import common
 from torchshim._engine.values import Shape, spec_of
 from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._tensor import dtypes, layouts, memory, primitives
-from torchshim._tensor.aliasing import Place, Regather, edge_of, make_view, place_of, view_at
+from torchshim._tensor.aliasing import Place, Regather, count_write, edge_of, make_view, place_of, view_at
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format, layout_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
@@ -351,6 +351,7 @@ def publish_in_place(function: Any, name: str, *namespaces: str) -> None:
         with grad_enabled(True):  # the history must come to describe the new shape, whatever the mode
             result = function(input, *args, **kwargs)
         input._layout, input._offset = result._layout, result._offset
+        count_write(input)
         if leaf:
             input._leaf.layouts = (input._layout,)
         else:

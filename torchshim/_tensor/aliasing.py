@@ -149,10 +149,15 @@ def write_value(target: Tensor, value: Value, taped: bool = False) -> None:
     if storage.cell is not None and (counter is None or taped):  # a write through `.data` is meant to be seen
         storage.hand_over()
     storage.write(target._layout, target._offset, value)
-    if counter is None:
-        storage.version += 1
+    count_write(target)
+
+
+def count_write(target: Tensor) -> None:
+    """Advance a tensor's version."""
+    if target._counter is None:
+        target._storage.version += 1
     else:
-        counter[0] += 1
+        target._counter[0] += 1
 
 
 def check_writable(target: Tensor) -> None:
