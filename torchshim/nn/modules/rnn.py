@@ -98,6 +98,9 @@ class RNNBase(Module):  # pylint: disable=abstract-method
     def _flat_weights(self) -> list[Tensor]:
         return [getattr(self, name) for name in self._flat_weights_names]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_flat_weights": self._flat_weights}  # PyTorch cannot load the layer without it
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         # PyTorch's pickles hold these copies of the parameter list, which would go stale here.
         super().__setstate__({name: item for name, item in state.items()
