@@ -18,7 +18,7 @@ def test_switches_keep_what_they_are_given():
                          torch.is_deterministic_algorithms_warn_only_enabled()))
         torch.set_float32_matmul_precision("high")
         seen.append(torch.backends.cuda.matmul.allow_tf32)
-        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.set_float32_matmul_precision("highest")
         torch.set_num_threads(3)
         seen += [torch.get_float32_matmul_precision(), torch.get_num_threads(), torch.get_num_interop_threads() > 0]
         torch.set_num_threads(threads)

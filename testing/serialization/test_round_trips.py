@@ -131,7 +131,8 @@ def test_files_name_only_pytorch():
 
 def test_lazy_conjugates_and_other_byte_orders():
     numbers = pytorch.tensor([1 + 2j, 3j])
-    assert_same(torchshim.load(saved(pytorch, [numbers.conj(), numbers.conj().imag])), [numbers.conj(), -numbers.imag])
+    for lazy in (numbers.conj(), numbers.conj().imag):
+        assert_same(torchshim.load(saved(pytorch, lazy)), lazy)
     file = io.BytesIO()
     with zipfile.ZipFile(saved(pytorch, numbers)) as source, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as target:
         for name in source.namelist():

@@ -10,6 +10,7 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import agree, assert_same, fail_alike
+from torchshim._ops.pickling import dumps_compactly
 
 
 class Slotted(torchshim.Tensor):
@@ -61,6 +62,12 @@ def test_a_copy_does_not_follow_the_array_behind_the_original():
     copies = [copy.deepcopy(tensor), pickle.loads(data, buffers=buffers)]
     array[:] = 0
     assert [item.tolist() for item in copies] == [[[0, 2], [3, 5]]] * 2
+
+
+def test_a_batch_cut_from_a_data_set_travels_alone():
+    rows = torchshim.arange(100000.0).reshape(-1, 2)
+    data = dumps_compactly([rows[7], rows[:3, 1]])
+    assert len(data) < 2000 and [item.tolist() for item in pickle.loads(data)] == [[14, 15], [1, 3, 5]]
 
 
 def test_only_leaves_are_deep_copied():

@@ -203,13 +203,14 @@ def test_limits_of_dtypes():
     def program(torch):
         floats = [torch.finfo(dtype) for dtype in (
             torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, float, torch.float8_e4m3fn,
-            torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, torch.float8_e8m0fnu)] + [torch.finfo()]
+            torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e8m0fnu)] + [torch.finfo()]
         whole = [torch.iinfo(dtype) for dtype in (torch.uint8, torch.int8, torch.short, torch.int, torch.long, torch.uint64)]
         return ([repr((info, info.bits, info.min, info.max, info.dtype)) for info in floats + whole],
                 [repr((info.eps, info.tiny, info.smallest_normal, info.resolution)) for info in floats],
                 torch.finfo() == torch.finfo(torch.float32))
 
     agree(program)
+    assert torchshim.finfo(torchshim.float8_e5m2fnuz).eps == 0.25
     fail_alike(lambda torch: torch.finfo(torch.long))
     fail_alike(lambda torch: torch.iinfo(torch.bool))
 

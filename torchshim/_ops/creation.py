@@ -363,9 +363,12 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: b
     except ValueError:
         raise ValueError("the nested sequences differ in length, so they do not make a tensor") from None
     layout = new_layout(array.shape, inferred, dtype=dtype, device=device, pin_memory=pin_memory)
-    if not isinstance(data, (np.ndarray, np.generic)) and array.size and promotion.category(layout.dtype) == 1:
-        if array.dtype.kind == "c":
-            raise TypeError(f"complex numbers cannot be converted to {layout.dtype}")
+    numbers, kind = not isinstance(data, (np.ndarray, np.generic)) and array.size, promotion.category(layout.dtype)
+    if numbers and array.dtype.kind == "c" and kind in (1, 2):
+        raise TypeError(f"complex numbers cannot be converted to {layout.dtype}")
+    if numbers and kind == 1:
+        if array.dtype.kind in "Ou" and layout.dtype is not dtypes.uint64 and np.max(np.abs(array)) >= 1 << 63:
+            raise ValueError("Overflow when unpacking long long: an integer does not fit in 64 bits")
         checked_number(np.min(array), layout.dtype)
         checked_number(np.max(array), layout.dtype)
         if array.dtype.kind == "f":  # integers beyond 2**53 were rounded on the way

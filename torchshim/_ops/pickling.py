@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import collections
 import copy
+import copyreg
+import io
 import operator
+import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim._engine.values import META, Value, spec_of
-from torchshim._ops import gradients, storage_objects
+from torchshim._ops import gradients, storage_objects, views
 from torchshim._ops.creation import finish
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
 from torchshim._tensor import dtypes, memory
@@ -135,6 +138,23 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
                 setattr(result, name, copy.deepcopy(getattr(self, name), memo))
     result.__dict__.update(copy.deepcopy(self.__dict__, memo))
     return result
+
+
+def _reduce_compactly(input: Tensor) -> Any:
+    if input._layout.spec.nbytes < input._storage.layout.spec.nbytes:
+        part = finish(views.clone(alias(input)), gradients.requires_grad(input))
+        part.__dict__.update(input.__dict__)
+        return _reduce_ex(part, 0)
+    return _reduce_ex(input, 0)
+
+
+def dumps_compactly(item: Any) -> bytes:
+    """A pickle in which a small view of a large storage, such as a sample of a data set, takes only its own elements."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, Tensor: _reduce_compactly}  # type: ignore[attr-defined]
+    pickler.dump(item)
+    return file.getvalue()
 
 
 export(TENSOR, "__reduce_ex__", _reduce_ex)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._ops import conversion, gradients
-from torchshim._tensor import devices, dtypes
+from torchshim._tensor import dtypes
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, host_array
 
@@ -103,7 +103,7 @@ def _contents(input: Tensor, indent: int) -> str:
 def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     """What follows the elements: everything that they do not show and that is not the default."""
     spec, dtype = input._layout.spec, input._layout.dtype
-    remarks = [] if spec.device == devices.resolve(None) else [f"device='{spec.device}'"]
+    remarks = [] if spec.device == "cpu" else [f"device='{spec.device}'"]
     plain = [dtypes.Default.floating]
     if has_contents:
         plain += [dtypes.int64, dtypes.bool_, dtypes.Default.floating.to_complex()]

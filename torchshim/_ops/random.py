@@ -82,8 +82,9 @@ def _integers(layout: Layout, low: int, high: int, generator: Generator | None) 
         least, most = (0, 1) if dtype is dtypes.bool_ else (np.iinfo(dtype._numpy).min, np.iinfo(dtype._numpy).max)
         if low < least or high - 1 > most:
             raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {dtype}")
+    start = 0 if high - low == 1 << 64 else low  # the whole range takes the bits as they are
     return drawn(layout, lambda count: streams.integers(generator or default_generator, count, high - low).view(
-        np.int64) + low)
+        np.int64) + start)
 
 
 @public(TENSOR)

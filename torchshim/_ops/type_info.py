@@ -7,6 +7,7 @@ from typing import Any
 
 import ml_dtypes
 
+from torchshim._catalog.records import constrained
 from torchshim._tensor import dtypes
 from torchshim._tensor.publish import TORCH, export
 
@@ -26,6 +27,7 @@ class _Info:
         return hash(self.dtype)
 
 
+@constrained(differences="For `float8_e5m2fnuz`, `eps` is 0.25, the true step above 1, where PyTorch says 0.125.")
 class finfo(_Info):
     """The range and precision of a floating dtype, by default the default one. A complex dtype gives its parts'."""
 

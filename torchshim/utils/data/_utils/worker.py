@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
+from torchshim._ops.pickling import dumps_compactly
 from torchshim.utils.data._utils.fetch import Fetcher
 
 BATCH, END, ERROR = "batch", "end", "error"
@@ -95,7 +96,7 @@ def work(info: WorkerInfo, fetcher: Fetcher, initialise: Callable[[int], None] |
             if epoch != current and not broken:
                 fetcher.restart()
                 current = epoch
-            answer = pickle.dumps((epoch, number, *(broken or (BATCH, fetcher.fetch(index)))), pickle.HIGHEST_PROTOCOL)
+            answer = dumps_compactly((epoch, number, *(broken or (BATCH, fetcher.fetch(index)))))
         except Exception as error:  # pylint: disable=broad-exception-caught
             ended = isinstance(error, StopIteration) and fetcher.stream is not None
             answer = pickle.dumps((epoch, number, *((END, None) if ended else _described(error, info.id))))
