@@ -31,7 +31,8 @@ def test_assert_close(options):
             (tensor([1, 5]).byte(), tensor([2, 3]).byte()), (tensor([2 ** 20]), tensor([2 ** 20 + 1])),
             (tensor([True]), tensor([False])), (tensor([math.nan]),) * 2, (tensor([math.inf]),) * 2,
             (tensor([1.0]), tensor([math.inf])), (tensor(1.0), tensor(2.0)), (torch.nn.Parameter(grid), grid),
-            (1.0, 1.0 + 1e-9), (1.0, 2.0), (1, 1.0), (1, 2), (True, True), (None, None), (None, 1), ("a", "a"), (grid, 1),
+            (1.0, 1.0 + 1e-9), (1.0, 2.0), (1, 1.0), (1, 2), (True, True), (None, None), (None, 1), ("a", "a"),
+            (grid, 1),
             (np.ones(2), np.ones(2)), (np.ones(2), tensor([1.0, 1.0])), ([grid], (grid,)), ([grid], []),
             ({"a": [1, grid]}, {"a": [1, grid + 1]}), ({"a": 1}, {"b": 1}), (grid.to("meta"),) * 2]
         return [verdict(torch.testing.assert_close, *pair, **options) for pair in pairs]

@@ -40,7 +40,7 @@ current_device_idx, set_device_idx = current_device_index, set_device_index
 class device_index(_cuda.device):
     """Makes an accelerator the current one for a `with` block. None changes nothing."""
 
-    def __init__(self, device: int | None, /) -> None:
+    def __init__(self, device: int | None, /) -> None:  # pylint: disable=useless-parent-delegation
         super().__init__(device)
 
 

@@ -28,7 +28,8 @@ def test_without_an_accelerator():
                 cuda.set_rng_state_all([]), torch.rand(1), cuda.empty_cache(), cuda.memory_allocated(),
                 cuda.max_memory_allocated(), cuda.memory_reserved(), cuda.max_memory_reserved(),
                 accelerator.is_available(), accelerator.device_count(), accelerator.current_accelerator(),
-                cpu.is_available(), cpu.is_initialized(), cpu.device_count(), cpu.current_device(), cpu.set_device("cpu"),
+                cpu.is_available(), cpu.is_initialized(), cpu.device_count(), cpu.current_device(),
+                cpu.set_device("cpu"),
                 cpu.synchronize(), torch.get_device_module() is cpu, torch.get_device_module("cuda:0") is cuda)
 
     agree(program)

@@ -64,7 +64,8 @@ def test_decorated_functions_still_run():
                                                              jit.script_if_tracing)])
 
     agree(program)
-    assert all(mark(abs) is abs for mark in (torchshim.jit.script, torchshim.compiler.disable, torchshim.compiler.disable(),
+    assert all(mark(abs) is abs
+               for mark in (torchshim.jit.script, torchshim.compiler.disable, torchshim.compiler.disable(),
                                              torchshim.compiler.allow_in_graph))
     with pytest.raises(AttributeError, match="torchshim does not provide"):
         torchshim.jit.trace(abs)

@@ -9,14 +9,16 @@ import pytest
 from testing.oracle import agree, fail_alike
 
 DATA = [1, 2.5, True, 1j, [], [[]], [1, 2.0], [True, 2], ((1, 2), [3, 4]), range(3), np.float64(1), np.int32(1),
-        [np.float64(1), 2], [np.float32(1), 2.0], [np.ones(2), np.zeros(2)], np.ones((2, 3), np.uint8)[:, ::-1].copy().T,
+        [np.float64(1), 2], [np.float32(1), 2.0], [np.ones(2), np.zeros(2)],
+        np.ones((2, 3), np.uint8)[:, ::-1].copy().T,
         [2 ** 62 + 1]]
 
 
 def test_tensors_from_data():
     agree(lambda torch: [(torch.tensor(data), torch.as_tensor(data), torch.tensor(data, dtype=torch.cdouble),
                           torch.ones(1, dtype=torch.cfloat).new_tensor(data)) for data in DATA])
-    agree(lambda torch: (torch.tensor([torch.tensor(1), torch.tensor([2.0])]), torch.tensor([-1.7, 2], dtype=torch.long),
+    agree(lambda torch: (torch.tensor([torch.tensor(1), torch.tensor([2.0])]),
+                         torch.tensor([-1.7, 2], dtype=torch.long),
                          torch.tensor(torch.ones(2, requires_grad=True)), torch.tensor([2 ** 62 + 1, 1.0], dtype=int)))
 
 
@@ -43,7 +45,8 @@ def test_ranges():
 
 def test_out_gives_its_dtype():
     agree(lambda torch: [make(out=torch.empty(0, dtype=torch.int32)) for make in (
-        lambda **out: torch.zeros(2, **out), lambda **out: torch.full((2,), 1.5, **out), lambda **out: torch.eye(2, **out),
+        lambda **out: torch.zeros(2, **out), lambda **out: torch.full((2,), 1.5, **out),
+        lambda **out: torch.eye(2, **out),
         lambda **out: torch.arange(3, **out), lambda **out: torch.randperm(4, **out),
         lambda **out: torch.randint(9, (3,), **out), lambda **out: torch.linspace(0, 5, 3, **out))])
     agree(lambda torch: torch.rand(3, out=torch.empty(3, dtype=torch.double)))
@@ -71,7 +74,8 @@ def test_the_default_device():
         torch.set_default_device("meta")
         try:
             seen += [torch.get_default_device(), torch.rand(1).device, torch.tensor([1]).device, torch.eye(1).device,
-                     torch.from_numpy(np.ones(1)).device, torch.asarray(np.ones(1)).device, repr(torch.ones(1, device="cpu"))]
+                     torch.from_numpy(np.ones(1)).device, torch.asarray(np.ones(1)).device,
+                     repr(torch.ones(1, device="cpu"))]
             with torch.device("cpu"):
                 seen += [torch.get_default_device(), torch.arange(1).device]
             seen.append(torch.ones(1).device)

@@ -38,7 +38,8 @@ def test_fills_in_every_layout(name, dtype):
     agree(program)
 
 
-@pytest.mark.parametrize("dtype", ["int64", "int32", "int16", "int8", "uint8", "bool", "float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("dtype",
+                         ["int64", "int32", "int16", "int8", "uint8", "bool", "float32", "float64", "bfloat16"])
 def test_integers(dtype):
     def program(torch):
         like = torch.zeros(20, dtype=getattr(torch, dtype))
@@ -50,7 +51,8 @@ def test_integers(dtype):
 
 def test_wide_ranges_and_permutations():
     agree(lambda torch: ([torch.randint(-5, high, (4,)) for high in (2 ** 27, 2 ** 28, 2 ** 32, 2 ** 62)],
-                         torch.zeros(3).long().random_(-2 ** 63, None), [torch.randperm(n) for n in (0, 1, 2, 10, 40000)],
+                         torch.zeros(3).long().random_(-2 ** 63, None),
+                         [torch.randperm(n) for n in (0, 1, 2, 10, 40000)],
                          torch.randperm(5, dtype=torch.int16), torch.rand(300000)[-3:]))
 
 
@@ -119,7 +121,8 @@ def test_generators_and_forks():
         with torch.random.fork_rng(enabled=False):
             torch.rand(2)
         torch.random.set_rng_state(torch.random.get_rng_state())
-        return (first, [torch.randn(2, generator=item) for item in (own, *twins)], own.initial_seed(), own.device, inside,
+        return (first, [torch.randn(2, generator=item) for item in (own, *twins)], own.initial_seed(), own.device,
+                inside,
                 torch.rand(2, generator=torch.default_generator), torch.random.seed() == torch.random.initial_seed(),
                 torch.seed() != torch.seed())
 
@@ -139,7 +142,7 @@ def test_samplers_with_their_own_numbers(draw, law):
         runs.append(to_numpy(draw(lambda value: torchshim.full((20000,), float(value)))))
     points = law.ppf(np.linspace(0.02, 0.98, 25))
     # Kolmogorov's bound at the level 0.001.
-    assert np.abs((runs[0][:, None] <= points).mean(0) - law.cdf(points)).max() < 1.95 / 20000 ** 0.5
+    assert np.max(np.abs(np.mean(runs[0][:, None] <= points, 0) - law.cdf(points))) < 1.95 / 20000 ** 0.5
     assert runs[0].dtype == np.float32 and np.array_equal(*runs)
 
 

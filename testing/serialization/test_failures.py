@@ -68,7 +68,8 @@ def test_the_environment_can_set_weights_only(monkeypatch):
 
 @pytest.mark.parametrize("data, error, cause", [
     (b"", EOFError, "empty"), (b"version https://git-lfs.github.com/spec/v1", pickle.UnpicklingError, "LFS"),
-    (b"<!DOCTYPE html>", pickle.UnpicklingError, "web page"), (pickle.dumps([1]), pickle.UnpicklingError, "plain pickle"),
+    (b"<!DOCTYPE html>", pickle.UnpicklingError, "web page"),
+    (pickle.dumps([1]), pickle.UnpicklingError, "plain pickle"),
     (b"\x02" + bytes(7) + b'{"a"}', pickle.UnpicklingError, "safetensors"), (b"junk", pickle.UnpicklingError, "junk")])
 def test_foreign_files_are_named(data, error, cause):
     with pytest.raises(error, match=cause):

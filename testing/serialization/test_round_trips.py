@@ -19,7 +19,8 @@ from testing.processes import run_script
 
 DTYPES = ("bool uint8 uint16 uint64 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128 "
           "float8_e4m3fn").split()
-both_ways = pytest.mark.parametrize("writer, reader", [(pytorch, torchshim), (torchshim, pytorch), (torchshim, torchshim)],
+both_ways = pytest.mark.parametrize("writer, reader",
+                                    [(pytorch, torchshim), (torchshim, pytorch), (torchshim, torchshim)],
                                     ids=["from_pytorch", "to_pytorch", "own"])
 both_formats = pytest.mark.parametrize("zipped", [True, False], ids=["zip", "stream"])
 
@@ -74,7 +75,8 @@ def test_whole_modules(writer, reader, protocol):
     def build(torch):
         torch.manual_seed(0)
         nn = torch.nn
-        model = nn.Sequential(nn.Conv1d(2, 4, 3, padding=1), nn.BatchNorm1d(4), nn.ReLU(), nn.MaxPool1d(1), nn.Dropout(),
+        model = nn.Sequential(nn.Conv1d(2, 4, 3, padding=1), nn.BatchNorm1d(4), nn.ReLU(), nn.MaxPool1d(1),
+                              nn.Dropout(),
                               nn.TransformerEncoderLayer(4, 2, 8, activation="gelu"), nn.Linear(4, 4), nn.LayerNorm(4),
                               nn.Linear(4, 4), nn.GELU(), nn.Softmax(-1), nn.LSTM(4, 3)).eval()
         model[8].weight = model[6].weight

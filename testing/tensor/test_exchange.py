@@ -38,7 +38,8 @@ def test_dlpack_with_numpy_and_its_refusals():
         source[0] = 5
         seen = np.from_dlpack(tensor)
         tensor += 1
-        return shared, copied, seen, tensor.__dlpack_device__() == (submodule(torch, "utils.dlpack").DLDeviceType.kDLCPU, 0)
+        kinds = submodule(torch, "utils.dlpack").DLDeviceType
+        return shared, copied, seen, tensor.__dlpack_device__() == (kinds.kDLCPU, 0)
 
     def twice(torch):
         capsule = torch.to_dlpack(torch.ones(1))
@@ -86,7 +87,8 @@ def test_asarray():
         results = [torch.asarray(source), torch.asarray(source, copy=True), torch.asarray(source, dtype=torch.float32)]
         source[0] = 7
         return (results, torch.asarray([[1, 2]]), torch.asarray(np.float64(2)), torch.asarray(3.0, requires_grad=True),
-                torch.asarray(leaf) is leaf, torch.asarray(leaf, copy=True), torch.asarray(leaf * 2, dtype=torch.double),
+                torch.asarray(leaf) is leaf, torch.asarray(leaf, copy=True),
+                torch.asarray(leaf * 2, dtype=torch.double),
                 torch.asarray(bytearray(8)), torch.asarray(bytearray(8), dtype=torch.int16))
 
     agree(program)

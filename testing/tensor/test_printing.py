@@ -60,7 +60,8 @@ def test_the_default_dtype_is_left_out():
     def program(torch):
         torch.set_default_dtype(torch.float64)
         try:
-            return [repr(torch.ones(1, dtype=dtype)) for dtype in (torch.float, torch.double, torch.cfloat, torch.cdouble)]
+            return [repr(torch.ones(1, dtype=dtype))
+                    for dtype in (torch.float, torch.double, torch.cfloat, torch.cdouble)]
         finally:
             torch.set_default_dtype(torch.float32)
 

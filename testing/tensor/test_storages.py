@@ -24,8 +24,10 @@ def test_an_untyped_storage_is_the_bytes_of_its_tensors(executor):  # pylint: di
         window = storage[4:8]
         window.fill_(2)
         return (base, repr(before), list(window), storage.nbytes(), storage.size(), storage[-2], storage.element_size(),
-                storage is base.untyped_storage(), storage.device, storage.is_cuda, storage.filename, storage.cpu() is storage,
-                torch.is_storage(storage), torch.is_storage(base), storage.new().size(), copy.deepcopy(storage).tolist(),
+                storage is base.untyped_storage(), storage.device, storage.is_cuda, storage.filename,
+                storage.cpu() is storage,
+                torch.is_storage(storage), torch.is_storage(base), storage.new().size(),
+                copy.deepcopy(storage).tolist(),
                 torch.UntypedStorage(12).copy_(before).tolist(), torch.UntypedStorage([1, 2]).tolist())
 
     agree(program)
@@ -182,11 +184,13 @@ def test_the_default_tensor_type():
 def test_facts_about_a_tensor():
     def facts(torch, item):
         return (item.is_floating_point(), torch.is_floating_point(item), item.is_complex(), torch.is_complex(item),
-                item.is_signed(), torch.is_signed(item), torch.numel(item), item.element_size(), item.itemsize, item.nbytes,
+                item.is_signed(), torch.is_signed(item), torch.numel(item), item.element_size(), item.itemsize,
+                item.nbytes,
                 item.is_sparse, item.is_sparse_csr, item.is_quantized, item.is_nested, item.is_mkldnn, item.is_xpu,
                 item.is_mps, item.is_xla, item.is_ipu, item.is_maia, item.is_mtia, item.is_vulkan, item.get_device(),
                 torch.get_device(item), item.is_same_size(item.mT), torch.is_same_size(item, item), item.is_inference(),
-                torch.is_inference(item), item.dense_dim(), item.sparse_dim(), item.to_dense() is item, item.dim_order(),
+                torch.is_inference(item), item.dense_dim(), item.sparse_dim(), item.to_dense() is item,
+                item.dim_order(),
                 item.output_nr, item.layout in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr,
                                                 torch.sparse_bsc, torch.jagged))
 
@@ -204,7 +208,8 @@ def test_limits_of_dtypes():
         floats = [torch.finfo(dtype) for dtype in (
             torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, float, torch.float8_e4m3fn,
             torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e8m0fnu)] + [torch.finfo()]
-        whole = [torch.iinfo(dtype) for dtype in (torch.uint8, torch.int8, torch.short, torch.int, torch.long, torch.uint64)]
+        whole = [torch.iinfo(dtype)
+                 for dtype in (torch.uint8, torch.int8, torch.short, torch.int, torch.long, torch.uint64)]
         return ([repr((info, info.bits, info.min, info.max, info.dtype)) for info in floats + whole],
                 [repr((info.eps, info.tiny, info.smallest_normal, info.resolution)) for info in floats],
                 torch.finfo() == torch.finfo(torch.float32))
@@ -216,5 +221,6 @@ def test_limits_of_dtypes():
 
 
 def test_eight_bit_floats_round_as_pytorch(executor):  # pylint: disable=unused-argument
-    agree(lambda torch: [(torch.linspace(-100, 100, 57).to(dtype).float(), dtype.is_signed, dtype.itemsize) for dtype in (
-        torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz)])
+    agree(lambda torch: [(torch.linspace(-100, 100, 57).to(dtype).float(), dtype.is_signed, dtype.itemsize)
+                         for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz,
+                                       torch.float8_e5m2fnuz)])

@@ -58,7 +58,8 @@ def _publish_cast(name: str) -> None:
     public(TENSOR, name=name)(cast)
 
 
-for _name in ("bool", "byte", "char", "short", "int", "long", "half", "bfloat16", "float", "double", "cfloat", "cdouble"):
+for _name in ("bool", "byte", "char", "short", "int", "long", "half", "bfloat16", "float", "double", "cfloat",
+              "cdouble"):
     _publish_cast(_name)
 
 
@@ -171,8 +172,8 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         layout = contiguous_layout(spec)
         return on_storage(Storage.over(array.reshape(-1).view(np.uint8), layout), layout)
     if any(stride < 0 or stride % size for stride in array.strides):
-        raise ValueError(f"a tensor cannot have the array's strides {array.strides}: each must be a whole, non-negative "
-                         "number of elements. Pass array.copy().")
+        raise ValueError(f"a tensor cannot have the array's strides {array.strides}: each must be a whole, "
+                         "non-negative number of elements. Pass array.copy().")
     layout = layout_of(spec, tuple(stride // size for stride in array.strides))
     host = np.lib.stride_tricks.as_strided(array.view(f"V{size}"), (layout.span,), (size,)).view(np.uint8)
     return on_storage(Storage.over(host, contiguous_layout(spec_of((layout.span,), spec.dtype, CPU))), layout)

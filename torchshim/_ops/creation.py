@@ -245,7 +245,7 @@ def _spaced(name: str, start: Any, end: Any, steps: int, options: dict[str, Any]
 
 
 def _between(start: Any, end: Any, steps: int, working: Any = None) -> np.ndarray:
-    """Each half is counted from its own end, so that both ends are exact. `working` rounds every intermediate result."""
+    """Each half is counted from its own end, so that both ends are exact. `working` rounds each partial result."""
     place = np.arange(steps)
     ahead, behind, gaps = (np.asarray(item, working) for item in (place, place[::-1], max(steps - 1, 1)))
     if working is not None:
@@ -397,7 +397,8 @@ def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, device: Any = Non
 def construct(arguments: Sequence[Any], dtype: dtypes.dtype, device: Any) -> Tensor:
     """The old constructors: integers are sizes, and anything else is data."""
     if len(arguments) == 1 and isinstance(arguments[0], Tensor):
-        return views.view(arguments[0], arguments[0].shape) if mode.grad and edge_of(arguments[0]) else alias(arguments[0])
+        source = arguments[0]
+        return views.view(source, source.shape) if mode.grad and edge_of(source) else alias(source)
     if len(arguments) == 1 and isinstance(arguments[0], np.ndarray):
         return as_tensor(arguments[0], dtype, device)
     if len(arguments) == 1 and isinstance(arguments[0], Sequence) and not isinstance(arguments[0], layouts.Size):

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from torchshim._catalog.records import constrained
 from torchshim._engine import devices as hardware, recording
 from torchshim._engine.values import CPU, Value, spec_of
 from torchshim._ops import conversion, creation, views
@@ -18,7 +19,7 @@ from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
 from torchshim._tensor import devices, dtypes, memory
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import mode
-from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.publish import TENSOR, TORCH, export, public
 from torchshim._tensor.tensor import Tensor, alias, on_storage, value_of, wrap, wrap_host
 
 _JAX = "It exchanges arrays with code written in JAX."
@@ -140,8 +141,8 @@ def _from_capsule(capsule: Any) -> Tensor:
     return conversion.from_numpy(array if dtype is None else array.view(dtype._numpy))
 
 
-@public(TORCH, differences="Memory is shared on the CPU. On an accelerator it is copied on the way in, and on the way "
-        "out it is a snapshot that must not be written to. Writes never reach a JAX array.")
+@constrained(differences="Memory is shared on the CPU. On an accelerator it is copied on the way in, and on the way "
+             "out it is a snapshot that must not be written to. Writes never reach a JAX array.")
 def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
     """A tensor on the memory of an object with `__dlpack__`, or of a DLPack capsule."""
     if isinstance(ext_tensor, Tensor):
@@ -161,11 +162,14 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     return _converted(shared, None, device, copy)
 
 
+export(TORCH, "from_dlpack", from_dlpack)  # not `public`: another library's `__torch_function__` must not take it over
+
+
 def _converted(shared: Tensor, dtype: Any, device: Any, copy: bool | None) -> Tensor:
     result = conversion.to(shared, device=device, dtype=dtype)
     if result is not shared and copy is False:
-        raise ValueError(f"can't alias a {shared.dtype} tensor on {shared.device} as {result.dtype} on {result.device}; "
-                         "leave out copy=False")
+        raise ValueError(f"can't alias a {shared.dtype} tensor on {shared.device} as {result.dtype} on "
+                         f"{result.device}; leave out copy=False")
     return views.clone(shared) if copy and result is shared else result
 
 
@@ -179,8 +183,8 @@ def frombuffer(buffer: Any, *, dtype: dtypes.dtype, count: int = -1, offset: int
         raise ValueError(f"{type(buffer).__name__} does not implement Python's buffer protocol") from None
     kind, left = dtypes.as_dtype(dtype), view.nbytes - offset
     if not count or offset < 0 or left <= 0 or (left % kind.itemsize if count < 0 else count * kind.itemsize > left):
-        raise ValueError(f"cannot take {'whole' if count < 0 else count} elements of {kind.itemsize} bytes from a buffer "
-                         f"of {view.nbytes} bytes at offset {offset}; neither the buffer nor the count may be empty")
+        raise ValueError(f"cannot take {'whole' if count < 0 else count} elements of {kind.itemsize} bytes from a "
+                         f"buffer of {view.nbytes} bytes at offset {offset}; at least one is needed")
     array = np.frombuffer(view, kind._numpy, max(count, -1), offset)
     # Bytes never change, so they can serve as a value; writes to the tensor then leave them as they are.
     result = wrap_host(array) if isinstance(buffer, bytes) else conversion.from_numpy(array)
@@ -196,15 +200,13 @@ def _shared_with(obj: Any, dtype: Any) -> Tensor | None:
         return on_storage(obj._storage, memory.flat_layout(obj.nbytes() // kind.itemsize, kind, str(obj.device)))
     if isinstance(obj, np.ndarray):
         return conversion.from_numpy(obj)
-    if isinstance(obj, np.generic):
-        return None
     if isinstance(obj, jax.Array) or _is_capsule(obj):
         return from_dlpack(obj)
     try:
         memoryview(obj)
     except TypeError:
         return None
-    return frombuffer(obj, dtype=dtypes.as_dtype(dtype))
+    return None if isinstance(obj, np.generic) else frombuffer(obj, dtype=dtypes.as_dtype(dtype))
 
 
 @public(TORCH)

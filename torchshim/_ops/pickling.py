@@ -88,8 +88,8 @@ def state_of(input: Tensor) -> Any:
         return input.__getstate__()
     if input.__class__ is Tensor:
         return input.__dict__ or None
-    state, slots = object.__getstate__(input)  # type: ignore[misc]
-    slots = {name: item for name, item in slots.items() if name not in Tensor.__slots__}
+    both: Any = object.__getstate__(input)
+    state, slots = both[0], {name: item for name, item in both[1].items() if name not in Tensor.__slots__}
     return (state, slots) if slots else state
 
 
@@ -107,7 +107,7 @@ def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]
     if layout.spec.device == META:
         return _rebuild_meta_tensor_no_storage, (layout.dtype, layout.shape, layout.strides, requires_grad)
     storage = storage_objects.untyped(input._storage)
-    view = (input._offset, layout.shape, layout.strides, requires_grad, collections.OrderedDict())
+    view: tuple[Any, ...] = (input._offset, layout.shape, layout.strides, requires_grad, collections.OrderedDict())
     if layout.dtype in storage_objects.TYPE_NAMES:
         return _rebuild_tensor_v2, (storage_objects.typed(storage, layout.dtype), *view)
     return _rebuild_tensor_v3, (storage, *view, layout.dtype)
@@ -149,7 +149,7 @@ def _reduce_compactly(input: Tensor) -> Any:
 
 
 def dumps_compactly(item: Any) -> bytes:
-    """A pickle in which a small view of a large storage, such as a sample of a data set, takes only its own elements."""
+    """A pickle in which a small view of a large storage, such as a row of a data set, takes only its own elements."""
     file = io.BytesIO()
     pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
     pickler.dispatch_table = {**copyreg.dispatch_table, Tensor: _reduce_compactly}  # type: ignore[attr-defined]

@@ -161,7 +161,8 @@ def randint_like(input: Tensor, low: Any = 0, high: Any = None, *, generator: Ge
                  requires_grad: bool = False, memory_format: Any = None, **options: Any) -> Tensor:
     """Integers drawn evenly from [low, high), by default with the shape, dtype and device of `input`."""
     layout = new_layout(input._layout.shape, like=input, memory_format=memory_format, **options)
-    return finish(_integers(layout, *((0, low) if high is None else (low, high)), generator), requires_grad)
+    low, high = (0, low) if high is None else (low, high)
+    return finish(_integers(layout, low, high, generator), requires_grad)
 
 
 @factory
@@ -171,11 +172,12 @@ def randperm(n: int, *, generator: Generator | None = None, requires_grad: bool 
     checked_number(max(layout.shape[0] - 1, 0), layout.dtype)
     if layout.dtype.is_floating_point and layout.shape[0] - 1 > 2 / finfo(layout.dtype).eps:
         raise RuntimeError(f"randperm: {layout.dtype} cannot hold every integer below {n}")
-    return from_host(layout, lambda: streams.permutation(generator or default_generator, layout.shape[0]), requires_grad)
+    return from_host(layout, lambda: streams.permutation(generator or default_generator, layout.shape[0]),
+                     requires_grad)
 
 
 @public(TORCH)
-def manual_seed(seed: int) -> Generator:
+def manual_seed(seed: int) -> Generator:  # pylint: disable=redefined-outer-name
     """Restart the default stream, which serves every device."""
     return default_generator.manual_seed(int(seed))
 

@@ -116,7 +116,7 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *,
 def exponential_(input: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws from the exponential distribution of rate `lambd`."""
     _expect_floating("exponential_", input, RuntimeError)
-    if not lambd > 0:
+    if lambd <= 0 or math.isnan(lambd):
         raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
     return _fill(input, lambda count: -1 / float(lambd) * np.log1p(-_units(generator, count)))
 
@@ -125,7 +125,7 @@ def exponential_(input: Tensor, lambd: float = 1, *, generator: Generator | None
 def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws from a Cauchy distribution."""
     _expect_floating("cauchy_", input, RuntimeError)
-    if not sigma > 0:
+    if sigma <= 0 or math.isnan(sigma):
         raise RuntimeError(f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
     return _fill(input, lambda count: float(median) + float(sigma) * np.tan(math.pi * (_units(generator, count) - 0.5)))
 
@@ -144,7 +144,7 @@ def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -
 def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None) -> Tensor:
     """Fill with draws whose logarithms are normal with this mean and standard deviation."""
     _expect_floating("log_normal_", input)
-    if not std > 0:
+    if std <= 0 or math.isnan(std):
         raise RuntimeError(f"log_normal_ expects std > 0.0, but found std={std}")
     return _fill(input, lambda count: np.exp(
         streams.normal(generator or default_generator, count, dtypes.float64, False) * float(std) + float(mean)))
@@ -206,7 +206,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
 def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
     """The number of successes in `count` trials that each succeed with probability `prob`."""
     if count.dtype is not prob.dtype or not count.dtype.is_floating_point:
-        raise ValueError(f"binomial needs one floating dtype for count and prob, but got {count.dtype} and {prob.dtype}")
+        raise ValueError(f"binomial needs count and prob of one floating dtype, not {count.dtype} and {prob.dtype}")
 
     def draw(sampler: np.random.Generator, trials: np.ndarray, chance: np.ndarray) -> np.ndarray:
         known = np.isfinite(trials) & ~np.isnan(chance)

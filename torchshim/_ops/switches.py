@@ -89,7 +89,7 @@ def get_deterministic_debug_mode() -> int:
     return 2 - Switches.warn_only if Switches.deterministic else 0
 
 
-@public(TORCH, inert="The choice is remembered. Float32 products always run at full precision, which every choice allows.")
+@public(TORCH, inert="The choice is remembered. Float32 products always run at full precision, which each allows.")
 def set_float32_matmul_precision(precision: str) -> None:
     """Allow float32 matrix products less precision: "highest", "high" or "medium"."""
     if precision not in _PRECISIONS:

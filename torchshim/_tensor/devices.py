@@ -80,7 +80,7 @@ def resolve(given: Any, default: str | None = None) -> str:
     if wanted.type in (CPU, META):
         return wanted.type
     if wanted.type != "cuda":
-        raise RuntimeError(f"torchshim has no {wanted.type!r} device. Every accelerator that JAX sees is called 'cuda'.")
+        raise RuntimeError(f"torchshim has no {wanted.type!r} device. Each accelerator that JAX sees is called 'cuda'.")
     count, index = devices.accelerator_count(), Current.index if wanted.index is None else wanted.index
     if not count:
         raise AssertionError("No accelerator is available. Install JAX with support for yours (pip install "

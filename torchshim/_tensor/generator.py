@@ -108,10 +108,11 @@ def words64(generator: Generator, count: int) -> np.ndarray:
 def uniform(generator: Generator, count: int, dtype: dtypes.dtype) -> np.ndarray:
     """Draws from [0, 1) with 53 random bits for float64, and else as float32 with 24."""
     bits = 53 if dtype is dtypes.float64 else 24
-    result = np.empty(count, np.float64 if bits > 32 else np.float32)
+    result: Any = np.empty(count, np.float64 if bits > 32 else np.float32)
     for start in range(0, count, _CHUNK):  # the raw draws take eight bytes each
         part = result[start:start + _CHUNK]
-        part[:] = ((words64 if bits > 32 else words32)(generator, len(part)) & np.uint64((1 << bits) - 1)).view(np.int64)
+        draws = (words64 if bits > 32 else words32)(generator, len(part))
+        part[:] = (draws & np.uint64((1 << bits) - 1)).view(np.int64)
     result *= 2.0 ** -bits
     return result
 
@@ -159,7 +160,8 @@ def _normal_pairs(generator: Generator, count: int) -> np.ndarray:
 def permutation(generator: Generator, count: int) -> np.ndarray:
     """A forward Fisher-Yates shuffle of range(count)."""
     steps = max(count - 1, 0)
-    partners = (words32(generator, steps) % np.arange(count, 1, -1, dtype=np.uint64)).astype(np.int64) + np.arange(steps)
+    partners = (words32(generator, steps) % np.arange(count, 1, -1, dtype=np.uint64)).astype(np.int64)
+    partners += np.arange(steps)
     order = list(range(count))
     for place, partner in enumerate(partners.tolist()):
         order[place], order[partner] = order[partner], order[place]

@@ -1,6 +1,6 @@
 """The CPU's instruction set."""
 
-from numpy._core._multiarray_umath import __cpu_features__ as _features
+from numpy._core._multiarray_umath import __cpu_features__ as _features  # pylint: disable=no-name-in-module
 
 from torchshim._namespace import populate as _populate
 

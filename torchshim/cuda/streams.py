@@ -19,7 +19,7 @@ _IN_ORDER = "All work runs in the order of the calls."
 
 @constrained(unsupported={"interprocess": "Events stay in one process."},
              ignored={"blocking": "Waiting never spins.", "external": "There are no CUDA graphs."},
-             differences="Recording an event with `enable_timing` waits for all earlier work and reads the host's clock.")
+             differences="Recording an event with `enable_timing` waits for earlier work and reads the host's clock.")
 class Event:
     """A mark in the order of work."""
 

@@ -6,8 +6,8 @@ from torchshim._catalog.records import common as _common, constrained as _constr
 from torchshim._namespace import populate as _populate
 from torchshim.jit import annotations
 
-_common("torch.jit", "There is no TorchScript: nothing can be traced, saved or loaded. Its decorators leave Python code "
-        "as it is, and the engine compiles that like any other.")
+_common("torch.jit", "There is no TorchScript: nothing can be traced, saved or loaded. Its decorators leave Python "
+        "code as it is, and the engine compiles that like any other.")
 _marker = _constrained(inert="It returns what it is given.")
 
 

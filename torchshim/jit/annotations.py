@@ -6,4 +6,5 @@ __all__ = ["Any", "BroadcastingList1", "BroadcastingList2", "BroadcastingList3",
            "Union"]
 
 _Item = _TypeVar("_Item")
-BroadcastingList1 = BroadcastingList2 = BroadcastingList3 = Union[_Item, List[_Item]]
+BroadcastingList1 = Union[_Item, List[_Item]]
+BroadcastingList2 = BroadcastingList3 = BroadcastingList1

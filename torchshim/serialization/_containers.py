@@ -114,7 +114,7 @@ class _Source:
 
 def _read_into_array(file: Any, nbytes: int) -> np.ndarray:
     array = np.empty(nbytes, np.uint8)
-    rest = array.data
+    rest: Any = memoryview(array)  # type: ignore[arg-type]
     while rest:
         if hasattr(file, "readinto"):
             count = file.readinto(rest[:_CHUNK])

@@ -19,7 +19,8 @@ from torchshim.serialization import _containers, _locations, _names, _restricted
 from torchshim.serialization._containers import StreamReader, ZipReader, damaged
 
 _HEAD = 512
-_STREAM_HEADS = tuple(pickle.dumps(_containers.STREAM_MARK, protocol) for protocol in range(pickle.HIGHEST_PROTOCOL + 1))
+_STREAM_HEADS = tuple(pickle.dumps(_containers.STREAM_MARK, protocol)
+                      for protocol in range(pickle.HIGHEST_PROTOCOL + 1))
 # Files that get mistaken for checkpoints: where their mark lies, the mark, and what they are.
 _OTHER_FILES = (
     (0, b"version https://git-lfs", "a Git LFS pointer; fetch the file itself with `git lfs pull`"),
@@ -82,7 +83,7 @@ class _Storages:
         if any(view):
             raise pickle.UnpicklingError("the file holds a view of a storage, as PyTorch wrote before 0.4. Load it in "
                                          "PyTorch and save it again.")
-        dtype = dtypes.uint8 if kind is UntypedStorage else kind.dtype
+        dtype = kind.dtype if isinstance(kind, StorageType) else dtypes.uint8
         if key not in self.loaded:
             try:
                 self.loaded[key] = self._read(key, dtype, count, location)

@@ -47,8 +47,9 @@ def name_in_file(item: Any, name: str | None = None) -> Name | None:
         return _NAME_OF_MOVED[id(item)]
     # A thing from a private module goes by the nearest public package that shows it.
     public = module.partition("._")[0]
-    shown = vars(importlib.import_module(public)).get(name) is item
-    return pytorch_name(public if shown else module), name
+    while public and getattr(importlib.import_module(public), name, None) is not item:
+        public = public.rpartition(".")[0]
+    return pytorch_name(public or module), name
 
 
 def is_pytorch(module: str) -> bool:

@@ -9,7 +9,7 @@ import importlib
 import pickle
 import struct
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from torchshim._ops import pickling
 from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
@@ -23,6 +23,7 @@ from torchshim.torch_version import TorchVersion
 
 _added: list[Any] = []  # classes and functions, or pairs of one and its full name in files
 _SEQUENCES = (list, tuple)
+_CONTAINERS = (list, dict, set, collections.OrderedDict, collections.Counter)
 # The types that each builder takes, since a size or a huge tensor in their place would use up memory or time.
 _ARGUMENTS: dict[Any, tuple[type, ...]] = {
     collections.OrderedDict: (*_SEQUENCES, dict), collections.Counter: (dict,), set: _SEQUENCES, frozenset: _SEQUENCES,
@@ -99,7 +100,7 @@ def _refusal(what: str) -> pickle.UnpicklingError:
 class BoundedUnpickler(pickle._Unpickler):
     """Python's own unpickler, whose steps can be replaced. It allocates nothing on the word of a length alone."""
 
-    dispatch: Any = dict(pickle._Unpickler.dispatch)
+    dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
     stack: list[Any]
     metastack: list[list[Any]]
     read: Callable[[int], bytes]
@@ -156,7 +157,7 @@ class RestrictedUnpickler(BoundedUnpickler):
 
     def _check_change(self, target: Any) -> None:
         kind = type(target)
-        if id(kind) not in self._trusted and kind not in (list, dict, set, collections.OrderedDict, collections.Counter):
+        if id(kind) not in self._trusted and kind not in _CONTAINERS:
             raise _refusal(f"the file changes an object of the type {kind.__module__}.{kind.__qualname__}")
 
     def _check_state(self) -> None:

@@ -105,7 +105,7 @@ def save(obj: Any, f: Any, pickle_module: Any = pickle, pickle_protocol: int = 2
     if pickle_module is not pickle:
         if not issubclass(pickle_module.Pickler, pickle._Pickler):
             raise NotImplementedError(f"torchshim cannot save with pickle_module={pickle_module.__name__}: its "
-                                      "pickler is written in C, which cannot write PyTorch's names. Use pickle or dill.")
+                                      "pickler is written in C, and cannot write PyTorch's names. Use pickle or dill.")
         kind = type("Pickler", (_Pickler, pickle_module.Pickler), {})
     buffer = io.BytesIO()
     pickler = kind(buffer, protocol=pickle_protocol)

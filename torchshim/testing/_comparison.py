@@ -59,7 +59,8 @@ class _Comparison:
         related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
         if not (related and isinstance(actual, (Tensor, np.ndarray))
                 and (self.allow_subclasses or type(actual) is type(expected))):
-            raise TypeError(f"No comparison pair was able to handle inputs of type {type(actual)} and {type(expected)}.")
+            raise TypeError(f"No comparison pair was able to handle inputs of type {type(actual)} and "
+                            f"{type(expected)}.")
         pair = [item if isinstance(item, Tensor) else torch.tensor(item, device="cpu") for item in (actual, expected)]
         for name in self.attributes:
             ours, theirs = (item.stride() if name == "stride()" else getattr(item, name) for item in pair)
@@ -101,8 +102,8 @@ class _Comparison:
 
 
 def assert_close(actual: Any, expected: Any, *, allow_subclasses: bool = True, rtol: float | None = None,
-                 atol: float | None = None, equal_nan: bool = False, check_device: bool = True, check_dtype: bool = True,
-                 check_layout: bool = True, check_stride: bool = False,
+                 atol: float | None = None, equal_nan: bool = False, check_device: bool = True,
+                 check_dtype: bool = True, check_layout: bool = True, check_stride: bool = False,
                  msg: str | Callable[[str], str] | None = None) -> None:
     """Raise AssertionError unless |actual - expected| <= atol + rtol * |expected| everywhere.
 
