@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 from jax import lax
 
 from torchshim._tensor.definitions import Array, Raw
@@ -13,8 +14,14 @@ from torchshim._tensor.tensor import Tensor, value_of, wrap
 
 
 @kernel(None)
-def _barrier(tensors: Sequence[Raw]) -> tuple[Array, ...]:
-    return lax.optimization_barrier(tuple(tensors))
+def _barrier(tensors: Sequence[Raw], after: Sequence[Raw]) -> tuple[Array, ...]:
+    # On the CPU, XLA drops barriers before it has finished merging and ordering. So the results also hang on a
+    # condition that always holds, but that it can only know from the elements of `after`.
+    always = jnp.bool_(True)
+    for array in (item for item in after or tensors if item.size):
+        first, same = lax.optimization_barrier((array[(0,) * array.ndim],) * 2)
+        always &= (first == same) | (first != same)
+    return tuple(jnp.where(always, item, jnp.zeros_like(item)) for item in lax.optimization_barrier(tuple(tensors)))
 
 
 def behind_barrier(tensors: Sequence[Tensor], after: Sequence[Tensor]) -> list[Tensor]:
@@ -22,9 +29,9 @@ def behind_barrier(tensors: Sequence[Tensor], after: Sequence[Tensor]) -> list[T
 
     Work that is repeated on such copies is really done again, and late, instead of being merged with the first time.
     """
-    copies = {}
+    copies: dict[int, Tensor] = {}
     for device in dict.fromkeys(item._layout.spec.device for item in tensors):
-        group = [item for item in (*tensors, *after) if item._layout.spec.device == device]
+        group, awaited = ([item for item in items if item._layout.spec.device == device] for items in (tensors, after))
         with grad_enabled(False):
-            copies.update(zip(map(id, group), _barrier(group)))
+            copies.update(zip(map(id, group), _barrier(group, awaited)))
     return [wrap(value_of(copies[id(item)]), item._layout if item._layout.dense else None) for item in tensors]
