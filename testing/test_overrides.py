@@ -1,6 +1,6 @@
 """Tensor subclasses, tensor-like objects and modes take over calls as in PyTorch."""
 
-# pylint: disable=missing-function-docstring,missing-class-docstring
+# pylint: disable=missing-function-docstring,missing-class-docstring,unused-argument
 import subprocess
 import sys
 
@@ -13,7 +13,7 @@ def kinds(results):
 
 def test_a_subclass_keeps_its_class():
     def program(torch):
-        base = type("Base", (torch.Tensor,), {})
+        base = type(torch.Tensor)("Base", (torch.Tensor,), {})
         x, derived = base([[1.0, 2.0]]), torch.ones(2).as_subclass(type("Derived", (base,), {}))
         results = [x + 1, 1 - x, torch.ones(2) * x, x + derived, torch.cat([x, x]), x.T, x.data, x[0], x.detach(),
                    x.to(torch.float64), *x.max(1), *x.split(1, 1), *x, torch.nn.functional.relu(x),
@@ -73,8 +73,9 @@ def test_tensor_like_objects_and_overridable_functions():
         wrapped = overrides.wrap_torch_function(lambda first, second=0: (first,))(lambda first, second=0: "plain")
         return (torch.add(x, item, alpha=2), x * item, torch.cat([x, item]), wrapped(item, second=1), wrapped(x),
                 overrides.handle_torch_function(wrapped, (item,), 1, 2),
-                [(overrides.is_tensor_like(one), overrides.has_torch_function((one,)), overrides.has_torch_function_unary(one),
-                  overrides.has_torch_function_variadic(x, one)) for one in (item, x, 1, torch.nn.Parameter(x))])
+                [(overrides.is_tensor_like(one), overrides.has_torch_function((one,)),
+                  overrides.has_torch_function_unary(one), overrides.has_torch_function_variadic(x, one))
+                 for one in (item, x, 1, torch.nn.Parameter(x))])
 
     agree(program)
     fail_alike(lambda torch: torch.sin(duck(torch)), "no implementation found")

@@ -16,7 +16,8 @@ HALF = TOLERANCES["bfloat16"]  # also for float32 results that were computed in 
 
 def test_training_step(executor):  # pylint: disable=unused-argument
     def program(torch):
-        model = torch.nn.Sequential(torch.nn.Linear(4, 8), torch.nn.LayerNorm(8), torch.nn.ReLU(), torch.nn.Linear(8, 3))
+        nn = torch.nn
+        model = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.ReLU(), nn.Linear(8, 3))
         with torch.autocast("cpu"):
             logits = model(torch.randn(5, 4))
             loss = torch.nn.functional.cross_entropy(logits, torch.arange(5) % 3)
@@ -32,10 +33,12 @@ def test_dtypes(dtype):
         wide, functional = torch.ones(2, 2), torch.nn.functional
         narrow = wide.to(getattr(torch, dtype))
         with torch.amp.autocast("cpu", dtype=narrow.dtype):
-            results = [wide @ narrow, wide.double() @ wide.double(), wide.long() @ wide.long(), narrow.exp(), narrow ** 2,
-                       narrow.softmax(0), narrow.sum(), narrow.prod(), torch.cat([narrow, wide]), torch.stack([narrow]),
+            results = [wide @ narrow, wide.double() @ wide.double(), wide.long() @ wide.long(), narrow.exp(),
+                       narrow ** 2, narrow.softmax(0), narrow.sum(), narrow.prod(),
+                       torch.cat([narrow, wide]), torch.stack([narrow]),
                        functional.mse_loss(narrow, narrow), torch.mm(wide, wide, out=torch.empty(2, 2)), wide + narrow,
-                       wide.clone().addmm_(wide, wide), torch.einsum("ij,jk", wide, wide), torch.tensordot(wide, wide, 1)]
+                       wide.clone().addmm_(wide, wide), torch.einsum("ij,jk", wide, wide),
+                       torch.tensordot(wide, wide, 1)]
         return [item.dtype for item in results]
 
     agree(program)
@@ -91,8 +94,8 @@ def test_custom_functions(cast):
             seen.append((tensor.dtype, torch.is_autocast_enabled("cpu")))
             return tensor * 2
 
-        function = custom(torch, torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32 if cast else None)(noting),
-                          torch.amp.custom_bwd(device_type="cpu")(noting))
+        forward = torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32 if cast else None)
+        function = custom(torch, forward(noting), torch.amp.custom_bwd(device_type="cpu")(noting))
         older = custom(torch, torch.cuda.amp.custom_fwd(noting), torch.cuda.amp.custom_bwd(noting))
         with torch.autocast("cpu"):
             result = older.apply(function.apply(x))

@@ -36,8 +36,8 @@ def test_settings_and_disabled_scalers():
         scaler.set_backoff_factor(0.25)
         scaler.set_growth_interval(7)
         other.load_state_dict(scaler.state_dict())
-        results = [other.get_growth_factor(), other.get_backoff_factor(), other.get_growth_interval(), other.get_scale(),
-                   other.scale([torch.ones(2).half() / 4, (torch.ones(()).half(),)])]
+        results = [other.get_growth_factor(), other.get_backoff_factor(), other.get_growth_interval(),
+                   other.get_scale(), other.scale([torch.ones(2).half() / 4, (torch.ones(()).half(),)])]
         for disabled in (torch.cuda.amp.GradScaler(), torch.amp.GradScaler("cpu", enabled=False)):
             weight, optimizer = prepared(torch)
             disabled.scale(weight.sum()).backward()

@@ -12,7 +12,8 @@ from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
 
 def custom(torch, forward, backward, **more):
     members = {"forward": forward, "backward": backward, **more}
-    return type("Custom", (torch.autograd.Function,), {name: staticmethod(item) for name, item in members.items()})
+    base = torch.autograd.Function
+    return type(base)("Custom", (base,), {name: staticmethod(item) for name, item in members.items()})
 
 
 def exponential(torch):

@@ -69,12 +69,13 @@ def test_gradient_checks_tell_right_from_wrong(dtype):
         functions = [lambda x: pair(x, y), torch.abs, torch.detach, square(lambda grad, x: 2 * grad * x),
                      square(lambda grad, x: 3 * grad * x), square(lambda grad, x: 2 * grad * x.detach())]
         return ([torch.autograd.gradcheck(item, (x,), raise_exception=False) for item in functions],
-                [torch.autograd.gradgradcheck(item, x, raise_exception=False) for item in functions[:2] + functions[3:]])
+                [torch.autograd.gradgradcheck(item, x, raise_exception=False)
+                 for item in functions[:2] + functions[3:]])
 
     agree(program)
 
 
 def test_gradient_check_raises():
-    fail_alike(lambda torch: torch.autograd.gradcheck(lambda x: x * x.detach(), torch.ones(2).double().requires_grad_()),
-               "Jacobian mismatch")
+    fail_alike(lambda torch: torch.autograd.gradcheck(
+        lambda x: x * x.detach(), torch.ones(2).double().requires_grad_()), "Jacobian mismatch")
     fail_alike(lambda torch: torch.autograd.gradcheck(torch.sin, torch.ones(2)))

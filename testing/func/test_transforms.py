@@ -64,11 +64,12 @@ def test_per_example_gradients_take_one_call(executor):  # pylint: disable=unuse
 
         def loss(weights, image, label):
             calls.append(image.shape)
-            return torch.nn.functional.cross_entropy(torch.func.functional_call(model, weights, image[None]), label[None])
+            logits = torch.func.functional_call(model, weights, image[None])
+            return torch.nn.functional.cross_entropy(logits, label[None])
 
         weights = {name: item.detach() for name, item in model.named_parameters()}
-        grads = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))(weights, torch.randn(5, 2, 4, 4), torch.arange(5) % 3)
-        return grads, calls
+        per_example = torch.func.vmap(torch.func.grad(loss), (None, 0, 0))
+        return per_example(weights, torch.randn(5, 2, 4, 4), torch.arange(5) % 3), calls
 
     agree(program)
 

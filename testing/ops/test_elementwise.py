@@ -12,15 +12,16 @@ from testing.oracle import agree, agree_with_gradients, fail_alike, to_numpy
 
 INF, NAN = float("inf"), float("nan")
 EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-20, 30.0, INF, -INF, NAN]
-UNARY = """abs acos acosh angle asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor frac frexp
-    i0 isfinite isinf isnan isneginf isposinf lgamma log log10 log1p log2 logical_not logit nan_to_num reciprocal round rsqrt
-    sgn sigmoid sign signbit sin sinc sinh sqrt square tan tanh trunc special.entr special.erfcx special.i0e special.i1
-    special.i1e special.log_ndtr special.ndtr special.ndtri special.spherical_bessel_j0 special.modified_bessel_k0
-    special.scaled_modified_bessel_k1 special.bessel_y0 special.airy_ai""".split()
-BINARY = """atan2 copysign div floor_divide fmax fmin fmod heaviside hypot igamma igammac isclose logaddexp logaddexp2 maximum
-    minimum clamp_min clamp_max pow remainder xlogy special.xlog1py""".split()
+UNARY = """abs acos acosh angle asin asinh atan atanh ceil cos cosh digamma erf erfc erfinv exp exp2 expm1 floor frac
+    frexp i0 isfinite isinf isnan isneginf isposinf lgamma log log10 log1p log2 logical_not logit nan_to_num reciprocal
+    round rsqrt sgn sigmoid sign signbit sin sinc sinh sqrt square tan tanh trunc special.entr special.erfcx special.i0e
+    special.i1 special.i1e special.log_ndtr special.ndtr special.ndtri special.spherical_bessel_j0
+    special.modified_bessel_k0 special.scaled_modified_bessel_k1 special.bessel_y0 special.airy_ai""".split()
+BINARY = """atan2 copysign div floor_divide fmax fmin fmod heaviside hypot igamma igammac isclose logaddexp logaddexp2
+    maximum minimum clamp_min clamp_max pow remainder xlogy special.xlog1py""".split()
 # Where a gradient has a kink, a tie or a pole at an ordinary point.
-KINKED_UNARY = "abs sign sqrt rsqrt log reciprocal frac sinc logit nan_to_num special.entr special.i0e special.i1".split()
+KINKED_UNARY = """abs sign sqrt rsqrt log reciprocal frac sinc logit nan_to_num special.entr special.i0e
+    special.i1""".split()
 KINKED_BINARY = """atan2 copysign div fmax fmin hypot maximum minimum clamp_min clamp_max pow xlogy special.xlog1py
     logaddexp""".split()
 
@@ -70,8 +71,9 @@ def test_division_gradient_with_a_tiny_divisor(executor):
     agree(program)
 
 
-@pytest.mark.parametrize("name", "abs sgn sqrt rsqrt reciprocal log2 exp2 sinc lgamma digamma i0 special.i1 special.erfcx "
-                         "special.log_ndtr special.entr logit pow div atan2 hypot logaddexp xlogy remainder".split())
+@pytest.mark.parametrize("name", "abs sgn sqrt rsqrt reciprocal log2 exp2 sinc lgamma digamma i0 special.i1 "
+                         "special.erfcx special.log_ndtr special.entr logit pow div atan2 hypot logaddexp xlogy "
+                         "remainder".split())
 def test_second_derivatives(name):
     def function(torch, x, y):
         inputs = [x.sigmoid(), y.exp()][:1 + (name in BINARY)]
@@ -103,7 +105,8 @@ BINARY_OPERATORS = "add sub mul truediv floordiv mod pow and or xor lshift rshif
 @pytest.mark.parametrize("name", BINARY_OPERATORS + "eq ne lt le gt ge".split())
 def test_operators(name):
     def program(torch):
-        x, y, function = torch.tensor([7, -5, 2]), torch.tensor([2, 3, 2], dtype=torch.int32), getattr(operator, f"__{name}__")
+        x, y = torch.tensor([7, -5, 2]), torch.tensor([2, 3, 2], dtype=torch.int32)
+        function = getattr(operator, f"__{name}__")
         results = [function(x, y), function(x, 3), function(5, y), function(x, np.int64(2))]
         if name in BINARY_OPERATORS:
             target = x.float() if name == "truediv" else x
@@ -124,14 +127,15 @@ def test_unary_operators_and_foreign_operands():
 
 
 def test_function_forms_that_write_in_place():
-    names = """abs acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh ceil conj_physical cos cosh
-        deg2rad erf erfc exp exp2 expm1 fix floor frac i0 log log10 log1p log2 logit nan_to_num neg negative rad2deg
-        reciprocal round rsqrt sigmoid sin sinc sinh sqrt square tan tanh trunc""".split()
+    names = """abs acos acosh arccos arccosh arcsin arcsinh arctan arctanh asin asinh atan atanh ceil conj_physical cos
+        cosh deg2rad erf erfc exp exp2 expm1 fix floor frac i0 log log10 log1p log2 logit nan_to_num neg negative
+        rad2deg reciprocal round rsqrt sigmoid sin sinc sinh sqrt square tan tanh trunc""".split()
 
     def program(torch):
         results = {name: call(torch, f"{name}_", torch.tensor([0.25, 1.5])) for name in names}
         for name in "clamp clamp_max clamp_min clip gcd lcm ldexp xlogy".split():
-            pair = [torch.tensor(part, dtype=torch.int64 if name in ("gcd", "lcm") else None) for part in ([4.0, 9], [6.0, 3])]
+            dtype = torch.int64 if name in ("gcd", "lcm") else None
+            pair = [torch.tensor(part, dtype=dtype) for part in ([4.0, 9], [6.0, 3])]
             results[name] = call(torch, f"{name}_", *pair) is pair[0], pair[0]
         return results
 

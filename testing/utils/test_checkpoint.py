@@ -2,6 +2,7 @@
 
 # pylint: disable=missing-function-docstring
 import contextlib
+import functools
 import weakref
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import torchshim
 from testing.autograd.test_function import exponential
 from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
+from torchshim._engine import compiler, recording
 from torchshim.utils.checkpoint import CheckpointError, checkpoint
 
 both_kinds = pytest.mark.parametrize("reentrant", [False, True])
@@ -99,6 +101,29 @@ def test_activations_are_not_kept(reentrant):
     result = checkpoint(block, torchshim.ones(3, requires_grad=True), use_reentrant=reentrant)
     result.tolist()
     assert values[0]() is None
+
+
+def test_a_compiled_step_needs_less_memory(monkeypatch):
+    scratch, build = [], compiler.Executable.__init__
+
+    def noting(self, *arguments, **options):
+        build(self, *arguments, **options)
+        scratch.append(self.compiled.memory_analysis().temp_size_in_bytes)
+
+    def block(x):
+        for _ in range(4):
+            x = (x @ weight).tanh()
+        return x
+
+    monkeypatch.setattr(compiler.Executable, "__init__", noting)
+    weight, batch = torchshim.randn(32, 32, requires_grad=True), torchshim.randn(1024, 32)
+    for step in (block, lambda x: checkpoint(block, x, use_reentrant=False)):
+        with recording.using_executor("compile"):
+            functools.reduce(lambda x, function: function(x), [step] * 6, batch).sum().backward()
+            weight.grad.tolist()
+        weight.grad = None
+    plain, checkpointed = max(scratch), scratch[-1]
+    assert 0 < checkpointed < 0.6 * plain
 
 
 def test_a_second_run_that_differs_is_refused():

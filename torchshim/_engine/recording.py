@@ -201,8 +201,9 @@ def note_write(owner: Any, previous: Value | None, value: Value) -> None:
         if previous is not None:
             source = previous.slot if previous.graph is graph else graph.inputs.get(previous, previous)
         graph.writes.append(Write(weakref.ref(owner), source, value.slot))
-    elif graph.__class__ is Batch and previous is not None and {*graph.levels} - {*getattr(previous.graph, "levels", ())}:
-        raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
+    elif graph.__class__ is Batch and previous is not None:
+        if not {*graph.levels} <= {*getattr(previous.graph, "levels", ())}:
+            raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
 
 
 def begin_step() -> None:

@@ -65,7 +65,8 @@ class Batch(Failure):
     `whole` holds every example: it has one leading axis for each of `levels`.
     """
 
-    def __init__(self, levels: tuple[Any, ...], whole: Value, record: Any) -> None:  # pylint: disable=super-init-not-called
+    def __init__(self, levels: tuple[Any, ...], whole: Value, record: Any) -> None:
+        # pylint: disable=super-init-not-called
         self.levels, self.whole, self.record = levels, whole, record
 
     def error(self) -> BaseException:

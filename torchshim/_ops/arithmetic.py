@@ -139,7 +139,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     return (floor_divide if rounding_mode == "floor" else _trunc_divide)(input, other)
 
 
-@with_slopes(lambda tangent, *_: tangent, lambda tangent, _, input, other: -tangent * _floored(input, other))
+@with_slopes(lambda tangent, *_: tangent, lambda tangent, _, x, other: -tangent * _floored(x, other))
 def _modulo(input: Array, other: Array) -> Array:
     rest = lax.rem(input, other)
     return jnp.where((rest != 0) & ((rest < 0) != (other < 0)), rest + other, rest)
@@ -206,7 +206,7 @@ def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *older: Any, value:
 @kernel(Restricted(kinds="fc"), elementwise=True)
 @with_slopes(lambda tangent, _, __, ___, weight: tangent * (1 - weight),
              lambda tangent, _, __, ___, weight: tangent * weight,
-             lambda tangent, _, input, end, __: tangent * (end - input))
+             lambda tangent, _, x, end, __: tangent * (end - x))
 def _lerp(input: Array, end: Array, weight: Operand) -> Array:
     # Measured from the nearer end, so that the weights 0 and 1 give the ends exactly.
     near = jnp.abs(weight) < 0.5

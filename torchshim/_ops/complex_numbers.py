@@ -48,7 +48,7 @@ def polar(abs: Array, angle: Array) -> Array:  # pylint: disable=redefined-outer
     return lax.complex(abs * lax.cos(angle), abs * lax.sin(angle))
 
 
-@with_slopes(lambda tangent, _, input: only(input != 0, tangent / jnp.where(input == 0, 1, input)).imag)
+@with_slopes(lambda tangent, _, x: only(x != 0, tangent / jnp.where(x == 0, 1, x)).imag)
 def _argument(input: Array) -> Array:
     return lax.atan2(input.imag, input.real)
 

@@ -27,8 +27,11 @@ def _slope_by_exponent(tangent: Array, result: Array, input: Array, exponent: Ar
     return tangent * only(~flat, result * lax.log(input))
 
 
-@with_slopes(lambda tangent, _, input, exponent: only(exponent != 0, tangent) * only(
-    exponent != 0, exponent * _power(input, exponent - 1)), _slope_by_exponent)
+def _slope_by_base(tangent: Array, _: Array, input: Array, exponent: Array) -> Array:
+    return only(exponent != 0, tangent) * only(exponent != 0, exponent * _power(input, exponent - 1))
+
+
+@with_slopes(_slope_by_base, _slope_by_exponent)
 def _power(input: Array, exponent: Array) -> Array:
     return lax.pow(input, exponent)
 
@@ -166,14 +169,14 @@ def _logarithm(input: Array, base: int) -> Array:
 
 
 @op(TORCH, TENSOR, promote=INT_TO_FLOAT, elementwise=True, inplace=_BOTH, autocast="float32")
-@with_slopes(lambda tangent, _, input: tangent / (input * math.log(2)))
+@with_slopes(lambda tangent, _, x: tangent / (x * math.log(2)))
 def log2(input: Array) -> Array:
     """The logarithm to base 2."""
     return _logarithm(input, 2)
 
 
 @op(TORCH, TENSOR, promote=INT_TO_FLOAT, elementwise=True, inplace=_BOTH, autocast="float32")
-@with_slopes(lambda tangent, _, input: tangent / (input * math.log(10)))
+@with_slopes(lambda tangent, _, x: tangent / (x * math.log(10)))
 def log10(input: Array) -> Array:
     """The logarithm to base 10."""
     return _logarithm(input, 10)
@@ -186,8 +189,8 @@ def log1p(input: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=_INEXACT, elementwise=True)
-@with_slopes(lambda tangent, _, input, other: tangent * lax.logistic(input - other),
-             lambda tangent, _, input, other: tangent * lax.logistic(other - input))
+@with_slopes(lambda tangent, _, x, other: tangent * lax.logistic(x - other),
+             lambda tangent, _, x, other: tangent * lax.logistic(other - x))
 def logaddexp(input: Array, other: Array) -> Array:
     """log(exp(input) + exp(other)), without overflow."""
     if input.dtype.kind != "c":
@@ -198,8 +201,8 @@ def logaddexp(input: Array, other: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=ONLY_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, _, input, other: tangent * lax.logistic((input - other) * math.log(2)),
-             lambda tangent, _, input, other: tangent * lax.logistic((other - input) * math.log(2)))
+@with_slopes(lambda tangent, _, x, other: tangent * lax.logistic((x - other) * math.log(2)),
+             lambda tangent, _, x, other: tangent * lax.logistic((other - x) * math.log(2)))
 def logaddexp2(input: Array, other: Array) -> Array:
     """log2(2 ** input + 2 ** other), without overflow."""
     return jnp.logaddexp2(input, other)

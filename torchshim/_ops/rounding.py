@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._ops.arithmetic import truncated
-from torchshim._ops.elementwise import ONLY_FLOAT, ORDERED, REAL, REAL_TO_FLOAT, Restricted, is_integral, only, with_slopes
+from torchshim._ops.elementwise import (ONLY_FLOAT, ORDERED, REAL, REAL_TO_FLOAT, Restricted, is_integral, only,
+                                        with_slopes)
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public
@@ -60,7 +61,7 @@ def direction(input: Array) -> Array:
     return only(input != 0, lax.complex(input.real / size, input.imag / size))
 
 
-@with_slopes(lambda tangent, _, input: (tangent * jnp.conj(direction(input))).real)
+@with_slopes(lambda tangent, _, x: (tangent * jnp.conj(direction(x))).real)
 def _magnitude(input: Array) -> Array:
     return jnp.abs(input)
 
@@ -101,14 +102,14 @@ def signbit(input: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=True)
-@with_slopes(lambda tangent, result, input, _: tangent * direction(result) * direction(input), None)
+@with_slopes(lambda tangent, result, x, _: tangent * direction(result) * direction(x), None)
 def copysign(input: Array, other: Operand) -> Array:
     """The size of `input` with the sign of `other`."""
     return jnp.copysign(input, other)
 
 
 @op(TORCH, TENSOR, promote=Restricted(kinds="f", widen=False), elementwise=True, inplace=True)
-@with_slopes(lambda tangent, _, input, other: only(input != other, tangent), None)
+@with_slopes(lambda tangent, _, x, other: only(x != other, tangent), None)
 def nextafter(input: Array, other: Array) -> Array:
     """The neighbouring float in the direction of `other`."""
     return lax.nextafter(input, other)

@@ -67,16 +67,16 @@ def _share(tangent: Array, loses: Array, ties: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=ORDERED, elementwise=True)
-@with_slopes(lambda tangent, _, input, other: _share(tangent, input < other, input == other),
-             lambda tangent, _, input, other: _share(tangent, input > other, input == other))
+@with_slopes(lambda tangent, _, x, other: _share(tangent, x < other, x == other),
+             lambda tangent, _, x, other: _share(tangent, x > other, x == other))
 def maximum(input: Array, other: Array) -> Array:
     """The larger of two elements, or NaN if either is. A tie shares the gradient."""
     return jnp.maximum(input, other)
 
 
 @op(TORCH, TENSOR, promote=ORDERED, elementwise=True)
-@with_slopes(lambda tangent, _, input, other: _share(tangent, input > other, input == other),
-             lambda tangent, _, input, other: _share(tangent, input < other, input == other))
+@with_slopes(lambda tangent, _, x, other: _share(tangent, x > other, x == other),
+             lambda tangent, _, x, other: _share(tangent, x < other, x == other))
 def minimum(input: Array, other: Array) -> Array:
     """The smaller of two elements, or NaN if either is. A tie shares the gradient."""
     return jnp.minimum(input, other)
@@ -94,21 +94,21 @@ def fmin(input: Array, other: Array) -> Array:
     return jnp.where((input <= other) | jnp.isnan(other), input, other)
 
 
-@with_slopes(lambda tangent, _, input, low: only(input >= low, tangent),
-             lambda tangent, _, input, low: only(input < low, tangent))
+@with_slopes(lambda tangent, _, x, low: only(x >= low, tangent),
+             lambda tangent, _, x, low: only(x < low, tangent))
 def _at_least(input: Array, low: Array) -> Array:
     return jnp.maximum(input, low)
 
 
-@with_slopes(lambda tangent, _, input, high: only(input <= high, tangent),
-             lambda tangent, _, input, high: only(input > high, tangent))
+@with_slopes(lambda tangent, _, x, high: only(x <= high, tangent),
+             lambda tangent, _, x, high: only(x > high, tangent))
 def _at_most(input: Array, high: Array) -> Array:
     return jnp.minimum(input, high)
 
 
-@with_slopes(lambda tangent, _, input, low, high: only((input >= low) & (input <= high), tangent),
-             lambda tangent, _, input, low, high: only((input < low) & (low < high), tangent),
-             lambda tangent, _, input, low, high: only((input > high) | (high < low), tangent))
+@with_slopes(lambda tangent, _, x, low, high: only((x >= low) & (x <= high), tangent),
+             lambda tangent, _, x, low, high: only((x < low) & (low < high), tangent),
+             lambda tangent, _, x, low, high: only((x > high) | (high < low), tangent))
 def _between(input: Array, low: Array, high: Array) -> Array:
     return jnp.minimum(jnp.maximum(input, low), high)
 

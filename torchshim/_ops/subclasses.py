@@ -18,7 +18,7 @@ common(TENSOR, "`__torch_function__` sees functions, methods, operators (under t
 def _make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
     """A leaf of another Tensor class on the storage of `data`."""
     if not isinstance(cls, type) or not issubclass(cls, Tensor) or not isinstance(data, Tensor):
-        raise TypeError(f"_make_subclass takes a Tensor class and a tensor, but got {cls!r} and a {type(data).__name__}")
+        raise TypeError(f"_make_subclass takes a Tensor class and a tensor, not {cls!r} and a {type(data).__name__}")
     return requires_grad_(alias(data, cls), require_grad)
 
 

@@ -93,15 +93,15 @@ def _over_square(part: Array, input: Array, other: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=True, aliases=("arctan2",), autocast="widest")
-@with_slopes(lambda tangent, _, input, other: tangent * _over_square(other, input, other),
-             lambda tangent, _, input, other: tangent * _over_square(-input, input, other))
+@with_slopes(lambda tangent, _, x, other: tangent * _over_square(other, x, other),
+             lambda tangent, _, x, other: tangent * _over_square(-x, x, other))
 def atan2(input: Array, other: Array) -> Array:
     """The angle of the point (other, input)."""
     return lax.atan2(input, other)
 
 
 @op(TORCH, TENSOR, promote=ONLY_FLOAT, elementwise=True, inplace=True)
-@with_slopes(lambda tangent, result, input, _: tangent * (input / result),
+@with_slopes(lambda tangent, result, x, _: tangent * (x / result),
              lambda tangent, result, _, other: tangent * (other / result))
 def hypot(input: Array, other: Array) -> Array:
     """sqrt(input ** 2 + other ** 2), without overflow."""

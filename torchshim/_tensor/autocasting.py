@@ -17,9 +17,9 @@ _LEFT_ALONE = {
     "cpu": frozenset("""
         __pow__ __rpow__ acos addcdiv addcmul addmv addr arccos arcsin arctan2 asin atan2 bilinear
         convolution cosh cosine_similarity cross cumprod cumsum dist dot erfinv exp expm1 frobenius_norm group_norm
-        index_put interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm mv native_layer_norm norm
-        normalize pdist pow reciprocal renorm rms_norm rsqrt scatter_add sinh softmax softmin softplus sum tan vdot
-        vector_norm""".split()),
+        index_put interpolate layer_norm log log10 log1p log2 log_softmax logsumexp matrix_norm mv native_layer_norm
+        norm normalize pdist pow reciprocal renorm rms_norm rsqrt scatter_add sinh softmax softmin softplus sum tan
+        vdot vector_norm""".split()),
     "cuda": frozenset("""
         adaptive_avg_pool3d adaptive_max_pool3d adaptive_max_pool3d_with_indices avg_pool3d cholesky cholesky_ex
         cholesky_inverse cholesky_solve cond eig eigh eigvals eigvalsh fft fft2 fftn fractional_max_pool2d

@@ -62,7 +62,8 @@ def leave(tensor: Tensor, level: Level) -> Tensor:
 
 
 def _levels_at(start: Node) -> set[Level]:
-    levels, seen, stack = set(), {start}, [start]
+    levels: set[Level] = set()
+    seen, stack = {start}, [start]
     while stack:
         node = stack.pop()
         own = node.own_levels()

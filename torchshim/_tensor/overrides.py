@@ -60,7 +60,7 @@ def overriding(items: Iterable[Any]) -> list[Any]:
     for item in items if state.subclasses and state.enabled else ():
         for part in overriding(item) if item.__class__ in (list, tuple) else (item,):
             kind = type(part)
-            if overrides(kind) and not any(type(other) is kind for other in found):  # pylint: disable=unidiomatic-typecheck
+            if overrides(kind) and kind not in map(type, found):
                 found.insert(next((place for place, other in enumerate(found) if issubclass(kind, type(other))),
                                   len(found)), part)
     return found

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from typing import Any
 
 import torchshim as torch
+from torchshim import cuda
 from torchshim._catalog.records import constrained
 from torchshim._ops import autocast_settings
 from torchshim._tensor import autocasting, dtypes
-from torchshim.utils._pytree import tree_map
+from torchshim.utils._pytree import tree_map_only
 
 __all__ = ["autocast", "custom_bwd", "custom_fwd", "is_autocast_available"]
 
@@ -32,7 +33,7 @@ class autocast:
         self.device = device_type.partition(":")[0]
         current = autocasting.settings(self.device)[1]
         self.fast_dtype = current if dtype is None else dtype
-        if enabled and self.device == "cuda" and not torch.cuda.is_available():
+        if enabled and self.device == "cuda" and not cuda.is_available():
             warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
             enabled = False
         if enabled and self.device != "cuda" and self.fast_dtype not in (dtypes.bfloat16, dtypes.float16):
@@ -77,8 +78,8 @@ def custom_fwd(fwd: Callable[..., Any] | None = None, *, device_type: str,
         ctx._fwd_used_autocast = enabled and cast_inputs is None
         if not enabled or cast_inputs is None:
             return fwd(ctx, *args, **kwargs)
-        args, kwargs = tree_map(lambda item: item.to(cast_inputs) if autocasting.is_eligible(item, device_type) else item,
-                                (args, kwargs))
+        args, kwargs = tree_map_only(lambda item: autocasting.is_eligible(item, device_type),
+                                     lambda item: item.to(cast_inputs), (args, kwargs))
         with autocast(device_type, enabled=False):
             return fwd(ctx, *args, **kwargs)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
+from torchshim import cuda
 from torchshim._ops.loss_scaling import unscale
 from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor
@@ -42,7 +43,7 @@ class GradScaler:
 
     def __init__(self, device: str = "cuda", init_scale: float = 2.0 ** 16, growth_factor: float = 2.0,
                  backoff_factor: float = 0.5, growth_interval: int = 2000, enabled: bool = True) -> None:
-        if enabled and str(device).startswith("cuda") and not torch.cuda.is_available():
+        if enabled and str(device).startswith("cuda") and not cuda.is_available():
             warnings.warn("GradScaler is enabled, but CUDA is not available. Disabling.", stacklevel=2)
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:
@@ -76,7 +77,7 @@ class GradScaler:
             return
         self._check_used("unscale_")
         if id(optimizer) in self._progress:
-            raise RuntimeError("unscale_() or step() has already been called on this optimizer since the last update().")
+            raise RuntimeError("unscale_() or step() was already called on this optimizer since the last update().")
         grads = [item.grad for group in optimizer.param_groups for item in group["params"] if item.grad is not None]
         if any(grad.dtype is dtypes.float16 for grad in grads):
             raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32 and use autocast.")

@@ -54,7 +54,8 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool | None =
                  inputs=None if inputs is None else _tensors(inputs, "inputs"))
 
 
-def _batched(outputs: Sequence[Tensor], seeds: Sequence[Any], targets: Sequence[Tensor], create_graph: bool) -> list[Any]:
+def _batched(outputs: Sequence[Tensor], seeds: Sequence[Any], targets: Sequence[Tensor],
+             create_graph: bool) -> list[Any]:
     sizes = {seed.shape[:1] if isinstance(seed, Tensor) else () for seed in seeds}
     if len(sizes) != 1 or () in sizes:
         raise RuntimeError("with is_grads_batched=True, grad_outputs must be tensors that share a first dimension")

@@ -104,7 +104,8 @@ class _FunctionNode(Node):
     function: ClassVar[type[Function]]
 
     def __init__(self, context: FunctionCtx, edges: dict[int, Edge | None], outputs: Sequence[Any]) -> None:
-        super().__init__(list(edges.values()), [getattr(item, "_layout", None) for item in outputs])
+        layouts: list[Any] = [item._layout if isinstance(item, Tensor) else None for item in outputs]
+        super().__init__(list(edges.values()), layouts)
         self.context, self.positions = context, list(edges)
         self.saved: list[_Saved | None] | None = []
         self.arrived: Sequence[Any] = ()

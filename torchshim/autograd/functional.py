@@ -123,7 +123,8 @@ def jacobian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, 
              vectorize: bool = False, strategy: str = "reverse-mode") -> Any:
     """The Jacobian of `func` at `inputs`, nested by output and then by input."""
     call = _Evaluation(func, inputs, create_graph, strict)
-    return _nested_as(call.result, [_nested_as(inputs, row) for row in _blocks(call, call.outputs, strategy, vectorize)])
+    rows = _blocks(call, call.outputs, strategy, vectorize)
+    return _nested_as(call.result, [_nested_as(inputs, row) for row in rows])
 
 
 def hessian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, strict: bool = False,

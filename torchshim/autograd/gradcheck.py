@@ -150,7 +150,8 @@ def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-06, atol
     return True
 
 
-@constrained(ignored=_IGNORED, unsupported=dict.fromkeys(("check_fwd_over_rev", "check_rev_over_rev"), _NO_FORWARD_MODE))
+@constrained(ignored=_IGNORED, unsupported=dict.fromkeys(
+    ("check_fwd_over_rev", "check_rev_over_rev"), _NO_FORWARD_MODE))
 def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, eps: float = 1e-06,
                   atol: float = 1e-05, rtol: float = 0.001, gen_non_contig_grad_outputs: bool = False,
                   raise_exception: bool = True, nondet_tol: float = 0.0, check_undefined_grad: bool = True,

@@ -10,6 +10,7 @@ __all__ = ["functional_call", "grad", "grad_and_value", "hessian", "jacfwd", "ja
            "replace_all_batch_norm_modules_", "stack_module_state", "vjp", "vmap"]
 
 _common("torch.func", "`jvp`, `jacfwd` and `linearize` get their results from two backward passes, so a custom "
-        "Function under them needs a differentiable `backward`; its `jvp` is not called.")
+        "Function under them needs a differentiable `backward`; its `jvp` is not called.",
+        "The function that `vjp` returns keeps its graph, whatever `retain_graph` says.")
 
 _populate(globals())

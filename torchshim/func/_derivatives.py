@@ -70,7 +70,8 @@ class _Evaluation:
         vectors, found = _tensors(tree, "vectors")
         if found != structure or [item.shape for item in vectors] != [item.shape for item in like]:
             raise RuntimeError(f"the vectors must be nested as {structure} with the shapes "
-                               f"{[list(item.shape) for item in like]}, but have {[list(item.shape) for item in vectors]}")
+                               f"{[list(item.shape) for item in like]}, but have "
+                               f"{[list(item.shape) for item in vectors]}")
         return vectors, mode.grad and (self.connected or any(item.requires_grad for item in vectors))
 
     def pull(self, cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None) -> Any:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim import nn
 from torchshim._tensor.tensor import Tensor
+from torchshim.nn.modules.batchnorm import _BatchNorm
+from torchshim.nn.modules.module import Module
 
 
 def _merged(given: Any) -> dict[str, Any]:
@@ -32,7 +33,7 @@ def _with_tied(present: dict[str, Tensor], given: dict[str, Any]) -> dict[str, A
     return {name: replacements[id(tensor)] for name, tensor in present.items() if id(tensor) in replacements} | given
 
 
-def _holder(module: nn.Module, path: str) -> tuple[dict[str, Any], str]:
+def _holder(module: Module, path: str) -> tuple[dict[str, Any], str]:
     """The dictionary in which a module keeps an attribute, and its key."""
     prefix, _, name = path.rpartition(".")
     owner = module.get_submodule(prefix)
@@ -42,15 +43,15 @@ def _holder(module: nn.Module, path: str) -> tuple[dict[str, Any], str]:
     return table, name
 
 
-def functional_call(module: nn.Module, parameter_and_buffer_dicts: Any, args: Any = None,
+def functional_call(module: Module, parameter_and_buffer_dicts: Any, args: Any = None,
                     kwargs: dict[str, Any] | None = None, *, tie_weights: bool = True, strict: bool = False) -> Any:
     """Call a module with other tensors in place of the parameters and buffers that are named."""
     given = _merged(parameter_and_buffer_dicts)
     present = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
     tensors = _with_tied(present, given) if tie_weights else given
     if strict and tensors.keys() != present.keys():
-        raise RuntimeError(f"functional_call with strict=True: unexpected keys {sorted(tensors.keys() - present.keys())}, "
-                           f"missing keys {sorted(present.keys() - tensors.keys())}")
+        raise RuntimeError(f"functional_call with strict=True: unexpected keys {sorted({*tensors} - {*present})}, "
+                           f"missing keys {sorted({*present} - {*tensors})}")
     for path, tensor in tensors.items():
         if tensor is not None and not isinstance(tensor, Tensor):
             raise TypeError(f"the value for {path!r} must be a Tensor, not {type(tensor).__name__}")
@@ -70,7 +71,7 @@ def functional_call(module: nn.Module, parameter_and_buffer_dicts: Any, args: An
                 table.pop(name, None)
 
 
-def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     """The parameters and the buffers of several like modules, stacked for `vmap`. The results are new leaves."""
     if len({(type(model), model.training) for model in models}) != 1:
         raise RuntimeError("stack_module_state: expected at least one model, all of one class and in one training mode")
@@ -88,10 +89,10 @@ def stack_module_state(models: Sequence[nn.Module]) -> tuple[dict[str, Tensor], 
             stacked([dict(model.named_buffers()) for model in models]))
 
 
-def replace_all_batch_norm_modules_(root: nn.Module) -> nn.Module:
+def replace_all_batch_norm_modules_(root: Module) -> Module:
     """Take the running statistics out of every batch normalisation, so that it writes to nothing."""
     for module in root.modules():
-        if isinstance(module, nn.modules.batchnorm._BatchNorm) and module.track_running_stats:
+        if isinstance(module, _BatchNorm) and module.track_running_stats:
             module.running_mean = module.running_var = module.num_batches_tracked = None
             module.track_running_stats = False
     return root

@@ -67,7 +67,8 @@ def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomne
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree_flatten(args)
         batches = _batches(leaves, _dims_for(in_dims, args, "in_dims"))
-        outer, found = mode.levels, {}
+        outer = mode.levels
+        found: dict[str, Any] = {}
 
         def example(tensors: Sequence[Tensor]) -> Sequence[Any]:
             replaced = dict(zip(batches, tensors))

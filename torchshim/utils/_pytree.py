@@ -61,8 +61,10 @@ def _dict_flatten_with_keys(mapping: Any) -> tuple[list[tuple[MappingKey, Any]],
 register_pytree_node(tuple, lambda items: (list(items), None), lambda items, _: tuple(items))
 register_pytree_node(list, lambda items: (list(items), None), lambda items, _: list(items))
 register_pytree_node(dict, _dict_flatten, lambda items, keys: dict(zip(keys, items)))
-register_pytree_node(collections.OrderedDict, _dict_flatten, lambda items, keys: collections.OrderedDict(zip(keys, items)))
-register_pytree_node(collections.defaultdict, lambda mapping: (list(mapping.values()), [mapping.default_factory, [*mapping]]),
+register_pytree_node(collections.OrderedDict, _dict_flatten,
+                     lambda items, keys: collections.OrderedDict(zip(keys, items)))
+register_pytree_node(collections.defaultdict,
+                     lambda mapping: (list(mapping.values()), [mapping.default_factory, [*mapping]]),
                      lambda items, context: collections.defaultdict(context[0], zip(context[1], items)))
 register_pytree_node(collections.deque, lambda items: (list(items), items.maxlen), collections.deque)
 register_pytree_node(collections.namedtuple, lambda items: (list(items), type(items)), lambda items, kind: kind(*items))

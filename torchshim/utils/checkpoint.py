@@ -91,7 +91,8 @@ class _Conditions:
 def _fenced(items: Sequence[Any], grads: Sequence[Any]) -> list[Any]:
     """The arguments for a second run, with their histories. XLA would merge a run on the same values with the first."""
     tensors = {id(item): item for item in items if item.__class__ is Tensor}
-    copies = dict(zip(tensors, behind_barrier([*tensors.values()], [item for item in grads if item.__class__ is Tensor])))
+    awaited = [item for item in grads if item.__class__ is Tensor]
+    copies = dict(zip(tensors, behind_barrier([*tensors.values()], awaited)))
     for key, tensor in tensors.items():
         copies[key]._edge = edge_of(tensor)
     return [copies.get(id(item), item) for item in items]
@@ -101,7 +102,8 @@ class CheckpointFunction(Function):  # pylint: disable=abstract-method
     """The reentrant checkpoint: its backward pass runs the function again and then a backward pass of its own."""
 
     @staticmethod
-    def forward(ctx: Any, run_function: Any, preserve_rng_state: bool, *args: Any) -> Any:  # pylint: disable=arguments-differ
+    def forward(ctx: Any, run_function: Any, preserve_rng_state: bool, *args: Any) -> Any:
+        # pylint: disable=arguments-differ
         check_backward_validity(args)
         ctx.run_function, ctx.conditions = run_function, _Conditions(preserve_rng_state)
         ctx.others = [None if isinstance(item, Tensor) else item for item in args]
@@ -117,7 +119,8 @@ class CheckpointFunction(Function):  # pylint: disable=abstract-method
         arguments = detach_variable(tuple(_fenced(given, grad_outputs)))
         with ctx.conditions.restored():
             result = ctx.run_function(*arguments)
-        pairs = [(output, grad) for output, grad in zip(result if isinstance(result, tuple) else (result,), grad_outputs)
+        outputs = result if isinstance(result, tuple) else (result,)
+        pairs = [(output, grad) for output, grad in zip(outputs, grad_outputs)
                  if isinstance(output, Tensor) and output.requires_grad]
         if not pairs:
             raise RuntimeError("none of output has requires_grad=True, this checkpoint() is not necessary")
@@ -196,7 +199,7 @@ class _Region:
             if claim is not None:
                 if claim.spec is not tensor._layout.spec:
                     raise CheckpointError(f"torch.utils.checkpoint: the second run saved {tensor._layout.spec} where "
-                                          f"the first saved {claim.spec}. The function must do the same work both times.")
+                                          f"the first saved {claim.spec}. Both runs must do the same work.")
                 claim.tensor = tensor
             if self.early_stop and not claims:
                 raise _Enough
@@ -215,7 +218,7 @@ class _Region:
 def checkpoint(function: Callable[..., Any], *args: Any, use_reentrant: bool | None = None,
                context_fn: Callable[[], tuple[Any, Any]] = noop_context_fn, determinism_check: str = "default",
                debug: bool = False, early_stop: bool = True, **kwargs: Any) -> Any:
-    """`function(*args, **kwargs)`, keeping only its inputs. The backward pass runs it again, with the same random state."""
+    """`function(*args, **kwargs)`, keeping only its inputs. Backward runs it again, from the same random state."""
     preserve = kwargs.pop("preserve_rng_state", True)
     if use_reentrant is None:
         warnings.warn("torch.utils.checkpoint: pass use_reentrant explicitly. False is recommended; the default is "

@@ -18,13 +18,13 @@ from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op
 _TINY = 1e-6  # below this the first term of a series is exact to twelve digits, and the integral is not
 
 
-@with_slopes(lambda tangent, _, input: tangent * _i1(input))
+@with_slopes(lambda tangent, _, x: tangent * _i1(x))
 def _i0(input: Array) -> Array:
     return lax.bessel_i0e(input) * lax.exp(jnp.abs(input))
 
 
-@with_slopes(lambda tangent, result, input: tangent * jnp.where(
-    input == 0, 0.5, _i0(input) - result / jnp.where(input == 0, 1, input)))
+@with_slopes(lambda tangent, result, x: tangent * jnp.where(
+    x == 0, 0.5, _i0(x) - result / jnp.where(x == 0, 1, x)))
 def _i1(input: Array) -> Array:
     return lax.bessel_i1e(input) * lax.exp(jnp.abs(input))
 
@@ -42,7 +42,7 @@ def i1(input: Array) -> Array:
 
 
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, result, input: tangent * (lax.bessel_i1e(input) - jnp.sign(input) * result))
+@with_slopes(lambda tangent, result, x: tangent * (lax.bessel_i1e(x) - jnp.sign(x) * result))
 def i0e(input: Array) -> Array:
     """exp(-|input|) * i0(input)."""
     return lax.bessel_i0e(input)
@@ -156,7 +156,8 @@ def bessel_y0(input: Array) -> Array:
 @_in_double
 def bessel_y1(input: Array) -> Array:
     """The Bessel function of the second kind, of order 1."""
-    return jnp.where(input < 0, jnp.nan, jnp.where(input < _TINY, -2 / math.pi / jnp.abs(input), _hankel(1, input).imag))
+    result = jnp.where(input < _TINY, -2 / math.pi / jnp.abs(input), _hankel(1, input).imag)
+    return jnp.where(input < 0, jnp.nan, result)
 
 
 @_in_double

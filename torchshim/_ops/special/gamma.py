@@ -15,23 +15,28 @@ from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
 
 
-@with_slopes(None, lambda tangent, _, order, start: tangent * (-order * _hurwitz(order + 1, start)))
+def _slope_by_start(tangent: Array, _: Array, order: Array, start: Array) -> Array:
+    return tangent * (-order * _hurwitz(order + 1, start))
+
+
+@with_slopes(None, _slope_by_start)
 def _hurwitz(order: Array, start: Array) -> Array:
     """The sum of (start + k) ** -order. XLA's series needs a positive start, so the negative terms are mirrored."""
     dtype, order, start = start.dtype, order.astype(jnp.float64), start.astype(jnp.float64)
     part = start - lax.floor(start)
-    mirrored = (1 - 2 * lax.rem(order, jnp.full_like(order, 2))) * (lax.zeta(order, 1 - part) - lax.zeta(order, 1 - start))
-    below = jnp.where(part == 0, jnp.inf, jnp.where(order == lax.floor(order), lax.zeta(order, part) + mirrored, jnp.nan))
+    sign = 1 - 2 * lax.rem(order, jnp.full_like(order, 2))
+    both = lax.zeta(order, part) + sign * (lax.zeta(order, 1 - part) - lax.zeta(order, 1 - start))
+    below = jnp.where(part == 0, jnp.inf, jnp.where(order == lax.floor(order), both, jnp.nan))
     result = jnp.where(start <= 0, below, lax.zeta(order, start))
     return jnp.where(order == 1, jnp.inf, jnp.where(order < 1, jnp.nan, result)).astype(dtype)
 
 
-@with_slopes(lambda tangent, _, input: tangent * _hurwitz(jnp.full_like(input, 2), input))
+@with_slopes(lambda tangent, _, x: tangent * _hurwitz(jnp.full_like(x, 2), x))
 def _digamma(input: Array) -> Array:
     return jnp.where(input == 0, -1 / input, lax.digamma(input.astype(jnp.float64)).astype(input.dtype))
 
 
-@with_slopes(lambda tangent, _, input: tangent * _digamma(input))
+@with_slopes(lambda tangent, _, x: tangent * _digamma(x))
 def _log_gamma(input: Array) -> Array:
     return jnp.where(jnp.isinf(input), jnp.inf, lax.lgamma(input))
 
@@ -57,7 +62,7 @@ def _polygamma(input: Array, n: int) -> Array:
     return (-1) ** (n + 1) * math.gamma(n + 1) * _hurwitz(jnp.full_like(input, n + 1), input)
 
 
-_AT_POLES = "At the poles, the whole numbers up to zero, `n=1` gives infinity where PyTorch gives a large rounding error."
+_AT_POLES = "At the negative whole numbers, `n=1` gives infinity where PyTorch gives a large rounding error."
 
 
 @public(TORCH, SPECIAL, differences=_AT_POLES)
@@ -95,7 +100,7 @@ def _incomplete(shape: Array, point: Array, upper: bool) -> Array:
     """The limits at zero and infinity are spelt out, since XLA and SciPy disagree on them."""
     result = (lax.igammac if upper else lax.igamma)(shape.astype(jnp.float64), point.astype(jnp.float64))
     empty, full = (point == 0) | (shape == jnp.inf), (shape == 0) | (point == jnp.inf)
-    invalid = (shape < 0) | (point < 0) | (shape == point) & empty
+    invalid = (shape < 0) | (point < 0) | (shape == 0) & ~(point > 0) | (shape == point) & empty
     return jnp.where(invalid, jnp.nan, jnp.where(empty | full, empty == upper, result)).astype(shape.dtype)
 
 

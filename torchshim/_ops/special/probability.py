@@ -35,7 +35,7 @@ def erfinv(input: Array) -> Array:
     return lax.erf_inv(input)
 
 
-@with_slopes(lambda tangent, result, input: tangent * (2 * input * result - 2 / _ROOT_PI))
+@with_slopes(lambda tangent, result, x: tangent * (2 * x * result - 2 / _ROOT_PI))
 def _scaled_erfc(input: Array) -> Array:
     wide = input.astype(jnp.float64)
     step = -0.5 / (wide * wide)
@@ -56,7 +56,7 @@ def ndtr(input: Array) -> Array:
 
 
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, _, input: tangent * (math.sqrt(2) / _ROOT_PI / _scaled_erfc(-input * _ROOT_HALF)))
+@with_slopes(lambda tangent, _, x: tangent * (math.sqrt(2) / _ROOT_PI / _scaled_erfc(-x * _ROOT_HALF)))
 def log_ndtr(input: Array) -> Array:
     """The logarithm of `ndtr`, accurate in both tails."""
     scaled = input * _ROOT_HALF
@@ -71,7 +71,7 @@ def ndtri(input: Array) -> Array:
     return jnp.where((input >= 0) & (input <= 1), jax.scipy.special.ndtri(input), jnp.nan)
 
 
-@with_slopes(lambda tangent, _, input: tangent * jnp.where((input < 0) | (input > 1), jnp.nan, 1 / (input * (1 - input))))
+@with_slopes(lambda tangent, _, x: tangent * jnp.where((x < 0) | (x > 1), jnp.nan, 1 / (x * (1 - x))))
 def _log_odds(input: Array) -> Array:
     return lax.log(input / (1 - input))
 
@@ -85,23 +85,23 @@ def logit(input: Array, eps: Scalar | None = None) -> Array:
 
 
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, _, input: tangent * -(1 + lax.log(input)))
+@with_slopes(lambda tangent, _, x: tangent * -(1 + lax.log(x)))
 def entr(input: Array) -> Array:
     """-input * log(input): zero at zero, and minus infinity below."""
     return jnp.where(input < 0, -jnp.inf, only(input != 0, -input * lax.log(input)))
 
 
 @op(TORCH, TENSOR, SPECIAL, promote=REAL_TO_FLOAT, elementwise=True, inplace=_BOTH)
-@with_slopes(lambda tangent, _, input, other: tangent * only((input != 0) | ~(other <= 0), lax.log(other)),
-             lambda tangent, _, input, other: tangent * (input / other))
+@with_slopes(lambda tangent, _, x, other: tangent * only((x != 0) | ~(other <= 0), lax.log(other)),
+             lambda tangent, _, x, other: tangent * (x / other))
 def xlogy(input: Operand, other: Operand) -> Array:
     """input * log(other), and zero where `input` is."""
     return only((input != 0) | jnp.isnan(other), input * lax.log(other))
 
 
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, _, input, other: tangent * only((input != 0) | ~(other <= -1), lax.log1p(other)),
-             lambda tangent, _, input, other: tangent * (input / (1 + other)))
+@with_slopes(lambda tangent, _, x, other: tangent * only((x != 0) | ~(other <= -1), lax.log1p(other)),
+             lambda tangent, _, x, other: tangent * (x / (1 + other)))
 def xlog1py(input: Operand, other: Operand) -> Array:
     """input * log(1 + other), and zero where `input` is."""
     return only((input != 0) | jnp.isnan(other), input * lax.log1p(other))
