@@ -34,7 +34,7 @@ def test_nan_survives_extremes_next_to_sums_and_products():
 
 def test_algebra_does_not_hide_nan_or_overflow():
     def program(torch):
-        values = torch.tensor([1.0, float("nan"), float("inf"), 100.0, -100.0])
+        values = torch.tensor([1.0, float("nan"), float("inf"), 200.0, -200.0])
         return ((values < 0).float() * values, (values < 0) * values, values.exp().log(), values.exp() * (-values).exp(),
                 values * 0, values - values, values / values)
 
