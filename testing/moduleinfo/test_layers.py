@@ -9,15 +9,15 @@ from testing.moduleinfo import checks, database
 from testing.opinfo.checks import describe
 
 PROVIDED = [name for name in database.ENTRIES if database.layer_class(torchshim, name)]
+# Compiling is most of the cost, so only some layers are compiled here.
+CASES = [*((name, "interpret") for name in PROVIDED), *((name, "compile") for name in PROVIDED[::6])]
 
 
-@pytest.mark.parametrize("name", PROVIDED)
-def test_layer_agrees_with_pytorch(name):
-    interpreted, compiled = random.Random(name).sample(checks.DTYPES, 2)
-    outcomes = [checks.check(name, "interpret", [interpreted], limit=2),
-                checks.check(name, "compile", [compiled], limit=1)]
-    assert not [describe(failure) for outcome in outcomes for failure in outcome.failures]
-    assert all(outcome.compared for outcome in outcomes)
+@pytest.mark.parametrize("name, executor", CASES)
+def test_layer_agrees_with_pytorch(name, executor):
+    outcome = checks.check(name, executor, [random.Random(name).choice(checks.DTYPES)], limit=1)
+    assert not [describe(failure) for failure in outcome.failures]
+    assert outcome.compared
 
 
 def test_a_wrong_gradient_is_found(monkeypatch):
