@@ -95,7 +95,7 @@ def test_samples_follow_pytorchs_law(name):
         torch.manual_seed(seed)
         columns = to_numpy(build(torch, name)[0].sample((3000,))).reshape(3000, -1).astype(float)
         draws.append(np.column_stack([columns, columns @ np.cos(np.arange(columns.shape[1]))]).round(9))
-    assert stats.ks_2samp(*draws, method="asymp").pvalue.min() > 1e-4
+    assert stats.ks_2samp(draws[0], draws[1], method="asymp").pvalue.min() > 1e-4
 
 
 @pytest.mark.parametrize("name", ["Normal", "Uniform", "MultivariateNormal", "Bernoulli", "Categorical"])
@@ -174,6 +174,13 @@ def test_bad_input_fails_alike(make):
         return torch.zeros(1)
 
     fail_alike(program)
+
+
+def test_a_parameter_that_is_not_computed_yet_fails_at_the_next_read(executor):  # pylint: disable=unused-argument
+    scale = -torchshim.ones(3, requires_grad=True).exp()
+    with pytest.raises(ValueError, match="parameter scale of distribution Normal"):
+        library(torchshim).Normal(0, scale).mean.tolist()
+    assert library(torchshim).Normal(0, 2).variance.item() == 4
 
 
 def test_validation_can_be_turned_off_by_default():

@@ -16,7 +16,7 @@ TRANSFORMS = {
     "power": lambda torch, D: D.ComposeTransform([D.ExpTransform(), D.PowerTransform(torch.randn(3))]),
     "reshape": lambda torch, D: D.ReshapeTransform((3, 3), (9,)),
     "inverse": lambda torch, D: D.ComposeTransform([D.SigmoidTransform(), D.ExpTransform().inv]),
-    "mixed ranks": lambda torch, D: D.ComposeTransform([D.TanhTransform(), D.CorrCholeskyTransform(), D.ExpTransform()]),
+    "ranks": lambda torch, D: D.ComposeTransform([D.TanhTransform(), D.CorrCholeskyTransform(), D.ExpTransform()]),
     "independent": lambda torch, D: D.IndependentTransform(D.ExpTransform(), 2),
     "cat": lambda torch, D: D.CatTransform([D.ExpTransform(), D.TanhTransform()], -1, [1, 2]),
     "cat of events": lambda torch, D: D.CatTransform([D.AffineTransform(0, 2, 1), D.AffineTransform(1, 3, 1)], -1,

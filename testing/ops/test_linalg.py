@@ -114,6 +114,7 @@ def test_einsum_agrees(equation, shapes):
     lambda torch, a: (torch.nuclear_norm(a, True), torch.nuclear_norm(a[None], (1, 2)), a.norm(), a.norm("nuc")),
     lambda torch, a: torch.linalg.solve_triangular(a, torch.randn(9, 2, 3, 1), upper=True),
     lambda torch, a: torch.linalg.solve_triangular(torch.randn(9, 3, 3), a, upper=False, left=False),
+    lambda torch, a: torch.linalg.solve_triangular(torch.randn(2, 1, 3, 3), torch.randn(4, 1, 5, 3, 2), upper=True),
     lambda torch, a: torch.linalg.lstsq(a[:, :1].expand(3, 2), a, driver="gelsd")[:3],
     lambda torch, a: torch.linalg.lstsq(torch.randn(5, 3), torch.randn(5), driver="gelsd"),
     lambda torch, a: (torch.linalg.matrix_rank(a, 0.8), torch.linalg.pinv(a, atol=torch.tensor(0.8))),

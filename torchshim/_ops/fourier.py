@@ -110,7 +110,8 @@ def _signal(name: str, shape: Shape, sizes: Sequence[int] | None, dims: Dims) ->
 def _fft(input: Array, name: str, sizes: Any, dims: Dims, norm: str | None) -> Array:
     if norm not in _NORMS:
         raise RuntimeError(f"{name}: Invalid normalization mode {norm!r}; choose from {_NORMS}")
-    return transform(name, input, *_signal(name, input.shape, (sizes,) if isinstance(sizes, int) else sizes, dims), norm)
+    axes, lengths = _signal(name, input.shape, (sizes,) if isinstance(sizes, int) else sizes, dims)
+    return transform(name, input, axes, lengths, norm)
 
 
 def _publish(name: str, summary: str) -> None:

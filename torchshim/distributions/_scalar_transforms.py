@@ -106,7 +106,8 @@ class _Broadcasting(Transform):
     bijective = True
 
     def forward_shape(self, shape: _Shape) -> _Shape:
-        return torch.broadcast_shapes(shape, *(getattr(getattr(self, name), "shape", ()) for name in self._settings or ()))
+        settings = [getattr(self, name) for name in self._settings or ()]
+        return torch.broadcast_shapes(shape, *(item.shape for item in settings if isinstance(item, Tensor)))
 
     inverse_shape = forward_shape
 

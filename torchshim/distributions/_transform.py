@@ -47,7 +47,8 @@ class Transform:
         return Inverse(self)
 
     def _lacks(self, name: str) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} does not implement {name}")
+        owner = type(self).__name__
+        raise NotImplementedError(f"{owner} does not implement {name}")
 
     sign: Any = property(lambda self: self._lacks("sign"), doc="1 where the map rises and -1 where it falls.")
 

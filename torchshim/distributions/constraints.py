@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchshim as torch
+from torchshim import linalg
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions.utils import _diagonal
 
@@ -249,15 +250,15 @@ class _Symmetric(_Square):
 
 class _PositiveSemidefinite(_Symmetric):
     def _check_square(self, value: Tensor) -> Tensor:
-        return super()._check_square(value) & (torch.linalg.eigvalsh(value.nan_to_num()) >= 0).all(-1)
+        return super()._check_square(value) & (linalg.eigvalsh(value.nan_to_num()) >= 0).all(-1)
 
 
 class _PositiveDefinite(_Symmetric):
     def _check_square(self, value: Tensor) -> Tensor:
-        return super()._check_square(value) & (torch.linalg.cholesky_ex(value).info == 0)
+        return super()._check_square(value) & (linalg.cholesky_ex(value)[1] == 0)
 
 
-class _Joined(Constraint):
+class _Joined(Constraint):  # pylint: disable=abstract-method
     def __init__(self, cseq: Sequence[Constraint], dim: int = 0) -> None:
         self.cseq, self.dim = list(cseq), dim
 

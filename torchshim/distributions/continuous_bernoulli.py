@@ -35,7 +35,7 @@ class ContinuousBernoulli(Odds, ExponentialFamily):
     @property
     def mean(self) -> Tensor:
         """The expected value."""
-        return self._either(lambda t: 0.5 + 0.5 / (t / 2).tanh() - 1 / t, 0.5 + self.logits / 12 - self.logits ** 3 / 720)
+        return 0.5 + self._either(lambda t: 0.5 / (t / 2).tanh() - 1 / t, self.logits / 12 - self.logits ** 3 / 720)
 
     @property
     def variance(self) -> Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
+from torchshim._ops.sampling import _standard_gamma
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions.distribution import _SCALAR, _Shape
@@ -41,7 +42,7 @@ class Dirichlet(ExponentialFamily):
     def rsample(self, sample_shape: _Shape = _SCALAR) -> Tensor:
         shapes = self.concentration.expand(self._extended_shape(sample_shape))
         # A gamma draw of small shape underflows. Its logarithm is that of one with shape + 1, less Exp(1) / shape.
-        logs = torch._standard_gamma(shapes + 1).log() - self._noise(shapes, sample_shape).exponential_() / shapes
+        logs = _standard_gamma(shapes + 1).log() - self._noise(shapes, sample_shape).exponential_() / shapes
         limits = torch.finfo(shapes.dtype)
         return logs.softmax(-1).clamp(limits.tiny, 1 - limits.eps / 2)
 

@@ -130,7 +130,8 @@ class Distribution:
         return self._event_shape
 
     def _lacks(self, name: str) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} does not implement {name}")
+        owner = type(self).__name__
+        raise NotImplementedError(f"{owner} does not implement {name}")
 
     # Subclasses replace these by plain attributes, or by properties of their own.
     arg_constraints: Any = property(lambda self: self._lacks("arg_constraints"), doc="Each parameter's constraint.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torchshim as torch
+from torchshim import autograd
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions.distribution import Distribution
 from torchshim.distributions.utils import _sum_rightmost
@@ -27,7 +28,7 @@ class ExponentialFamily(Distribution):
             own = [item.clone() if item.requires_grad else item.detach().requires_grad_()
                    for item in self._natural_params]
             total = self._log_normalizer(*own).sum()
-        statistics = torch.autograd.grad(total, own, create_graph=any(
+        statistics = autograd.grad(total, own, create_graph=any(
             item.requires_grad for item in self._natural_params))
         result = -other._log_normalizer(*other._natural_params)
         for mean, natural in zip(statistics, other._natural_params):

@@ -46,4 +46,5 @@ class FisherSnedecor(Distribution):
     def log_prob(self, value: Tensor) -> Tensor:
         a, b = self.df1 / 2, self.df2 / 2
         odds = self._checked(value) * a / b
-        return (a - 1) * odds.log() - (a + b) * odds.log1p() + (a / b).log() + (a + b).lgamma() - a.lgamma() - b.lgamma()
+        log_beta = a.lgamma() + b.lgamma() - (a + b).lgamma()
+        return (a - 1) * odds.log() - (a + b) * odds.log1p() + (a / b).log() - log_beta

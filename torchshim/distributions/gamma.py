@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torchshim as torch
+from torchshim._ops.sampling import _standard_gamma
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions.distribution import _SCALAR, _Shape
@@ -26,7 +27,7 @@ class Gamma(ExponentialFamily):
         super().__init__(self.rate.shape, validate_args=validate_args)
 
     def rsample(self, sample_shape: _Shape = _SCALAR) -> Tensor:
-        draws = torch._standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
+        draws = _standard_gamma(self.concentration.expand(self._extended_shape(sample_shape))) / self.rate
         return draws.clamp(min=torch.finfo(draws.dtype).tiny)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -26,7 +26,8 @@ class MixtureSameFamily(Distribution):
             raise ValueError("A mixture needs a Categorical and a Distribution, but got "
                              f"{type(mixture_distribution).__name__} and {type(component_distribution).__name__}")
         weights, batch = mixture_distribution.param_shape, component_distribution.batch_shape
-        if weights[-1:] != batch[-1:] or any(1 != mine != theirs != 1 for mine, theirs in zip(weights[::-1], batch[::-1])):
+        clash = any(1 != mine != theirs != 1 for mine, theirs in zip(weights[::-1], batch[::-1]))
+        if clash or weights[-1:] != batch[-1:]:
             raise ValueError(f"The mixture's weights of shape {list(weights)} must end in the same size as the "
                              f"components' batch shape {list(batch)}, and broadcast with it")
         self._choice, self._components = mixture_distribution, component_distribution

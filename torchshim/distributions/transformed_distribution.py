@@ -54,7 +54,8 @@ class TransformedDistribution(Distribution):
 
     def log_prob(self, value: Tensor) -> Tensor:
         value, terms = self._checked(value), []
-        for item, rank in reversed([*zip(self.transforms, event_dims(self.transforms, len(self.base_dist.event_shape)))]):
+        ranks = event_dims(self.transforms, len(self.base_dist.event_shape))
+        for item, rank in reversed([*zip(self.transforms, ranks)]):
             before = item.inv(value)
             terms.append(_sum_rightmost(item.log_abs_det_jacobian(before, value), rank - item.domain.event_dim))
             value = before

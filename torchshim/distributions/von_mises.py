@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torchshim as torch
+from torchshim import special
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions._location_scale import LOG_TWO_PI
@@ -27,11 +28,11 @@ class VonMises(Distribution):
     @property
     def variance(self) -> Tensor:
         """The circular variance."""
-        return 1 - torch.special.i1e(self.concentration) / torch.special.i0e(self.concentration)
+        return 1 - special.i1e(self.concentration) / special.i0e(self.concentration)
 
     def log_prob(self, value: Tensor) -> Tensor:
         height = self.concentration * (torch.cos(self._checked(value) - self.loc) - 1)
-        return height - torch.special.i0e(self.concentration).log() - LOG_TWO_PI
+        return height - special.i0e(self.concentration).log() - LOG_TWO_PI
 
     def _draw(self, sample_shape: _Shape) -> Tensor:
         """Rejection from a wrapped Cauchy distribution (Best and Fisher, 1979)."""

@@ -83,7 +83,7 @@ class Wishart(Covariance, ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         spread = _diagonal(self._checked(value).cholesky_solve(self._unbroadcasted_scale_tril)).sum(-1)
-        return ((self.df - self.event_shape[-1] - 1) * value.slogdet().logabsdet - spread) / 2 - self._log_scale()
+        return ((self.df - self.event_shape[-1] - 1) * value.slogdet()[1] - spread) / 2 - self._log_scale()
 
     def entropy(self) -> Tensor:
         return self._cross_entropy(self)

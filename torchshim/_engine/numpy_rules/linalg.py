@@ -1,4 +1,4 @@
-"""Factorisations and solves. They call SciPy's LAPACK, as XLA does on the CPU, so both executors pick the same signs."""
+"""Factorisations and solves. They call SciPy's LAPACK, as XLA does on the CPU, so that signs agree."""
 
 from __future__ import annotations
 

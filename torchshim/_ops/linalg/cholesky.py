@@ -56,7 +56,8 @@ def _failing_minor(matrix: Array) -> Array:
 
     pivots = jnp.moveaxis(lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))[1], 0, -1)
     # Rounding may leave every pivot here just above zero; the least is then the one that failed.
-    return jnp.where(jnp.all(pivots > 0, -1), jnp.argmin(pivots, -1).astype(np.int32) + 1, first_position(~(pivots > 0)))
+    least = jnp.argmin(pivots, -1).astype(np.int32) + 1
+    return jnp.where(jnp.all(pivots > 0, -1), least, first_position(~(pivots > 0)))
 
 
 @op(LINALG, promote=SAME, name="cholesky", autocast="float32")

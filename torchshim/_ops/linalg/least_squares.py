@@ -125,7 +125,8 @@ def _lstsq(matrix: Array, right: Array, rcond: Scalar | None, driver: str) -> tu
     batch, solution, empty = batch_of(matrix, columns), inverse @ columns, jnp.zeros(0, values.dtype)
     misses = matrix @ solution - columns
     has_residuals = driver != "gelsy" and matrix.shape[-2] > matrix.shape[-1]
-    return (solution[..., 0] if vectors else solution, (misses.conj() * misses).real.sum(-2) if has_residuals else empty,
+    return (solution[..., 0] if vectors else solution,
+            (misses.conj() * misses).real.sum(-2) if has_residuals else empty,
             jnp.zeros(0, rank.dtype) if driver == "gels" else jnp.broadcast_to(rank, batch),
             jnp.broadcast_to(values, batch + values.shape[-1:]) if driver in ("gelsd", "gelss") else empty)
 

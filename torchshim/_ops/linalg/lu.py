@@ -46,8 +46,8 @@ def _order(name: str, packed: Array, pivots: Array) -> Array:
     if pivots.dtype != np.int32 or pivots.shape != (*packed.shape[:-2], min(packed.shape[-2:])):
         raise RuntimeError(f"{name}: expected int32 pivots as linalg.lu_factor gives for the shape "
                            f"{list(packed.shape)}, but got {pivots.dtype} of shape {list(pivots.shape)}")
-    require((pivots >= 1) & (pivots <= rows), RuntimeError, f"{name}: pivots must be between 1 and {rows}, but got {{}}",
-            pivots)
+    require((pivots >= 1) & (pivots <= rows), RuntimeError,
+            f"{name}: pivots must be between 1 and {rows}, but got {{}}", pivots)
     if not pivots.size:
         return jnp.broadcast_to(jnp.arange(rows, dtype=np.int32), packed.shape[:-1])
     return lax.linalg.lu_pivots_to_permutation(pivots - 1, rows)
@@ -114,7 +114,9 @@ def _unpack(packed: Array, pivots: Raw, data: bool, permutation: bool) -> tuple[
     check_shape("lu_unpack", packed)
     empty = jnp.zeros(0, packed.dtype)
     lower, upper = _triangles(packed) if data else (empty, empty)
-    return lower, upper, _permutation_matrix(_order("lu_unpack", packed, pivots), packed.dtype) if permutation else empty
+    if not permutation:
+        return lower, upper, empty
+    return lower, upper, _permutation_matrix(_order("lu_unpack", packed, pivots), packed.dtype)
 
 
 @public(TORCH, returns=("P", "L", "U"))

@@ -76,7 +76,7 @@ def adjoint(matrix: Array) -> Array:
 
 def identity_like(matrix: Array) -> Array:
     """Ones on the diagonal, with the shape and dtype of `matrix`."""
-    return jnp.broadcast_to(jnp.eye(*matrix.shape[-2:], dtype=matrix.dtype), matrix.shape)
+    return jnp.broadcast_to(jnp.eye(matrix.shape[-2], matrix.shape[-1], dtype=matrix.dtype), matrix.shape)
 
 
 def diagonal(matrix: Array) -> Array:
@@ -109,10 +109,13 @@ def _hermitian_from_jvp(upper: bool, primals: Any, tangents: Any) -> tuple[Array
 
 
 def substitute(triangle: Array, right: Array, lower: bool, unit: bool = False) -> Array:
-    """Solve `triangle @ X = right`. Batches broadcast."""
+    """Solve `triangle @ X = right`. Batches broadcast: right-hand sides that share a triangle become more columns."""
     batch, (rows, columns) = batch_of(triangle, right), right.shape[-2:]
-    solve = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=lower, unit_diagonal=unit)
-    if math.prod(triangle.shape[:-2]) == 1 < math.prod(batch):  # one solve with many columns
-        wide = jnp.moveaxis(batched(right, batch), -2, 0).reshape(rows, math.prod(batch) * columns)
-        return jnp.moveaxis(solve(triangle.reshape(rows, rows), wide).reshape(rows, *batch, columns), 0, -2)
-    return solve(batched(triangle, batch), batched(right, batch))
+    own = (1,) * (len(batch) + 2 - triangle.ndim) + triangle.shape[:-2]
+    shared = [axis for axis, size in enumerate(batch) if own[axis] != size]
+    kept, places = [size for axis, size in enumerate(own) if axis not in shared], range(-1 - len(shared), -1)
+    moved = jnp.moveaxis(batched(right, batch), shared, places)
+    wide = moved.reshape(*kept, rows, math.prod(batch[axis] for axis in shared) * columns)
+    solution = lax.linalg.triangular_solve(triangle.reshape(*kept, rows, rows), wide, left_side=True, lower=lower,
+                                           unit_diagonal=unit)
+    return jnp.moveaxis(solution.reshape(moved.shape), places, shared)

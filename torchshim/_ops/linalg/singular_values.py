@@ -28,7 +28,8 @@ _DRIVER = {"driver": "It chooses among cuSOLVER's algorithms for the same decomp
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def decompose(matrix: Array, full: bool) -> tuple[Array, Array, Array]:
     """U, S and Vh of traced matrices."""
-    return tuple(lax.linalg.svd(matrix, full_matrices=full))
+    left, values, right = lax.linalg.svd(matrix, full_matrices=full)
+    return left, values, right
 
 
 @decompose.defjvp

@@ -67,7 +67,9 @@ def solve_ex(A: Array, B: Array, *, left: bool = True, check_errors: bool = Fals
 def solve_triangular(input: Array, B: Array, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Array:
     """As `solve`, reading one triangle of `input`. With `unitriangular` its diagonal counts as ones."""
     check_system("linalg.solve_triangular", input, B, left)
-    return substitute(input, B, not upper, unitriangular) if left else substitute(input.mT, B.mT, upper, unitriangular).mT
+    if left:
+        return substitute(input, B, not upper, unitriangular)
+    return substitute(input.mT, B.mT, upper, unitriangular).mT
 
 
 @op(TORCH, TENSOR, promote=SAME, returns=("solution", "cloned_coefficient"), autocast="float32")
@@ -75,7 +77,8 @@ def triangular_solve(input: Array, A: Array, upper: bool = True, transpose: bool
                      unitriangular: bool = False) -> tuple[Array, Array]:
     """The older spelling of `linalg.solve_triangular`, with the right-hand side first. It also returns a copy of A."""
     check_system("triangular_solve", A, input)
-    return substitute(A.mT if transpose else A, input, upper == transpose, unitriangular), batched(A, batch_of(A, input))
+    solution = substitute(A.mT if transpose else A, input, upper == transpose, unitriangular)
+    return solution, batched(A, batch_of(A, input))
 
 
 @jax.custom_jvp
