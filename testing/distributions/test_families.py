@@ -176,10 +176,10 @@ def test_bad_input_fails_alike(make):
     fail_alike(program)
 
 
-def test_a_parameter_that_is_not_computed_yet_fails_at_the_next_read(executor):  # pylint: disable=unused-argument
+def test_a_parameter_that_is_not_computed_yet_fails_when_it_is(executor):  # pylint: disable=unused-argument
     scale = -torchshim.ones(3, requires_grad=True).exp()
     with pytest.raises(ValueError, match="parameter scale of distribution Normal"):
-        library(torchshim).Normal(0, scale).mean.tolist()
+        library(torchshim).Normal(0, scale).variance.tolist()
     assert library(torchshim).Normal(0, 2).variance.item() == 4
 
 

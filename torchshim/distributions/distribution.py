@@ -20,7 +20,7 @@ _SCALAR = Size()
 
 @constrained(differences=(
     "A parameter or sample that has not been computed yet is validated along with it, and the ValueError comes at the "
-    "next read of a value. A computed one is validated at the call.",))
+    "next read of a value that is still to be computed. A computed one is validated at the call.",))
 class Distribution:
     """A batch of probability distributions. A sample has the shape sample_shape + batch_shape + event_shape."""
 
