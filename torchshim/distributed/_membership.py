@@ -74,13 +74,16 @@ def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
 def peer_of(group: ProcessGroup, name: str, global_rank: int | None, group_rank: int | None,
             default: int | None = None) -> int:
     """The number within the group that a pair of arguments such as `src` and `group_src` gives."""
-    if group_rank is None:
-        if global_rank is None and default is None:
-            raise ValueError(f"Must specify {name} or group_{name}")
-        return get_group_rank(group, operator.index(default if global_rank is None else global_rank))  # type: ignore
-    if global_rank is not None:
-        raise ValueError(f"Can't specify both {name} and group_{name}")
-    return get_group_rank(group, get_global_rank(group, group_rank))
+    if group_rank is not None:
+        if global_rank is not None:
+            raise ValueError(f"Can't specify both {name} and group_{name}")
+        return get_group_rank(group, get_global_rank(group, group_rank))
+    given = default if global_rank is None else global_rank
+    if given is None:
+        raise ValueError(f"Must specify {name} or group_{name}")
+    if not 0 <= operator.index(given) < get_world_size():
+        raise RuntimeError(f"{name}={given} is no rank of this job, whose ranks go from 0 to {get_world_size() - 1}")
+    return get_group_rank(group, operator.index(given))
 
 
 def get_pg_count() -> int:
