@@ -12,7 +12,7 @@ from testing.processes import MPIRUN, ROOT
 
 PROGRAMS = Path(__file__).with_name("programs")
 RUN = [sys.executable, "-m", "torchshim", "run"]
-DEADLINE = 600  # only a hang should reach it, even on a busy machine
+DEADLINE = int(os.environ.get("TORCHSHIM_TEST_DEADLINE", 600))  # only a hang should reach it, even on a busy machine
 
 
 def launcher(backend, count=2):

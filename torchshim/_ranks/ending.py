@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import NoReturn
 
+from torchshim._ranks import witness
+
 FOLLOWER_STATUS = 75  # the exit status of a rank that only stopped because another had failed
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -73,6 +75,7 @@ def follow(cause: str) -> NoReturn:
     """End this process because another rank has failed. Any thread may call it, wherever the main one is stuck."""
     say(f"rank {Rank.number} stops, because {cause}")
     if Rank.under_mpirun:
+        witness.dismiss()
         time.sleep(1)  # the rank that failed aborts the job with its own status, if it can
         _abort(FOLLOWER_STATUS)
     _exit(FOLLOWER_STATUS)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._ranks import ending
+from torchshim._ranks import ending, witness
 from torchshim.distributed import _hub
 from torchshim.distributed._errors import DistBackendError, name_ranks
 from torchshim.distributed._sockets import Connection, background
@@ -43,6 +43,8 @@ class Job:
         if connection is not None:
             self._reader = background(self._read, connection)
             ending.watch(rank)
+            if ending.Rank.under_mpirun:
+                witness.call(rank)
             ending.Rank.announce = lambda cause: self._sign_off(_hub.FAILED, cause.encode(errors="replace"))
 
     def post(self, ranks: Sequence[int], topic: str, content: Any) -> None:
@@ -122,6 +124,7 @@ class Job:
         connection, self._connection = self._connection, None
         if connection is not None:
             ending.Rank.announce = None
+            witness.dismiss()
             with contextlib.suppress(OSError):
                 connection.send(message)
             self._reader.join(5)  # until the hub has passed it on
