@@ -5,6 +5,7 @@ With `--check`, write nothing and exit 1 if a stub is stale.
 
 import importlib
 import inspect
+import pkgutil
 import re
 import sys
 from pathlib import Path
@@ -56,7 +57,9 @@ def declare(name, function, method):
     if not method and not takes_more and hasattr(function, "__wrapped__"):
         parameters.append(inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=Text("..."),
                                             annotation=Text("Any")))
-    result = "Any" if "|" in str(signature.return_annotation) else spell(signature.return_annotation)
+    result = spell(signature.return_annotation)
+    if "|" in result or getattr(function, "_result_type", None):  # an overload, or a tuple with named fields
+        result = "Any"
     summary = (inspect.getdoc(function) or "").partition("\n\n")[0].replace("\n", " ").replace('"', "'")
     return [f"def {name}{inspect.Signature(parameters)} -> {result}:", f'    r"""{summary}"""']
 
@@ -88,6 +91,10 @@ def stubs():
     files = {name: list(declarations(namespace)) for namespace, name in FILES.items()}
     elsewhere = importlib.import_module("torchshim._namespace").ELSEWHERE
     files["root"] += [f"from torchshim.{module} import {name} as {name}" for name, module in sorted(elsewhere.items())]
+    files["root"] += [f"import torchshim.{item.name} as {item.name}" for item in pkgutil.iter_modules(torchshim.__path__)
+                      if not item.name.startswith("_") and item.name not in publish.EXPORTS[publish.TORCH]]
+    names = [match[1] for line in files["root"] if (match := re.match(r"(?:def |.* as )?(\w+)(?:[(:]|$)", line))]
+    files["root"].append(f"__all__ = {names}")  # or a star import would leave out those with an underscore
     files["methods"] = ["class TensorBase:", *(f"    {line}" for line in declarations(publish.TENSOR))]
     return {FOLDER / f"{name}.pyi": HEADER + "\n".join(lines) + "\n" for name, lines in files.items()}
 

@@ -79,7 +79,7 @@ class Comparison:
         """The known entries of one kind that cover a sample."""
         return [entry for entry in KNOWN.get(self.name, ()) if isinstance(entry, kind) and entry.covers(dtype, sample)]
 
-    def attempt(self, part, dtype, sample, check):
+    def attempt(self, part, dtype, sample, comparison):
         """Run a check, and file what it finds."""
         if any(part in entry.parts.split() for entry in self.known(known.Difference, dtype, sample)):
             self.outcome.excused += 1
@@ -87,19 +87,20 @@ class Comparison:
         self.outcome.compared += 1
         try:
             try:
-                check()
+                comparison()
             finally:
                 synchronize("the end of a sample")
         except Exception as error:  # pylint: disable=broad-exception-caught
             self.outcome.failures.append((part, dtype, sample.summary(), error))
 
     def compare(self, dtype, sample, functions, grad=False):
-        """Compare one call. A call that PyTorch itself refuses has nothing to compare."""
+        """Compare one call. PyTorch may refuse a gradient or another spelling, but not its own sample."""
         canonical = next((entry.canonical for entry in self.known(known.Compare, dtype, sample)), None)
         tolerance = next((entry.limits for entry in self.known(known.Tolerance, dtype, sample)), None)
         try:
             expected = call(pytorch, functions[0], sample, canonical, grad)
-        except (RuntimeError, TypeError, ValueError, IndexError):
+        except (RuntimeError, TypeError, ValueError, IndexError) as error:
+            assert grad or functions[0] is not self.theirs, f"PyTorch refuses the call that was made of this: {error}"
             self.outcome.compared -= 1
             return
         assert functions[1] is not None, "this spelling is missing"

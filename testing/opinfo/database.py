@@ -84,21 +84,25 @@ def other_spellings(info):
                 yield f"Tensor.{name}_", True
 
 
-def mirror(item, torch, grad):
-    """A copy of a sample's argument for one side, with the same strides. With `grad` it keeps `requires_grad`."""
-    if isinstance(item, pytorch.Tensor) and item.is_meta:
-        return torch.empty(tuple(item.shape), dtype=mirror(item.dtype, torch, grad), device="meta")
+def mirror_tensor(item, torch):
+    """A copy of a tensor for one side, with the same strides."""
+    dtype = mirror(item.dtype, torch, False)
+    if item.is_meta:
+        return torch.empty(tuple(item.shape), dtype=dtype, device="meta")
+    plain = item.detach().resolve_conj().resolve_neg()
+    size = plain.untyped_storage().nbytes() // plain.element_size()
+    flat = plain.as_strided((size,), (1,), 0)
+    copy = flat.clone() if torch is pytorch else torchshim.tensor(
+        (flat.float() if flat.dtype is pytorch.bfloat16 else flat).numpy(), dtype=dtype)
+    if plain.is_contiguous() and plain.numel() == size and size and torch is not pytorch:
+        return torchshim.tensor(copy.reshape(plain.shape))  # as most tensors are: no view of anything
+    return copy.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach()
+
+
+def mirror(item, torch, grad):  # pylint: disable=too-many-return-statements
+    """A copy of a sample's argument for one side. With `grad`, tensors keep `requires_grad`."""
     if isinstance(item, pytorch.Tensor):
-        plain = item.detach().resolve_conj().resolve_neg()
-        size = plain.untyped_storage().nbytes() // plain.element_size()
-        flat = plain.as_strided((size,), (1,), 0)
-        copy = flat.clone() if torch is pytorch else torchshim.tensor(
-            (flat.float() if flat.dtype is pytorch.bfloat16 else flat).numpy(), dtype=mirror(flat.dtype, torch, grad))
-        if plain.is_contiguous() and plain.numel() == size and size and torch is not pytorch:
-            result = torchshim.tensor(copy.reshape(plain.shape))  # as most tensors are: no view of anything
-        else:
-            result = copy.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach()
-        return result.requires_grad_(grad and item.requires_grad)
+        return mirror_tensor(item, torch).requires_grad_(grad and item.requires_grad)
     if isinstance(item, (pytorch.dtype, pytorch.layout, pytorch.memory_format)):
         return getattr(torch, str(item).removeprefix("torch."))
     if isinstance(item, (pytorch.device, pytorch.Size)):

@@ -26,7 +26,8 @@ class _Distribution(importlib.metadata.Distribution):
     """What `importlib.metadata` finds for "torch": libraries read the version there."""
 
     def read_text(self, filename: str) -> str | None:
-        return f"Metadata-Version: 2.1\nName: torch\nVersion: {torchshim.__version__}\n" * (filename == "METADATA") or None
+        text = f"Metadata-Version: 2.1\nName: torch\nVersion: {torchshim.__version__}\n"
+        return text if filename == "METADATA" else None
 
     def locate_file(self, path: Any) -> Any:
         return Path(_BOOTSTRAP, path)

@@ -73,5 +73,6 @@ class MissingModuleFinder(importlib.abc.MetaPathFinder):
 
     def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> None:
         """Raise for a submodule that PyTorch has."""
+        del path, target
         if fullname.startswith("torchshim.") and pytorch_name(fullname) in pytorch_index()["modules"]:
             raise ModuleNotFoundError(_message(pytorch_name(fullname)), name=fullname)

@@ -45,7 +45,7 @@ def constrained(**fields: Any) -> Callable[[Target], Target]:
     def decorate(target: Any) -> Any:
         if inspect.isclass(target):
             if record.unsupported or record.ignored:
-                target.__init__ = _guard(target.__init__, target.__name__, record)  # type: ignore[misc]
+                target.__init__ = _guard(target.__init__, target.__name__, record)  # type: ignore[method-assign]
         elif record.unsupported or record.ignored:
             target = _guard(target, target.__name__, record)
         target._constraints = record

@@ -30,7 +30,8 @@ class Namespace:
     def constraints(self) -> Iterator[tuple[str, Constraints]]:
         """The record of each name that has one, and those of its class's own methods."""
         for name, item in sorted({**self.supported, **self.inert, **self.extensions}.items()):
-            members = vars(item) if inspect.isclass(item) and f"{self.name}.{name}" not in pytorch_index()["names"] else {}
+            own_section = f"{self.name}.{name}" in pytorch_index()["names"]
+            members = vars(item) if inspect.isclass(item) and not own_section else {}
             for label, member in ((name, item), *((f"{name}.{key}", entry) for key, entry in members.items())):
                 if record := constraints_of(member):
                     yield label, record

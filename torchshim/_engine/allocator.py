@@ -18,8 +18,8 @@ _LARGEST = 2 ** 31 - 1
 @functools.cache
 def keep_freed_memory() -> None:
     """Tune glibc's allocator, unless the user has. Call it before XLA starts its threads."""
-    tuned = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or any(key.startswith("MALLOC_") for key in os.environ)
-    if tuned or platform.libc_ver()[0] != "glibc":
+    tuned = any(key.startswith("MALLOC_") for key in os.environ)
+    if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_TRIM_THRESHOLD, _LARGEST)

@@ -29,7 +29,7 @@ def cast(array: Any, dtype: Any) -> Any:
     if source.kind == "c" and dtype.kind != "c":
         return cast(array.real, dtype)
     if is_floating(source) and dtype.kind in "iu" and dtype != np.uint64:
-        wide = np.dtype(np.int64 if dtype.kind == "u" or dtype.itemsize == 8 else np.int32)
+        wide: Any = np.dtype(np.int64 if dtype.kind == "u" or dtype.itemsize == 8 else np.int32)
         array = array.astype(np.float32) if source.itemsize < 4 else array
         lowest = float(np.iinfo(wide).min)
         array = lax.convert_element_type(jnp.where(jnp.abs(array) < -lowest, array, lowest), wide)
@@ -61,5 +61,6 @@ def overlay(original: Any, replacement: Any) -> Any:
     """`original` with its leading bytes replaced by those of `replacement`: the way back from `reinterpret`."""
     if replacement.nbytes < original.nbytes:
         byte = np.dtype(np.uint8)
-        replacement = jnp.concatenate([reinterpret(replacement, byte), reinterpret(original, byte)[replacement.nbytes:]])
+        rest = reinterpret(original, byte)[replacement.nbytes:]
+        replacement = jnp.concatenate([reinterpret(replacement, byte), rest])
     return reinterpret(replacement, original.dtype).reshape(original.shape)

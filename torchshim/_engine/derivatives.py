@@ -100,7 +100,8 @@ def _residuals(joint: Program, known: Sequence[int], cotangents: Sequence[int], 
 
     The forward pass ends where a gradient is first read: what a hand-written rule computes again later is not kept.
     """
-    late, costly = set(cotangents), set()
+    late = set(cotangents)
+    costly: set[int] = set()
     for equation in joint.equations:
         if not late.isdisjoint(equation.inputs):
             break

@@ -95,7 +95,7 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
         return None
     structure, slots = graph.structure(), set(alive)
     forced = Settings.executor == "compile"
-    executable = _executables.pop(structure, False)
+    executable: Any = _executables.pop(structure, False)
     if executable is False:
         reason = "TORCHSHIM_EXECUTOR=compile" if forced else _hot(graph)
         if not reason:
@@ -114,7 +114,7 @@ def _hot(graph: Graph) -> str:
     key = hash(tuple((kernel.serial, reads) for kernel, reads, _ in graph.nodes))
     count = _sightings.pop(key, 0) + 1
     kernels = [node[0] for node in graph.nodes]
-    if costs.worth_compiling(count, sum([item.cost for item in kernels]), sum([item.primitives for item in kernels])):
+    if costs.worth_compiling(count, sum(item.cost for item in kernels), sum(item.primitives for item in kernels)):
         return f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
     _sightings[key] = count
     if len(_sightings) > _KEPT_SIGHTINGS:

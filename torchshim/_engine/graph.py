@@ -86,7 +86,7 @@ class Graph:
 
     def structure(self) -> tuple[Any, ...]:
         """Equal for graphs that do the same work on other numbers."""
-        return tuple(self.nodes), tuple([(guard.slot, guard.check.kernel) for guard in self.guards])
+        return tuple(self.nodes), tuple((guard.slot, guard.check.kernel) for guard in self.guards)
 
     def needed(self, slots: Collection[int]) -> list[tuple[Node, list[int]]]:
         """The nodes that `slots` and the guards depend on, each with the slots that it is the last to use."""

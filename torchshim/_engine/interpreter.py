@@ -24,6 +24,7 @@ def interpret(graph: Graph, slots: Collection[int]) -> tuple[dict[int, Any], Exc
         for (kernel, reads, first), unused in graph.needed(slots):
             arguments = [env[slot] for slot in reads]
             failure = first_error and next((item for item in arguments if isinstance(item, Failure)), None)
+            results: Sequence[Any] = ()
             if not failure:
                 try:
                     for guard in guards.get(first, ()):

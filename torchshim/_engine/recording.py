@@ -50,10 +50,10 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     checks = _check_known(kernel, values) if kernel.checks else ()
     graph = _thread.graphs.get(device)
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
-    if may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once:
-        if Settings.executor == "auto" and not checks and all(value.graph is None for value in values):
-            if devices.on_host(device):
-                return run_now(kernel, values)
+    now = may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once
+    if now and Settings.executor == "auto" and not checks and devices.on_host(device):
+        if all(value.graph is None for value in values):
+            return run_now(kernel, values)
     with _lock:
         if graph is not None and not graph.sealed and (
                 len(graph.nodes) >= _NODE_CAP or graph.input_bytes >= _INPUT_BYTES_CAP

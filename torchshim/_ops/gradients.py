@@ -46,7 +46,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:  # pyli
 
 def _set_requires_grad(input: Tensor, wanted: bool) -> None:
     if not isinstance(wanted, bool) or not is_leaf(input):
-        raise RuntimeError("requires_grad must be a bool, and you can only change requires_grad flags of leaf variables")
+        raise RuntimeError("requires_grad must be a bool, and you can only change it on leaf variables")
     requires_grad_(input, wanted)
 
 

@@ -135,7 +135,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     roots = [edge_of(output) for output in outputs]
     if None in roots:
         raise RuntimeError(f"element {roots.index(None)} of tensors does not require grad and does not have a grad_fn")
-    targets = [edge_of(item) for item in inputs or ()]
+    targets: list[Any] = [edge_of(item) for item in inputs or ()]
     if None in targets:
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     walk = _Walk(roots, None if inputs is None else targets, capture)
@@ -185,7 +185,7 @@ class _Walk:
         """The nodes that must run for the gradients of `targets`."""
         for node, index in targets:
             self.targets.setdefault(node, set()).add(index)
-        useful = set() if self.capture else {node for node in self.targets if isinstance(node, AccumulateGrad)}
+        useful: set[Node] = {node for node in self.targets if isinstance(node, AccumulateGrad) and not self.capture}
         consumers: dict[Node, list[Node]] = {}
         for node in self.waiting:
             for edge in filter(None, node.edges):

@@ -58,7 +58,7 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
     for index in plan.seeded:
         outputs[index]._edge = (node, index)
     if kept:
-        known = [*items, *outputs, *results[len(outputs):]]
+        known: list[Any] = [*items, *outputs, *results[len(outputs):]]
         if mode.packers:
             node.saved = {index: _packed(known[index]) for index in kept}
             node.packed = True

@@ -19,10 +19,12 @@ from torchshim._tensor.promotion import COMMON, Promotion
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, on_storage
 
-NUMBER_TYPES = (bool, int, float, complex)
+NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
 _LARGE_LOAN = 1 << 18
 
 
+# One function, since every op of every step passes through it and a call costs as much as its whole loop.
+# pylint: disable-next=too-many-branches
 def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
     """Apply an op to its operands."""
     items: list[Any] = []
@@ -66,8 +68,8 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     if taped:
         outputs = call_taped(plan, items, values)
         return outputs[0] if plan.single else tuple(outputs)
-    kernel = plan.kernel
-    results = recording.record_on_large_loan(kernel, values) if large_loan else recording.record(kernel, values, True)
+    results = (recording.record_on_large_loan(plan.kernel, values) if large_loan
+               else recording.record(plan.kernel, values, True))
     if plan.single:
         layout = plan.layouts[0]
         return on_storage(Storage(results[0], layout), layout)

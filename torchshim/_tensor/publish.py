@@ -146,6 +146,7 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
         return interception.intercept(target, args, kwargs)
 
     target = interception.Target(wrapper, plain, form.autocast)
+    vars(wrapper)["_result_type"] = result_type
     wrapper.__name__, wrapper.__qualname__ = name, f"Tensor.{name}" if namespace == TENSOR else name
     wrapper.__module__ = "torchshim" + ("" if namespace == TENSOR else namespace.removeprefix("torch"))
     return wrapper

@@ -12,7 +12,7 @@ import numpy as np
 from torchshim._engine import casts, devices, recording
 from torchshim._engine.execution import Settings
 from torchshim._engine.kernels import Kernel, trace_kernel
-from torchshim._engine.values import CPU, Borrowed, Spec, Value, number, spec_of
+from torchshim._engine.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
 from torchshim._engine.windows import Window
 from torchshim._tensor.layouts import Layout, contiguous_layout
 
@@ -106,8 +106,8 @@ class Storage:
     def host_view(self, layout: Layout, offset: int, reason: str) -> np.ndarray:
         """The elements of a view, for reading at once."""
         base = self.value
-        if (layout is not self.direct and self.host is None and base.graph is None and base.spec.device == CPU
-                and layout.spec.size and layout.dtype is self.layout.dtype):
+        concrete = self.host is None and base.graph is None and base.spec.device == CPU
+        if concrete and layout is not self.direct and layout.spec.size and layout.dtype is self.layout.dtype:
             self.check_bounds(layout, offset)
             return np.asarray(_window(self.layout, layout).peek(base, offset))
         return recording.to_host(self.read(layout, offset), reason)
@@ -221,8 +221,9 @@ def _reinterpreting(base: Layout, dtype: np.dtype) -> Kernel:
 @functools.lru_cache(maxsize=256)
 def _overlaying(base: Layout, flat: Spec) -> Kernel:
     order = _memory_order(base)
+    inverse = np.argsort(order).tolist()
     return trace_kernel("write as dtype",
-                        lambda old, new: [casts.overlay(old.transpose(order), new).transpose(np.argsort(order).tolist())],
+                        lambda old, new: [casts.overlay(old.transpose(order), new).transpose(inverse)],
                         [base.spec, flat], base.spec.device)
 
 
@@ -238,7 +239,7 @@ def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
     with np.errstate(all="ignore"):
         scalar = np.array(item).astype(spec.dtype)
     if not spec.size or not spec.shape:
-        host = Value(spec_of(spec.shape, spec.dtype, CPU), np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
+        host = from_host(np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
         return host if spec.device == CPU else recording.transfer(host, spec.device)
     window = _expansion(spec)
     source = Value(spec_of((), spec.dtype, CPU), scalar)

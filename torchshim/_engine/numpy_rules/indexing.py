@@ -98,7 +98,7 @@ def _register_scatter(name: str, ufunc: Any) -> None:
         working = np.dtype(np.float32) if ufunc and is_narrow_float(site.dtype) else site.dtype
 
         def scatter(x: Any, vectors: Any, updates: Any) -> Any:
-            result = np.array(x, working)
+            result: Any = np.array(x, working)
             target = result.transpose(plan.order)[(*[slice(None)] * len(plan.indexed), *plan.rest, ...)]
             updates = updates.transpose(plan.from_result).astype(working, copy=False)
             entries, inside = plan.index(vectors)

@@ -13,7 +13,7 @@ from torchshim._engine.numpy_rules.registry import Site, rule, widened
 Function = Callable[..., Any]
 
 
-def _register(name: str, function: Function) -> None:
+def _register(name: str, function: Any) -> None:
     rule(name, pointwise=True)(lambda site, **_: widened(function, site))
 
 

@@ -87,7 +87,8 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
         if var not in places:
             places[var] = len(program.inputs) + len(initial)
             initial.append(program.constants.get(var))
-    steps, later = [], set(program.outputs)
+    steps: list[Any] = []
+    later = set(program.outputs)
     for equation in reversed(program.equations):
         last_used = [places[var] for var in {*equation.inputs} - later]
         later.update(equation.inputs)
@@ -107,9 +108,9 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
             else:
                 result = function(*[env[place] for place in reads])
             if target.__class__ is int:
-                env[target] = result  # type: ignore[call-overload]
+                env[target] = result
             else:
-                for place, item in zip(target, result):  # type: ignore[call-overload]
+                for place, item in zip(target, result):
                     env[place] = item
             for place in last_used:
                 env[place] = None

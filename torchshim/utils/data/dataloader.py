@@ -63,7 +63,7 @@ class DataLoader(Generic[Item_co]):
         if isinstance(multiprocessing_context, str):
             multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
         elif not isinstance(multiprocessing_context, (multiprocessing.context.BaseContext, type(None))):
-            raise TypeError(f"multiprocessing_context must be a start method or a context, not {multiprocessing_context}")
+            raise TypeError(f"multiprocessing_context is no start method or context: {multiprocessing_context!r}")
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
         self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
         self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)

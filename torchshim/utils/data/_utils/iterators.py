@@ -20,7 +20,7 @@ class _Pass(Iterator[Any]):  # pylint: disable=abstract-method
         return self._length()
 
     def __reduce__(self) -> Any:
-        raise NotImplementedError("a DataLoader's iterator cannot be pickled")
+        raise TypeError("a DataLoader's iterator cannot be pickled")
 
 
 class LocalPass(_Pass):
@@ -67,7 +67,7 @@ class PooledPass(_Pass):
 
     def __next__(self) -> Any:
         if self._loader.persistent_workers and self._epoch != self._loader._passes:
-            raise RuntimeError("with persistent_workers=True, starting a new pass over a DataLoader ends the one before")
+            raise RuntimeError("with persistent_workers=True, a new pass over a DataLoader ends the one before")
         while self._waiting:
             number = next(iter(self._waiting if self._loader.in_order else self._arrived), None)
             if number not in self._arrived:

@@ -67,9 +67,9 @@ class Pool:
     def _death(self, process: Any) -> RuntimeError:
         process.join(_GRACE_SECONDS)
         code = process.exitcode or 0
-        cause = f"is killed by signal: {signal.strsignal(-code)}" if code < 0 else f"exited unexpectedly with code {code}"
+        cause = f"is killed by signal: {signal.strsignal(-code)}" if code < 0 else f"exited unexpectedly ({code})"
         self.close()
-        return RuntimeError(f"DataLoader worker (pid {process.pid}) {cause}. With num_workers=0 the cause may be clearer.")
+        return RuntimeError(f"DataLoader worker (pid {process.pid}) {cause}. num_workers=0 may show the cause.")
 
 
 def _stop(workers: Sequence[tuple[Any, Any, Any]], owner: int) -> None:
