@@ -143,7 +143,7 @@ def test_samplers_with_their_own_numbers(draw, law):
     points = law.ppf(np.linspace(0.02, 0.98, 25))
     # Kolmogorov's bound at the level 0.001.
     assert np.max(np.abs(np.mean(runs[0][:, None] <= points, 0) - law.cdf(points))) < 1.95 / 20000 ** 0.5
-    assert runs[0].dtype == np.float32 and np.array_equal(*runs)
+    assert runs[0].dtype == np.float32 and np.array_equal(runs[0], runs[1])
 
 
 def test_the_gradient_of_a_gamma_draw_keeps_its_quantile():
