@@ -31,6 +31,10 @@ ENTRIES = [
               "Normalising one element has the gradient 0, which torchshim gives. PyTorch leaves a rounding error, "
               "times 1 / sqrt(eps).", dtypes="float32", when=lambda sample: sample.input.shape == (1,),
               limits=(1e-4, 2e-4)),
+    Tolerance("grid_sampler_2d",
+              "Beyond the border all four bicubic taps read one pixel, so the grid's gradient is 0. Both sides leave "
+              "a rounding error there, times half the width.", dtypes="float32",
+              when=lambda sample: sample.args[1:3] == (2, 1), limits=(1e-4, 5e-5)),
     *(Compare(name, "PyTorch rounds intermediate steps to bfloat16, so the reference is its float32 result.",
               dtypes="bfloat16", canonical=functools.partial(in_float32, name))
       for name in ("grid_sampler_2d", "grid_sampler_3d", *(f"nn.functional.{item}" for item in (

@@ -144,6 +144,8 @@ def local_response_norm(input: Array, size: int, alpha: Scalar = 0.0001, beta: S
     """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""
     if input.ndim < 3:
         raise ValueError(f"local_response_norm: expected an input of 3 or more dimensions, but got {input.ndim}")
+    if not input.size:
+        return input
     if size < 1:
         raise RuntimeError(f"local_response_norm: size must be at least 1, but got {size}")
     if input.dtype.kind != "f" and input.dtype != np.int64:
