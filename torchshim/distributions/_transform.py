@@ -68,7 +68,7 @@ class Transform:
     def __eq__(self, other: object) -> bool:
         if self._settings is None or type(self) is not type(other):
             return self is other
-        return all(_same(getattr(self, name), getattr(other, name)) for name in self._settings)
+        return all(_same(getattr(self, name), getattr(other, name)) for name in self._settings or ())
 
     def __hash__(self) -> int:
         return hash(type(self))

@@ -24,6 +24,8 @@ _SCALAR = Size()
 class Distribution:
     """A batch of probability distributions. A sample has the shape sample_shape + batch_shape + event_shape."""
 
+    # pylint infers the placeholders that subclasses replace.
+    # pylint: disable=not-an-iterable,unsupported-membership-test,unsubscriptable-object
     has_rsample: Any = False
     has_enumerate_support: Any = False
     _validate_args = __debug__

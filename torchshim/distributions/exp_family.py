@@ -18,6 +18,8 @@ class ExponentialFamily(Distribution):
     entropy, and its KL divergence from others of its class, by differentiating the normaliser.
     """
 
+    # pylint infers the placeholders that subclasses replace.
+    # pylint: disable=not-an-iterable,not-callable,invalid-unary-operand-type
     _natural_params: Any = property(lambda self: self._lacks("_natural_params"))
     _mean_carrier_measure: Any = property(lambda self: self._lacks("_mean_carrier_measure"))
     _log_normalizer: Any = property(lambda self: self._lacks("_log_normalizer"))
