@@ -6,6 +6,7 @@ import os
 import signal
 
 import pytest
+import torch as pytorch
 
 import torchshim as torch
 from testing.oracle import fail_alike
@@ -96,6 +97,11 @@ def test_failure_that_nobody_read_is_reported_at_exit(tmp_path, aliased):
     """, aliased=aliased, check=False)
     assert "index 9 is out of bounds" in done.stderr and "script.py:3" in done.stderr
     assert done.returncode or not aliased
+
+
+def test_one_of_pytorchs_own_tensors_is_refused():
+    with pytest.raises(TypeError, match="PyTorch's own"):
+        torch.add(torch.ones(1), pytorch.ones(1))
 
 
 def test_interrupted_graph_can_be_read_again(monkeypatch):

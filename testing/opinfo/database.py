@@ -1,5 +1,6 @@
 """PyTorch's operator database: which entries are public and dense, and how to call each on torchshim."""
 
+import dataclasses
 import functools
 import operator
 import re
@@ -110,7 +111,7 @@ def mirror(item, torch, grad):  # pylint: disable=too-many-return-statements
     if isinstance(item, pytorch.nn.PairwiseDistance):
         return torch.nn.PairwiseDistance(item.norm, item.eps, item.keepdim)
     if isinstance(item, pytorch.nn.LinearCrossEntropyOptions):
-        return torch.nn.LinearCrossEntropyOptions(**mirror(vars(item), torch, grad))
+        return torch.nn.LinearCrossEntropyOptions(**mirror(dataclasses.asdict(item), torch, grad))
     if isinstance(item, dict):
         return {key: mirror(entry, torch, grad) for key, entry in item.items()}
     if isinstance(item, slice):

@@ -86,7 +86,8 @@ def _add_unusual(definition: Definition, operands: Sequence[Any], operand: Any, 
     plain = as_number(operand)
     if plain is None:
         parameter = next(found for found, item in zip(definition.operands, operands) if item is operand)
-        raise definition.wrong_type(parameter, type(operand).__name__)
+        raise definition.wrong_type(parameter, "one of PyTorch's own" if type(operand).__module__ == "torch"
+                                    else type(operand).__name__)
     items.append(number(plain))
     key.append(items[-1].spec)
     return False

@@ -50,8 +50,9 @@ def disabled_torch_function(func: Callable[..., Any], types: Any, args: Sequence
 
 def overrides(kind: type) -> bool:
     """Whether instances of a class take over the calls that they are passed to."""
-    return kind is not Tensor and getattr(kind, "__torch_function__",
-                                          disabled_torch_function) is not disabled_torch_function
+    handler = disabled_torch_function if kind is Tensor else getattr(kind, "__torch_function__", None)
+    # PyTorch's own tensors would hand every call straight back.
+    return handler not in (None, disabled_torch_function) and getattr(handler, "__module__", "") != "torch._tensor"
 
 
 def overriding(items: Iterable[Any]) -> list[Any]:
