@@ -114,3 +114,7 @@ def test_sparse_gradients_are_refused():
 ])
 def test_bad_input(program):
     fail_alike(program)
+
+
+def test_embedding_rows_are_renormalised_in_place():
+    agree(lambda torch: torch.embedding_renorm_(torch.randn(5, 3) * 3, torch.tensor([0, 3, 3]), 1.0, 2.0))

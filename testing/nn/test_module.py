@@ -229,3 +229,20 @@ def test_lazy_modules_take_shapes_from_an_input_or_a_state_dict():
 
     agree(program)
     fail_alike(lambda torch: lazy_layer(torch).weight.shape)
+
+
+def test_subclass_can_reach_a_later_base_and_describe_itself():
+    def program(torch):
+        class Named:  # pylint: disable=missing-class-docstring
+            def __init__(self, label):
+                self.label = label
+
+        class Layer(torch.nn.Module, Named):  # pylint: disable=missing-class-docstring,abstract-method
+            call_super_init = True
+
+            def extra_repr(self):
+                return self.label
+
+        return repr(Layer("wide")), Layer.dump_patches
+
+    agree(program)

@@ -103,3 +103,8 @@ def test_an_infinity_stays_in_its_adaptive_windows():
 ])
 def test_bad_input_is_refused(call):
     fail_alike(lambda torch: call(torch.nn, torch.ones(2, 3, 5, 5)))
+
+
+def test_power_average_pooling_in_two_and_three_dimensions():
+    agree_with_gradients(lambda torch, x: (torch.nn.functional.lp_pool2d(x, 2, 2),
+                                           torch.nn.functional.lp_pool3d(x, 4, 2, 1)), (2, 3, 4, 5))

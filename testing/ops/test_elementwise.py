@@ -202,3 +202,7 @@ def test_double_precision_over_many_scales(name, reference):
     points = np.concatenate([np.geomspace(1e-12, 100, 60), -np.geomspace(1e-12, 20, 30)])
     actual = to_numpy(getattr(torchshim.special, name)(torchshim.tensor(points)))
     np.testing.assert_allclose(actual, reference(points), 1e-10, 1e-10)
+
+
+def test_polygamma_in_place():
+    agree(lambda torch: (torch.rand(5) + 0.5).polygamma_(2))

@@ -54,7 +54,7 @@ def survey() -> list[Namespace]:
     for name, theirs in pytorch_index()["names"].items():
         namespace, owner = Namespace(name), counterpart(name)
         for member in sorted({*theirs, *(item for item in dir(owner) if not item.startswith("_"))}):
-            if not hasattr(owner, member):
+            if not hasattr(owner, member) or inspect.ismodule(getattr(owner, member)):
                 namespace.missing += [member] * (member in theirs)
                 continue
             item = getattr(owner, member)

@@ -22,9 +22,10 @@ def bind(equation: Equation, *operands: Any) -> Sequence[Any]:
     """Apply a primitive in JAX."""
     name = equation.primitive.name
     if name == "div" and operands[0].dtype.kind not in "iu":
-        # Without the barrier XLA multiplies by the reciprocal of a broadcast divisor, and floor(41 / 41) is 0.
+        # Without the barriers XLA multiplies by the reciprocal of a broadcast divisor, so that floor(41 / 41) is 0,
+        # and turns a / b / c into a / (b * c), which can overflow.
         shape = np.broadcast_shapes(*map(np.shape, operands))
-        return equation.bind(operands[0], lax.optimization_barrier(jnp.broadcast_to(operands[1], shape)))
+        return equation.bind(*(lax.optimization_barrier(jnp.broadcast_to(item, shape)) for item in operands))
     # XLA would turn mask * NaN into a select that gives 0, and log(exp(x)) into x also where the exponential overflows.
     if name == "exp" or name == "convert_element_type" and operands[0].dtype == np.bool_:
         return [lax.optimization_barrier(item) for item in equation.bind(*operands)]

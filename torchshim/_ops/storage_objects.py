@@ -295,7 +295,10 @@ class StorageType(type):
 
     dtype: dtypes.dtype
 
-    def __call__(cls, *args: Any, wrap_storage: UntypedStorage | None = None) -> TypedStorage:
+    def __call__(cls, *args: Any, wrap_storage: UntypedStorage | None = None, dtype: Any = None,
+                 device: Any = None) -> TypedStorage:
+        if dtype is not None or device is not None:
+            raise RuntimeError(f"{cls.__name__} has its own dtype and device; use TypedStorage to choose them")
         return TypedStorage(*args, wrap_storage=wrap_storage, dtype=cls.dtype)
 
     def __instancecheck__(cls, instance: Any) -> bool:

@@ -53,6 +53,8 @@ ENTRIES = [
               "element of a gradient, which can be in the hundreds.", "float32 complex64", limits=(1e-4, 3e-4)),
     Tolerance("linalg.householder_product", "PyTorch's gradient is up to 5e-5 of its largest element away from the "
               "complex128 one, and torchshim's 5e-7.", "complex64", limits=(1e-3, 1e-5)),
+    Tolerance("cdist", "PyTorch's matrix-product formula cancels for close points, and its gradient divides by the "
+              "result.", "float32", lambda sample: "use_mm_for_euclid_dist" in sample.args, limits=(1e-4, 1e-4)),
     Tolerance("addbmm", "PyTorch rounds the running sum, which is in the hundreds, after each matrix; torchshim rounds "
               "once.", "bfloat16", limits=(1.6e-2, 1.0)),
     Tolerance("addr", "PyTorch rounds the factors and both terms before they cancel; torchshim rounds once.",
