@@ -12,6 +12,8 @@ from jax._src import xla_bridge
 from torchshim._engine.allocator import keep_freed_memory
 from torchshim._engine.values import CPU, NUMBER
 
+_ASYNCHRONOUS = "jax_cpu_enable_async_dispatch"
+
 
 class _Process:
     forked_from_xla = False
@@ -44,10 +46,23 @@ def virtual_count() -> int:
 
 
 @functools.cache
-def _accelerators() -> list[Any]:
-    require_xla("Looking for accelerators")
+def _start() -> None:
+    """Start JAX's backends, unless the user's own JAX has, with the settings that can only be chosen then."""
     keep_freed_memory()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # On the CPU, handing a step to another thread and waking up again costs more than the overlap gains.
+    previous = jax.config.read(_ASYNCHRONOUS)
+    jax.config.update(_ASYNCHRONOUS, previous and _ASYNCHRONOUS.upper() in os.environ)
+    try:
+        jax.local_devices()
+    finally:
+        jax.config.update(_ASYNCHRONOUS, previous)
+
+
+@functools.cache
+def _accelerators() -> list[Any]:
+    require_xla("Looking for accelerators")
+    _start()
     return [device for device in jax.local_devices() if device.platform != "cpu"]
 
 
@@ -65,7 +80,7 @@ def on_host(device: str) -> bool:
 def jax_device(device: str) -> Any:
     """The JAX device behind a name. This starts JAX's backends."""
     require_xla(f"Computing on {device}")
-    keep_freed_memory()
+    _start()
     if on_host(device):
         return jax.local_devices(backend="cpu")[0]
     return _accelerators()[int(device.partition(":")[2])]
