@@ -22,7 +22,9 @@ def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
         sys.path[0] = os.getcwd() if module else os.path.dirname(os.path.realpath(program))
     try:
         if module:
-            runpy.run_module(program, run_name="__main__", alter_sys=True)
+            # An aliased module has no code of its own to run.
+            own = "torchshim" + program.removeprefix("torch") if program.startswith("torch.") else program
+            runpy.run_module(own, run_name="__main__", alter_sys=True)
         else:
             runpy.run_path(program, run_name="__main__")
     except SystemExit as request:

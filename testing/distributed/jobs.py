@@ -1,6 +1,7 @@
 """Starting jobs from tests."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -12,12 +13,23 @@ from testing.processes import MPIRUN, ROOT
 
 PROGRAMS = Path(__file__).with_name("programs")
 RUN = [sys.executable, "-m", "torchshim", "run"]
-DEADLINE = int(os.environ.get("TORCHSHIM_TEST_DEADLINE", 600))  # only a hang should reach it, even on a busy machine
+DEADLINE = 600  # only a hang should reach it, even on a busy machine
+
+
+@functools.cache
+def mpirun():
+    """The words that start mpirun. It listens on every interface, so it gets a network of its own where we may."""
+    for flags in ("-n", "-rn"):
+        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        with contextlib.suppress(OSError):
+            if not subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode:
+                return (*prefix, MPIRUN)
+    return (MPIRUN,)
 
 
 def launcher(backend, count=2):
     """The usual launch command for a transport."""
-    return [MPIRUN, "-n", str(count), *RUN] if backend == "mpi" else [*RUN, "--nproc-per-node", str(count)]
+    return [*mpirun(), "-n", str(count), *RUN] if backend == "mpi" else [*RUN, "--nproc-per-node", str(count)]
 
 
 class Job:
@@ -27,7 +39,7 @@ class Job:
         self.mark, self.output = uuid.uuid4().hex, ""
         env = {**os.environ, "PYTHONPATH": str(ROOT), "TORCHSHIM_TEST_JOB": self.mark, **variables}
         # pylint: disable-next=consider-using-with
-        self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+        self.process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                                         stderr=subprocess.STDOUT, text=True, cwd=ROOT,
                                         env={name: str(value) for name, value in env.items() if value is not None})
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from testing.distributed.jobs import PROGRAMS, RUN, Job, launcher
+from testing.distributed.jobs import PROGRAMS, RUN, Job, mpirun
 from testing.processes import run_script
 from torchshim import cli
 from torchshim._ranks import cores, environment
@@ -21,7 +21,8 @@ def reports(folder, transport):
     for rank, report in enumerate(found):
         assert [report[name] for name in ("RANK", "LOCAL_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_ADDR")] == [
             str(rank), str(rank), "2", "2", "127.0.0.1"]
-        assert (report["MASTER_PORT"], report["totals"], report["torch"]) == (found[0]["MASTER_PORT"], [3, 3], "torchshim")
+        assert report["MASTER_PORT"] == found[0]["MASTER_PORT"]
+        assert (report["totals"], report["torch"]) == ([3, 3], "torchshim")
         assert transport in report["group"] and set(report["listening"]) <= {"127.0.0.1"}
         assert report["cores"] == cores.share(cores.usable(), rank, 2)
         assert report["threads"] == str(max(1, len(cores.usable()) // 2))
@@ -30,13 +31,14 @@ def reports(folder, transport):
 
 
 def test_mpirun_also_through_a_shell(tmp_path):
-    Job(*launcher("mpi")[:3], "sh", "-c", '"$@"; exit $?', "sh", *RUN, PLACED, tmp_path, **UNSET).succeed()
+    Job(*mpirun(), "-n", 2, "sh", "-c", '"$@"; exit $?', "sh", *RUN, PLACED, tmp_path, **UNSET).succeed()
     reports(tmp_path, "mpi")
 
 
 def test_the_run_module_with_a_restart(tmp_path):
-    output = Job(sys.executable, "-m", "torchshim.distributed.run", "--standalone", "--nproc_per_node=2", "--max-restarts=1",
-                 "-m", "testing.distributed.programs.placed", tmp_path, "--fail-once", **UNSET).succeed()
+    output = Job(sys.executable, "-m", "torchshim.distributed.run", "--standalone", "--nproc_per_node=2",
+                 "--max-restarts=1", "-m", "testing.distributed.programs.placed", tmp_path, "--fail-once",
+                 **UNSET).succeed()
     assert "rank 1 exited with status 1" in output and "restart 1 of 1" in output
     reports(tmp_path, "xla")
 
@@ -58,7 +60,8 @@ def test_spawn(tmp_path):
     {"OMPI_COMM_WORLD_RANK": "{}", "OMPI_COMM_WORLD_SIZE": "2", "OMPI_COMM_WORLD_LOCAL_RANK": "{}",
      "OMPI_COMM_WORLD_LOCAL_SIZE": "2"},
     {"SLURM_PROCID": "{}", "SLURM_LOCALID": "{}", "SLURM_NTASKS": "2", "SLURM_STEP_TASKS_PER_NODE": "2",
-     "SLURM_JOB_ID": str(os.getpid()), "SLURM_STEP_ID": "0", "SLURM_STEP_NODELIST": "localhost"}], ids=["Open MPI", "Slurm"])
+     "SLURM_JOB_ID": str(os.getpid()), "SLURM_STEP_ID": "0", "SLURM_STEP_NODELIST": "localhost"}],
+                         ids=["Open MPI", "Slurm"])
 def test_the_variables_of_other_launchers(variables, tmp_path):
     jobs = [Job(*RUN, PLACED, tmp_path, "xla", **UNSET, **{name: text.format(rank) for name, text in variables.items()})
             for rank in range(2)]

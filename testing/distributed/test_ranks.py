@@ -6,12 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from testing.distributed.jobs import Job
-from testing.processes import MPIRUN
+from testing.distributed.jobs import Job, mpirun
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
 def test_every_rank_agrees_with_pytorch(count, tmp_path):
-    output = Job(MPIRUN, "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider",
+    output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider",
                  Path(__file__).with_name("ranks"), PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
     assert len(re.findall(r"\d+ passed", output)) == count, output

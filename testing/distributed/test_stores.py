@@ -113,7 +113,8 @@ def test_backend_names():
                           c10d.get_default_backend_for_device("cuda"), c10d.is_backend_available("gloo"),
                           c10d.supports_complex(c10d.ReduceOp.MAX), repr(c10d.ReduceOp.SUM),
                           [kind.__name__ for kind in c10d.DistBackendError.__mro__]) for c10d in [torch.distributed]])
-    assert dist.is_nccl_available() and dist.is_hccl_available() and dist.is_xccl_available() and dist.is_mpi_available()
+    assert dist.is_nccl_available() and dist.is_hccl_available() and dist.is_xccl_available()
+    assert dist.is_mpi_available()
 
 
 def test_futures():

@@ -47,7 +47,8 @@ def normalize(input: Array, gathered: Array, weight: Array | None, bias: Array |
               running_var: Array | None, momentum: Scalar, eps: Scalar) -> tuple[Array, ...]:
     """Batch normalisation by the `moments` of all ranks. The new running statistics follow the output."""
     wide, scale, shift, *running = _by_channel("SyncBatchNorm", input, (weight, bias, running_mean, running_var))
-    counts, means, squares = (gathered[:, row].reshape(-1, input.shape[1], *(1,) * (input.ndim - 2)) for row in range(3))
+    shape = (-1, input.shape[1], *(1,) * (input.ndim - 2))
+    counts, means, squares = (gathered[:, row].reshape(shape) for row in range(3))
     total = counts.sum(0, keepdims=True)
     mean = (counts * means).sum(0, keepdims=True) / total
     deviation = (squares + counts * jnp.square(means - mean)).sum(0, keepdims=True)

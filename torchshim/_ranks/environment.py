@@ -12,7 +12,7 @@ from typing import NamedTuple
 from torchshim._ranks import cores, ending
 
 LOOPBACK = "127.0.0.1"
-# The pid of the process that took the launcher's place. Its children inherit the launcher's variables, and are no ranks.
+# The pid of the process that took the launcher's place. Its children inherit the variables, and are no ranks.
 OWNER = "TORCHSHIM_RANK_OWNER"
 _NAMES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
 _MPI_NAMES = (("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK",
@@ -101,6 +101,8 @@ def adopt() -> None:
     assert place is not None
     launcher = _launcher_pid(names[0] if names else "SLURM_PROCID")
     cores.claim(place.local_rank, place.local_size, launcher)
+    if place.size == place.local_size:  # else MPICH's UCX listens on every interface, though it only uses shared memory
+        os.environ.setdefault("UCX_TLS", "self,sm")
     variables: dict[str, object] = dict(zip(_NAMES, place))
     ending.watch(place.rank, under_mpirun=bool(names))
     if not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():

@@ -13,13 +13,13 @@ from torchshim.distributed._transport.base import Alone, Transport
 from torchshim.distributed._transport.xla import XlaTransport
 
 common("torch.distributed",
-       "Backends are aliased by device. `nccl`, `hccl` and `xccl` all mean `xla`, XLA's collectives, for tensors on any "
-       "device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, and otherwise `xla`.",
+       "Backends are aliased by device. `nccl`, `hccl` and `xccl` all mean `xla`, XLA's collectives, for tensors on "
+       "any device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, and otherwise `xla`.",
        "Tensors on an accelerator travel through host memory, on either transport.",
        "Ranks compare the name, dtype and shape of each collective first, and all raise if they differ. Dimensions of "
        "size 1 do not count.",
-       "The results of an asynchronous call reach its tensors when you wait for it, when `is_completed()` returns True, "
-       "or at the group's next blocking collective.",
+       "The results of an asynchronous call reach its tensors when you wait for it, when `is_completed()` returns "
+       "True, or at the group's next blocking collective.",
        "When a rank raises or is killed, the other ranks stop at once, without an exception that they could catch.")
 
 _XLA_NAMES = ("xla", "nccl", "hccl", "xccl")

@@ -52,7 +52,7 @@ def check_shapes(tensors: Sequence[Tensor], name: str, like: Tensor) -> None:
     """Raise unless the tensors of a list can each take the place of `like`."""
     for item in tensors:
         if squeezed(item) != squeezed(like):
-            raise RuntimeError(f"`{name}` holds a tensor of shape {list(item.shape)} where {list(like.shape)} is needed")
+            raise RuntimeError(f"`{name}` has a tensor of shape {list(item.shape)} where {list(like.shape)} is needed")
 
 
 def read(tensor: Tensor) -> np.ndarray:

@@ -79,8 +79,8 @@ def reduce(tensor: Tensor, dst: int | None = None, op: Any = ReduceOp.SUM, group
     if (group := taking_part(group, "reduce")) is None:
         return None
     root = peer_of(group, "dst", dst, group_dst)
-    return _reduce(group, f"reduce to rank {group._ranks[root]}", [tensor], [tensor] if root == group.rank() else [], op,
-                   async_op)
+    return _reduce(group, f"reduce to rank {group._ranks[root]}", [tensor], [tensor] if root == group.rank() else [],
+                   op, async_op)
 
 
 def broadcast(tensor: Tensor, src: int | None = None, group: Group = None, async_op: bool = False,
@@ -95,7 +95,8 @@ def broadcast(tensor: Tensor, src: int | None = None, group: Group = None, async
         return [_exchanges.broadcast(transport, arrays[0] if arrays else np.empty(size, BYTE), root)]
 
     inputs, outputs = ([tensor], []) if root == group.rank() else ([], [tensor])
-    work = group._run(f"broadcast from rank {group._ranks[root]} of {describe(tensor)}", move, inputs, outputs, async_op)
+    work = group._run(f"broadcast from rank {group._ranks[root]} of {describe(tensor)}", move, inputs, outputs,
+                      async_op)
     if work is not None:
         work._results = [tensor]
     return work
@@ -191,7 +192,8 @@ def reduce_scatter(output: Tensor, input_list: list[Tensor], op: Any = ReduceOp.
         rows = np.zeros((len(arrays), max(array.size for array in arrays)), arrays[0].dtype)
         for row, array in zip(rows, arrays):
             row[:array.size] = array
-        return [reduced(transport.reduce_scatter, rows.reshape(-1), reduction, len(rows))[:arrays[transport.index].size]]
+        own = reduced(transport.reduce_scatter, rows.reshape(-1), reduction, len(rows))
+        return [own[:arrays[transport.index].size]]
 
     return group._run(f"reduce_scatter with {reduction.op.name} of {_describe_all(input_list)}", move, input_list,
                       [output], async_op)

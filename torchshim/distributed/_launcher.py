@@ -80,7 +80,8 @@ def _attempt(commands: Sequence[Sequence[str]], variables: Sequence[Mapping[str,
             status = 0
         else:
             code = processes[failed].returncode
-            reason = "stopped after a failure elsewhere" if code == ending.FOLLOWER_STATUS else ending.describe_status(code)
+            followed = code == ending.FOLLOWER_STATUS
+            reason = "stopped after a failure elsewhere" if followed else ending.describe_status(code)
             ending.say(f"rank {variables[failed]['RANK']} {reason}, so the job ends")
             status = code if code > 0 else 128 - code
     finally:

@@ -84,7 +84,8 @@ def broadcast_object_list(object_list: list[Any], src: int | None = None, group:
         (size,) = _from_root(transport, [data.size], root)
         return transport.broadcast(data if data.size else np.empty(size, BYTE), root)
 
-    received = group._compute(f"broadcast_object_list from rank {group._ranks[root]} of {len(object_list)} objects", move)
+    received = group._compute(f"broadcast_object_list from rank {group._ranks[root]} of {len(object_list)} objects",
+                              move)
     if root != group.rank():
         _fill(object_list, pickle.loads(received))
 
@@ -132,6 +133,6 @@ def recv_object_list(object_list: list[Any], src: int | None = None, group: Proc
         recv(data, sender, group)
         items = pickle.loads(_buffers.read(data))
         if len(items) != len(object_list):
-            raise RuntimeError(f"rank {sender} sent {len(items)} objects, but `object_list` has {len(object_list)} places")
+            raise RuntimeError(f"rank {sender} sent {len(items)} objects, but `object_list` has {len(object_list)}")
         _fill(object_list, items)
     return sender

@@ -151,6 +151,6 @@ def _hook_result(future: Any, flat: Tensor) -> Tensor:
     result = future.wait() if hasattr(future, "wait") else None
     result = result[0] if isinstance(result, list) and len(result) == 1 else result
     if not isinstance(result, Tensor) or result.shape != flat.shape:
-        raise RuntimeError("a communication hook must return a torch.futures.Future that holds a tensor of the bucket's "
+        raise RuntimeError("a communication hook must return a torch.futures.Future of a tensor of the bucket's "
                            f"shape, {list(flat.shape)}")
     return result

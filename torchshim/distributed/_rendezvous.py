@@ -163,5 +163,5 @@ def join(store: Store, rank: int, size: int, backend: str, mpi_rank: int | None,
 
 def _check_agreement(rank: int, ours: Card, other: int, theirs: Card) -> None:
     if (theirs.size, theirs.backend) != (ours.size, ours.backend):
-        raise DistStoreError(f"ranks disagree in init_process_group: rank {rank} has world_size={ours.size} and backend "
-                             f"{ours.backend!r}, but rank {other} has {theirs.size} and {theirs.backend!r}")
+        raise DistStoreError(f"ranks disagree in init_process_group: rank {rank} has world_size={ours.size} and "
+                             f"backend {ours.backend!r}, but rank {other} has {theirs.size} and {theirs.backend!r}")

@@ -59,8 +59,8 @@ def zeros(shape: tuple[int, ...], like: Tensor) -> Tensor:
 def copy_from(root: int, tensors: Iterable[Tensor], group: ProcessGroup) -> None:
     """Give every rank the tensors of the group's rank `root`, with one broadcast for many."""
     for bucket in into_buckets(tensors, [_BROADCAST_BYTES]) if group.size() > 1 else ():
-        dtype = bucket[0].dtype
-        flat = replicas.pack(bucket, dtype) if group.rank() == root else zeros((sum(map(Tensor.numel, bucket)),), bucket[0])
+        dtype, count = bucket[0].dtype, sum(item.numel() for item in bucket)
+        flat = replicas.pack(bucket, dtype) if group.rank() == root else zeros((count,), bucket[0])
         broadcast(flat, group=group, group_src=root)
         if group.rank() != root:
             for target, piece in zip(bucket, replicas.unpack(flat, None, [item.shape for item in bucket], dtype)):

@@ -60,7 +60,7 @@ class Connection:
                 connected.close()
             except OSError as error:
                 if time.monotonic() > deadline or isinstance(error, socket.gaierror):
-                    raise DistNetworkError(f"could not connect to {host}:{port} within {seconds:g} s: {error}") from None
+                    raise DistNetworkError(f"could not connect to {host}:{port} in {seconds:g} s: {error}") from None
             time.sleep(0.02)
 
     def send(self, fields: Sequence[bytes]) -> None:

@@ -231,8 +231,9 @@ def new_subgroups_by_enumeration(ranks_per_subgroup_list: Sequence[Sequence[int]
     """A group for each list of ranks. Returns the one that this rank is in (or None), and all of them."""
     listed = [rank for ranks in ranks_per_subgroup_list or () for rank in ranks]
     if not listed or len(set(listed)) < len(listed):
-        raise ValueError(f"the subgroups must hold at least one rank, and none twice, but are {ranks_per_subgroup_list}")
-    groups = [new_group(ranks, timeout, backend, pg_options, group_desc=group_desc) for ranks in ranks_per_subgroup_list]
+        raise ValueError(f"the subgroups must hold some rank, and none twice, but are {ranks_per_subgroup_list}")
+    groups = [new_group(ranks, timeout, backend, pg_options, group_desc=group_desc)
+              for ranks in ranks_per_subgroup_list]
     return next((item for item in groups if isinstance(item, ProcessGroup)), None), groups
 
 
@@ -244,6 +245,6 @@ def new_subgroups(group_size: int | None = None, group: ProcessGroup | None = No
     parent = member_of(group)
     size = accelerator_count() if group_size is None else group_size
     if parent is None or size <= 0 or parent.size() % size:
-        raise ValueError(f"group_size must be positive and divide the size of a group that this rank is in, but is {size}")
+        raise ValueError(f"group_size must be positive and divide the size of this rank's group, but is {size}")
     return new_subgroups_by_enumeration([parent._ranks[first:first + size] for first in range(0, parent.size(), size)],
                                         timeout, backend, pg_options, group_desc)

@@ -7,6 +7,7 @@ import os
 import sys
 import uuid
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torchshim._engine.devices import accelerator_count
 from torchshim._ranks import cores, environment
@@ -31,15 +32,16 @@ def _at_least(least: int) -> Callable[[str], int]:
 
 
 def _add_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    def option(name: str, text: str, **details: object) -> None:
-        parser.add_argument(*dict.fromkeys([name, "--" + name[2:].replace("-", "_")]), help=text, **details)  # type: ignore
+    def option(name: str, text: str, **details: Any) -> None:
+        parser.add_argument(*dict.fromkeys([name, "--" + name[2:].replace("-", "_")]), help=text, **details)
 
     option("--nproc-per-node", "start N ranks on this host; or gpu, cpu or auto, for one per accelerator or core",
            metavar="N", type=lambda text: text if text in ("gpu", "cpu", "auto") else _at_least(1)(text))
     option("--nnodes", "the number of hosts, each of which runs this command (default: 1)", type=_at_least(1))
     option("--node-rank", "this host's number, from 0", type=_at_least(0))
     option("--master-addr", "the address of host 0 (default: loopback)")
-    option("--master-port", f"a free port on host 0 (default: any for one host, else {_DEFAULT_PORT})", type=_at_least(0))
+    option("--master-port", f"a free port on host 0 (default: any for one host, else {_DEFAULT_PORT})",
+           type=_at_least(0))
     option("--rdzv-endpoint", "--master-addr and --master-port in one", metavar="HOST[:PORT]")
     option("--rdzv-backend", "either way, host 0 serves the store", choices=("static", "c10d"))
     option("--rdzv-id", "the job's name, which the ranks find in TORCHELASTIC_RUN_ID")
@@ -56,7 +58,7 @@ def _add_options(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 def get_args_parser() -> argparse.ArgumentParser:
     """The parser of the command line."""
-    return _add_options(argparse.ArgumentParser(description="Start the ranks of a distributed job.", allow_abbrev=False))
+    return _add_options(argparse.ArgumentParser(description="Start the ranks of a job.", allow_abbrev=False))
 
 
 def _prepare(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
@@ -96,7 +98,8 @@ def _process_count(given: int | str | None) -> int:
 def _launch(args: argparse.Namespace, pass_local_rank: bool = False) -> int:
     count, nodes, node = _process_count(args.nproc_per_node), args.nnodes or 1, args.node_rank or 0
     address = environment.LOOPBACK if args.standalone else args.master_addr or environment.LOOPBACK
-    job = {"GROUP_RANK": str(node), "GROUP_WORLD_SIZE": str(nodes), "TORCHELASTIC_RUN_ID": args.rdzv_id or uuid.uuid4().hex,
+    job = {"GROUP_RANK": str(node), "GROUP_WORLD_SIZE": str(nodes),
+           "TORCHELASTIC_RUN_ID": args.rdzv_id or uuid.uuid4().hex,
            "TORCHELASTIC_MAX_RESTARTS": str(args.max_restarts or 0)}
 
     def variables(attempt: int) -> list[dict[str, str]]:

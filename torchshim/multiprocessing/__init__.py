@@ -36,7 +36,7 @@ def get_sharing_strategy() -> str:
 def set_sharing_strategy(new_strategy: str) -> None:
     """Choose one of `get_all_sharing_strategies()`."""
     if new_strategy not in get_all_sharing_strategies():
-        raise AssertionError(f"the strategy must be one of {sorted(get_all_sharing_strategies())}, not {new_strategy!r}")
+        raise AssertionError(f"expected one of {sorted(get_all_sharing_strategies())}, not {new_strategy!r}")
     _strategy[0] = new_strategy
 
 

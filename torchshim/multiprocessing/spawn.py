@@ -154,7 +154,8 @@ def start_processes(fn: Callable[..., Any], args: Sequence[Any] = (), nprocs: in
     replaced = environment.adopted - {"MASTER_ADDR", "MASTER_PORT"}
     try:
         for index in range(nprocs):
-            own = environment.child_variables(environment.Place(index, nprocs, index, nprocs), environment.LOOPBACK, port)
+            place = environment.Place(index, nprocs, index, nprocs)
+            own = environment.child_variables(place, environment.LOOPBACK, port)
             own = {name: value for name, value in own.items() if name not in os.environ or name in replaced}
             files.append(tempfile.NamedTemporaryFile("r", encoding="utf-8"))  # pylint: disable=consider-using-with
             process = context.Process(target=_child, args=(fn, index, args, files[-1].name, own), daemon=daemon)

@@ -24,7 +24,8 @@ def meet(rank, folder, port):
     ways = [{"init_method": f"tcp://localhost:{port}", **place},
             {"init_method": f"tcp://127.0.0.1:{port}?rank={place['rank']}&world_size={SIZE}"},
             {"init_method": f"file://{folder}/file", **place},
-            {"store": dist.PrefixStore("job", dist.TCPStore("127.0.0.1", port, SIZE, rank == SIZE - 1, multi_tenant=True)),
+            {"store": dist.PrefixStore("job", dist.TCPStore("127.0.0.1", port, SIZE, rank == SIZE - 1,
+                                                            multi_tenant=True)),
              **place},
             {"store": OwnStore(f"{folder}/own"), **place}]
     for backend, way in zip(["nccl", "hccl", "xccl", "cpu:gloo,cuda:nccl", None], ways):

@@ -14,30 +14,31 @@ VARIABLES = {name: os.environ.get(name) for name in NAMES}  # as a script reads 
 
 
 def listening():
-    """The addresses on which this process listens."""
+    """The addresses and ports on which this process listens."""
     found = set()
     for name in os.listdir("/proc/self/fd"):
         try:
             with socket.socket(fileno=os.dup(int(name))) as item:
                 if item.family != socket.AF_UNIX and item.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                    found.add(item.getsockname()[0])
+                    found.add(item.getsockname()[:2])
         except OSError:
             continue
-    return sorted(found)
+    return found
 
 
 def report(_, folder, backend="gloo"):
     """Join the job twice, and write a report."""
-    totals = []
+    totals, inherited = [], listening()  # mpirun hands its own socket down
     for _ in range(2):
         dist.init_process_group(backend)
         dist.all_reduce(total := torch.tensor(dist.get_rank() + 1))
         totals.append(total.item())
-        group, addresses = repr(dist.group.WORLD), listening()
+        group, addresses = repr(dist.group.WORLD), sorted(address for address, _ in listening() - inherited)
         dist.destroy_process_group()
     Path(folder, f"{VARIABLES['RANK']}.json").write_text(json.dumps({
         **VARIABLES, "totals": totals, "group": group, "listening": addresses, "cores": sorted(os.sched_getaffinity(0)),
-        "threads": os.environ.get("OPENBLAS_NUM_THREADS"), "arguments": sys.argv[1:], "torch": torch.__name__}), "utf-8")
+        "threads": os.environ.get("OPENBLAS_NUM_THREADS"), "arguments": sys.argv[1:],
+        "torch": torch.__name__}), "utf-8")
 
 
 if __name__ == "__main__":

@@ -111,7 +111,8 @@ def test_coalesced_and_single_forms():
 
 
 def test_uneven_all_to_all():
-    sent, expected = [(RANK + 2 * other) % 3 for other in range(SIZE)], [(other + 2 * RANK) % 3 for other in range(SIZE)]
+    sent = [(RANK + 2 * other) % 3 for other in range(SIZE)]
+    expected = [(other + 2 * RANK) % 3 for other in range(SIZE)]
 
     def program(torch):
         output = torch.zeros(sum(expected), 2)
@@ -233,11 +234,13 @@ def test_bad_arguments_raise_and_leave_the_group_usable(name):
 
 DISAGREEMENTS = {
     "rank 1: call .* barrier": lambda odd: dist.barrier() if odd else dist.all_reduce(torchshim.ones(2)),
-    "rank 1: .* with MAX": lambda odd: dist.all_reduce(torchshim.ones(2), dist.ReduceOp.MAX if odd else dist.ReduceOp.SUM),
+    "rank 1: .* with MAX": lambda odd: dist.all_reduce(
+        torchshim.ones(2), dist.ReduceOp.MAX if odd else dist.ReduceOp.SUM),
     r"rank 1: .*\[3, 2\]": lambda odd: dist.all_reduce(torchshim.ones((3, 2) if odd else (2, 3))),
     r"rank 1: .*int32\[2\]": lambda odd: dist.broadcast(torchshim.ones(2).int() if odd else torchshim.ones(2), 0),
     "rank 1: .*from rank 1": lambda odd: dist.broadcast(torchshim.ones(2), int(odd)),
-    "rank 1: .*coalesced": lambda odd: dist.all_reduce_coalesced(list(torchshim.ones(80, 2)) + [torchshim.ones(2 + odd)]),
+    "rank 1: .*coalesced": lambda odd: dist.all_reduce_coalesced(
+        list(torchshim.ones(80, 2)) + [torchshim.ones(2 + odd)]),
     "rank 1 sends 2 elements to rank 0, which expects 1": lambda odd: dist.all_to_all_single(
         torchshim.ones(SIZE), torchshim.ones(SIZE * (1 + odd))),
 }

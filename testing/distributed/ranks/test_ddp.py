@@ -27,12 +27,12 @@ def wrap(torch, model, **options):
     return torch.nn.parallel.DistributedDataParallel(model, **options)
 
 
-def train(torch, model, steps=3, ranks=(RANK,), rows=lambda rank: 3):
+def train(torch, model, steps=3, ranks=(RANK,)):
     """Some steps on the batches of `ranks`, joined. Returns the state."""
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9)
     for step in range(steps):
         optimizer.zero_grad()
-        model(torch.cat([normal(torch, rows(rank), 4, rank=rank, salt=step) for rank in ranks])).square().mean().backward()
+        model(torch.cat([normal(torch, 3, 4, rank=rank, salt=step) for rank in ranks])).square().mean().backward()
         optimizer.step()
     return dict(getattr(model, "module", model).state_dict())
 
@@ -63,7 +63,8 @@ def test_tied_frozen_ignored_and_mixed_parameters():
         model[0].bias.requires_grad_(False)
         model.extra = torch.nn.Parameter(torch.rand(2))
         model.register_forward_hook(lambda module, _, output: output * module.extra)
-        torch.nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["4.bias", "marks"])
+        torch.nn.parallel.DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(
+            model, ["4.bias", "marks"])
         return train(torch, wrap(torch, model))
 
     agree(program)

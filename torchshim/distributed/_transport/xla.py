@@ -46,7 +46,8 @@ _meshes: dict[tuple[str, ...], NamedSharding] = {}
 def _program(sharding: NamedSharding, body: str, count: int, dtype: np.dtype) -> Any:
     function = jax.shard_map(_BODIES[body], mesh=sharding.mesh, in_specs=sharding.spec, out_specs=sharding.spec,
                              check_vma=False)
-    return jax.jit(function).lower(jax.ShapeDtypeStruct((sharding.mesh.size * count,), dtype, sharding=sharding)).compile()
+    whole = jax.ShapeDtypeStruct((sharding.mesh.size * count,), dtype, sharding=sharding)
+    return jax.jit(function).lower(whole).compile()
 
 
 def _padded(rows: Sequence[np.ndarray], count: int) -> np.ndarray:

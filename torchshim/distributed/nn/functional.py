@@ -110,7 +110,8 @@ def all_gather(tensor: Tensor, group: Any = None) -> tuple[Tensor, ...]:
         dist.all_gather(results := _blanks([item] * own_group(group).size()), item, group)
         return tuple(results)
 
-    return _Exchange.apply(move, lambda *grads: [reduce_scatter(torch.zeros_like(grads[0]), grads, group=group)], tensor)
+    return _Exchange.apply(move, lambda *grads: [reduce_scatter(torch.zeros_like(grads[0]), grads, group=group)],
+                           tensor)
 
 
 @constrained(differences=_SUMS_ONLY)
@@ -133,8 +134,10 @@ def all_to_all(output_tensor_list: Sequence[Tensor], input_tensor_list: Sequence
         dist.all_to_all(list(output_tensor_list), list(items), group)
         return tuple(item.detach() for item in output_tensor_list)
 
-    return _Exchange.apply(move, lambda *grads: all_to_all([grads[0].new_zeros(shape) for shape in shapes], grads, group),
-                           *input_tensor_list)
+    def adjoint(*grads: Tensor) -> tuple[Tensor, ...]:
+        return all_to_all([grads[0].new_zeros(shape) for shape in shapes], grads, group)
+
+    return _Exchange.apply(move, adjoint, *input_tensor_list)
 
 
 def all_to_all_single(output: Tensor, input: Tensor, output_split_sizes: Sequence[int] | None = None,

@@ -59,9 +59,11 @@ class DistributedDataParallel(Module, Joinable):
         self.parameters_to_ignore = set(getattr(module, "_ddp_params_and_buffers_to_ignore", ()))
         self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.gradient_as_bucket_view = gradient_as_bucket_view
-        self.broadcast_buffers = broadcast_buffers is not False if forward_sync_buffers is None else forward_sync_buffers
+        self.broadcast_buffers = (broadcast_buffers is not False if forward_sync_buffers is None
+                                  else forward_sync_buffers)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
-        self.bucket_bytes_cap = int((_BUCKET_MEBIBYTES if bucket_cap_mb is None else bucket_cap_mb) * _replicas.MEBIBYTE)
+        mebibytes = _BUCKET_MEBIBYTES if bucket_cap_mb is None else bucket_cap_mb
+        self.bucket_bytes_cap = int(mebibytes * _replicas.MEBIBYTE)
         self._caps = [cap * _replicas.MEBIBYTE for cap in bucket_cap_mb_list or ()] or [self.bucket_bytes_cap]
         self._divide_by_initial_world_size = True
         self._check_interval, self._checked_at = _replicas.check_interval(), 0
@@ -90,8 +92,8 @@ class DistributedDataParallel(Module, Joinable):
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError(f"device_ids can only be None or hold one device, but is {device_ids}")
         if (device_ids or output_device) and (len(places) > 1 or places == ["cpu"]):
-            raise ValueError(f"device_ids and output_device are only for a module on one accelerator, but its parameters "
-                             f"are on {places}. Leave them out, or move the module first.")
+            raise ValueError(f"device_ids and output_device are only for a module on one accelerator, but its "
+                             f"parameters are on {places}. Leave them out, or move the module first.")
 
     def _named(self, tensors: Iterator[tuple[str, Any]]) -> list[tuple[str, Tensor]]:
         return [(name, item) for name, item in tensors if name not in self.parameters_to_ignore]
@@ -181,7 +183,8 @@ class DistributedDataParallel(Module, Joinable):
         Ranks that have finished contribute zeros, and count in the average if `divide_by_initial_world_size`. At the
         end, all get the model of the last to finish.
         """
-        return Join([self], enable, throw_on_early_termination, divide_by_initial_world_size=divide_by_initial_world_size)
+        return Join([self], enable, throw_on_early_termination,
+                    divide_by_initial_world_size=divide_by_initial_world_size)
 
     def join_hook(self, **kwargs: Any) -> JoinHook:
         self._divide_by_initial_world_size = kwargs.get("divide_by_initial_world_size", True)
@@ -208,7 +211,8 @@ class DistributedDataParallel(Module, Joinable):
         return gather(outputs, output_device, self.dim)
 
     @staticmethod
-    def _set_params_and_buffers_to_ignore_for_model(module: Module, params_and_buffers_to_ignore: Sequence[str]) -> None:
+    def _set_params_and_buffers_to_ignore_for_model(module: Module,
+                                                    params_and_buffers_to_ignore: Sequence[str]) -> None:
         module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore
 
     def _set_static_graph(self) -> None:
