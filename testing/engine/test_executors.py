@@ -80,6 +80,13 @@ def test_channels_last_is_carried_through_what_follows_a_convolution(after):
                          (2, 3, 5, 6), (4, 3, 3, 3))
 
 
+@pytest.mark.parametrize("weight, options", [((4, 3, 1, 1), {}), ((2, 3, 1, 1), {}), ((4, 3, 1, 1), {"stride": 2}),
+                                             ((4, 3, 1, 1), {"padding": 1}), ((6, 1, 1, 1), {"groups": 3}),
+                                             ((4, 3, 5, 6), {})])
+def test_convolutions_at_the_edge_of_being_a_matrix_product(weight, options):
+    agree_with_gradients(lambda torch, x, w: torch.nn.functional.conv2d(x, w, **options), (2, 3, 5, 6), weight)
+
+
 def test_small_writes_to_a_large_buffer_spare_earlier_copies():
     def program(torch):
         buffer = torch.zeros(100_000, 4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from jax import lax
@@ -29,6 +30,19 @@ def is_weight_gradient(params: dict[str, Any]) -> bool:
     """Whether a convolution sums over the leading axis of both operands, as the gradient of a weight does."""
     image_axes, kernel_axes, _ = params["dimension_numbers"]
     return bool(image_axes[1] == 0 and kernel_axes[1] == 0)
+
+
+def is_pointwise(params: dict[str, Any], taps: Sequence[int]) -> bool:
+    """Whether a convolution with a kernel of this spatial shape is a plain matrix product over the channels."""
+    factors = (*taps, *params["window_strides"], *params["lhs_dilation"], *params["rhs_dilation"],
+               params["feature_group_count"], params["batch_group_count"])
+    return all(factor == 1 for factor in factors) and not any(map(any, params["padding"]))
+
+
+def rows_product(left: Any, right: Any, axes: tuple[int, int], params: dict[str, Any]) -> Any:
+    """The product of two matrices over the given axis of each, with a convolution's precision."""
+    return product(left, right, {"dimension_numbers": (((axes[0],), (axes[1],)), ((), ())), "out_sharding": None,
+                                 **{name: params[name] for name in ("precision", "preferred_element_type")}})
 
 
 def _bind(image: Any, kernel: Any, params: dict[str, Any], *axes: tuple[int, ...]) -> Any:

@@ -54,4 +54,5 @@ def interpreting(executed: int, work: int) -> int:
 def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> bool:
     """Whether a graph that has now been seen `sightings` times should be compiled."""
     compiling = _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
-    return interpreting_time * max(1, (sightings - 1) * _EXPECTED_REPEATS) >= compiling
+    # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
+    return interpreting_time * ((sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS) >= compiling

@@ -108,15 +108,32 @@ _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 
 
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
-    image_axes, kernel_axes, output_axes = equation.params["dimension_numbers"]
-    if contraction.is_weight_gradient(equation.params):
-        result = contraction.weight_gradient(
-            _arranged(image, (image_axes[1], *image_axes[2:], image_axes[0])),
-            _arranged(kernel, (kernel_axes[1], *kernel_axes[2:], kernel_axes[0])), equation.params)
-        return plain(_held(result, (*output_axes[2:], *output_axes[:2])))
-    result = contraction.channels_last(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
-                                       _arranged(kernel, (*kernel_axes[2:], *kernel_axes[1::-1])), equation.params)
+    params = equation.params
+    image_axes, kernel_axes, output_axes = params["dimension_numbers"]
+    if contraction.is_weight_gradient(params):
+        return plain(_weight_gradient(params, _arranged(image, (image_axes[1], *image_axes[2:], image_axes[0])),
+                                      _arranged(kernel, (kernel_axes[1], *kernel_axes[2:], kernel_axes[0]))))
+    image = _arranged(image, (image_axes[0], *image_axes[2:], image_axes[1]))
+    if image.size and contraction.is_pointwise(params, [kernel.shape[axis] for axis in kernel_axes[2:]]):
+        # The weight is used as it lies, where a convolution would transpose it at every step.
+        channels = sorted(kernel_axes[:2])
+        matrix = plain(kernel).reshape([kernel.shape[axis] for axis in channels])
+        result = contraction.rows_product(image.reshape(-1, image.shape[-1]), matrix,
+                                          (1, channels.index(kernel_axes[1])), params)
+        result = result.reshape(*image.shape[:-1], result.shape[1])
+    else:
+        result = contraction.channels_last(image, _arranged(kernel, (*kernel_axes[2:], *kernel_axes[1::-1])), params)
     return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
+
+
+def _weight_gradient(params: dict[str, Any], image: Any, gradient: Any) -> Any:
+    inputs, outputs, *taps = params["dimension_numbers"].out_spec
+    aligned = image.size and gradient.size and image.shape[:-1] == gradient.shape[:-1]
+    if aligned and contraction.is_pointwise(params, ()):
+        rows = (item.reshape(-1, item.shape[-1]) for item in (gradient, image))
+        matrix = contraction.rows_product(next(rows), next(rows), (0, 0), params)
+        return _held(matrix.reshape(*matrix.shape, *[1] * len(taps)), (outputs, inputs, *taps))
+    return _held(contraction.weight_gradient(image, gradient, params), (*taps, inputs, outputs))
 
 
 def _refuse(*_: Any) -> None:
