@@ -64,7 +64,7 @@ def _padded(rows: Sequence[np.ndarray], count: int) -> np.ndarray:
 class XlaTransport(Transport):
     """XLA's collectives between processes."""
 
-    @functools.cached_property
+    @property  # not cached_property, whose lock in Python 3.11 would make all groups wait for one that is connecting
     def _sharding(self) -> NamedSharding:
         key = (self.name, *(self.job.cards[rank].process for rank in self.ranks))
         if key not in _meshes:
