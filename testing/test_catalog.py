@@ -56,7 +56,7 @@ def test_signatures_match_pytorchs(namespace):
         if inspect.isfunction(theirs) or inspect.isclass(theirs) and inspect.isfunction(theirs.__init__):
             pair = outline(item, method), outline(theirs, method)
             if pair[1] is not None and not accepts_the_same(*pair):
-                wrong[name] = [" ".join(f"{kind[0] + kind[-1]}:{label}={default}" for kind, label, default in side or ())
+                wrong[name] = [" ".join(f"{kind}:{label}={default}" for kind, label, default in side or ())
                                for side in pair]
     assert not wrong, json.dumps(wrong, indent=1)
 
@@ -92,7 +92,8 @@ def test_index_of_pytorchs_names_is_current():
 @pytest.mark.parametrize("statement, kind", [
     ("torchshim.sparse_coo_tensor", AttributeError), ("torchshim.ones(1).to_sparse()", AttributeError),
     ("torchshim.onnx", AttributeError), ("import torchshim.onnx", ImportError),
-    ("from torchshim import quantize_per_tensor", ImportError), ("from torchshim.utils import cpp_extension", ImportError),
+    ("from torchshim import quantize_per_tensor", ImportError),
+    ("from torchshim.utils import cpp_extension", ImportError),
 ])
 def test_missing_name_says_that_pytorch_has_it(statement, kind):
     with pytest.raises(kind, match="exists in PyTorch 2.13, but torchshim does not provide it"):

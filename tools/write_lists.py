@@ -29,10 +29,10 @@ def opening(namespace):
 def supported_list(namespaces):
     """The lines of SupportedList.md."""
     lines = ["# Supported list", "", NOTICE, "",
-             "PyTorch 2.13's public names, and their state in torchshim. A supported name is compared with PyTorch by a",
-             "test; one marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so that",
-             "imports work, and does not do PyTorch's work. A missing name raises an error that says so. Extensions are",
-             "names that PyTorch does not have.", "",
+             "PyTorch 2.13's public names, and their state in torchshim. A supported name is compared with PyTorch by",
+             "a test; one marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so",
+             "that imports work, and does not do PyTorch's work. A missing name raises an error that says so.",
+             "Extensions are names that PyTorch does not have.", "",
              "| Namespace | Supported | Inert | Missing | In PyTorch |", "|---|--:|--:|--:|--:|"]
     counts = {item.name: (len(item.supported), len(item.inert), len(item.missing), item.total) for item in namespaces}
     lines += [f"| [{name}](#{name.replace('.', '').lower()}) | {' | '.join(map(str, row))} |"
@@ -49,7 +49,8 @@ def supported_list(namespaces):
 
 def sentences(record):
     """A name's constraints as text."""
-    return [*[f"Extension: {record.extension}"] * bool(record.extension), *[f"Inert: {record.inert}"] * bool(record.inert),
+    return [*[f"Extension: {record.extension}"] * bool(record.extension),
+            *[f"Inert: {record.inert}"] * bool(record.inert),
             *(f"`{name}` is not supported, and raises. {why}" for name, why in record.unsupported.items()),
             *(f"`{name}` has no effect. {why}" for name, why in record.ignored.items()), *record.differences]
 
@@ -80,7 +81,8 @@ def constraint_list(namespaces):
     for item in namespaces:
         rows = table("Constraints", [(name, " ".join(sentences(record))) for name, record in item.constraints()])
         if rows or COMMON.get(item.name):
-            lines += [*opening(item), f"{len(item.supported)} of PyTorch's {item.total} names are supported.", "", *rows]
+            count = f"{len(item.supported)} of PyTorch's {item.total} names are supported."
+            lines += [*opening(item), count, "", *rows]
     return [*lines, "## On PyTorch's operator database", "",
             "What the tests know to differ on the samples of `op_db`, under its names.", "",
             *table("Difference", database_differences())]

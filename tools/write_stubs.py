@@ -91,7 +91,8 @@ def stubs():
     files = {name: list(declarations(namespace)) for namespace, name in FILES.items()}
     elsewhere = importlib.import_module("torchshim._namespace").ELSEWHERE
     files["root"] += [f"from torchshim.{module} import {name} as {name}" for name, module in sorted(elsewhere.items())]
-    files["root"] += [f"import torchshim.{item.name} as {item.name}" for item in pkgutil.iter_modules(torchshim.__path__)
+    files["root"] += [f"import torchshim.{item.name} as {item.name}"
+                      for item in pkgutil.iter_modules(torchshim.__path__)
                       if not item.name.startswith("_") and item.name not in publish.EXPORTS[publish.TORCH]]
     names = [match[1] for line in files["root"] if (match := re.match(r"(?:def |.* as )?(\w+)(?:[(:]|$)", line))]
     files["root"].append(f"__all__ = {names}")  # or a star import would leave out those with an underscore

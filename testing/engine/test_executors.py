@@ -35,8 +35,8 @@ def test_nan_survives_extremes_next_to_sums_and_products():
 def test_algebra_does_not_hide_nan_or_overflow():
     def program(torch):
         values = torch.tensor([1.0, float("nan"), float("inf"), 200.0, -200.0])
-        return ((values < 0).float() * values, (values < 0) * values, values.exp().log(), values.exp() * (-values).exp(),
-                values * 0, values - values, values / values, values * 1e35 / 1e30 / 1e30 * 1e25)
+        return ((values < 0).float() * values, (values < 0) * values, values.exp().log(), values * 0,
+                values.exp() * (-values).exp(), values - values, values / values, values * 1e35 / 1e30 / 1e30 * 1e25)
 
     agree(program)
 

@@ -63,7 +63,8 @@ def pick_write(rng, x):
     return rng.choice([
         lambda t, other: t.mul_(number), lambda t, other: t.add_(other.mean()), lambda t, other: t.fill_(number),
         lambda t, other: t.copy_(t * other.mean()), lambda t, other: t.__setitem__(index, number),
-        lambda t, other: t.__setitem__(index, t[index] * other.mean()), lambda t, other: t.sub_(t.clone(), alpha=number),
+        lambda t, other: t.__setitem__(index, t[index] * other.mean()),
+        lambda t, other: t.sub_(t.clone(), alpha=number),
     ])
 
 

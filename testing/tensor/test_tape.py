@@ -65,7 +65,8 @@ def test_detaching_and_reshaping_in_place():
         (turned * torch.arange(2.0)).sum().backward()
         with torch.no_grad():
             row = x[0]
-        return (x.grad, cut, torch.detach_(x * 1), row.requires_grad, row.grad_fn, turned.ndimension(), turned.nelement(),
+        return (x.grad, cut, torch.detach_(x * 1), row.requires_grad, row.grad_fn, turned.ndimension(),
+                turned.nelement(),
                 turned.clone(memory_format=torch.preserve_format).stride(), x.to(torch.get_default_dtype()),
                 turned.clone(memory_format=torch.contiguous_format).stride(), turned._version, x[0]._base is x)
 
@@ -88,7 +89,8 @@ def write_to_untaped_view(torch):
 @pytest.mark.parametrize("program", [
     backward_twice, write_to_untaped_view, lambda torch: torch.ones(1).backward(),
     lambda torch: torch.ones(1, dtype=torch.int64).requires_grad_(), lambda torch: leaf(torch, 2).numpy(),
-    lambda torch: (leaf(torch, 2) * 1).backward(torch.ones(3)), lambda torch: (leaf(torch, 2) * 1).requires_grad_(False),
+    lambda torch: (leaf(torch, 2) * 1).backward(torch.ones(3)),
+    lambda torch: (leaf(torch, 2) * 1).requires_grad_(False),
     lambda torch: setattr(leaf(torch, 2), "grad", torch.ones(3)), lambda torch: torch.ones(1).register_hook(print),
     lambda torch: torch.exp(leaf(torch, 2), out=torch.empty(2, dtype=torch.float64)),
 ])

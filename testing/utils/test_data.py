@@ -35,7 +35,8 @@ def test_data_sets_combine_and_split():
     def program(torch, data):
         rows = data.TensorDataset(torch.arange(10), torch.rand(10, 2))
         joined, stream = data.ConcatDataset([rows, data.Subset(rows, [3, 1])]) + rows, streamed(data, lambda: range(5))
-        return ([joined[index] for index in (0, 11, -1)], len(joined), list(data.ChainDataset([stream, stream + stream])),
+        return ([joined[index] for index in (0, 11, -1)], len(joined),
+                list(data.ChainDataset([stream, stream + stream])),
                 [part.indices for sizes in ([3, 7], [0.35, 0.35, 0.3]) for part in data.random_split(rows, sizes)],
                 list(data.DataLoader(data.StackDataset(a=rows, b=range(10)), 4)), data.StackDataset(rows, rows)[2])
 
@@ -46,7 +47,8 @@ def test_data_sets_combine_and_split():
     lambda data: data.SequentialSampler(range(5)), lambda data: data.RandomSampler(range(50)),
     lambda data: data.RandomSampler(range(5), num_samples=12), lambda data: data.RandomSampler(range(9), True, 70),
     lambda data: data.SubsetRandomSampler([5, 7, 9, 11]), lambda data: data.WeightedRandomSampler([0, 1, 0], 6),
-    lambda data: data.BatchSampler(data.RandomSampler(range(7)), 3, False), lambda data: data.BatchSampler(range(7), 3, True),
+    lambda data: data.BatchSampler(data.RandomSampler(range(7)), 3, False),
+    lambda data: data.BatchSampler(range(7), 3, True),
 ])
 def test_samplers_give_pytorchs_order(make):
     on_both(lambda _, data: (list(make(data)), list(make(data)), len(make(data)), isinstance(make(data), data.Sampler)))
@@ -57,7 +59,7 @@ def test_collation_keeps_the_structure():
         samples = [{"a": Pair(n, n / 2), "b": [np.ones(2) * n, "text"], "c": (np.float32(n), torch.tensor(n), True)}
                    for n in range(3)]
         batch = data.default_collate(samples)
-        return batch, type(batch["a"]) is Pair, data.default_convert(samples[1])
+        return batch, isinstance(batch["a"], Pair), data.default_convert(samples[1])
 
     on_both(program)
 
@@ -94,7 +96,8 @@ def test_streams_of_uneven_length_are_interleaved(options):
 @pytest.mark.parametrize("program", [
     lambda data: data.DataLoader([1], shuffle=True, sampler=[0]), lambda data: data.DataLoader([1], 0),
     lambda data: data.DataLoader([1], prefetch_factor=2), lambda data: data.DataLoader([], shuffle=True),
-    lambda data: data.DataLoader([1], 2, batch_sampler=[[0]]), lambda data: setattr(data.DataLoader([1]), "batch_size", 2),
+    lambda data: data.DataLoader([1], 2, batch_sampler=[[0]]),
+    lambda data: setattr(data.DataLoader([1]), "batch_size", 2),
     lambda data: data.default_collate([[1], [1, 2]]), lambda data: data.default_collate([None]),
     lambda data: data.random_split(range(5), [2, 2]), lambda data: data.DataLoader(streamed(data, list), shuffle=True),
 ])
