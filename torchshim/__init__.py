@@ -12,6 +12,6 @@ from torchshim.torch_version import TorchVersion as _TorchVersion  # pylint: dis
 if _TYPE_CHECKING:
     from torchshim._stubs.root import *
 
-__version__ = _TorchVersion("2.13.0+torchshim")
+__version__: _TorchVersion = _TorchVersion("2.13.0+torchshim")
 
 _populate_root(globals())
