@@ -14,7 +14,7 @@ from torchshim.distributed._transport.xla import XlaTransport
 
 common("torch.distributed",
        "Backends are aliased by device. `nccl`, `hccl` and `xccl` all mean `xla`, XLA's collectives, for tensors on "
-       "any device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, and otherwise `xla`.",
+       "any device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, else `xla`.",
        "Tensors on an accelerator travel through host memory, on either transport.",
        "Ranks compare the name, dtype and shape of each collective first, and all raise if they differ. Dimensions of "
        "size 1 do not count.",

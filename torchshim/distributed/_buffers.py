@@ -64,5 +64,5 @@ def write(tensor: Tensor, array: np.ndarray) -> None:
     """Give a tensor the elements, or their bytes, in a flat array. As in PyTorch, autograd does not notice."""
     spec = tensor._layout.spec
     if spec.size:
-        array = np.require(array.view(spec.dtype), requirements="CA").reshape(spec.shape)
+        array = np.require(array.view(spec.dtype), requirements=["C", "A"]).reshape(spec.shape)
         write_value(data(tensor), value_of(wrap_host(array, spec.device)))

@@ -131,7 +131,7 @@ def recv_object_list(object_list: list[Any], src: int | None = None, group: Proc
     if sender >= 0:
         data = wrap_host(np.empty(_buffers.read(size)[0], BYTE))
         recv(data, sender, group)
-        items = pickle.loads(_buffers.read(data))
+        items = pickle.loads(_buffers.read(data).data)
         if len(items) != len(object_list):
             raise RuntimeError(f"rank {sender} sent {len(items)} objects, but `object_list` has {len(object_list)}")
         _fill(object_list, items)

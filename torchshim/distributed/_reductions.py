@@ -49,7 +49,8 @@ def checked(op: Any, dtype: np.dtype) -> Reduction:
     name, exact = reduction.op.name, dtype.kind in "iub"
     if dtype.kind == "c" and not supports_complex(op):
         raise ValueError(f"ReduceOp.{name} is not defined on complex tensors; SUM and AVG are")
-    if (name in _BITWISE and not exact) or (name == "PREMUL_SUM" and exact) or (name == "AVG" and dtype.kind == "b"):
+    refused = ("PREMUL_SUM",) if exact else _BITWISE
+    if name in refused or (name == "AVG" and dtype.kind == "b"):
         raise RuntimeError(f"Cannot use ReduceOp.{name} with a tensor of dtype {dtype.name}")
     return reduction
 
@@ -69,7 +70,7 @@ def _extreme(combine: Callable[[np.ndarray, str], np.ndarray], array: np.ndarray
 def _integers(combine: Callable[[np.ndarray, str], np.ndarray], array: np.ndarray, name: str, size: int) -> np.ndarray:
     if array.dtype.kind == "b":
         name = _ON_BOOLS.get(name, name)
-    wide = array.astype(np.int32 if array.itemsize < 4 or array.dtype == np.int32 else np.int64, copy=False)
+    wide: Any = array.astype(np.int32 if array.itemsize < 4 or array.dtype == np.int32 else np.int64, copy=False)
     if array.dtype == np.uint64 and name in ("MIN", "MAX"):
         top = np.iinfo(np.int64).min
         return combine(wide ^ top, name) ^ top

@@ -138,7 +138,7 @@ def join(store: Store, rank: int, size: int, backend: str, mpi_rank: int | None,
     if size == 1:
         return Job(rank, [card], None)
     deadline = time.monotonic() + seconds
-    prefix = f"torchshim/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    prefix = f"torchshim/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
     prefix += f"/{store.add(f'{prefix}/visits/{rank}', 1)}"
     store.set(f"{prefix}/{rank}", json.dumps([server, *card]))
     _check_agreement(rank, card, 0, Card(*json.loads(_gather(store, prefix, [0], deadline, seconds)[0])[1:]))

@@ -79,7 +79,7 @@ class _WithWorld(type):
     @property
     def WORLD(cls) -> ProcessGroup | None:
         """The default group, or None before `init_process_group`."""
-        return World.current and World.current.default
+        return None if World.current is None else World.current.default
 
 
 class DefaultGroup(metaclass=_WithWorld):

@@ -148,7 +148,9 @@ def start_processes(fn: Callable[..., Any], args: Sequence[Any] = (), nprocs: in
     context: Any = multiprocessing.get_context(start_method)
     if start_method == "forkserver":  # started from within the loop, it would keep to the first rank's cores
         importlib.import_module("multiprocessing.forkserver").ensure_running()
-    port, processes, files = environment.free_port(), [], []
+    port = environment.free_port()
+    processes: list[Any] = []
+    files: list[IO[str]] = []
     started = ProcessContext(processes, files)
     # What we set for this process, as one of a launcher's, does not hold for its children. The master's address does.
     replaced = environment.adopted - {"MASTER_ADDR", "MASTER_PORT"}

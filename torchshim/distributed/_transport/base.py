@@ -80,5 +80,5 @@ class Alone(Transport):
 def aligned(count: int, dtype: np.dtype) -> np.ndarray:
     """An uninitialised flat array that XLA can read in place."""
     memory = np.empty(count * dtype.itemsize + _ALIGNMENT, BYTE)
-    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    start = -memory.ctypes.data % _ALIGNMENT
     return memory[start:start + count * dtype.itemsize].view(dtype)

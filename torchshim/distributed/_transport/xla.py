@@ -4,6 +4,8 @@ Each mesh has a CPU client of its own. `jax.distributed.initialize` would have t
 not run twice, and its coordinator would abort a rank that outlives the others. Ours stops once the ranks are connected.
 """
 
+# pylint: disable=c-extension-no-member
+
 from __future__ import annotations
 
 import functools
@@ -85,7 +87,7 @@ class XlaTransport(Transport):
         link = _jax.get_distributed_runtime_client(address, self.index, init_timeout=_SETUP_SECONDS,
                                                    heartbeat_timeout=_SETUP_SECONDS, shutdown_on_destruction=False)
         link.connect()
-        client = xla_client.make_cpu_client(
+        client: Any = xla_client.make_cpu_client(
             asynchronous=False, distributed_client=link, node_id=self.index, num_nodes=self.size, num_devices=1,
             collectives=_jax.make_gloo_tcp_collectives(link, hostname=host))
         mesh = Mesh(np.array(sorted(client.devices(), key=lambda device: device.process_index)), (_AXIS,))

@@ -37,7 +37,7 @@ class SyncBatchNorm(_BatchNorm):
             return super().forward(input)
         self._check_input_dim(input)
         momentum = self._count_batch()
-        running = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
+        running: Any = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
         moments = all_gather(replicas.moments(input), self.process_group)
         if (count := sum(host_array(item)[0, 0] for item in moments)) < 2:
             raise ValueError(f"Expected more than 1 value per channel when training, but all ranks have {count:g}")
