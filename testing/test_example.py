@@ -5,11 +5,13 @@ import sys
 
 import pytest
 
-from testing.processes import MPIRUN, ROOT, run, run_script
+from testing.distributed.jobs import mpirun
+from testing.processes import ROOT, run, run_script
 
 
-@pytest.mark.parametrize("launcher", [[], [MPIRUN, "-n", "2"]], ids=["alone", "two ranks"])
-def test_digits_reach_97_percent(launcher):
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_digits_reach_97_percent(ranks):
+    launcher = [*mpirun(), "-n", ranks] if ranks > 1 else []
     output = run(*launcher, sys.executable, "-m", "torchshim", "run", ROOT / "examples" / "digits.py").stdout
     assert float(re.findall(r"accuracy ([\d.]+)%", output)[-1]) >= 97
 

@@ -71,4 +71,4 @@ def test_without_mpi_the_backend_says_what_to_install(tmp_path):
     source = ("import torchshim.distributed as dist; print(dist.is_mpi_available(), dist.is_backend_available('mpi'));"
               "dist.init_process_group('mpi')")
     job = Job(sys.executable, "-c", source, PYTHONPATH=tmp_path)
-    assert job.finish() == 1 and "False False" in job.output and "pip install 'torchshim[mpi]'" in job.output
+    assert job.finish() == 1 and "False False" in job.output and "pip install mpi4py mpich" in job.output

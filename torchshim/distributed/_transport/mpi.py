@@ -19,7 +19,7 @@ from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
 
-ADVICE = ("Install both with `pip install 'torchshim[mpi]'`, which brings MPICH and its mpirun, or use the backend "
+ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "
           "'xla', which needs neither.")
 _HEADER_BYTES = 256
 _SPIN_SECONDS = 0.002
