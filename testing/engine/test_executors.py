@@ -87,6 +87,11 @@ def test_convolutions_at_the_edge_of_being_a_matrix_product(weight, options):
     agree_with_gradients(lambda torch, x, w: torch.nn.functional.conv2d(x, w, **options), (2, 3, 5, 6), weight)
 
 
+@pytest.mark.parametrize("rows, inputs, outputs", [(8, 3, 5), (8, 5, 3), (300, 3, 5)])
+def test_each_form_of_a_weights_gradient(rows, inputs, outputs):
+    agree_with_gradients(lambda torch, x, w: torch.nn.functional.linear(x, w), (rows, inputs), (outputs, inputs))
+
+
 def test_small_writes_to_a_large_buffer_spare_earlier_copies():
     def program(torch):
         buffer = torch.zeros(100_000, 4)

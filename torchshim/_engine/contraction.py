@@ -7,6 +7,10 @@ from typing import Any
 
 from jax import lax
 
+# Transposing a matrix beforehand pays where the sum is at least this long, and the matrix at most this large.
+_LONG_SUM = 256
+_FITS_IN_CACHE = 1 << 20
+
 
 def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
     """A `dot_general`. XLA is slow where the left operand is summed over its rows, as in a weight's gradient.
@@ -17,11 +21,11 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
     batch = tuple(range(left.ndim - 2))
     if left.ndim == right.ndim >= 2 and tuple(left_batch) == tuple(right_batch) == batch and (
             tuple(left_sum) == tuple(right_sum) == (len(batch),)):
-        if batch:
+        if batch or left.shape[0] >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(lax.optimization_barrier(left.mT), right,
                                           **{**params, "dimension_numbers": numbers})
-        if not batch and left.shape[1] > right.shape[1]:
+        if left.shape[1] > right.shape[1]:
             return lax.optimization_barrier(lax.dot_general_p.bind(right, left, **params)).T
     return lax.dot_general_p.bind(left, right, **params)
 
