@@ -16,7 +16,7 @@ from urllib.parse import urlparse
 
 import torchshim as torch
 from torchshim._catalog.records import common
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 
 __all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
 
@@ -87,4 +87,4 @@ def load_state_dict_from_url(url: str, model_dir: str | None = None, map_locatio
     return torch.load(path, map_location=map_location, weights_only=weights_only)
 
 
-populate(globals())
+_populate(globals())

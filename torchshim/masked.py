@@ -7,7 +7,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._catalog.records import common
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
 
 __all__ = ["amax", "amin", "argmax", "argmin", "cumprod", "cumsum", "log_softmax", "logaddexp", "logsumexp", "mean",
@@ -169,4 +169,4 @@ def normalize(input: Tensor, ord: float, dim: int, *, eps: float = 1e-12, dtype:
     return _filled(input, mask, 0) / norm(input, ord, dim, keepdim=True, dtype=dtype, mask=mask).clamp(min=eps)
 
 
-populate(globals())
+_populate(globals())

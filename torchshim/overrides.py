@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor import overrides
 from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor
@@ -95,4 +95,4 @@ def resolve_name(f: Any) -> str | None:
     return next((f"{namespace}.{name}" for namespace, items in EXPORTS.items() if items.get(name) is f), None)
 
 
-populate(globals())
+_populate(globals())

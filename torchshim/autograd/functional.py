@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd._products import (Partial, filled_in, forward_jacobian, jacobian_blocks, pull_back,
@@ -135,4 +135,4 @@ def hessian(func: Callable[..., Any], inputs: Any, create_graph: bool = False, s
     return _nested_as(inputs, [_nested_as(inputs, row) for row in rows])
 
 
-populate(globals())
+_populate(globals())

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from torchshim._catalog.records import constrained
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor import backward, saving
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import grad_enabled
@@ -147,4 +147,4 @@ def register_multi_grad_hook(tensors: Sequence[Tensor], fn: Callable[[Any], Any]
                      for position, tensor in enumerate(tensors)])
 
 
-populate(globals())
+_populate(globals())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchshim import amp
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor import dtypes
 
 __all__ = ["GradScaler", "autocast"]
@@ -24,4 +24,4 @@ class GradScaler(amp.GradScaler):
         super().__init__("cpu", init_scale, growth_factor, backoff_factor, growth_interval, enabled)
 
 
-populate(globals())
+_populate(globals())

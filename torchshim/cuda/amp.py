@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchshim import amp, cuda
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._tensor import dtypes
 
 __all__ = ["GradScaler", "amp_definitely_not_available", "autocast", "custom_bwd", "custom_fwd"]
@@ -42,4 +42,4 @@ def amp_definitely_not_available() -> bool:
     return not cuda.is_available()
 
 
-populate(globals())
+_populate(globals())

@@ -1,5 +1,5 @@
 """Data loading and other tools around training."""
 
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 
-populate(globals())
+_populate(globals())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._namespace import populate
+from torchshim._namespace import populate as _populate
 from torchshim._ops.barrier import behind_barrier
 from torchshim._tensor import backward, saving
 from torchshim._tensor.aliasing import edge_of
@@ -259,4 +259,4 @@ def checkpoint_sequential(functions: Any, segments: int, input: Any, use_reentra
     return run(steps[size * (segments - 1):], input)
 
 
-populate(globals())
+_populate(globals())

@@ -15,11 +15,11 @@ from torchshim.utils.data._utils.iterators import LocalPass, PooledPass
 from torchshim.utils.data._utils.pool import Pool
 from torchshim.utils.data._utils.worker import get_worker_info
 from torchshim.utils.data.dataset import Dataset, IterableDataset
-from torchshim.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, draw_seed
+from torchshim.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, _draw_seed
 
 __all__ = ["DataLoader", "Dataset", "IterableDataset", "default_collate", "default_convert", "get_worker_info"]
 
-Item_co = TypeVar("Item_co", covariant=True)
+_Item_co = TypeVar("_Item_co", covariant=True)
 
 # The samplers were built from these, so a later change would silently have no effect.
 _FIXED = frozenset({"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"})
@@ -29,7 +29,7 @@ _NO_PINNING = "JAX stages transfers to an accelerator itself."
 @constrained(ignored={"pin_memory": _NO_PINNING, "pin_memory_device": _NO_PINNING},
              differences="A forked worker computes on NumPy and never enters XLA. The rare operation that has no NumPy "
              'form raises there; pass `multiprocessing_context="spawn"` for it.')
-class DataLoader(Generic[Item_co]):
+class DataLoader(Generic[_Item_co]):
     """Batches from a data set, fetched in this process or by `num_workers` others."""
 
     def __init__(self, dataset: Any, batch_size: int | None = 1, shuffle: bool | None = None,
@@ -90,11 +90,11 @@ class DataLoader(Generic[Item_co]):
         if not self.num_workers:
             if self.timeout:
                 raise AssertionError("a DataLoader's timeout needs num_workers > 0")
-            draw_seed(self.generator)  # the workers' seed, so that the random stream is the same with and without them
+            _draw_seed(self.generator)  # the workers' seed, so that the random stream is the same with and without them
             return LocalPass(self, indices, fetcher)
         pool = self._pool
         if pool is None or not pool.close.alive:
-            pool = Pool(fetcher, self.num_workers, draw_seed(self.generator), self.worker_init_fn,
+            pool = Pool(fetcher, self.num_workers, _draw_seed(self.generator), self.worker_init_fn,
                         self.multiprocessing_context)
         self._pool = pool if self.persistent_workers else None
         self._passes += 1

@@ -12,29 +12,29 @@ from typing import Any, Generic, TypeVar
 import torchshim as torch
 from torchshim import Generator, Tensor, default_generator
 
-Item_co = TypeVar("Item_co", covariant=True)
+_Item_co = TypeVar("_Item_co", covariant=True)
 
 
-def fetch_many(dataset: Any, indices: Sequence[Any]) -> Any:
+def _fetch_many(dataset: Any, indices: Sequence[Any]) -> Any:
     """The items at some indices, in one call if the data set offers one."""
     bulk = getattr(dataset, "__getitems__", None)
     return bulk(indices) if callable(bulk) else [dataset[index] for index in indices]
 
 
-class Dataset(Generic[Item_co]):
+class Dataset(Generic[_Item_co]):
     """Items by index. A subclass defines `__getitem__`, and normally `__len__`."""
 
-    def __getitem__(self, index: Any) -> Item_co:
+    def __getitem__(self, index: Any) -> _Item_co:
         raise NotImplementedError(f"{type(self).__name__} must define __getitem__")
 
-    def __add__(self, other: Any) -> Dataset[Item_co]:
+    def __add__(self, other: Any) -> Dataset[_Item_co]:
         return ConcatDataset([self, other])
 
 
-class IterableDataset(Dataset[Item_co], Iterable[Item_co]):  # pylint: disable=abstract-method
+class IterableDataset(Dataset[_Item_co], Iterable[_Item_co]):  # pylint: disable=abstract-method
     """A stream of items. A subclass defines `__iter__`; each DataLoader worker iterates over its own copy."""
 
-    def __add__(self, other: Any) -> Dataset[Item_co]:
+    def __add__(self, other: Any) -> Dataset[_Item_co]:
         return ChainDataset([self, other])
 
 
@@ -71,7 +71,7 @@ class StackDataset(Dataset[Any]):
         return self._join(part[index] for part in self._parts)
 
     def __getitems__(self, indices: list[Any]) -> list[Any]:
-        columns = [fetch_many(part, indices) for part in self._parts]
+        columns = [_fetch_many(part, indices) for part in self._parts]
         if any(len(column) != len(indices) for column in columns):
             raise ValueError(f"a data set gave a different number of items than the {len(indices)} asked for")
         return [self._join(row) for row in zip(*columns)]
@@ -80,7 +80,7 @@ class StackDataset(Dataset[Any]):
         return len(self._parts[0])
 
 
-class ConcatDataset(Dataset[Item_co]):
+class ConcatDataset(Dataset[_Item_co]):
     """Data sets one after another."""
 
     def __init__(self, datasets: Iterable[Any]) -> None:
@@ -92,7 +92,7 @@ class ConcatDataset(Dataset[Item_co]):
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
 
-    def __getitem__(self, idx: int) -> Item_co:
+    def __getitem__(self, idx: int) -> _Item_co:
         if idx < -len(self):
             raise ValueError(f"the index {idx} lies before the start of {len(self)} items")
         place = idx + len(self) if idx < 0 else idx
@@ -119,20 +119,20 @@ class ChainDataset(IterableDataset[Any]):  # pylint: disable=abstract-method
         return sum(map(len, self._streams()))
 
 
-class Subset(Dataset[Item_co]):
+class Subset(Dataset[_Item_co]):
     """The items of a data set at the given indices."""
 
     def __init__(self, dataset: Any, indices: Sequence[int]) -> None:
         self.dataset = dataset
         self.indices = indices
 
-    def __getitem__(self, idx: Any) -> Item_co:
+    def __getitem__(self, idx: Any) -> _Item_co:
         return self.dataset[[self.indices[item] for item in idx] if isinstance(idx, list) else self.indices[idx]]
 
-    def __getitems__(self, indices: list[int]) -> list[Item_co]:
+    def __getitems__(self, indices: list[int]) -> list[_Item_co]:
         if type(self).__getitem__ is not Subset.__getitem__:  # a subclass's own lookup must not be passed over
             return [self[index] for index in indices]
-        return fetch_many(self.dataset, [self.indices[index] for index in indices])
+        return _fetch_many(self.dataset, [self.indices[index] for index in indices])
 
     def __len__(self) -> int:
         return len(self.indices)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import torchshim as torch
-from torchshim.utils.data.sampler import Index_co, Sampler
+from torchshim.utils.data.sampler import _Index_co, Sampler
 
 __all__ = ["DistributedSampler"]
 
 
-class DistributedSampler(Sampler[Index_co]):
+class DistributedSampler(Sampler[_Index_co]):
     """Every `num_replicas`-th index, from the `rank`-th on, of an order that all ranks share.
 
     The order is padded with its own start, or with `drop_last` cut short, so that all ranks get equally many. Call
@@ -31,7 +31,7 @@ class DistributedSampler(Sampler[Index_co]):
         self.num_samples = whole + bool(rest and not drop_last)
         self.total_size = self.num_samples * self.num_replicas
 
-    def __iter__(self) -> Iterator[Index_co]:
+    def __iter__(self) -> Iterator[_Index_co]:
         order: Any = range(len(self.dataset))
         if self.shuffle:
             generator = torch.Generator().manual_seed(self.seed + self.epoch)

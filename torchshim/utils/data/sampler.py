@@ -9,12 +9,12 @@ from typing import Any, Generic, TypeVar
 import torchshim as torch
 from torchshim import Generator
 
-Index_co = TypeVar("Index_co", covariant=True)
+_Index_co = TypeVar("_Index_co", covariant=True)
 
 _DRAWS_AT_A_TIME = 32  # a shared generator must advance as it does in PyTorch when an epoch is left early
 
 
-def draw_seed(generator: Generator | None) -> int:
+def _draw_seed(generator: Generator | None) -> int:
     """A seed for a stream of its own."""
     return torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator).item()
 
@@ -29,10 +29,10 @@ def _check_flag(name: str, flag: Any, error: type[Exception]) -> None:
         raise error(f"{name} should be a boolean value, but got {name}={flag!r}")
 
 
-class Sampler(Generic[Index_co]):
+class Sampler(Generic[_Index_co]):
     """Indices to fetch. A subclass defines `__iter__`, and normally `__len__`."""
 
-    def __iter__(self) -> Iterator[Index_co]:
+    def __iter__(self) -> Iterator[_Index_co]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
 
 
@@ -66,7 +66,7 @@ class RandomSampler(Sampler[int]):
 
     def __iter__(self) -> Iterator[int]:
         size = len(self.data_source)
-        stream = self.generator or Generator().manual_seed(draw_seed(None))
+        stream = self.generator or Generator().manual_seed(_draw_seed(None))
         block = _DRAWS_AT_A_TIME if self.replacement else size
         whole, rest = divmod(self.num_samples, block)
         for count in itertools.chain(itertools.repeat(block, whole), [rest]):

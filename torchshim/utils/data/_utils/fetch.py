@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from torchshim._engine import recording
-from torchshim.utils.data.dataset import IterableDataset, fetch_many
+from torchshim.utils.data.dataset import IterableDataset, _fetch_many
 
 
 @dataclasses.dataclass
@@ -30,7 +30,7 @@ class Fetcher:
         # Samples differ in shape from call to call, so nothing is gained by recording this work.
         with recording.at_once():
             if self.stream is None:
-                return self.collate(fetch_many(self.dataset, index) if self.batched else self.dataset[index])
+                return self.collate(_fetch_many(self.dataset, index) if self.batched else self.dataset[index])
             wanted = len(index) if self.batched else 1
             items = list(itertools.islice(self.stream, wanted))
             if len(items) < wanted:
