@@ -26,6 +26,7 @@ class Hub:
     def __init__(self, host: str, size: int) -> None:
         self.token = secrets.token_hex(16)
         self.finished = threading.Event()
+        self._all_told = threading.Event()
         self._size = size
         self._ranks: dict[int, Connection] = {}
         self._lock = threading.Lock()
@@ -47,8 +48,10 @@ class Hub:
             if len(self._ranks) == self._size:
                 self._listener.close()
                 self._tell(self._ranks, READY, b"0")
+                self._all_told.set()
         try:
             while (message := connection.receive())[0] == POST:
+                self._all_told.wait()  # or a quick rank's first message could reach another ahead of READY
                 self._tell(map(int, message[1].split()), POST, greeting[1], *message[2:])
         except OSError:
             message = [FAILED, death_of(rank).encode()]
