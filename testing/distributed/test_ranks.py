@@ -10,7 +10,8 @@ from testing.distributed.jobs import Job, mpirun
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
-def test_every_rank_agrees_with_pytorch(count, tmp_path):
-    output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider",
+@pytest.mark.parametrize("marks", ["not thorough", pytest.param("thorough", marks=pytest.mark.thorough)])
+def test_every_rank_agrees_with_pytorch(count, marks, tmp_path):
+    output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", marks,
                  Path(__file__).with_name("ranks"), PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
     assert len(re.findall(r"\d+ passed", output)) == count, output

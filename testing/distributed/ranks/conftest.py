@@ -15,6 +15,14 @@ from torchshim._ranks.environment import mpi_place
 TIMEOUT = timedelta(seconds=120)
 
 
+def pytest_collection_modifyitems(config, items):
+    """Leave out the tests that are written for jobs of other sizes."""
+    size = mpi_place()[1] if mpi_place() else 1
+    others = [item for item in items if (mark := item.get_closest_marker("ranks")) and size not in mark.args]
+    config.hook.pytest_deselected(items=others)
+    items[:] = [item for item in items if item not in others]
+
+
 @pytest.fixture(params=["mpi", "xla"], scope="package", autouse=True)
 def backend(request, tmp_path_factory):
     """Both default groups. PyTorch's meets through a file, since its TCP store listens on every interface."""
