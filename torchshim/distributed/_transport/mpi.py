@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from torchshim._engine.allocator import keep_freed_memory
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
@@ -25,6 +26,7 @@ _HEADER_BYTES = 256
 _SPIN_SECONDS = 0.002
 _SLOWEST_BYTES_A_SECOND = 1e7  # MPI only moves data while it is polled, so a transfer is not slept through
 _PIECE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
+_CACHED_BYTES = 1 << 20
 
 
 @functools.cache
@@ -38,6 +40,7 @@ def available() -> bool:
 
 def start(size: int) -> None:
     """Start MPI. Every process of the launcher must call this."""
+    keep_freed_memory()  # or each large result is faulted in anew
     mpi = importlib.import_module("mpi4py.MPI")
     if not mpi.Is_initialized():
         mpi.Init_thread()
@@ -102,7 +105,20 @@ class MpiTransport(Transport):
     def _op(self, op: str) -> Any:
         return getattr(self._mpi, "PROD" if op == "PRODUCT" else op)
 
+    def _sum_of_two(self, array: np.ndarray) -> np.ndarray:
+        """Swap and add, a piece at a time while it is in the cache. MPI's own way passes over memory twice as often."""
+        result, step, other = aligned(array.size, array.dtype), _CACHED_BYTES // array.itemsize, self._others[0]
+        for first in range(0, array.size, step):
+            mine, total = array[first:first + step], result[first:first + step]
+            requests = [self._communicator.Irecv(total, other, 1), self._communicator.Isend(mine, other, 1)]
+            _poll(functools.partial(self._mpi.Request.Testall, requests), array.nbytes)
+            with np.errstate(all="ignore"):  # in the order of the ranks, so that two NaNs give both the same bits
+                np.add(*((mine, total) if other else (total, mine)), out=total)
+        return result
+
     def all_reduce(self, array: np.ndarray, op: str) -> np.ndarray:
+        if self.size == 2 and op == "SUM":
+            return self._sum_of_two(array)
         result, step = aligned(array.size, array.dtype), _PIECE_BYTES // array.itemsize
         for first in range(0, array.size, step):
             piece = slice(first, first + step)
