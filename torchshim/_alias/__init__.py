@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import importlib.abc
 import importlib.machinery
-import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -18,22 +17,12 @@ import torchshim
 from torchshim._catalog.missing import pytorch_name
 from torchshim._catalog.records import constrained
 
-# It holds a `torch.py` that calls `alias`. On PYTHONPATH, it carries the alias into child interpreters.
+# It holds a `torch.py` that calls `alias`, and the record that pip and `importlib.metadata` find for "torch". On
+# PYTHONPATH, it carries both into child interpreters.
 _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
 
 
-class _Distribution(importlib.metadata.Distribution):
-    """What `importlib.metadata` finds for "torch": libraries read the version there."""
-
-    def read_text(self, filename: str) -> str | None:
-        text = f"Metadata-Version: 2.1\nName: torch\nVersion: {torchshim.__version__}\n"
-        return text if filename == "METADATA" else None
-
-    def locate_file(self, path: Any) -> Any:
-        return Path(_BOOTSTRAP, path)
-
-
-class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Gives `torch.x` the very module object of `torchshim.x`."""
 
     def find_spec(self, fullname: str, path: Sequence[str] | None = None,
@@ -51,9 +40,6 @@ class _Finder(importlib.metadata.DistributionFinder, importlib.abc.Loader):
         """Put the counterpart in the place of the empty module that the import system made."""
         importlib.import_module(module.__spec__.loader_state)
         _register_loaded()
-
-    def find_distributions(self, context: Any = importlib.metadata.DistributionFinder.Context()) -> list[Any]:
-        return [_Distribution()] if context.name == "torch" else []
 
 
 def _register_loaded() -> None:

@@ -1,0 +1,1 @@
+"""Programs that use the libraries. They run in the workers, where `import torch` gives either side."""
