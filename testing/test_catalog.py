@@ -91,7 +91,7 @@ def test_index_of_pytorchs_names_is_current():
 
 @pytest.mark.parametrize("statement, kind", [
     ("torchshim.sparse_coo_tensor", AttributeError), ("torchshim.ones(1).to_sparse()", AttributeError),
-    ("torchshim.onnx", AttributeError), ("import torchshim.onnx", ImportError),
+    ("torchshim.package", AttributeError), ("import torchshim.package", ImportError),
     ("from torchshim import quantize_per_tensor", ImportError),
     ("from torchshim.utils import cpp_extension", ImportError),
 ])

@@ -1,4 +1,7 @@
-"""`torch.compile` and its switches. The engine compiles every hot graph anyway, so all of these are hints."""
+"""`torch.compile` and its switches. The engine compiles every hot graph anyway, so all of these are hints.
+
+The switches that have no effect are in the table of `_inert`.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ from torchshim._namespace import populate as _populate
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _ALWAYS = "The engine compiles every hot graph, whether asked or not."
-_marker = _constrained(inert=f"It returns the function as it is. {_ALWAYS}")
 
 
 @_constrained(ignored=dict.fromkeys(("fullgraph", "dynamic", "mode", "options", "name", "disable", "recompile_limit",
@@ -18,7 +20,7 @@ _marker = _constrained(inert=f"It returns the function as it is. {_ALWAYS}")
               "prefix. Every named backend means XLA, and a function as `backend` raises.")
 def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None = None, backend: _Any = None,
             mode: str | None = None, options: _Any = None, name: str | None = None,
-            disable: bool = False,  # pylint: disable=redefined-outer-name
+            disable: bool = False,
             recompile_limit: int | None = None, isolate_recompiles: bool = False, shapes_spec: _Any = None) -> _Any:
     """The function or module itself; without one, a decorator that returns what it is given."""
     del fullgraph, dynamic, name, disable, recompile_limit, isolate_recompiles, shapes_spec
@@ -34,35 +36,6 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
     return compile if model is None else model
 
 
-@_marker
-def disable(fn: _Any = None, recursive: bool = True, *, reason: str | None = None) -> _Any:
-    """Mark a function as one that the compiler should skip."""
-    del recursive, reason
-    return disable if fn is None else fn
-
-
-@_marker
-def allow_in_graph(fn: _Any) -> _Any:
-    """Mark a function, or a list of them, as one that the compiler should not look into."""
-    return fn
-
-
-@_marker
-def assume_constant_result(fn: _Any) -> _Any:
-    """Mark a function as one whose result never changes."""
-    return fn
-
-
-@_constrained(inert="The engine's caches are bounded, and never hold anything stale.")
-def reset() -> None:
-    """Has no effect."""
-
-
-@_constrained(inert="The engine finds the steps of a loop by itself.")
-def cudagraph_mark_step_begin() -> None:
-    """Has no effect."""
-
-
 def is_compiling() -> bool:
     """Always False: the user's code always runs as ordinary Python."""
     return False
@@ -70,6 +43,7 @@ def is_compiling() -> bool:
 
 is_dynamo_compiling = is_exporting = is_compiling
 
+# pylint: disable=undefined-all-variable
 __all__ = ["allow_in_graph", "assume_constant_result", "compile", "cudagraph_mark_step_begin", "disable",
            "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 _populate(globals())

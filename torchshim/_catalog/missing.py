@@ -1,4 +1,4 @@
-"""Errors for the names that PyTorch has and torchshim lacks."""
+"""What a name that has no definition gives: its inert stand-in, or an error that says that PyTorch has it."""
 
 from __future__ import annotations
 
@@ -31,6 +31,10 @@ def _message(name: str) -> str:
     return f"{name} exists in PyTorch 2.13, but torchshim does not provide it. SupportedList.md shows what it provides."
 
 
+def _inert() -> Any:
+    return importlib.import_module("torchshim._inert")  # at the first miss, since few programs have one
+
+
 def module_getattr(module: str) -> Callable[[str], Any]:
     """A module's `__getattr__`. It imports submodules on first use, and explains what is missing."""
 
@@ -38,7 +42,16 @@ def module_getattr(module: str) -> Callable[[str], Any]:
         path = getattr(sys.modules[module], "__dict__").get("__path__")
         if path and not name.startswith("__") and importlib.machinery.PathFinder.find_spec(name, path):
             return importlib.import_module(f"{module}.{name}")
-        namespace, index = pytorch_name(module), pytorch_index()
+        if name.startswith("__"):
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        namespace, index, inert = pytorch_name(module), pytorch_index(), _inert()
+        if f"{namespace}.{name}" in inert.TABLE:
+            return importlib.import_module(f"{module}.{name}")
+        if name in inert.TABLE.get(namespace, ()):
+            return vars(sys.modules[module]).setdefault(name, inert.member(namespace, name))
+        if path == []:
+            raise AttributeError(f"{namespace} exists here only so that imports work, and has no {name!r}. "
+                                 "SupportedList.md shows what torchshim provides.")
         if name not in index["names"].get(namespace, ()) and f"{namespace}.{name}" not in index["modules"]:
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         caller: Any = sys._getframe(1)
@@ -68,11 +81,21 @@ def explain_absent_members(cls: type, base: type, namespace: str) -> None:
             setattr(base, name, _Absent(f"{namespace}.{name}"))
 
 
-class MissingModuleFinder(importlib.abc.MetaPathFinder):
-    """The last finder on `sys.meta_path`: it is asked only for modules that do not exist."""
+class MissingModuleFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """The last finder on `sys.meta_path`: it is asked only for modules that have no file."""
 
-    def find_spec(self, fullname: str, path: Sequence[str] | None, target: Any = None) -> None:
-        """Raise for a submodule that PyTorch has."""
+    def find_spec(self, fullname: str, path: Sequence[str] | None,
+                  target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        """A spec for an inert module. Raise for any other submodule that PyTorch has."""
         del path, target
-        if fullname.startswith("torchshim.") and pytorch_name(fullname) in pytorch_index()["modules"]:
+        if not fullname.startswith("torchshim."):
+            return None
+        if pytorch_name(fullname) in _inert().TABLE:
+            return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
+        if pytorch_name(fullname) in pytorch_index()["modules"]:
             raise ModuleNotFoundError(_message(pytorch_name(fullname)), name=fullname)
+        return None
+
+    def exec_module(self, module: Any) -> None:
+        """Have an inert module take its names from the table."""
+        module.__getattr__ = module_getattr(module.__name__)

@@ -1,0 +1,85 @@
+"""The few kinds of stand-in. Each carries the sentence that the lists show for it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from torchshim._catalog.records import constrained
+
+# It takes PyTorch's full name, such as "torch.fx.Tracer", and gives the object.
+Maker = Callable[[str], Any]
+
+
+def _labelled(item: Any, name: str, sentence: str) -> Any:
+    module, _, item.__name__ = name.rpartition(".")
+    item.__qualname__, item.__module__, item.__doc__ = item.__name__, module.replace("torch", "torchshim", 1), sentence
+    return constrained(inert=sentence)(item)
+
+
+def _refusal(name: str, reason: str) -> Callable[..., Any]:
+    def refuse(*_args: Any, **_kwargs: Any) -> Any:
+        raise NotImplementedError(f"{name} exists here only so that imports work. {reason}")
+
+    return refuse
+
+
+def refusing(reason: str) -> Maker:
+    """A function that raises."""
+    return lambda name: _labelled(_refusal(name, reason), name, f"Calling it raises. {reason}")
+
+
+def empty_class(reason: str) -> Maker:
+    """A class that can be derived from and tested for, and that never has an instance."""
+    sentence = f"It serves annotations and `isinstance`; making one raises. {reason}"
+    return lambda name: _labelled(type("", (), {"__new__": _refusal(name, reason)}), name, sentence)
+
+
+def error_class(reason: str) -> Maker:
+    """An exception to catch."""
+    return lambda name: _labelled(type("", (RuntimeError,), {}), name, f"It is never raised. {reason}")
+
+
+def answering(answer: Any, reason: str) -> Maker:
+    """A question that always has the same answer."""
+    return lambda name: _labelled(lambda *_args, **_kwargs: answer, name, f"It always gives {answer}. {reason}")
+
+
+def without_effect(reason: str) -> Maker:
+    """A function that does nothing."""
+    return lambda name: _labelled(lambda *_args, **_kwargs: None, name, f"It has no effect. {reason}")
+
+
+def plain_context(reason: str) -> Maker:
+    """A context that changes nothing."""
+    return lambda name: _labelled(type("", (contextlib.nullcontext,), {}), name, f"It changes nothing. {reason}")
+
+
+def marker(reason: str) -> Maker:
+    """A decorator that returns what it is given. Called with options alone, it gives such a decorator."""
+
+    def make(name: str) -> Any:
+        def mark(*args: Any, **kwargs: Any) -> Any:
+            targets = (*args[:1], *(kwargs[key] for key in ("fn", "obj", "fn_or_name") if key in kwargs))
+            return mark if not targets or targets[0] is None or isinstance(targets[0], bool) else targets[0]
+
+        return _labelled(mark, name, f"It returns what it is given. {reason}")
+
+    return make
+
+
+def marker_factory(reason: str) -> Maker:
+    """A function of options that gives a decorator, which returns what it is given."""
+    sentence = f"Its decorator returns what it is given. {reason}"
+    return lambda name: _labelled(lambda *_args, **_kwargs: lambda target: target, name, sentence)
+
+
+def constant(value: Any) -> Maker:
+    """A value that nothing here reads."""
+    return lambda name: value
+
+
+def own_class(cls: type, sentence: str) -> Maker:
+    """A class that needs a few members to get through an import."""
+    return lambda name: _labelled(cls, name, sentence)
