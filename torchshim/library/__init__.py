@@ -1,0 +1,14 @@
+"""Custom operators that are written in Python. `torch.ops` holds them."""
+
+from torchshim._catalog.records import common as _common
+from torchshim._namespace import populate as _populate
+from torchshim.library._registration import (CustomOpDef, Library, custom_op, define, impl, register_autocast,
+                                             register_autograd, register_fake, register_kernel)
+
+_common("torch.library", "Kernels are Python functions, registered by device. The engine records the calls that they "
+        "make like any others. `torch.ops` holds only these operators: there is no `torch.ops.aten`, and "
+        "`torch.ops.load_library` raises OSError.")
+
+__all__ = ["CustomOpDef", "Library", "custom_op", "define", "impl", "register_autocast", "register_autograd",
+           "register_fake", "register_kernel"]
+_populate(globals())
