@@ -112,6 +112,12 @@ class Reducer:
             self.steps += 1
             self.reduce(ready)
 
+    def reduce_accumulated(self) -> None:
+        """Average what the backward passes under `no_sync` have gathered, with no further pass."""
+        self._finish()
+        if self._incomplete:
+            self.expect()  # which names the parameters that got no gradient
+
     @no_grad()
     def reduce(self, ready: set[int] | None) -> None:
         """Average the gradients. A rank that has run out of data passes None, and only contributes zeros."""

@@ -1,0 +1,12 @@
+"""Pipeline parallelism: each rank holds some stages of a model, and micro-batches flow through. See docs/pipelines.md."""
+
+from torchshim._namespace import populate as _populate
+from torchshim.distributed.pipelining._tracing import SplitPoint, build_stage, pipe_split, pipeline
+from torchshim.distributed.pipelining.schedules import (Schedule1F1B, ScheduleGPipe, ScheduleInterleaved1F1B,
+                                                        ScheduleLoopedBFS)
+from torchshim.distributed.pipelining.stage import PipelineStage
+
+__all__ = ["PipelineStage", "Schedule1F1B", "ScheduleGPipe", "ScheduleInterleaved1F1B", "ScheduleLoopedBFS",
+           "SplitPoint", "build_stage", "pipe_split", "pipeline"]
+
+_populate(globals())
