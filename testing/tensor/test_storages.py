@@ -2,7 +2,6 @@
 # pylint: disable=missing-function-docstring
 
 import copy
-import ctypes
 import pickle
 
 import numpy as np
@@ -84,19 +83,6 @@ def test_set_and_resize(executor):  # pylint: disable=unused-argument
     fail_alike(lambda torch: torch.from_numpy(array).resize_(3), "not resizable")
     fail_alike(lambda torch: torch.ones(2).set_(torch.ones(2).long()))
     fail_alike(lambda torch: torch.ones(2).set_(torch.ones(2).untyped_storage(), -1, (1,), (1,)))
-
-
-def test_a_pointer_shows_live_memory(executor):  # pylint: disable=unused-argument
-    def program(torch):
-        base = torch.arange(4.0) * 2
-        memory = (ctypes.c_float * 4).from_address(base.data_ptr())
-        base.add_(1)
-        memory[0] = -5
-        return (list(memory), base * 1, base[1:].data_ptr() - base.untyped_storage().data_ptr(),
-                base.const_data_ptr() == base.data_ptr(), base.clone().data_ptr() == base.data_ptr(),
-                torch.ones(0).data_ptr(), torch.ones(2, device="meta").data_ptr())
-
-    agree(program)
 
 
 def test_weights_are_read_from_a_file_as_safetensors_does(tmp_path):

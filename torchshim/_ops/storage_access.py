@@ -11,7 +11,7 @@ from torchshim._ops import storage_objects, views
 from torchshim._ops.arguments import integers, new_shape
 from torchshim._ops.pickling import checked_layout
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
-from torchshim._tensor import layouts, memory
+from torchshim._tensor import layouts, memory, pointers
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format
 from torchshim._tensor.modes import mode
@@ -35,13 +35,18 @@ def storage(self: Tensor) -> TypedStorage:
 
 
 @public(TENSOR, aliases=("const_data_ptr",),
-        differences="On the CPU the storage stays at that address from then on, so each operation copies it and each "
-        "write to it ends a compiled graph: results are the same, and training with it is slower. On an accelerator "
-        "the number tells storages and offsets apart, but is no address.")
+        differences=(
+            "On the CPU the storage becomes live memory, so each operation copies it and each write to it ends a "
+            "compiled graph. For parameters, buffers and optimizer state that lasts until their module's next call or "
+            "their optimizer's next step, or longer if the number, or a ctypes object made from it, is still held.",
+            "After that the address stays the same, but using it without a new `data_ptr()` is a segmentation fault. "
+            "Hold the number for as long as native code keeps the pointer.",
+            "It can differ from the address of a NumPy view that is gone. On an accelerator the number tells storages "
+            "and offsets apart, but is no address."))
 def data_ptr(input: Tensor) -> int:
     """The address of the first element."""
     spec = input._layout.spec
-    return spec.size and memory.address(input._storage) + input._offset * spec.dtype.itemsize
+    return spec.size and pointers.address(input._storage) + input._offset * spec.dtype.itemsize
 
 
 @public(TENSOR)

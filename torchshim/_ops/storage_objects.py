@@ -15,7 +15,7 @@ import numpy as np
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import CPU, META
 from torchshim._ops import creation
-from torchshim._tensor import devices, dtypes, memory
+from torchshim._tensor import devices, dtypes, memory, pointers
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, on_storage
@@ -78,7 +78,7 @@ class _Elements:
 
     def data_ptr(self) -> int:
         """The address of the first byte; see `Tensor.data_ptr`."""
-        return memory.address(self._storage)
+        return pointers.address(self._storage)
 
     def untyped(self) -> UntypedStorage:
         """The same memory as bytes."""

@@ -1,4 +1,4 @@
-"""A storage as plain bytes: reading them, making one from them, resizing, addresses and memory between processes."""
+"""A storage as plain bytes: reading them, making one from them, resizing, and memory between processes."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def resizable(storage: Storage) -> bool:
     if storage.host is None or not storage._still_shared():
         return True
     owner = storage.host.base
-    return storage.pinned and owner.__class__ is np.ndarray and owner.flags.owndata
+    return storage.home is not None or storage.pinned and owner.__class__ is np.ndarray and owner.flags.owndata
 
 
 def resize(storage: Storage, nbytes: int) -> None:
@@ -98,27 +98,7 @@ def resize(storage: Storage, nbytes: int) -> None:
         data[:spec.nbytes] = raw_bytes(storage)[:nbytes]
         fresh = from_bytes(data, spec.device)
     storage.replace(fresh.value, fresh.layout)
-
-
-class _Labels:
-    """Numbers that stand for addresses on an accelerator, whose buffers change with every write."""
-
-    given: weakref.WeakKeyDictionary[Storage, int] = weakref.WeakKeyDictionary()
-    last = 0
-    spacing = 1 << 40
-
-
-def address(storage: Storage) -> int:
-    """Where the storage starts. On the CPU this fixes its memory in place for good."""
-    spec = storage.layout.spec
-    if spec.device == META or not spec.nbytes:
-        return 0
-    if spec.device != CPU:
-        _Labels.last += _Labels.spacing
-        return _Labels.given.setdefault(storage, _Labels.last)
-    host = storage.share()
-    storage.pinned = True
-    return host.ctypes.data
+    storage.home = None
 
 
 class SharedMap(mmap.mmap):
@@ -155,4 +135,4 @@ def share_between_processes(storage: Storage) -> None:
     os.ftruncate(descriptor, spec.nbytes)
     host = over_descriptor(descriptor, spec.nbytes).host
     host[:] = raw_bytes(storage)
-    storage.host, storage.value, storage.direct = host, None, None
+    storage.host, storage.home, storage.value, storage.direct = host, None, None, None

@@ -37,14 +37,15 @@ class Storage:
     view is `value` itself, if there is one.
     """
 
-    __slots__ = ("value", "layout", "direct", "host", "pinned", "version", "cell", "__weakref__")
+    __slots__ = ("value", "layout", "direct", "host", "home", "pinned", "version", "cell", "__weakref__")
 
     def __init__(self, value: Any, layout: Layout) -> None:
         self.value = value
         self.layout = layout
         self.direct: Layout | None = layout
         self.host: Any = None
-        self.pinned = False  # a raw pointer was handed out, so the memory stays shared for good
+        self.home: Any = None  # the `Pages` that `host` is in whenever there is one, once a raw pointer has named them
+        self.pinned = False  # a raw pointer is out, so the memory stays shared until `pointers.recall`
         self.version = 0
         self.cell: weakref.ref[Cell] | None = None
 
@@ -60,7 +61,7 @@ class Storage:
         if self.host is None:
             contents = recording.to_host(self.value)
             # A view, so that the count of references to its base tells whether anybody else can see it.
-            host = np.empty(self.layout.spec.nbytes, _BYTE)[:]
+            host = (np.empty(self.layout.spec.nbytes, _BYTE) if self.home is None else self.home.open())[:]
             _strided(host, self.layout, 0)[...] = contents
             self.host, self.value, self.direct = host, None, None
         return self.host
@@ -69,11 +70,19 @@ class Storage:
         """A view as a NumPy array that shares the storage's memory."""
         return _strided(self.share(), layout, offset)
 
+    def viewed(self) -> bool:
+        """Whether anybody else holds `host`, or a view of it."""
+        # Two references each: the one that we hold, and the argument.
+        return sys.getrefcount(self.host.base) > 2 or sys.getrefcount(self.host) > 2
+
     def _still_shared(self) -> bool:
         """Whether anybody else can see the host memory. If not, go back to holding a value."""
-        # Two references each: the one that we hold, and the argument.
-        if self.pinned or sys.getrefcount(self.host.base) > 2 or sys.getrefcount(self.host) > 2:
+        if self.pinned or self.viewed():
             return True
+        if self.home is not None:
+            self.replace(Value(self.layout.spec, np.array(_strided(self.host, self.layout, 0))), self.layout)
+            self.home.close()
+            return False
         owner = self.host.base
         if owner.__class__ is not np.ndarray or not owner.flags.owndata:
             return True

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchshim._engine import recording
+from torchshim._tensor import pointers
 from torchshim._tensor.grad_mode import set_grad_enabled
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
 from torchshim._tensor.tensor import Tensor
@@ -37,6 +38,13 @@ class _RequiredParameter:
 
 
 required = _RequiredParameter()
+
+
+def _tensors_of(optimizer: Optimizer) -> Iterable[Any]:
+    for group in optimizer.param_groups:
+        for param in group["params"]:
+            entries = optimizer.state.get(param)
+            yield from (param, param._grad, *(entries.values() if isinstance(entries, dict) else ()))
 
 
 def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
@@ -145,6 +153,8 @@ class Optimizer:
                         raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed}")
                     args, kwargs = changed
             recording.flush_checks(_STEP)
+            if pointers.loans:
+                pointers.recall(_tensors_of(self))
             self._opt_called = True
             if takes_closure and len(args) > 1:
                 result = func(args[0], _checked(args[1]), *args[2:], **kwargs)

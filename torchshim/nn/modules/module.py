@@ -12,6 +12,7 @@ from typing import Any, Self
 import torchshim as torch
 from torchshim._ops.conversion import parse_to
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
+from torchshim._tensor.pointers import loans, recall_for_call
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules import _hooks, _members, _state
 from torchshim.nn.modules._hooks import (
@@ -75,6 +76,8 @@ class Module:
     # Calling
 
     def _call_impl(self, *args: Any, **kwargs: Any) -> Any:
+        if loans:
+            recall_for_call(self)
         own = self.__dict__  # faster than attributes, on a class that has `__getattr__`
         # pylint: disable-next=too-many-boolean-expressions
         if (own["_forward_hooks"] or own["_forward_pre_hooks"] or own["_backward_hooks"] or own["_backward_pre_hooks"]
