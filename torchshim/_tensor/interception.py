@@ -30,8 +30,15 @@ def install(layer: Layer, depth: int) -> bool:
     return new
 
 
-def intercept(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any], position: int = 0) -> Any:
+def remove(layer: Layer, depth: int) -> None:
+    """Undo `install`. Calls that are under way keep the layers that they began with."""
+    LAYERS.remove((depth, layer))
+
+
+def intercept(target: Target, args: tuple[Any, ...], kwargs: dict[str, Any],
+              layers: list[tuple[int, Layer]] | None = None) -> Any:
     """Pass a call through the layers."""
-    if position == len(LAYERS):
+    layers = LAYERS[:] if layers is None else layers
+    if not layers:
         return target.plain(*args, **kwargs)
-    return LAYERS[position][1](target, args, kwargs, lambda *call: intercept(target, call[0], call[1], position + 1))
+    return layers[0][1](target, args, kwargs, lambda *call: intercept(target, call[0], call[1], layers[1:]))

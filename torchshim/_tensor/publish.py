@@ -14,7 +14,7 @@ from torchshim._engine.values import spec_of
 from torchshim._tensor import interception, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.interception import AUTOCAST_DEPTH
+from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
@@ -137,12 +137,14 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast:
-            try:
+        try:
+            if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast:
                 return plain(*args, **kwargs) if kwargs or result_type else function(*args)
-            except (TypeError, AttributeError):
-                if not overrides.discovers(args, kwargs):
-                    raise
+            if layers[0][0] != OVERRIDES_DEPTH:
+                return interception.intercept(target, args, kwargs)
+        except (TypeError, AttributeError):
+            if not overrides.discovers(args, kwargs):
+                raise
         return interception.intercept(target, args, kwargs)
 
     target = interception.Target(wrapper, plain, form.autocast)
