@@ -1,0 +1,131 @@
+"""A session of JAX's profiler, with spans for the calls that are recorded and for the engine's work."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import itertools
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+
+from torchshim._engine import devices, execution, interpreter, recording, report
+from torchshim._tensor import interception
+from torchshim._tensor.tensor import Tensor
+
+USER, CALL, ENGINE, NUMPY, XLA, DEVICE, PYTHON = "user_annotation", "call", "engine", "numpy", "xla", "kernel", "python"
+_MARK = "torchshim"
+_DEPTH = interception.AUTOCAST_DEPTH - 1
+
+
+class Label(NamedTuple):
+    """What a span is about. JAX only gets its number, since it would parse a name with "#" in it."""
+
+    name: str
+    kind: str
+    shapes: tuple[tuple[int, ...], ...] = ()
+    line: str = ""
+    note: str | None = None
+
+
+class Span(NamedTuple):
+    """A stretch of time on one thread, in microseconds from the start of the session."""
+
+    label: Label
+    thread: int
+    start: float
+    end: float
+
+
+class Session:
+    """JAX's profiler, from its making until `finish`. A process has one at a time."""
+
+    current: Session | None = None
+
+    def __init__(self, shapes: bool, stacks: bool) -> None:
+        if Session.current is not None:
+            raise RuntimeError("A profiler is already running in this process. Stop it before you start another.")
+        devices.require_xla("The profiler")
+        recording.synchronize("the start of a profile")
+        devices.jax_device("cpu")  # else the profiler would start the backend, without our settings
+        self._shapes, self._stacks = shapes, stacks
+        self._numbers: dict[Label, int] = {}
+        self._count = itertools.count()
+        options = jax.profiler.ProfileOptions()
+        options.python_tracer_level, options.enable_hlo_proto = int(stacks), False
+        with contextlib.ExitStack() as stack:
+            self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="torchshim-profile-"))
+            jax.profiler.start_trace(self._folder, profiler_options=options)
+            self._files = stack.pop_all()
+        self._hooks = contextlib.ExitStack()
+        # The engine is wrapped only for the length of a session, so that other runs pay nothing.
+        self._wrap(recording, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
+        self._wrap(execution, "_compile", lambda *_: Label("engine::compile", ENGINE))
+        self._wrap(interpreter, "_call_numpy", lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
+        interception.install(self._layer, _DEPTH)
+        self._hooks.callback(interception.remove, self._layer, _DEPTH)
+        Session.current = self
+
+    def span(self, label: Label) -> Any:
+        """A context manager that puts its block in the trace."""
+        return jax.profiler.TraceAnnotation(_MARK, label=self._numbers.setdefault(label, next(self._count)))
+
+    def _wrap(self, module: Any, name: str, describe: Callable[..., Label]) -> None:
+        plain = getattr(module, name)
+
+        def timed(*args: Any) -> Any:
+            with self.span(describe(*args)):
+                return plain(*args)
+
+        setattr(module, name, timed)
+        self._hooks.callback(setattr, module, name, plain)
+
+    def _layer(self, target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any],
+               proceed: Callable[..., Any]) -> Any:
+        shapes = tuple(item._layout.shape if isinstance(item, Tensor) else () for item in args) if self._shapes else ()
+        line = report.user_line() if self._stacks else ""
+        name = target.public.__name__
+        with self.span(Label(f"call::{name.strip('_') if name.startswith('__') else name}", CALL, shapes, line)):
+            return proceed(args, kwargs)
+
+    def finish(self) -> list[Span]:
+        """Run what is still pending, stop, and return every span."""
+        with self._files:
+            try:
+                recording.synchronize("the end of a profile")
+            finally:
+                self._detach()
+                jax.profiler.stop_trace()
+            (path,) = glob.glob(os.path.join(glob.escape(self._folder), "**", "*.xplane.pb"), recursive=True)
+            return list(self._spans(jax.profiler.ProfileData.from_file(path).planes))
+
+    def _detach(self) -> None:
+        Session.current = None
+        self._hooks.close()
+
+    def _spans(self, planes: Sequence[Any]) -> Iterator[Span]:
+        labels = {number: label for label, number in list(self._numbers.items())}
+        lines = ((plane.name.startswith("/device:"), line) for plane in planes for line in plane.lines)
+        for thread, (on_device, line) in enumerate(lines):
+            for event in line.events:
+                stats = dict(event.stats)
+                if event.name == _MARK:
+                    label = labels[int(stats["label"])]
+                elif "hlo_op" in stats:
+                    label = Label(f"xla::{event.name}", DEVICE if on_device else XLA)
+                elif event.name.startswith("$"):
+                    label = Label(event.name[1:], PYTHON)
+                else:  # XLA's own bookkeeping
+                    continue
+                yield Span(label, thread, event.start_ns / 1000, event.end_ns / 1000)
+
+
+def _leave_to_the_parent() -> None:
+    if Session.current is not None:
+        Session.current._detach()
+
+
+os.register_at_fork(after_in_child=_leave_to_the_parent)
