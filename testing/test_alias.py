@@ -23,6 +23,30 @@ def test_both_names_give_the_same_modules_here_and_in_children(tmp_path):
     assert done.stdout.split() == ["2.13.0+torchshim"] * 3
 
 
+def test_probes_find_torchshim_though_pytorch_is_installed(tmp_path):
+    done = run_script(tmp_path, """
+        import importlib.metadata, subprocess, sys
+        from importlib.util import find_spec
+
+        assert find_spec("torch") and find_spec("torch.nn.functional") and find_spec("torch.utils.data")
+        assert find_spec("torch.package") is None and find_spec("torch.no_such_module") is None
+        import torch
+        assert torch.__spec__ and importlib.metadata.version("torch") == torch.__version__
+        probe = "import importlib.metadata; print(importlib.metadata.version('torch'))"
+        subprocess.run([sys.executable, "-c", probe], check=True)
+        import torch.package
+    """, check=False)
+    assert done.stdout.split() == ["2.13.0+torchshim"] and "torch.package exists in PyTorch" in done.stderr
+
+
+def test_importing_torchshim_alone_leaves_pytorch_in_place(tmp_path):
+    run_script(tmp_path, """
+        import importlib.metadata, importlib.util, os, torchshim
+        assert "torchshim" not in importlib.metadata.version("torch")
+        assert os.path.basename(importlib.util.find_spec("torch").origin) == "__init__.py"
+    """, aliased=False)
+
+
 def test_alias_can_be_called_twice_and_keeps_functions_named_like_modules(tmp_path):
     run_script(tmp_path, """
         import torchshim

@@ -32,7 +32,12 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if fullname.partition(".")[0] != "torch":
             return None
         own = "torchshim" + fullname.removeprefix("torch")
-        if own not in sys.modules and importlib.util.find_spec(own) is None:
+        try:
+            if own not in sys.modules and importlib.util.find_spec(own) is None:
+                return None
+        except ModuleNotFoundError:  # the error explains an import; a library that only probes expects None
+            if sys._getframe(2).f_globals.get("__name__") != "importlib.util":
+                raise
             return None
         return importlib.machinery.ModuleSpec(fullname, self, loader_state=own)
 

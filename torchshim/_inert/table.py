@@ -17,6 +17,8 @@ _FLEX = "There is no FlexAttention: use scaled_dot_product_attention with a mask
 _DISPATCHER = "There is no C++ dispatcher."
 _FAKE = "There are no fake or symbolic tensors; the meta device gives shapes without data."
 _GRAPHS = "There are no CUDA graphs: the engine replays a hot step by itself."
+_LAUNCHER = "The launcher prints a rank's failure and exits with its status."
+_DATAPIPES = "There are no DataPipes: use an IterableDataset."
 _ONLY_CUDA = "Every accelerator is a `cuda` device."
 
 _DispatchKey = enum.Enum("_DispatchKey", "CPU CUDA Meta Autograd AutocastCPU AutocastCUDA AutocastXPU")
@@ -39,6 +41,8 @@ _ABSENT_DEVICE = {"is_available": answering(False, _ONLY_CUDA), "device_count": 
 
 # A text in the place of a maker names the entry, or the working name, that this one is another path to.
 TABLE: dict[str, dict[str, Maker | str]] = {
+    "torch": {**_each("SymBool SymFloat SymInt", empty_class(_FAKE)),
+              "OutOfMemoryError": error_class("A device that runs out of memory raises JAX's RuntimeError.")},
     "torch._C": {
         "DispatchKey": own_class(_DispatchKey, f"Its members select nothing. {_DISPATCHER}"),
         "DispatchKeySet": own_class(_DispatchKeySet, f"Sets can be made and joined, and select nothing. {_DISPATCHER}"),
@@ -58,6 +62,8 @@ TABLE: dict[str, dict[str, Maker | str]] = {
     "torch._dynamo.eval_frame": {"OptimizedModule": empty_class("`torch.compile` returns the module itself.")},
     "torch._dynamo.exc": {"Unsupported": error_class(_ENGINE)},
     "torch._dynamo.utils": {"is_compile_supported": answering(True, _ENGINE)},
+    "torch._higher_order_ops": {},
+    "torch._higher_order_ops.associative_scan": {"associative_scan": refusing("Write the scan as a loop.")},
     "torch._inductor": {},
     "torch._inductor.config": {},
     "torch._subclasses": {"FakeTensor": "torch._subclasses.fake_tensor.FakeTensor"},
@@ -66,13 +72,19 @@ TABLE: dict[str, dict[str, Maker | str]] = {
     "torch.ao.quantization": {
         **_each("DeQuantStub QConfig QuantStub", empty_class(_QUANTIZED)),
         **_each("convert fuse_modules prepare prepare_qat quantize_dynamic", refusing(_QUANTIZED))},
+    "torch.backends.mps": {"is_macos_or_newer": answering(False, _ONLY_CUDA)},
     "torch.compiler": {
         **_each("allow_in_graph assume_constant_result disable", marker(_ENGINE)),
         "reset": without_effect("The engine's caches are bounded, and never hold anything stale."),
         "cudagraph_mark_step_begin": without_effect("The engine finds the steps of a loop by itself.")},
-    "torch.cuda": _each("CUDAGraph graph", empty_class(_GRAPHS)),
+    "torch.cuda": {**_each("CUDAGraph graph", empty_class(_GRAPHS)), "OutOfMemoryError": "torch.OutOfMemoryError"},
     "torch.distributed._functional_collectives": _each(
         "all_to_all_single_autograd wait_tensor", refusing("Use the collectives of torch.distributed.nn.functional.")),
+    "torch.distributed.elastic": {},
+    "torch.distributed.elastic.multiprocessing": {},
+    "torch.distributed.elastic.multiprocessing.api": {"SignalException": error_class(_LAUNCHER)},
+    "torch.distributed.elastic.multiprocessing.errors": {"ChildFailedError": error_class(_LAUNCHER),
+                                                         "record": marker(_LAUNCHER)},
     "torch.export": {**_each("Dim ExportedProgram", empty_class(_EXPORT)),
                      **_each("export load save", refusing(_EXPORT))},
     "torch.fx": {
@@ -97,6 +109,9 @@ TABLE: dict[str, dict[str, Maker | str]] = {
     "torch.onnx.symbolic_opset11": {},
     "torch.utils._python_dispatch": {"TorchDispatchMode": empty_class(_DISPATCHER),
                                      "is_traceable_wrapper_subclass": answering(False, _DISPATCHER)},
+    "torch.utils.data.datapipes": {},
+    "torch.utils.data.datapipes.iter": {},
+    "torch.utils.data.datapipes.iter.combinatorics": {"ShufflerIterDataPipe": empty_class(_DATAPIPES)},
     "torch.xpu": {**_ABSENT_DEVICE, "is_current_stream_capturing": answering(False, _ONLY_CUDA),
                   "manual_seed_all": without_effect(_ONLY_CUDA)},
 }

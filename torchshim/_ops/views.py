@@ -394,3 +394,4 @@ def clone(input: Tensor, *, memory_format: layouts.memory_format | None = None) 
 for _item in (layouts.strided, layouts.contiguous_format, layouts.preserve_format, layouts.channels_last,
               layouts.channels_last_3d):
     export(TORCH, _item._name, _item)
+export(TORCH, "legacy_contiguous_format", layouts.contiguous_format)

@@ -115,7 +115,14 @@ def _launch(args: argparse.Namespace, pass_local_rank: bool = False) -> int:
 
 def run(args: argparse.Namespace) -> None:
     """Run the job that parsed arguments describe. Exits with its status if it fails."""
-    _prepare(get_args_parser(), args)
+    parser = get_args_parser()
+    for action in parser._actions:  # other launchers fill these in themselves, with numbers as text
+        if callable(action.type) and isinstance(text := getattr(args, action.dest, None), str):
+            try:
+                setattr(args, action.dest, action.type(text))
+            except argparse.ArgumentTypeError as error:
+                parser.error(f"{action.option_strings[0]}: {error}")
+    _prepare(parser, args)
     if status := _launch(args):
         sys.exit(status)
 

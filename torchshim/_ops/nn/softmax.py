@@ -75,6 +75,12 @@ def log_softmax(input: Tensor, dim: int, dtype: Any = None) -> Tensor:
     return _log_softmax(input if dtype is None else primitives.cast(input, dtype), dim)
 
 
+@public(TORCH)
+def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_dtype: Any) -> Tensor:
+    """The gradient of the input of `softmax`, for hand-written backward functions."""
+    return primitives.cast(output * (grad_output - (grad_output * output).sum(dim, keepdim=True)), input_dtype)
+
+
 def _implicit_dim(name: str, input: Tensor, stacklevel: int) -> int:
     dim = 0 if input.ndim in (0, 1, 3) else 1
     warnings.warn(f"Implicit dimension choice for {name} has been deprecated. Pass dim={dim}.",
