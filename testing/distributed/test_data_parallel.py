@@ -5,6 +5,7 @@ import pytest
 import torchshim
 from testing.oracle import agree, assert_same, pytorch
 from torchshim._engine import devices
+from torchshim._ops import device_sums
 from torchshim.nn import parallel
 
 
@@ -58,6 +59,37 @@ def test_outputs_and_gradients(ids, calls):
         return found
 
     agree(program)
+
+
+@pytest.mark.usefixtures("gpus")
+@pytest.mark.parametrize("ids, meshes", [([0, 1, 2], [3] * 4), ([0, 1, 0], [2] * 4)])
+def test_psum_adds_the_gradients_of_any_dtype_and_order(ids, meshes, monkeypatch):
+    sizes, original = [], device_sums._program
+    monkeypatch.setattr(device_sums, "_program", lambda members: sizes.append(len(members)) or original(members))
+
+    def program(torch):
+        class Network(torch.nn.Module):
+            """Two dtypes, a parameter that only some rows use, and one that none does."""
+
+            def __init__(self):
+                super().__init__()
+                self.layer = torch.nn.Linear(3, 3).double()
+                self.phase, self.rare, self.unused = (torch.nn.Parameter(torch.randn(3, dtype=dtype)) for dtype in (
+                    torch.complex128, torch.float64, torch.float64))
+
+            def forward(self, input, rare):
+                output = (self.layer(input).tanh() * self.phase).real
+                return output + self.rare * rare if rare.any() else output
+
+        model = Network()
+        call = model if torch is pytorch else torch.nn.DataParallel(model.cuda(), ids)
+        loss = call(torch.randn(3, 3, dtype=torch.float64), torch.tensor([[0], [1], [0]])).square().sum()
+        grads = torch.autograd.grad(loss, [model.layer.weight, model.phase], create_graph=True)
+        sum(grad.abs().square().sum() for grad in grads).backward()
+        return grads, [item.grad for item in model.parameters()]
+
+    agree(program)
+    assert sizes == meshes
 
 
 @pytest.mark.usefixtures("gpus")

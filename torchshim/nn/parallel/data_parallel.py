@@ -23,7 +23,8 @@ def _index_of(device: Any) -> int:
     return -1 if device == -1 else int(devices.resolve(device).partition(":")[2] or -1)
 
 
-@constrained(differences="Each device runs its own graph, and the gradients are copied to the first device and added.")
+@constrained(differences="Each device runs its own graph, and one `psum` under `shard_map` adds the gradients. A "
+             "parameter that no device used gets no gradient.")
 class DataParallel(Module):
     """Cuts each batch along `dim`, runs a copy of the module on each device, and joins the outputs.
 

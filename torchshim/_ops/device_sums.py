@@ -1,0 +1,51 @@
+"""Adding tensors that lie on different devices of one process, with `psum` under `shard_map`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax._src.lib import xla_client
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from torchshim._engine import devices, recording
+from torchshim._engine.values import Value
+from torchshim._tensor.tensor import Tensor, value_of, wrap, wrap_host
+
+_AXIS = "devices"
+_REASON = "a sum over devices"
+
+
+@functools.cache
+def _stand_ins(count: int) -> list[Any]:
+    """Distinct CPU devices for a mesh. Virtual GPUs all compute on one, and JAX's own client cannot grow."""
+    devices.require_xla("A sum over devices")
+    return xla_client.make_cpu_client(asynchronous=False, num_devices=count).devices()
+
+
+@functools.cache
+def _program(members: tuple[Any, ...]) -> tuple[NamedSharding, Any]:
+    sharding = NamedSharding(Mesh(np.array(members), (_AXIS,)), PartitionSpec(_AXIS))
+    return sharding, jax.jit(jax.shard_map(lambda block: lax.psum(block, _AXIS), mesh=sharding.mesh,
+                                           in_specs=sharding.spec, out_specs=PartitionSpec()))
+
+
+def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
+    """The sum of vectors of one size and dtype, each on a device of its own. It lies with the first, off the tape."""
+    spec, names = flats[0]._layout.spec, [item._layout.spec.device for item in flats]
+    if len(flats) == 1 or not spec.size:
+        return flats[0]
+    on_host = any(map(devices.on_host, names))
+    members = _stand_ins(len(names)) if on_host else [devices.jax_device(name) for name in names]
+    sharding, program = _program(tuple(members))
+    read = recording.to_host if on_host else recording.to_jax
+    arrays = [read(value_of(item), _REASON) for item in flats]
+    with jax.enable_x64(True):
+        whole = jax.make_array_from_single_device_arrays((len(flats) * spec.size,), sharding,
+                                                         list(map(jax.device_put, arrays, members)))
+        total = next(shard.data for shard in program(whole).addressable_shards if shard.device == members[0])
+    return wrap_host(np.asarray(total), spec.device) if on_host else wrap(Value(spec, total))
