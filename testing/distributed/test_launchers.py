@@ -10,6 +10,7 @@ from testing.distributed.jobs import PROGRAMS, RUN, Job, mpirun
 from testing.processes import run_script
 from torchshim import cli
 from torchshim._ranks import cores, environment
+from torchshim.distributed import _world
 
 PLACED = PROGRAMS / "placed.py"
 UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
@@ -67,6 +68,29 @@ def test_the_variables_of_other_launchers(variables, tmp_path):
             for rank in range(2)]
     assert [job.finish() for job in jobs] == [0, 0], [job.output for job in jobs]
     reports(tmp_path, "xla")
+
+
+def test_mpichs_library_is_not_started_under_open_mpi(monkeypatch):
+    for name, value in {"RANK": "0", "SIZE": "2", "LOCAL_RANK": "0", "LOCAL_SIZE": "2"}.items():
+        monkeypatch.setenv(f"OMPI_COMM_WORLD_{name}", value)
+    monkeypatch.setenv(environment.OWNER, str(os.getpid()))
+    assert _world._mpi_rank("gloo", 2) is None
+    with pytest.raises(RuntimeError, match="Open MPI's mpirun, but mpi4py finds MPICH's library"):
+        _world.init_process_group("mpi")
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif("OPEN_MPI_PREFIX" not in os.environ, reason="OPEN_MPI_PREFIX names no installation of Open MPI")
+@pytest.mark.parametrize("backend, own_library, transport", [("gloo", True, "on mpi"), ("xla", True, "on xla"),
+                                                             ("gloo", False, "on xla")])
+def test_open_mpi(backend, own_library, transport, tmp_path):
+    prefix = os.environ["OPEN_MPI_PREFIX"]
+    start = [*mpirun()[:-1], f"{prefix}/bin/mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", 2, *RUN]
+    variables = {**UNSET, "MPI4PY_LIBMPI": f"{prefix}/lib/libmpi.so" if own_library else None}
+    Job(*start, PLACED, tmp_path, backend, **variables).succeed()
+    reports(tmp_path, transport)
+    job = Job(*start, PROGRAMS / "faults.py", backend, "raises", **variables)
+    assert job.finish() != 0 and "rank 1 failed: KeyError" in job.output, job.output
 
 
 def test_slurm_on_several_hosts(monkeypatch):

@@ -43,6 +43,11 @@ def mpi_place() -> Place | None:
     return Place(*(int(os.environ[name]) for name in names))
 
 
+def under_open_mpi() -> bool:
+    """Whether the `mpirun` that started this rank is Open MPI's."""
+    return _mpi_names() == _MPI_NAMES[0]
+
+
 def slurm_place() -> Place | None:
     """This process's place under `srun`."""
     env = os.environ
@@ -101,8 +106,9 @@ def adopt() -> None:
     assert place is not None
     launcher = _launcher_pid(names[0] if names else "SLURM_PROCID")
     cores.claim(place.local_rank, place.local_size, launcher)
-    if place.size == place.local_size:  # else MPICH's UCX listens on every interface, though it only uses shared memory
+    if place.size == place.local_size:  # else MPI listens on every interface, though it only uses shared memory
         os.environ.setdefault("UCX_TLS", "self,sm")
+        os.environ.setdefault("OMPI_MCA_btl", "^tcp")
     variables: dict[str, object] = dict(zip(_NAMES, place))
     ending.watch(place.rank, under_mpirun=bool(names))
     if not {"MASTER_ADDR", "MASTER_PORT"} <= os.environ.keys():

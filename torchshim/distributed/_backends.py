@@ -62,9 +62,9 @@ def open_transport(kind: str, job: Job, ranks: Sequence[int], name: str) -> Tran
 
 
 def require_mpi() -> None:
-    """Raise, saying what to install, unless MPI can be loaded."""
-    if not mpi.available():
-        raise RuntimeError(f"The backend 'mpi' needs mpi4py and an MPI library, and cannot load them. {mpi.ADVICE}")
+    """Raise, saying what to do, unless MPI can start."""
+    if obstacle := mpi.obstacle():
+        raise RuntimeError(f"The backend 'mpi' {obstacle}")
 
 
 def is_available() -> bool:

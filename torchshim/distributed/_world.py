@@ -121,7 +121,7 @@ def _mpi_rank(backend: str, size: int) -> int | None:
     named = "mpi" in _backends.by_device(backend).values()
     place = environment.mpi_place() or (environment.slurm_place() if named else None)
     wanted = size > 1 and "mpi" in _backends.transport_names(backend, True).values()
-    return place.rank if wanted and place and place.size == size and mpi.available() else None
+    return place.rank if wanted and place and place.size == size and not mpi.obstacle() else None
 
 
 @constrained(unsupported={"pg_options": _NO_OPTIONS, "_ranks": "It is private to PyTorch."},

@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.allocator import keep_freed_memory
+from torchshim._ranks import environment
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
 
-ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "
-          "'xla', which needs neither.")
+_ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "
+           "'xla', which needs neither.")
 _HEADER_BYTES = 256
 _SPIN_SECONDS = 0.002
 _SLOWEST_BYTES_A_SECOND = 1e7  # MPI only moves data while it is polled, so a transfer is not slept through
@@ -30,12 +31,28 @@ _CACHED_BYTES = 1 << 20
 
 
 @functools.cache
-def available() -> bool:
-    """Whether mpi4py finds an MPI library. Another process looks, since a look cannot be undone in this one."""
+def _vendor() -> str | None:
+    """Whose MPI library mpi4py finds. Another process looks, since a look cannot be undone in this one."""
     if sys.modules.get("mpi4py.MPI") is not None:
-        return True
-    probe = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI"
-    return not subprocess.run([sys.executable, "-c", probe], capture_output=True, check=False).returncode
+        return sys.modules["mpi4py.MPI"].get_vendor()[0]
+    probe = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.get_vendor()[0])"
+    done = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=False)
+    return None if done.returncode else done.stdout.strip().rpartition("\n")[2]
+
+
+def available() -> bool:
+    """Whether mpi4py finds an MPI library."""
+    return _vendor() is not None
+
+
+def obstacle() -> str:
+    """Why this process cannot start MPI; empty if it can. MPICH's library would abort under Open MPI's launcher."""
+    if not available():
+        return f"needs mpi4py and an MPI library, and cannot load them. {_ADVICE}"
+    if environment.mpi_place() and environment.under_open_mpi() and "MPICH" in str(_vendor()):
+        return ("cannot start: this is Open MPI's mpirun, but mpi4py finds MPICH's library. Use MPICH's mpirun, or set "
+                "MPI4PY_LIBMPI to the path of Open MPI's libmpi.so.")
+    return ""
 
 
 def start(size: int) -> None:
