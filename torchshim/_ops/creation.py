@@ -12,7 +12,7 @@ import numpy as np
 
 from torchshim._catalog.records import common
 from torchshim._engine.values import META, Shape, Value, spec_of
-from torchshim._ops import conversion, gradients, views
+from torchshim._ops import conversion, global_tensors, gradients, views
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._tensor import devices, dtypes, layouts, primitives, promotion
 from torchshim._tensor.aliasing import edge_of
@@ -48,6 +48,8 @@ def factory(function: Callable[..., Tensor], name: str | None = None) -> Callabl
 
     @functools.wraps(function)
     def make(*args: Any, out: Tensor | None = None, **kwargs: Any) -> Tensor:
+        if "placement" in kwargs or "sbp" in kwargs:
+            return global_tensors.spelling().made(make, name, args, {**kwargs, "out": out})
         if out is None:
             return function(*args, **kwargs)
         if dtypes.as_dtype(kwargs.pop("dtype", None), expect_tensor(name, out).dtype) is not out.dtype:
@@ -349,8 +351,11 @@ def _refuse_nested(item: Tensor) -> None:
 
 @public(TORCH)
 def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False,
-           pin_memory: bool = False) -> Tensor:
+           pin_memory: bool = False, placement: Any = None, sbp: Any = None) -> Tensor:
     """A new tensor with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if placement is not None or sbp is not None:
+        return global_tensors.spelling().made(tensor, "tensor", (data,), {
+            "dtype": dtype, "device": device, "requires_grad": requires_grad, "placement": placement, "sbp": sbp})
     if isinstance(data, Tensor):
         return finish(conversion.to(alias(data), device=device, dtype=dtype, copy=True), requires_grad)
     if hasattr(data, "__array__") and not isinstance(data, np.generic):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from torchshim._tensor import interception
 from torchshim._tensor.aliasing import make_view
 from torchshim._tensor.tensor import Tensor
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Public functions that ask about objects or settings, and that nobody can override.
 _NOT_OVERRIDABLE = frozenset({
@@ -92,6 +95,17 @@ def _layer(target: interception.Target, args: tuple[Any, ...], kwargs: dict[str,
     if (handlers or state.modes and state.enabled) and target.public.__name__ not in _NOT_OVERRIDABLE:
         return hand_over(target.public, handlers, args, kwargs)
     return proceed(args, kwargs)
+
+
+def overridable(function: Function) -> Function:
+    """Let the arguments of a Python function that is not published as an op take its calls over."""
+
+    @functools.wraps(function)
+    def offered(*args: Any, **kwargs: Any) -> Any:
+        handlers = overriding((*args, *kwargs.values())) if interception.LAYERS else ()
+        return hand_over(offered, handlers, args, kwargs) if handlers else function(*args, **kwargs)
+
+    return offered  # type: ignore[return-value]
 
 
 def _watch_attribute(name: str) -> None:

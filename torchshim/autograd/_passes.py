@@ -12,6 +12,7 @@ from torchshim._engine.values import Value
 from torchshim._ops.examples import map_examples
 from torchshim._tensor.backward import run_backward
 from torchshim._tensor.modes import grad_enabled
+from torchshim._tensor.overrides import overridable
 from torchshim._tensor.tensor import Tensor, wrap
 from torchshim.autograd.graph import GradientEdge
 
@@ -40,6 +41,7 @@ def _seeds(given: Any, count: int) -> list[Any]:
     return [None] * count if given is None else [given] if isinstance(given, Tensor) else list(given)
 
 
+@overridable
 def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool | None = None, create_graph: bool = False,
              grad_variables: Any = None, inputs: Any = None) -> None:
     """Add the gradient of `tensors` to the `.grad` of every leaf that they depend on, or only of `inputs`."""
@@ -66,6 +68,7 @@ def _batched(outputs: Sequence[Tensor], seeds: Sequence[Any], targets: Sequence[
 
 @constrained(ignored={"only_inputs": "PyTorch has ignored it too since version 0.4."},
              differences="With `is_grads_batched`, the graph is always retained.")
+@overridable
 def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, retain_graph: bool | None = None,
          create_graph: bool = False, only_inputs: bool = True, allow_unused: bool | None = None,
          is_grads_batched: bool = False, materialize_grads: bool = False) -> Any:

@@ -6,9 +6,11 @@ from torchshim.distributed._backends import is_available
 from torchshim.distributed._errors import DistBackendError, DistError, DistNetworkError, DistStoreError, QueueEmptyError
 from torchshim.distributed._reducer import GradBucket
 from torchshim.distributed._stores import FileStore, HashStore, TCPStore
+from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torchshim.distributed.distributed_c10d import *
 
-__all__ = [*distributed_c10d.__all__, "DistBackendError", "DistError", "DistNetworkError", "DistStoreError",
-           "FileStore", "GradBucket", "HashStore", "QueueEmptyError", "TCPStore", "is_available"]
+__all__ = [*distributed_c10d.__all__, "DeviceMesh", "DistBackendError", "DistError", "DistNetworkError",
+           "DistStoreError", "FileStore", "GradBucket", "HashStore", "QueueEmptyError", "TCPStore", "init_device_mesh",
+           "is_available"]
 
 _populate(globals())

@@ -187,15 +187,8 @@ def reduce_scatter(output: Tensor, input_list: list[Tensor], op: Any = ReduceOp.
     check_list(input_list, "input_list", group.size(), output)
     check_shapes([input_list[group.rank()]], "input_list", output)
     reduction = checked(op, output._layout.spec.dtype)
-
-    def move(transport: Transport, *arrays: np.ndarray) -> list[np.ndarray]:
-        rows = np.zeros((len(arrays), max(array.size for array in arrays)), arrays[0].dtype)
-        for row, array in zip(rows, arrays):
-            row[:array.size] = array
-        own = reduced(transport.reduce_scatter, rows.reshape(-1), reduction, len(rows))
-        return [own[:arrays[transport.index].size]]
-
-    return group._run(f"reduce_scatter with {reduction.op.name} of {_describe_all(input_list)}", move, input_list,
+    return group._run(f"reduce_scatter with {reduction.op.name} of {_describe_all(input_list)}",
+                      lambda transport, *arrays: [_exchanges.reduce_scatter(transport, arrays, reduction)], input_list,
                       [output], async_op)
 
 

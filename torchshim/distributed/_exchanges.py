@@ -8,6 +8,7 @@ import numpy as np
 
 from torchshim.distributed._buffers import NOTHING
 from torchshim.distributed._errors import DistBackendError
+from torchshim.distributed._reductions import Reduction, reduced
 from torchshim.distributed._transport.base import BYTE, Transport
 
 
@@ -23,6 +24,14 @@ def all_gather(transport: Transport, data: np.ndarray, sizes: Sequence[int]) -> 
         return [NOTHING] * transport.size
     rows = transport.all_gather(data if data.size == largest else np.pad(data, (0, largest - data.size)))
     return [row[:size] for row, size in zip(rows, sizes)]
+
+
+def reduce_scatter(transport: Transport, parts: Sequence[np.ndarray], reduction: Reduction) -> np.ndarray:
+    """The reduction of the part that every rank has for this one. Unlike the others, it keeps the dtype."""
+    rows = np.zeros((len(parts), max(part.size for part in parts)), parts[0].dtype)
+    for row, part in zip(rows, parts):
+        row[:part.size] = part
+    return reduced(transport.reduce_scatter, rows.reshape(-1), reduction, len(rows))[:parts[transport.index].size]
 
 
 def all_gather_numbers(transport: Transport, numbers: Sequence[int]) -> np.ndarray:

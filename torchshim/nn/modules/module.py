@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
+from torchshim._ops import global_tensors
 from torchshim._ops.conversion import parse_to
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
 from torchshim._tensor.pointers import loans, recall_for_call
@@ -363,6 +365,12 @@ class Module:
             return tensor.to(device, dtype if inexact else None)
 
         return self._apply(convert)
+
+    @constrained(extension=global_tensors.EXTENSION)
+    def to_global(self, placement: Any = None, sbp: Any = None) -> Self:
+        """Call `to_global` on every parameter and buffer. They stay the same objects, so optimizers stay valid."""
+        global_tensors.spelling().convert_all([*self.parameters(), *self.buffers()], placement, sbp)
+        return self
 
     def to_empty(self, *, device: Any, recurse: bool = True) -> Self:
         """Move to a device without copying contents, as is needed to leave the meta device."""

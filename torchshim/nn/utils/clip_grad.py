@@ -10,6 +10,7 @@ import torchshim as torch
 from torchshim import linalg
 from torchshim._catalog.records import constrained
 from torchshim._tensor.grad_mode import no_grad
+from torchshim._tensor.overrides import hand_over
 from torchshim._tensor.tensor import Tensor
 
 __all__ = ["clip_grad_norm", "clip_grad_norm_", "clip_grad_value_"]
@@ -19,6 +20,11 @@ _one_implementation = constrained(ignored={"foreach": "It chooses among PyTorch'
 
 def _listed(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
     return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _piece(tensor: Tensor) -> Tensor:
+    """This rank's elements of a tensor that may be a DTensor."""
+    return getattr(tensor, "_local_tensor", tensor)
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -31,13 +37,16 @@ def get_total_norm(tensors: Tensor | Iterable[Tensor], norm_type: float = 2.0, e
                    foreach: bool | None = None) -> Tensor:
     """The norm of the tensors' norms, which for a positive order is that of all their elements."""
     del foreach
-    order, norm = float(norm_type), linalg.vector_norm
-    norms = [norm(tensor, order) for tensor in _listed(tensors)]
-    if not norms:
+    order, listed = float(norm_type), _listed(tensors)
+    if not listed:
         return torch.tensor(0.0)
-    if len({item._layout.spec.device for item in norms}) > 1:
-        norms = [item.to(norms[0].device) for item in norms]
-    total = norm(torch.stack(norms), order)
+    if sharded := [tensor for tensor in listed if "_local_tensor" in vars(tensor)]:
+        total = hand_over(get_total_norm, sharded[:1], (listed, order), {})
+    else:
+        norms = [linalg.vector_norm(tensor, order) for tensor in listed]
+        if len({item._layout.spec.device for item in norms}) > 1:
+            norms = [item.to(norms[0].device) for item in norms]
+        total = linalg.vector_norm(torch.stack(norms), order)
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"The total norm of order {order} is non-finite, so the gradients cannot be clipped. Pass "
                            "error_if_nonfinite=False to scale by it all the same.")
@@ -50,8 +59,8 @@ def clip_grads_with_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float
                           foreach: bool | None = None) -> None:
     """Scale the gradients by max_norm / total_norm, if that is below 1."""
     del foreach
-    factor = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
-    for grad in _gradients(parameters):
+    factor = _piece((float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0))
+    for grad in map(_piece, _gradients(parameters)):
         grad.mul_(factor if grad._layout.spec.device == factor._layout.spec.device else factor.to(grad.device))
 
 

@@ -1,0 +1,54 @@
+"""Random numbers for global tensors: each rank draws for the whole tensor, from the stream of the first rank."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.tensor import host_array, wrap_host
+from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed.tensor._calls import Call
+
+_RATES = ("p", "dropout", "dropout_p")
+_ALSO_RANDOM = ("dropout", "rrelu", "gumbel_softmax", "fractional_max_pool", "_lowrank")
+
+
+@contextlib.contextmanager
+def first_stream(group: ProcessGroup, what: str, generator: Generator | None = None) -> Iterator[None]:
+    """Within the block every rank draws what the group's first does. A rank seeded otherwise then gets its own back."""
+    generator = generator or default_generator
+    own = generator.get_state()
+    words = host_array(own)
+    first = group._compute(f"drawing random numbers for {what}", lambda transport: transport.broadcast(words, 0))
+    if (first == words).all():
+        yield
+        return
+    generator.set_state(wrap_host(first))
+    try:
+        yield
+    finally:
+        generator.set_state(own)
+
+
+@functools.cache
+def _may_draw(function: Callable[..., Any]) -> bool:
+    return bool({"generator", "dropout", "dropout_p"} & inspect.signature(function).parameters.keys()) or any(
+        word in function.__name__ for word in _ALSO_RANDOM)
+
+
+def draws(call: Call) -> bool:
+    """Whether a call draws random numbers."""
+    if not _may_draw(call.function) or not call.get("training", call.get("train", True)):
+        return False
+    return "generator" in call.parameters or all(call[name] for name in _RATES if name in call.parameters)
+
+
+def shared_stream(call: Call) -> contextlib.AbstractContextManager[None]:
+    """The block in which a call on DTensors runs."""
+    if not draws(call) or call.mesh._coordinate is None or call.tensors[0].is_meta:
+        return contextlib.nullcontext()
+    return first_stream(call.mesh._whole_group(), call.name, call.get("generator"))

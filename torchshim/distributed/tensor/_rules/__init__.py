@@ -1,0 +1,1 @@
+"""Sharding rules, one file for each family of ops."""
