@@ -1,0 +1,1 @@
+"""The path at which PyTorch first had `fully_shard`."""
