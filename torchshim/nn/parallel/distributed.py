@@ -69,6 +69,7 @@ class DistributedDataParallel(Module, Joinable):
         self._check_interval, self._checked_at = _replicas.check_interval(), 0
         parameters = self._named(module.named_parameters())
         self._check_parameters(parameters, device_ids, output_device)
+        self._check_shared(module)
         self.device = parameters[0][1].device
         self.device_type = self.device.type
         self.device_ids = [_index_of(device_ids[0])] if device_ids else None
@@ -94,6 +95,13 @@ class DistributedDataParallel(Module, Joinable):
         if (device_ids or output_device) and (len(places) > 1 or places == ["cpu"]):
             raise ValueError(f"device_ids and output_device are only for a module on one accelerator, but its "
                              f"parameters are on {places}. Leave them out, or move the module first.")
+
+    def _check_shared(self, module: Module) -> None:
+        for prefix, part in module.named_modules():
+            for path, _ in part._owned_tensors() if hasattr(type(part), "_owned_tensors") else ():
+                if (name := f"{prefix}.{path}".lstrip(".")) not in self.parameters_to_ignore:
+                    raise ValueError(f"{name} belongs to this rank's experts, and would be replaced by rank 0's. Wrap "
+                                     "the model in torch.moe.DistributedGroupedDataParallel instead.")
 
     def _named(self, tensors: Iterator[tuple[str, Any]]) -> list[tuple[str, Tensor]]:
         return [(name, item) for name, item in tensors if name not in self.parameters_to_ignore]
