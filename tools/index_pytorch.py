@@ -12,13 +12,14 @@ INDEX = Path(__file__).parents[1] / "torchshim" / "_catalog" / "pytorch_names.js
 CLASSES = {"torch.Tensor": torch.Tensor, "torch.nn.Module": torch.nn.Module}
 NAMESPACES = """
     accelerator amp autograd autograd.functional autograd.graph autograd.profiler backends backends.cpu backends.cuda
-    backends.cudnn backends.mps compiler cpu cuda cuda.amp distributed distributed.checkpoint distributed.device_mesh
-    distributed.fsdp distributed.nn.functional distributed.optim distributed.pipelining distributed.tensor
-    distributed.tensor.parallel distributions distributions.constraints distributions.transforms fft func hub jit linalg
-    masked multiprocessing nn nn.attention nn.functional nn.init nn.parallel nn.parameter nn.utils
-    nn.utils.parametrizations nn.utils.parametrize nn.utils.prune nn.utils.rnn optim optim.lr_scheduler optim.swa_utils
-    overrides profiler random serialization signal.windows special testing utils.checkpoint utils.data
-    utils.data.distributed utils.dlpack utils.tensorboard
+    backends.cudnn backends.mps compiler cpu cuda cuda.amp distributed distributed.checkpoint
+    distributed.checkpoint.format_utils distributed.checkpoint.metadata distributed.checkpoint.state_dict
+    distributed.checkpoint.stateful distributed.device_mesh distributed.fsdp distributed.nn.functional distributed.optim
+    distributed.pipelining distributed.tensor distributed.tensor.parallel distributions distributions.constraints
+    distributions.transforms fft func hub jit linalg masked multiprocessing nn nn.attention nn.functional nn.init
+    nn.parallel nn.parameter nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.prune nn.utils.rnn optim
+    optim.lr_scheduler optim.swa_utils overrides profiler random serialization signal.windows special testing
+    utils.checkpoint utils.data utils.data.distributed utils.dlpack utils.tensorboard
 """.split()
 
 

@@ -11,6 +11,8 @@ from typing import Any
 from torchshim._catalog.missing import pytorch_index
 from torchshim._catalog.records import Constraints, constraints_of
 
+_OWN_NAMESPACES = ("torch.moe",)
+
 
 @dataclasses.dataclass
 class Namespace:
@@ -49,9 +51,9 @@ def counterpart(namespace: str) -> Any:
 
 
 def survey() -> list[Namespace]:
-    """Every namespace in the index of PyTorch's names."""
+    """Every namespace in the index of PyTorch's names, and those that only torchshim has."""
     found = []
-    for name, theirs in pytorch_index()["names"].items():
+    for name, theirs in sorted({**dict.fromkeys(_OWN_NAMESPACES, ()), **pytorch_index()["names"]}.items()):
         namespace, owner = Namespace(name), counterpart(name)
         for member in sorted({*theirs, *(item for item in dir(owner) if not item.startswith("_"))}):
             if not hasattr(owner, member) or inspect.ismodule(getattr(owner, member)):
