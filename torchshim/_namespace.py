@@ -6,6 +6,7 @@ import importlib
 import sys
 from typing import Any
 
+from torchshim import _einops
 from torchshim._catalog import missing
 from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor, TensorBase
@@ -42,3 +43,4 @@ def populate_root(scope: dict[str, Any]) -> None:
     scope.update(__getattr__=lookup, __dir__=lambda: sorted({*scope, *ELSEWHERE}))
     missing.explain_absent_members(Tensor, TensorBase, TENSOR)
     sys.meta_path.append(missing.MissingModuleFinder())
+    _einops.register()
