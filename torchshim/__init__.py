@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from torchshim._ranks.environment import adopt as _adopt
+from torchshim._tracebacks import install as _shorten_tracebacks
 
+_shorten_tracebacks()
 _adopt()  # before NumPy loads, since BLAS counts its cores then
 
 from torchshim._namespace import populate_root as _populate_root  # pylint: disable=wrong-import-position

@@ -3,35 +3,47 @@
 from __future__ import annotations
 
 import argparse
+import importlib
+import math
 import os
-import runpy
 import sys
 from collections.abc import Sequence
 
-from torchshim._alias import alias
-from torchshim._engine import recording
-from torchshim._ranks import ending
-from torchshim.distributed.run import _add_options, _launch, _launches, _prepare
+from torchshim.distributed.run import _add_options, _at_least, _prepare
 
 
-def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
-    """Run a program as `python` would, and then raise any failure whose result it never read."""
-    alias()
-    sys.argv[:] = [program, *arguments]
-    if not sys.flags.safe_path:
-        sys.path[0] = os.getcwd() if module else os.path.dirname(os.path.realpath(program))
+def _tolerance(text: str) -> float:
     try:
-        if module:
-            # An aliased module has no code of its own to run.
-            own = "torchshim" + program.removeprefix("torch") if program.startswith("torch.") else program
-            runpy.run_module(own, run_name="__main__", alter_sys=True)
-        else:
-            runpy.run_path(program, run_name="__main__")
-    except SystemExit as request:
-        if request.code not in (None, 0):
-            ending.fail(request)
-            raise
-    recording.synchronize("the end of the program")
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"expected a number of at least 0, such as 1e-3, but got {text!r}")
+
+
+def _add_check(parser: argparse.ArgumentParser) -> None:
+    parser.description = ("List the torch names and arguments in source files that are missing, inert or constrained, "
+                          "without running them. Exits with 1 for an error, and with 2 if a file could not be read.")
+    parser.add_argument("paths", metavar="path", nargs="+", help="a Python file, a notebook, or a folder of them")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 for a warning too")
+    parser.add_argument("-q", "--quiet", action="store_true", help="leave out the notes")
+
+
+def _add_verify(parser: argparse.ArgumentParser) -> None:
+    parser.description = ("Run a script on PyTorch and then on torchshim, from one seed and with dropout off, and show "
+                          "the first value that departs. Exits with 1 if one does, and with 2 if it cannot compare.")
+    parser.add_argument("--steps", metavar="N", type=_at_least(1), default=5,
+                        help="stop after N optimizer steps (default: %(default)s)")
+    parser.add_argument("--megabytes", metavar="N", type=_at_least(1), default=4096,
+                        help="stop once PyTorch's values fill N MiB of the temporary folder (default: %(default)s)")
+    parser.add_argument("--seed", metavar="N", type=_at_least(0), default=0,
+                        help="for torch, NumPy and `random` (default: %(default)s)")
+    parser.add_argument("--rtol", type=_tolerance, help="the relative tolerance (default: by dtype, 1e-4 for float32)")
+    parser.add_argument("--atol", type=_tolerance, help="the absolute tolerance (default: a hundredth of --rtol)")
+    parser.add_argument("-m", "--module", action="store_true", help="the program is a module's name, as in `python -m`")
+    parser.add_argument("program", help="the script, or with -m the module")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed to the program")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,9 +54,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         "run", help="run a PyTorch script on torchshim", allow_abbrev=False,
         description="Run a script in which `import torch` gives torchshim: in this process, or with --nproc-per-node "
         "as the ranks of a distributed job."))
+    _add_check(commands.add_parser("check", help="list what source files use that is missing or constrained"))
+    _add_verify(commands.add_parser("verify", help="compare a script's numbers with PyTorch's", allow_abbrev=False))
+    info = commands.add_parser("info", help="show versions, devices, MPI and transports")
+    info.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(argv)
-    _prepare(run, options)
-    if _launches(options):
-        return _launch(options)
-    _run_here(options.training_script, options.training_script_args, options.module)
-    return 0
+    if options.command == "run":
+        _prepare(run, options)
+    try:
+        return importlib.import_module(f"torchshim._commands.{options.command}").main(options)
+    except BrokenPipeError:
+        if options.command == "run":
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # as in `| head`; else the last flush complains
+        return 1

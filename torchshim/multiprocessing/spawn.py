@@ -11,7 +11,6 @@ import signal
 import sys
 import tempfile
 import threading
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
@@ -19,6 +18,7 @@ from typing import IO, Any
 from torchshim._catalog.records import constrained
 from torchshim._engine import recording
 from torchshim._ranks import cores, ending, environment
+from torchshim._tracebacks import formatted
 from torchshim.distributed._launcher import GRACE_SECONDS, culprit, wait_until
 
 __all__ = ["ProcessContext", "ProcessException", "ProcessExitedException", "ProcessRaisedException", "SpawnContext",
@@ -121,7 +121,7 @@ def _child(function: Callable[..., Any], index: int, args: Sequence[Any], error_
         recording.synchronize("the end of the program")
     except (Exception, KeyboardInterrupt) as error:  # pylint: disable=broad-exception-caught
         with contextlib.suppress(OSError), open(error_file, "r+", encoding="utf-8") as file:
-            file.write(traceback.format_exc())
+            file.write(formatted(error))
         ending.fail(error)
         sys.exit(1)
 

@@ -10,7 +10,6 @@ import queue
 import random
 import signal
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +17,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._ops.pickling import dumps_compactly
+from torchshim._tracebacks import formatted
 from torchshim.utils.data._utils.fetch import Fetcher
 
 BATCH, END, ERROR = "batch", "end", "error"
@@ -54,7 +54,7 @@ def _described(error: BaseException, worker: int) -> tuple[str, Any]:
     """An exception as its type and its traceback, since the object itself may not pickle."""
     kind: type = type(error)
     text = (f"Caught {kind.__name__} in DataLoader worker process {worker}.\n"
-            f"Original {''.join(traceback.format_exception(error))}")
+            f"Original {formatted(error)}")
     try:
         pickle.dumps(kind)
     except (pickle.PicklingError, AttributeError):

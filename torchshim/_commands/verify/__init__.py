@@ -1,0 +1,74 @@
+"""`torchshim verify`: run a script on PyTorch, which records, and then on torchshim, which compares."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from torchshim._alias import _BOOTSTRAP
+from torchshim._ranks.ending import describe_status
+
+_SHOWN_LINES = 30
+
+
+def _environment(seed: int) -> dict[str, str]:
+    paths = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _BOOTSTRAP)]
+    # Both sides compute on the CPU, and PyTorch runs modules as the Python code that they are.
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": str(seed % (1 << 32)),
+            "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "TORCHSHIM_VIRTUAL_GPUS": "0",
+            "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
+
+
+def _run_side(side: str, options: argparse.Namespace, folder: Path) -> dict[str, Any] | None:
+    """The verdict of one run. If the script fails, show the end of its output and give None."""
+    print(f"Running {options.program} on {side}", file=sys.stderr, flush=True)
+    verdict, log = folder / f"{side}.json", folder / f"{side}.log"
+    job = {**vars(options), "side": side, "records": str(folder / "records"), "verdict": str(verdict)}
+    with log.open("wb") as output:
+        status = subprocess.run([sys.executable, "-u", "-m", "torchshim._commands.verify.child", json.dumps(job)],
+                                stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=_environment(options.seed),
+                                check=False).returncode
+    if verdict.exists():
+        return json.loads(verdict.read_text("utf-8"))
+    print(f"On {side}, {options.program} {describe_status(status)}. The end of its output:",
+          *log.read_text("utf-8", "replace").splitlines()[-_SHOWN_LINES:], sep="\n")
+    return None
+
+
+def _compare(options: argparse.Namespace, folder: Path) -> int:
+    reference = _run_side("PyTorch", options, folder)
+    if reference is None:
+        return 2
+    if "problem" in reference:
+        print(reference["problem"])
+        return 2
+    if not reference["counts"]:
+        print("Nothing was compared: the script called no module, backward pass or optimizer in its main thread. Run "
+              "a distributed script as one process.")
+        return 2
+    ours = _run_side("torchshim", options, folder)
+    if ours is None:
+        return 1
+    counts = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in ours["counts"].items())
+    if "departure" in ours:
+        print(ours["departure"], f"Before it, these agreed: {counts}." if counts else "It was the first value.", sep="\n")
+    else:
+        print(f"torchshim agrees with PyTorch {reference['version']} up to {reference['end']}: {counts}.")
+    for note in ours["notes"]:
+        print(note)
+    return int("departure" in ours)
+
+
+def main(options: argparse.Namespace) -> int:
+    """Print the verdict, and return the exit status."""
+    if not options.module and not os.path.exists(options.program):
+        print(f"There is no file {options.program!r}; to run a module, pass -m before its name.")
+        return 2
+    with tempfile.TemporaryDirectory(prefix="torchshim-verify-") as folder:
+        return _compare(options, Path(folder))
