@@ -16,9 +16,9 @@ NAMESPACES = """
     distributed.checkpoint.format_utils distributed.checkpoint.metadata distributed.checkpoint.state_dict
     distributed.checkpoint.stateful distributed.device_mesh distributed.fsdp distributed.nn.functional distributed.optim
     distributed.pipelining distributed.tensor distributed.tensor.parallel distributions distributions.constraints
-    distributions.transforms fft func hub jit linalg masked multiprocessing nn nn.attention nn.functional nn.init
-    nn.parallel nn.parameter nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.prune nn.utils.rnn optim
-    optim.lr_scheduler optim.swa_utils overrides profiler random serialization signal.windows special testing
+    distributions.transforms fft func hub jit library linalg masked multiprocessing nn nn.attention nn.functional
+    nn.init nn.parallel nn.parameter nn.utils nn.utils.parametrizations nn.utils.parametrize nn.utils.prune nn.utils.rnn
+    optim optim.lr_scheduler optim.swa_utils overrides profiler random serialization signal.windows special testing
     utils.checkpoint utils.data utils.data.distributed utils.dlpack utils.tensorboard
 """.split()
 

@@ -9,7 +9,7 @@ import textwrap
 from pathlib import Path
 
 from torchshim._catalog.records import COMMON
-from torchshim._catalog.survey import survey
+from torchshim._catalog.survey import other_inert_names, survey
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by tools/write_lists.py. Change the metadata in the code, not this file. -->"
@@ -44,7 +44,9 @@ def supported_list(namespaces):
         lines += paragraph("Supported", [f"`{name}`" + "\\*" * (name in marked) for name in item.supported])
         for title, names in (("Extensions", item.extensions), ("Inert", item.inert), ("Missing", item.missing)):
             lines += paragraph(title, [f"`{name}`" for name in names])
-    return lines
+    return [*lines, "## Other inert names", "",
+            "These belong to PyTorch's compilers and internals, and exist so that libraries can be imported.", "",
+            *table("What it does here", other_inert_names())]
 
 
 def sentences(record):

@@ -1,7 +1,4 @@
-"""`torch.compile` and its switches. The engine compiles every hot graph anyway, so all of these are hints.
-
-The switches that have no effect are in the table of `_inert`.
-"""
+"""`torch.compile` and its switches. The engine compiles every hot graph anyway, so all of these are hints."""
 
 from __future__ import annotations
 
@@ -43,7 +40,13 @@ def is_compiling() -> bool:
 
 is_dynamo_compiling = is_exporting = is_compiling
 
-# pylint: disable=undefined-all-variable
+# These come from the table of `_inert`, on first use.
+allow_in_graph: _Any
+assume_constant_result: _Any
+cudagraph_mark_step_begin: _Any
+disable: _Any
+reset: _Any
+
 __all__ = ["allow_in_graph", "assume_constant_result", "compile", "cudagraph_mark_step_begin", "disable",
            "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
 _populate(globals())

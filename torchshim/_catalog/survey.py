@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
+from torchshim import _inert
 from torchshim._catalog.missing import pytorch_index
 from torchshim._catalog.records import Constraints, constraints_of
 
@@ -67,3 +68,13 @@ def survey() -> list[Namespace]:
                 namespace.extensions[member] = item
         found.append(namespace)
     return found
+
+
+def other_inert_names() -> Iterator[tuple[str, str]]:
+    """(full name, what it does instead) for the inert names that are private or lie outside the indexed namespaces."""
+    for module, entries in _inert.TABLE.items():
+        for name in sorted(entries.keys() - pytorch_index()["names"].get(module, ())):
+            record = constraints_of(_inert.member(module, name))
+            if record is None and isinstance(entries[name], str):
+                continue  # another path to a name that works
+            yield f"{module}.{name}", record.inert if record else "It is a setting or a constant that nothing reads."

@@ -1,7 +1,4 @@
-"""What code that was written with TorchScript in mind needs in order to run as ordinary Python.
-
-The decorators are in the table of `_inert`.
-"""
+"""What code that was written with TorchScript in mind needs in order to run as ordinary Python."""
 
 from typing import Any as _Any, Final
 
@@ -29,7 +26,15 @@ def annotate(the_type: _Any, the_value: _Any) -> _Any:
     return the_value
 
 
-# pylint: disable=undefined-all-variable
+# These come from the table of `_inert`, on first use.
+ScriptModule: _Any
+export: _Any
+ignore: _Any
+interface: _Any
+script: _Any
+script_if_tracing: _Any
+unused: _Any
+
 __all__ = ["Final", "ScriptModule", "annotate", "annotations", "export", "ignore", "interface", "is_scripting",
            "is_tracing", "script", "script_if_tracing", "unused"]
 _populate(globals())
