@@ -8,7 +8,7 @@ from typing import Any
 
 from torchshim._catalog.records import common
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.backward import AccumulateGrad, run_backward
+from torchshim._tensor.backward import AccumulateGrad, check_not_deferred, run_backward
 from torchshim._tensor.modes import Anomalies
 from torchshim._tensor.nodes import SINK, Hooks, Node, RemovableHandle, add_hook
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
@@ -63,6 +63,8 @@ def is_leaf(input: Tensor) -> bool:
 
 def grad(input: Tensor) -> Tensor | None:
     """The gradient that backward passes have accumulated."""
+    if input._grad is None:
+        check_not_deferred()
     return input._grad
 
 

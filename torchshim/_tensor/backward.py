@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import heapq
 import sys
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torchshim._engine import recording
@@ -104,6 +105,24 @@ def will_run(node: Node | None) -> bool:
     return node in walk.waiting and (walk.useful is None or node in walk.useful or node in walk.targets)
 
 
+@contextlib.contextmanager
+def deferring() -> Iterator[list[Callable[[float], Any]]]:
+    """Put off the calls of `backward()` within it. Each becomes a function of a factor for its gradients."""
+    calls: list[Callable[[float], Any]] = []
+    previous, mode.deferred = mode.deferred, calls
+    try:
+        yield calls
+    finally:
+        mode.deferred = previous
+
+
+def check_not_deferred() -> None:
+    """Raise where a gradient is asked for that has not been computed yet."""
+    if mode.deferred:
+        raise RuntimeError("within nn.Graph's build(), backward() only marks the loss, so there are no gradients yet. "
+                           "The graph steps its optimizers itself, and clips by a group's `clip_grad_max_norm`.")
+
+
 def _seed(output: Tensor, grad: Any, position: int) -> Tensor:
     if grad is None:
         if output.numel() != 1:
@@ -132,6 +151,12 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         raise RuntimeError(f"got {len(outputs)} tensors and {len(grads)} gradients")
     if mode.levels and not capture:
         raise NeedsLoop("backward() cannot add to .grad for all the examples of a batch at once")
+    if mode.deferred is not None and not capture and not _passes.stack:
+        seeds = list(map(_seed, outputs, grads, range(len(outputs))))
+        mode.deferred.append(lambda factor: run_backward(
+            outputs, [seed * factor for seed in seeds], retain_graph=retain_graph, create_graph=create_graph,
+            inputs=inputs))
+        return []
     roots = [edge_of(output) for output in outputs]
     if None in roots:
         raise RuntimeError(f"element {roots.index(None)} of tensors does not require grad and does not have a grad_fn")

@@ -14,6 +14,7 @@ class _Mode(threading.local):
     default_devices: tuple[Any, ...] = ()
     levels: tuple[Any, ...] = ()  # the mapped calls under way; see `mapping`
     packers: tuple[Any, ...] = ()  # the last one decides how the tape keeps tensors; see `saving`
+    deferred: list[Any] | None = None  # the calls of `backward` that are put off; see `backward.deferring`
     autocast: Mapping[str, tuple[bool, Any]] = {}  # (enabled, dtype) by device type; replaced, never changed
 
 

@@ -14,13 +14,13 @@ _populate(globals())
 _explain = globals()["__getattr__"]
 
 # These need `torchshim.distributed`, which is imported only by programs that use it.
-_DISTRIBUTED = ("DataParallel", "SyncBatchNorm")
+_DISTRIBUTED = {"DataParallel": "parallel", "Graph": "graph", "SyncBatchNorm": "parallel"}
 
 
 def __getattr__(name: str) -> _Any:
     if name not in _DISTRIBUTED:
         return _explain(name)
-    globals()[name] = getattr(_importlib.import_module("torchshim.nn.parallel"), name)
+    globals()[name] = getattr(_importlib.import_module(f"torchshim.nn.{_DISTRIBUTED[name]}"), name)
     return globals()[name]
 
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._tensor.tensor import Tensor
+from torchshim.distributed.tensor._dtensor import DTensor
+from torchshim.distributed.tensor._geometry import REPLICATE, SHARDS, reduced
 from torchshim.utils import _pytree as pytree
 
 __all__ = ["TensorChunkSpec", "merge_chunks", "split_args_kwargs_into_chunks"]
@@ -58,10 +60,31 @@ def _lengths(tree: Any, specs: Any = None) -> list[int]:
     return [leaf.size(dim) for leaf, dim in zip(pytree.tree_leaves(tree), _dims(tree, specs)) if dim is not None]
 
 
+def _whole_along(tensor: DTensor, dim: int) -> DTensor:
+    return tensor.redistribute(placements=[REPLICATE if isinstance(item, SHARDS) and item.dim == dim % tensor.ndim
+                                           else item for item in reduced(tensor.placements)])
+
+
+def _parts(tensor: Tensor, count: int, dim: int) -> Sequence[Tensor]:
+    """A DTensor is cut by its global rows, so that inputs and targets stay in step however each of them lies."""
+    if not isinstance(tensor, DTensor):
+        return tensor.tensor_split(count, dim)
+    least, longer = divmod(tensor.size(dim), count)
+    parts: Any = _whole_along(tensor, dim).split([least + (index < longer) for index in range(count)], dim)
+    return [part.redistribute(placements=reduced(tensor.placements)) for part in parts]
+
+
+def _joined(parts: Sequence[Any], dim: int) -> Tensor:
+    if not isinstance(parts[0], DTensor):
+        return torch.cat(parts, dim)
+    whole: Any = torch.cat([_whole_along(part, dim) for part in parts], dim)
+    return whole.redistribute(placements=reduced(parts[0].placements))
+
+
 def _split(tree: Any, count: int, specs: Any = None) -> list[Any]:
     """`count` trees like this one, each with its part of the tensors."""
     leaves, structure = pytree.tree_flatten(tree)
-    columns = [[leaf] * count if dim is None else leaf.tensor_split(count, dim)
+    columns = [[leaf] * count if dim is None else _parts(leaf, count, dim)
                for leaf, dim in zip(leaves, _dims(tree, specs))]
     return [structure.unflatten(column[index] for column in columns) for index in range(count)]
 
@@ -92,5 +115,5 @@ def merge_chunks(chunks: list[Any], chunk_spec: Any) -> Any:
     if len(columns) != structure.num_leaves:
         raise ValueError(f"the merge spec {chunk_spec} must have an entry for each of the {len(columns)} results")
     dims = _dims(structure.unflatten(column[0] for column in columns), chunk_spec)
-    return structure.unflatten(_same(column) if dim is None else torch.cat(column, dim)
+    return structure.unflatten(_same(column) if dim is None else _joined(column, dim)
                                for column, dim in zip(columns, dims))

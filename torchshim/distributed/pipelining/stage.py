@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ from torchshim.distributed._buffers import describe
 from torchshim.distributed._membership import own_group
 from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.pipelining._tracing import build_stage
+from torchshim.distributed.tensor import placement_types
+from torchshim.distributed.tensor._contents import piece_of
+from torchshim.distributed.tensor._dtensor import DTensor
 from torchshim.nn.modules.module import Module
 from torchshim.utils._pytree import tree_leaves
 
@@ -29,6 +33,22 @@ def _forms(values: Any) -> list[str | None]:
     return [describe(item) if isinstance(item, Tensor) else None for item in tree_leaves(values)]
 
 
+def _meshes(values: Any) -> dict[int, Any]:
+    return {place: item.device_mesh for place, item in enumerate(tree_leaves(values)) if isinstance(item, DTensor)}
+
+
+def _lie(tensor: DTensor) -> dict[str, Any]:
+    """How a DTensor lies, as JSON can hold it."""
+    mesh = tensor.device_mesh
+    return {"names": mesh.mesh_dim_names, "place": _place_in(mesh), "shape": tensor.shape,
+            "placements": [(type(item).__name__, dataclasses.asdict(item))  # type: ignore[call-overload]
+                           for item in tensor.placements]}
+
+
+def _place_in(mesh: Any) -> str:
+    return f"coordinate {mesh.get_coordinate()} of a mesh of shape {mesh.shape}"
+
+
 @constrained(unsupported={"dw_builder": "Only the zero-bubble schedules, which torchshim lacks, would call it."},
              differences=("Each message carries its shapes, so they may change from step to step, and the module is "
                           "never run just to infer them. `input_args` and its kin are only checked.",
@@ -37,7 +57,8 @@ class PipelineStage:
     """Part number `stage_index` of a model's `num_stages`, on rank `stage_index % size` of `group`.
 
     The module's outputs, a tensor or a tuple of them, are the next stage's positional arguments, and arrive on its
-    `device`. `input_args`, `output_args` and their gradients are optional examples for one micro-batch.
+    `device`. `input_args`, `output_args` and their gradients are optional examples for one micro-batch. A DTensor
+    arrives on the mesh of its example in `input_args`, or else on `get_mesh(mesh_dim_names, None)`.
     """
 
     def __init__(self, submodule: Module, stage_index: int, num_stages: int, device: Any, input_args: Examples = None,
@@ -56,6 +77,7 @@ class PipelineStage:
         examples = {"input_args": input_args, "output_args": output_args, "output_grads": output_grads,
                     "input_grads": input_grads}
         self._declared = {name: _forms(item) for name, item in examples.items() if item is not None}
+        self._input_meshes = _meshes(input_args)
 
     @property
     def is_first(self) -> bool:
@@ -82,7 +104,8 @@ class PipelineStage:
                  training: bool) -> tuple[Sequence[Any], Any]:
         """Run a micro-batch forward, and return the inputs and the output. Only the first stage reads `args`."""
         if not self.is_first:
-            args = self._receive(link, -1, f"the inputs of stage {self.stage_index} for micro-batch {index}")
+            args = self._receive(link, -1, f"the inputs of stage {self.stage_index} for micro-batch {index}",
+                                 self._input_meshes)
         self._check("input_args", args)
         try:
             output = self.submod(*args, **kwargs)
@@ -104,7 +127,8 @@ class PipelineStage:
         if self.is_last:
             outputs.backward()
         else:
-            grads = self._receive(link, 1, f"the gradients for stage {self.stage_index} of micro-batch {index}")
+            grads = self._receive(link, 1, f"the gradients for stage {self.stage_index} of micro-batch {index}",
+                                  _meshes(outputs))
             self._check("output_grads", grads)
             if pairs := [(output, grad) for output, grad in zip(outputs, grads) if grad is not None]:
                 torch.autograd.backward(*zip(*pairs))
@@ -114,8 +138,25 @@ class PipelineStage:
             self._send(link, -1, f"the gradients for stage {self.stage_index - 1} of micro-batch {index}", grads, False)
 
     def _send(self, link: Link, offset: int, subject: str, tensors: Sequence[Any], training: bool) -> None:
-        link.send(self._neighbour(offset), subject, tensors, [training and item.requires_grad for item in tensors])
+        pieces = [piece_of(item) if isinstance(item, DTensor) else item for item in tensors]
+        notes = [(training and item.requires_grad, _lie(item) if isinstance(item, DTensor) else None) for item in tensors]
+        link.send(self._neighbour(offset), subject, pieces, notes)
 
-    def _receive(self, link: Link, offset: int, subject: str) -> tuple[Any, ...]:
-        needs, tensors = link.receive(self._neighbour(offset), subject, self._device)
-        return tuple(item if item is None else item.requires_grad_(need) for item, need in zip(tensors, needs))
+    def _receive(self, link: Link, offset: int, subject: str, meshes: dict[int, Any]) -> tuple[Any, ...]:
+        notes, pieces = link.receive(self._neighbour(offset), subject, self._device)
+        tensors = [piece if lie is None else self._laid(piece, lie, meshes.get(place))
+                   for place, (piece, (_, lie)) in enumerate(zip(pieces, notes))]
+        return tuple(item.requires_grad_() if needs else item for item, (needs, _) in zip(tensors, notes))
+
+    def _laid(self, piece: Any, lie: dict[str, Any], mesh: Any) -> DTensor:
+        """A piece that has arrived, as a DTensor on this stage's ranks."""
+        if mesh is None and self._get_mesh is None:
+            raise PipeliningMetadataError(f"stage {self.stage_index} is sent a DTensor, and needs a mesh for it. Pass "
+                                          "`get_mesh`, or DTensors as `input_args`.")
+        if mesh is None and self._get_mesh is not None:
+            mesh = self._get_mesh(tuple(lie["names"] or ()), None)
+        if _place_in(mesh) != lie["place"]:
+            raise PipeliningMetadataError(f"stage {self.stage_index} is sent the piece at {lie['place']}, but this rank "
+                                          f"is at {_place_in(mesh)}")
+        placements = [getattr(placement_types, name)(**fields) for name, fields in lie["placements"]]
+        return DTensor.from_local(piece, mesh, placements, shape=lie["shape"])

@@ -16,6 +16,7 @@ from torchshim._engine.values import META, Shape, spec_of
 from torchshim._ops import gradients, views
 from torchshim._tensor import devices, dtypes, overrides, primitives
 from torchshim._tensor.aliasing import edge_of, set_history
+from torchshim._tensor.backward import check_not_deferred
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node, RemovableHandle
@@ -165,6 +166,8 @@ class DTensor(Tensor):
     def grad(self) -> DTensor | None:  # type: ignore[override]
         """The gradient that backward passes have accumulated."""
         piece, known = self._local_tensor._grad, self._wrapped_grad
+        if piece is None:
+            check_not_deferred()
         if piece is None or known is None or known._local_tensor is not piece:
             self._wrapped_grad = None if piece is None else self._as_gradient(piece)
         return self._wrapped_grad

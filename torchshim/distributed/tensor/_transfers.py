@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,27 @@ from torchshim.distributed.tensor._geometry import Placements
 from torchshim.distributed.tensor._moves import Route, carried
 
 Lie = tuple[DeviceMesh, Placements]
+
+
+class _Carrier(threading.local):
+    carry: Callable[..., Sequence[Tensor]] | None = None
+
+
+_carrier = _Carrier()
+
+
+@contextlib.contextmanager
+def carried_by(carry: Callable[..., Sequence[Tensor]]) -> Iterator[None]:
+    """For a while, moves call a function instead of a collective of the whole job, which a pipeline cannot wait for.
+
+    It gets both meshes' ranks, a description, the part for each receiver, the senders and a device. It returns the
+    senders' parts.
+    """
+    previous, _carrier.carry = _carrier.carry, carry
+    try:
+        yield
+    finally:
+        _carrier.carry = previous
 
 
 def mesh_of(device_type: str, grid: np.ndarray) -> DeviceMesh:
@@ -87,8 +110,15 @@ def _sent(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
         return [joined.reshape(-1)]
 
     sides = (f"{' '.join(map(str, placements))} on {mesh._key[2]}" for mesh, placements in (source, target))
-    group._run(f"moving a {dtype.name}{shape} from {' to '.join(sides)}", move, [piece] if here in held else [],
-               [result] if here in wanted else [])
+    what = f"moving a {dtype.name}{shape} from {' to '.join(sides)}"
+    if _carrier.carry is None:
+        group._run(what, move, [piece] if here in held else [], [result] if here in wanted else [])
+        return result
+    leaving = {receiver: piece[_index(part, held[here])] for (sender, receiver), part in parts.items() if sender == here}
+    senders = [sender for sender, receiver in parts if receiver == here]
+    for sender, part in zip(senders, _carrier.carry((source[0]._key[2], target[0]._key[2]), what, leaving, senders,
+                                                    result._layout.spec.device)):
+        result[_index(parts[sender, here], wanted[here])] = part
     return result
 
 

@@ -353,6 +353,8 @@ class Module:
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Change the device, floating dtype or memory format in place. The arguments are those of `Tensor.to`."""
+        if len(args) == 1 and isinstance(args[0], type) and hasattr(args[0], "_of_module"):  # nn.graph.GraphModule
+            return args[0]._of_module(self)
         device, dtype, copied, memory_format = parse_to(*args, **kwargs)
         if copied or dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
             raise (RuntimeError if copied else TypeError)(
