@@ -1,0 +1,43 @@
+"""Boxes within a tensor, each given by its first corner and its extent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+import torchshim as torch
+from torchshim.distributed.checkpoint.metadata import ChunkStorageMetadata as Box
+
+
+def box_of(offsets: Sequence[int], sizes: Sequence[int]) -> Box:
+    """A box from plain sequences."""
+    return Box(torch.Size(offsets), torch.Size(sizes))
+
+
+def overlap(left: Box, right: Box) -> Box | None:
+    """What two boxes have in common, if anything."""
+    starts = list(map(max, left.offsets, right.offsets))
+    sizes = [min(a + m, b + n) - start
+             for a, m, b, n, start in zip(left.offsets, left.sizes, right.offsets, right.sizes, starts)]
+    return box_of(starts, sizes) if all(size > 0 for size in sizes) else None
+
+
+def within(part: Box, whole: Box) -> tuple[slice, ...]:
+    """The index of `part` in a tensor that holds `whole`."""
+    return tuple(slice(start - origin, start - origin + size)
+                 for start, origin, size in zip(part.offsets, whole.offsets, part.sizes))
+
+
+def tile(parts: Sequence[Box], whole: Box) -> bool:
+    """Whether boxes that lie within `whole` hold each of its elements once."""
+    parts = [part for part in parts if math.prod(part.sizes)]
+    if sum(math.prod(part.sizes) for part in parts) != math.prod(whole.sizes):
+        return False
+    if len(parts) < 2:
+        return True
+    starts = np.array([part.offsets for part in parts])
+    ends = starts + np.array([part.sizes for part in parts])
+    return not any(((starts[place] < ends[:place]) & (starts[:place] < ends[place])).all(1).any()
+                   for place in range(1, len(parts)))

@@ -1,0 +1,88 @@
+"""Between distributed checkpoints and the single files of `torch.save`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+import torchshim as torch
+from torchshim._catalog.records import constrained
+from torchshim._namespace import populate as _populate
+from torchshim._tensor.tensor import Tensor
+from torchshim.distributed.checkpoint import _background, _boxes, _entries, _full, _reading
+from torchshim.distributed.checkpoint._team import Team
+from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
+from torchshim.distributed.checkpoint.filesystem import FileSystemReader
+from torchshim.distributed.checkpoint.state_dict_saver import save
+
+__all__ = ["BroadcastingTorchSaveReader", "DynamicMetaLoadPlanner", "dcp_to_torch_save", "torch_save_to_dcp"]
+
+_RESTRICTED = "The file is read with `weights_only`, so `add_safe_globals` applies."
+
+
+def dcp_to_torch_save(dcp_checkpoint_dir: Any, torch_save_path: Any) -> None:
+    """Write all of a distributed checkpoint to one file. Run it in one process, which must have room for it."""
+    _background.wait()
+
+    def read() -> dict[str, Any]:
+        source = _reading.Source(FileSystemReader(dcp_checkpoint_dir))
+        paths = source.metadata.planner_data or {}
+        return _entries.nest({tuple(paths.get(name, (name,))): source.whole(name) for name in source.entries})
+
+    torch.save(Team(None, "loading a distributed checkpoint").first(read), torch_save_path)
+
+
+@constrained(differences=_RESTRICTED)
+def torch_save_to_dcp(torch_save_path: Any, dcp_checkpoint_dir: Any) -> None:
+    """Write the dict in a file as a distributed checkpoint. Run it in one process."""
+    save(torch.load(torch_save_path, "cpu"), checkpoint_id=dcp_checkpoint_dir, no_dist=True)
+
+
+class DynamicMetaLoadPlanner(DefaultLoadPlanner):
+    """The planner that goes with `BroadcastingTorchSaveReader`."""
+
+
+@constrained(differences=_RESTRICTED)
+class BroadcastingTorchSaveReader:
+    """Has `load` take a file of `torch.save`. Only one rank reads it, and sends the others one tensor at a time."""
+
+    def __init__(self, checkpoint_id: Any = None, coordinator_rank: int = 0) -> None:
+        self.checkpoint_id, self.coordinator_rank = checkpoint_id, coordinator_rank
+
+    def reset(self, checkpoint_id: Any = None) -> None:
+        """Turn to another file, if one is given."""
+        self.checkpoint_id = checkpoint_id or self.checkpoint_id
+
+    def _load_into(self, state: dict[Any, Any], options: DefaultLoadPlanner, team: Team) -> None:
+        def read() -> dict[str, Any]:
+            if not self.checkpoint_id:
+                raise RuntimeError("name the file, as `checkpoint_id`")
+            whole = torch.load(self.checkpoint_id, "cpu") if team.rank == self.coordinator_rank else {}
+            return {name: entry.value for name, entry in _entries.flatten(whole, options.flatten_state_dict)[0].items()}
+
+        saved = team.privately(read)
+        shapes = team.first(lambda: {name: item.shape if isinstance(item, Tensor) else None
+                                     for name, item in saved.items()}, self.coordinator_rank)
+        entries = team.privately(lambda: _reading.wanted(state, shapes, options))
+        for name, item in _full.broadcast(saved, team.group, self.coordinator_rank):
+            if name in entries and isinstance(item, Tensor):
+                whole = _boxes.box_of([0] * item.ndim, item.shape)
+                _reading.fill(entries[name], lambda box, item=item, whole=whole: item[_boxes.within(box, whole)])
+            elif name in entries:
+                entries[name].holder[entries[name].key] = item
+
+
+def _main() -> None:
+    conversions = {"dcp_to_torch": dcp_to_torch_save, "torch_to_dcp": torch_save_to_dcp}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mode", choices=conversions)
+    parser.add_argument("src")
+    parser.add_argument("dst")
+    arguments = parser.parse_args()
+    conversions[arguments.mode](arguments.src, arguments.dst)
+
+
+if __name__ == "__main__":
+    _main()
+else:
+    _populate(globals())
