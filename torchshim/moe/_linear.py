@@ -1,0 +1,96 @@
+"""The linear layers of several experts, as one module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torchshim as torch
+from torchshim._catalog.records import constrained
+from torchshim._ops import row_groups
+from torchshim._tensor import autocasting
+from torchshim._tensor.tensor import Tensor
+from torchshim.autograd import Function
+from torchshim.moe._seeding import for_each_expert
+from torchshim.nn import Module, Parameter
+
+# pylint: disable=arguments-differ,abstract-method
+
+
+class _Product(Function):
+    """`row_groups.product`. JAX's own derivative of its loop would add up all the matrices once per block."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, matrices: Tensor, counts: Tensor, axis: int) -> Tensor:
+        ctx.save_for_backward(rows, matrices, counts)
+        ctx.axis = axis
+        return row_groups.product(rows, matrices, counts, axis)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        (rows, matrices, counts), wanted = ctx.saved_tensors, ctx.needs_input_grad
+        pair = (grad, rows) if ctx.axis else (rows, grad)
+        return (_Product.apply(grad, matrices, counts, 1 - ctx.axis) if wanted[0] else None,
+                _OuterSums.apply(*pair, counts) if wanted[1] else None, None, None)
+
+
+class _OuterSums(Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor, counts: Tensor) -> Tensor:
+        ctx.save_for_backward(left, right, counts)
+        return row_groups.outer_sums(left, right, counts)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        left, right, counts = ctx.saved_tensors
+        return _Product.apply(right, grad, counts, 1), _Product.apply(left, grad, counts, 0), None
+
+
+def _autocast(tensor: Tensor) -> Tensor:
+    kind = tensor.device.type
+    return tensor.to(autocasting.settings(kind)[1]) if (
+        autocasting.is_eligible(tensor, kind) and not tensor.is_meta and autocasting.settings(kind)[0]) else tensor
+
+
+@constrained(extension="FastMoE's linear layers of several experts, stacked in one weight.")
+class FMoELinear(Module):
+    """A linear layer for each of `num_expert` experts. The weight is [experts, out_feat, in_feat].
+
+    Call it with [tokens, in_feat], sorted by expert, and each expert's number of tokens. `rank` says which run of
+    experts these are, so that ranks with one seed draw different weights.
+    """
+
+    def __init__(self, num_expert: int, in_feat: int, out_feat: int, bias: bool = True, rank: int = 0) -> None:
+        super().__init__()
+        if min(num_expert, in_feat, out_feat) < 1:
+            raise ValueError(f"num_expert, in_feat and out_feat must be positive, but are {num_expert}, {in_feat} and "
+                             f"{out_feat}")
+        self.num_expert, self.in_feat, self.out_feat, self.rank = num_expert, in_feat, out_feat, rank
+        self.weight = Parameter(torch.empty(num_expert, out_feat, in_feat))
+        self.register_parameter("bias", Parameter(torch.empty(num_expert, out_feat)) if bias else None)
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Draw the weights evenly from within 1 / sqrt(in_feat) of zero, and set the biases to zero."""
+        bound, first, weight = self.in_feat ** -0.5, self.rank * self.num_expert, self.weight
+        weight.copy_(torch.stack(for_each_expert(
+            range(first, first + self.num_expert),
+            lambda _: torch.empty(weight.shape[1:], dtype=weight.dtype, device=weight.device).uniform_(-bound, bound))))
+        if self.bias is not None:
+            self.bias.zero_()
+
+    def forward(self, inp: Tensor, fwd_expert_count: Any) -> Tensor:
+        counts = torch.as_tensor(fwd_expert_count, device=inp.device)
+        if inp.shape[1:] != (self.in_feat,) or counts.shape != (self.num_expert,) or counts.is_floating_point():
+            raise ValueError(f"FMoELinear takes [tokens, {self.in_feat}] and {self.num_expert} whole token counts, but "
+                             f"got {list(inp.shape)} and counts of {counts.dtype}{list(counts.shape)}")
+        inp, weight, counts = _autocast(inp), _autocast(self.weight), counts.long()
+        if inp.dtype is not weight.dtype:
+            raise RuntimeError(f"the input and the weight must have one dtype, but have {inp.dtype} and {weight.dtype}")
+        owners = row_groups.group_of_each(counts, len(inp))  # it also checks the counts
+        output = _Product.apply(inp, weight, counts, 1)
+        return output if self.bias is None else output + self.bias.index_select(0, owners).to(output.dtype)
+
+    def extra_repr(self) -> str:
+        return (f"num_expert={self.num_expert}, in_feat={self.in_feat}, out_feat={self.out_feat}, "
+                f"bias={self.bias is not None}")
