@@ -101,6 +101,8 @@ class FMoE(Module):
         for _, tensor in self._expert_tensors():
             if isinstance(tensor, torch.nn.Parameter):
                 tensor.dp_comm = expert_dp_comm  # type: ignore[attr-defined]
+                if self.world_size > 1:  # for whatever would take the ranks' parameters for copies of one
+                    vars(tensor)["_differs_by_rank"] = True
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any],
                               *lists: Any) -> None:  # pylint: disable=arguments-differ

@@ -137,7 +137,7 @@ class DistributedGroupedDataParallel(Module):
         for item in self._watched:
             if id(item) in layers and (size := layers[id(item)].world_size) > 1:
                 self._handles.append(item.register_hook(functools.partial(torch.div, other=size)))
-                vars(item)["_differs_by_rank"] = True  # `nn.utils.clip_grad_norm_` warns of these
+                vars(item)["_differs_by_rank"] = True  # a copy of the model has lost the layer's mark
 
     def _note(self, parameter: Tensor) -> None:
         self._ready.add(id(parameter))

@@ -188,6 +188,10 @@ def test_mistakes_that_would_mix_up_experts_are_refused():
         layer.load_state_dict(states[1 - RANK])
     with pytest.raises(ValueError, match="DistributedGroupedDataParallel"):
         nn.parallel.DistributedDataParallel(layer)
+    with pytest.raises(ValueError, match="cannot be sharded as well"):
+        dist.fsdp.fully_shard(layer)
+    with pytest.raises(TypeError, match="experts that are spread over ranks"):
+        dist.optim.ZeroRedundancyOptimizer(layer.parameters(), torch.optim.SGD)
     with pytest.raises(ValueError, match="hold different experts"):
         moe.DistributedGroupedDataParallel(layer_of("stacked", expert_dp_comm="dp"))
     with pytest.raises(RuntimeError, match="holds 3 experts, and the model has 2 on each of 2"):

@@ -73,8 +73,7 @@ def placed_like(value: Tensor, like: Tensor) -> Tensor:
 def stacked(local: Tensor, group: ProcessGroup) -> Tensor:
     """The ranks' tensors, joined along the first dimension. It shares memory with this rank's."""
     if is_global(local):
-        raise NotImplementedError("experts that are spread over ranks cannot be sharded as well. Leave their "
-                                  "parameters out of the sharding, or give the layer world_size=1.")
+        raise NotImplementedError("experts that are spread over ranks cannot be sharded as well")
     mesh = DeviceMesh.from_group(group, "cuda" if local.is_cuda else "cpu")
     return DTensor.from_local(local.detach(), mesh, [Shard(0)])
 

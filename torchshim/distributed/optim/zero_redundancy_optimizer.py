@@ -72,6 +72,9 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
         if any(hasattr(item, "device_mesh") for item in group["params"]):
             raise TypeError("ZeroRedundancyOptimizer takes parameters that every rank has whole, but got a DTensor. "
                             "A plain optimizer already keeps state for this rank's shards only.")
+        if any("_differs_by_rank" in vars(item) for item in group["params"]):
+            raise TypeError("ZeroRedundancyOptimizer takes parameters that every rank has alike, but got experts that "
+                            "are spread over ranks. Give those to a plain optimizer.")
         loads = [sum(item.numel() for item in owned) for owned in self._owned]
         start = len(self._owned[self.rank])
         for parameter in sorted(group["params"], key=lambda item: -item.numel()):
