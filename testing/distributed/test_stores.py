@@ -117,6 +117,11 @@ def test_backend_names():
     assert dist.is_mpi_available()
 
 
+def test_mpi_is_not_offered_to_ranks_that_another_launcher_started(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    assert not dist.is_mpi_available() and not dist.is_backend_available("mpi")
+
+
 def test_futures():
     def program(torch):
         first, second, seen = torch.futures.Future(), torch.futures.Future(), []

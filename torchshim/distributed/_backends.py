@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
 from torchshim._catalog.records import common, constrained
+from torchshim._ranks import environment
 from torchshim._tensor import devices
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport import mpi
@@ -78,7 +80,7 @@ def is_backend_available(backend: str) -> bool:
         names = by_device(Backend(backend)).values()
     except ValueError:
         return False
-    return "mpi" not in names or mpi.available()
+    return "mpi" not in names or is_mpi_available()
 
 
 def is_gloo_available() -> bool:
@@ -109,10 +111,12 @@ def is_ucc_available() -> bool:
     return False
 
 
-@constrained(differences="True when mpi4py finds an MPI library; no special build is needed.")
+@constrained(differences="True when mpi4py finds an MPI library; no special build is needed. False in the ranks of a "
+             "job that neither `mpirun` nor `srun` started, so that code which prefers MPI falls back to `gloo`.")
 def is_mpi_available() -> bool:
-    """Whether mpi4py and an MPI library are installed."""
-    return mpi.available()
+    """Whether this process can use MPI."""
+    alone = os.environ.get("WORLD_SIZE", "1") == "1"
+    return bool(alone or environment.mpi_place() or environment.slurm_place()) and not mpi.obstacle()
 
 
 def get_default_backend_for_device(device: Any) -> str:
