@@ -67,14 +67,15 @@ def _described(by_device: dict[str, str] | None) -> str:
 
 def main(options: argparse.Namespace) -> int:
     """Print the facts."""
+    settings = {name: text for name, text in sorted(os.environ.items())  # before starting JAX adds to them
+                if name.startswith(("TORCHSHIM_", "JAX_", "XLA_"))}
     mpi = _mpi()
     facts: dict[str, dict[str, Any]] = {
         "versions": {"python": platform.python_version(), "system": platform.platform(),
                      "pytorch api": torchshim.__version__.partition("+")[0],
                      **{package: _version(package) for package in _PACKAGES}},
         "devices": _devices(), "mpi": mpi, "transports": _transports(mpi["library"] is not None),
-        "settings": {name: text for name, text in sorted(os.environ.items())
-                     if name.startswith(("TORCHSHIM_", "JAX_", "XLA_"))}}
+        "settings": settings}
     if options.json:
         print(json.dumps(facts, indent=2))
         return 0
