@@ -15,3 +15,10 @@ def test_every_rank_agrees_with_pytorch(count, marks, tmp_path):
     output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", marks,
                  Path(__file__).with_name("ranks"), PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
     assert len(re.findall(r"\d+ passed", output)) == count, output
+
+
+@pytest.mark.thorough
+def test_data_tensor_and_pipeline_parallelism_on_eight_ranks(tmp_path):
+    output = Job(*mpirun(), "-n", 8, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "thorough",
+                 Path(__file__).with_name("ranks") / "test_graph.py", PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
+    assert len(re.findall(r"\d+ passed", output)) == 8, output

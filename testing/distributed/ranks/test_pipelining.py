@@ -4,8 +4,8 @@ import pytest
 
 import torchshim
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal
+from testing.distributed.ranks.meshes import mesh_of, tensors
 from testing.oracle import agree, assert_same, pytorch, submodule
-from torchshim import distributed as dist
 from torchshim.distributed import pipelining
 
 SCHEDULES = {"GPipe": 1, "1F1B": 1, "Interleaved1F1B": 2, "LoopedBFS": 2}  # with the stages on each rank
@@ -162,15 +162,61 @@ def test_1f1b_holds_fewer_microbatches_than_gpipe():
         assert "".join(events) == expected
 
 
+def check_on_a_grid(torch, strategy, name):
+    """Two stages, each on two ranks that share it by a strategy, train as one process."""
+    mesh, stage = mesh_of(torch, (2, 2)), RANK // 2
+    module, api, options = layers(torch, 2)[stage], tensors(torch), {}
+    if strategy == "tensor":  # a DTensor crosses to the next stage, and its gradient comes back
+        for key, parameter in list(module[0].named_parameters()):
+            setattr(module[0], key, torch.nn.Parameter(api.distribute_tensor(parameter.detach(), mesh["tp"],
+                                                                             [api.Shard(0)])))
+        options["get_mesh"] = lambda names, _: mesh[names]
+    elif strategy == "ddp":
+        module = torch.nn.parallel.DistributedDataParallel(module, process_group=mesh.get_group("tp"))
+    else:
+        submodule(torch, "distributed.fsdp").fully_shard(module, mesh=mesh["tp"])
+
+    def own(rows):
+        return api.distribute_tensor(rows, mesh["tp"], [api.Shard(0)]) if strategy == "tensor" else rows.chunk(2)[RANK % 2]
+
+    run = stepper(schedule_of(torch, [module], name, 2, mesh.get_group("dp"), options), stage == 0, stage == 1)
+    losses, (weights,) = train(torch, [module], lambda *pair: run(*map(own, pair)))
+    expected = alone(layers(pytorch, 2))
+    assert_same([(item if strategy == "ddp" else item.full_tensor()).numpy() for item in weights],
+                [item.numpy() for item in expected[1][stage]], (1e-7, 1e-9))
+    if stage == 1:
+        torch.distributed.all_reduce(total := torch.tensor(losses), group=mesh.get_group("tp"))
+        assert (total / 2).tolist() == pytest.approx(expected[0], rel=1e-6)
+
+
 @pytest.mark.ranks(4)
-def test_two_pipelines_side_by_side_with_ddp():
-    stage, replica = divmod(RANK, 2)
-    pipelines, replicas = (dist.new_subgroups_by_enumeration(ranks)[0] for ranks in ([[0, 2], [1, 3]], [[0, 1], [2, 3]]))
-    module = torchshim.nn.parallel.DistributedDataParallel(layers(torchshim, 2)[stage], process_group=replicas)
-    run = stepper(schedule_of(torchshim, [module], count=2, group=pipelines), stage == 0, stage == 1)
-    found = train(torchshim, [module], lambda *pair: run(*(item.chunk(2)[replica] for item in pair)))
-    assert_same(found[1][0], alone(layers(pytorch, 2))[1][stage])
-    assert module.reducer.steps == 10
+@pytest.mark.parametrize("strategy", ["ddp", "fully_shard", "tensor"])
+def test_stages_that_are_parallel_within(strategy):
+    check_on_a_grid(torchshim, strategy, "1F1B")
+
+
+@pytest.mark.thorough
+@pytest.mark.ranks(4)
+@pytest.mark.parametrize("strategy", ["ddp", "fully_shard"])
+def test_stages_that_are_parallel_within_on_both_sides(strategy):
+    for torch in (torchshim, pytorch):
+        check_on_a_grid(torch, strategy, "GPipe")
+
+
+@pytest.mark.ranks(2)
+def test_a_dtensor_needs_a_mesh_on_the_next_stage():
+    api, mesh = tensors(), mesh_of(torchshim, (2, 1))
+    rows = api.distribute_tensor(batch(torchshim, 0)[0], mesh["tp"], [api.Shard(1)])
+
+    def run(**options):
+        return schedule_of(torchshim, [torchshim.nn.Identity()], count=1, stage_options=options).eval(rows)
+
+    with pytest.raises(RuntimeError, match="needs a mesh for it"):
+        run()
+    with pytest.raises(RuntimeError, match=r"shape \(1,\), but this rank is at coordinate \(1,\)"):
+        run(get_mesh=lambda *_: mesh["dp"])
+    output = run(input_args=rows)
+    assert output is None if RANK == 0 else output.placements == rows.placements and output.equal(rows)
 
 
 def broken(fault):
