@@ -18,6 +18,7 @@ ELSEWHERE = {
     "autocast": "amp", "GradScaler": "amp",
     "compile": "compiler",
     "vmap": "func",
+    "Event": "cuda._generic", "Stream": "cuda._generic",
 }
 
 

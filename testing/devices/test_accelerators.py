@@ -106,3 +106,23 @@ def test_streams_and_events():
         assert cuda.current_device() == 0 and not cuda.is_current_stream_capturing()
     with pytest.raises(ValueError, match="enable_timing"):
         cuda.Event().elapsed_time(end)
+
+
+def test_generic_streams_and_events_on_the_cpu():
+    def program(torch):
+        with torch.Stream() as stream:
+            stream.synchronize()
+        return stream.device.type, stream.query(), torch.Event(device="cpu", blocking=True).query()
+
+    agree(program)
+    fail_alike(lambda torch: torch.Event().record(), "doesn't support events")
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_generic_streams_and_events_on_an_accelerator():
+    start, end = (torch.Event(enable_timing=True) for _ in range(2))
+    with torch.Stream("cuda:1") as stream:
+        assert torch.cuda.current_stream() is stream and torch.cuda.current_device() == 1
+        start.record()
+        stream.record_event(end)
+    assert start.elapsed_time(end) >= 0 and torch.cuda.current_device() == 0
