@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from torchshim._engine.values import META
 from torchshim._tensor import dtypes, interception, primitives
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
@@ -49,7 +51,18 @@ def configure(device_type: str, enabled: bool, dtype: dtypes.dtype) -> None:
 def is_eligible(item: Any, device_type: str) -> bool:
     """Whether autocast may convert an object: it must be a floating tensor below double precision on that device."""
     return (isinstance(item, Tensor) and item._layout.dtype.is_floating_point and item._layout.dtype.itemsize in (2, 4)
-            and item._layout.spec.device.startswith(device_type))
+            and (item._layout.spec.device.startswith(device_type)
+                 or item._layout.spec.device == META and mode.meta_stands_for == device_type))
+
+
+@contextlib.contextmanager
+def meta_standing_for(device_type: str) -> Iterator[None]:
+    """For a rank that follows on `meta` what others compute on a device, and must find the dtypes that they do."""
+    previous, mode.meta_stands_for = mode.meta_stands_for, device_type
+    try:
+        yield
+    finally:
+        mode.meta_stands_for = previous
 
 
 def _eligible_among(items: Any, device_type: str) -> Iterator[Tensor]:

@@ -15,6 +15,7 @@ class _Mode(threading.local):
     levels: tuple[Any, ...] = ()  # the mapped calls under way; see `mapping`
     packers: tuple[Any, ...] = ()  # the last one decides how the tape keeps tensors; see `saving`
     deferred: list[Any] | None = None  # the calls of `backward` that are put off; see `backward.deferring`
+    meta_stands_for = ""  # the type of device as whose tensors autocast treats those on `meta`
     autocast: Mapping[str, tuple[bool, Any]] = {}  # (enabled, dtype) by device type; replaced, never changed
 
 

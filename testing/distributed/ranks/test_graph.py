@@ -176,6 +176,17 @@ def test_clipping_takes_the_norm_over_all_stages(order):
 
 
 @pytest.mark.ranks(2)
+def test_amp_gives_the_same_dtypes_on_the_ranks_outside_a_stage():
+    graph, model = Training(LAYOUTS["pipeline"], 1), model_of(pytorch, LAYOUTS["pipeline"]).float()
+    graph.model.float()
+    graph.config.enable_amp(dtype=torchshim.bfloat16)
+    input = shared(torchshim, 8, 5).float()
+    output = graph(spread(input, [0], B), 0)[1]
+    with pytorch.autocast("cpu"), pytorch.no_grad():
+        assert_same(output.to_global(torchshim.placement.all("cpu")).to_local(), model(shared(pytorch, 8, 5).float()))
+
+
+@pytest.mark.ranks(2)
 def test_an_overflow_in_one_stage_stops_the_update_in_all():
     graph, scaler = Training(LAYOUTS["pipeline"]), torchshim.amp.GradScaler("cpu", 1024)
     graph.set_grad_scaler(scaler)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.autocasting import meta_standing_for
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import can_cast
 from torchshim._tensor.tensor import Tensor
@@ -36,7 +37,7 @@ def _torch_function(cls: type, func: Callable[..., Any], types: Sequence[type], 
     call = Call(func, name, args, kwargs)
     if name not in _UNCHECKED:
         call.admit()
-    with _random.shared_stream(call):
+    with _random.shared_stream(call), meta_standing_for(call.mesh.device_type if call.mesh._coordinate is None else ""):
         result = RULES[name](call) if name in RULES else NotImplemented
         if result is NotImplemented:
             result = call.run()
