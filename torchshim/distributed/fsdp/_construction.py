@@ -75,6 +75,8 @@ def _tensors(module: Module) -> list[Tensor]:
 def materialize(claim: Claim, device: str, initialize: Callable[[Module], None] | None) -> None:
     """Give the modules that are on the meta device their first values."""
     waiting = [module for module in claim.modules if any(item.is_meta for item in _tensors(module))]
+    if waiting and initialize is not None:  # a module without tensors of its own may still set those of its children
+        waiting = [item for item in claim.modules if item in waiting or not _tensors(item) and item not in claim.roots]
     for module in waiting:
         if initialize is not None:
             initialize(module)

@@ -26,7 +26,7 @@ from torchshim.distributed.fsdp.api import (
     StateDictSettings, StateDictType)
 from torchshim.distributed.tensor import DTensor
 from torchshim.nn.modules.module import Module
-from torchshim.nn.utils.clip_grad import clip_grads_with_norm_, get_total_norm
+from torchshim.nn.utils.clip_grad import clip_grad_norm_
 from torchshim.optim.optimizer import Optimizer, StateDict
 
 __all__ = ["FullyShardedDataParallel", "OptimStateKeyType"]
@@ -186,7 +186,7 @@ class FullyShardedDataParallel(Wrapper):
                         with_grads)
 
     def _named(self, members: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-        if any(member.summoned is not None for unit in self._fsdp_unit.family for member in unit.members):
+        if any(member.summoned is not None for unit in units_in(self) for member in unit.members):
             return ((name.replace(f"{self._child}.", ""), item) for name, item in members)
         return members
 
@@ -215,19 +215,10 @@ class FullyShardedDataParallel(Wrapper):
             for unit, switches in zip(self._fsdp_unit.family, before):
                 unit.switches = switches
 
-    @torch.no_grad()
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> Tensor:
         """Scale all gradients so that their norm over all ranks is at most `max_norm`. Returns the norm they had."""
         self._require_root("clip_grad_norm_()")
-        kinds: dict[Any, list[Tensor]] = {}
-        for item in _optimizer_state.parameters_by_name(self).values():
-            if item.grad is not None:
-                kinds.setdefault(getattr(item, "device_mesh", None), []).append(item)
-        total = get_total_norm([whole_of(get_total_norm([item.grad for item in items], norm_type), False)
-                                for items in kinds.values()], norm_type)
-        for items in kinds.values():
-            clip_grads_with_norm_(items, max_norm, total)
-        return total
+        return whole_of(clip_grad_norm_(_optimizer_state.parameters_by_name(self).values(), max_norm, norm_type), False)
 
     @staticmethod
     def set_state_dict_type(module: Module, state_dict_type: StateDictType,
