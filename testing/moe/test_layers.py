@@ -104,8 +104,10 @@ class Counted(nn.Module):
     def __init__(self, width):
         super().__init__()
         self.linear = moe.FMoELinear(1, width, 3)
+        self.register_buffer("calls", torch.zeros(()))
 
     def forward(self, tokens, count):
+        self.calls += 1
         return self.linear(tokens / tokens.norm(dim=1, keepdim=True), count)
 
 

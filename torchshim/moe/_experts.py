@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,19 @@ def checked(output: Any, rows: Tensor) -> Tensor:
     return output
 
 
+@contextlib.contextmanager
+def _spare_buffers(module: Module) -> Iterator[None]:
+    """Within it, a module has copies of its buffers."""
+    originals = [(part._buffers, dict(part._buffers)) for part in module.modules()]
+    try:
+        for table, _ in originals:
+            table.update({name: item.clone() for name, item in table.items() if item is not None})
+        yield
+    finally:
+        for table, before in originals:
+            table.update(before)
+
+
 @torch.no_grad()
 def keeps_tokens_apart(module: Module, run: Callable[[Tensor], Tensor], like: Tensor) -> bool:
     """Whether padding is harmless: in a trial, the outputs of some tokens do not depend on the others."""
@@ -44,12 +58,10 @@ def keeps_tokens_apart(module: Module, run: Callable[[Tensor], Tensor], like: Te
         return False
     trial = torch.tensor(np.random.default_rng(0).standard_normal((2, 2 * _TRIAL_ROWS, like.shape[1]))).to(like)
     trial[1, ::2] = trial[0, ::2]
-    buffers, outputs = [(item, item.clone()) for item in module.buffers()], []
+    outputs = []
     for rows in trial:
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(), _spare_buffers(module):
             outputs.append(run(rows)[::2])
-        for buffer, before in buffers:
-            buffer.copy_(before)
     unit = torch.finfo(outputs[0].dtype).eps * outputs[0].nan_to_num().abs().max().item()
     return bool(torch.allclose(*outputs, rtol=0, atol=4 * unit, equal_nan=True))
 

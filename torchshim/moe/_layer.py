@@ -155,6 +155,8 @@ class FMoE(Module):
     def _may_pad(self, like: Tensor) -> bool:
         modes = tuple(item.training for item in self.experts.modules())
         if modes not in self._paddable:
+            if like.is_meta:
+                return True
             if any(is_lazy(item) for _, item in self._expert_tensors()):
                 return False
             if isinstance(self.experts, ModuleList):

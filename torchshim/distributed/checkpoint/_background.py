@@ -30,12 +30,6 @@ def twin_of(group: ProcessGroup) -> ProcessGroup:
     return _twins[group]
 
 
-def _on_done(future: concurrent.futures.Future[Any]) -> None:
-    _unfinished.discard(future)
-    if (error := future.exception()) is not None:  # many programs never ask the future
-        print(f"torchshim: async_save did not save: {error}", file=sys.stderr)
-
-
 def submit(task: Callable[[], Any], group: ProcessGroup | None) -> concurrent.futures.Future[Any]:
     """Start a task after the earlier ones. Destroying the group, or the end of the program, waits for it."""
     future: concurrent.futures.Future[Any] = concurrent.futures.Future()
@@ -45,10 +39,11 @@ def submit(task: Callable[[], Any], group: ProcessGroup | None) -> concurrent.fu
         try:
             future.set_result(task())
         except BaseException as error:  # pylint: disable=broad-exception-caught
+            print(f"torchshim: async_save did not save: {error}", file=sys.stderr)  # many programs never ask the future
             future.set_exception(error)
 
     _unfinished.add(future)
-    future.add_done_callback(_on_done)
+    future.add_done_callback(_unfinished.discard)
     _thread().submit(run)
     if group is not None:
         group._worker.submit(future.exception, concurrent.futures.Future())
