@@ -45,12 +45,14 @@ def compare(layer, count=37, **options):
     return kept
 
 
-@pytest.mark.usefixtures("executor")
-def test_stacked_experts_agree_with_a_dense_mixture():
-    assert compare(perceptrons()) == 1
+@pytest.mark.parametrize("name", ["interpret", pytest.param("compile", marks=pytest.mark.thorough)])
+def test_stacked_experts_agree_with_a_dense_mixture(name):
+    with recording.using_executor(name):
+        assert compare(perceptrons()) == 1
 
 
 @pytest.mark.parametrize("count, top_k", [(0, 2), (1, 1), (200, 4)])
+@pytest.mark.thorough
 def test_any_number_of_tokens_and_choices(count, top_k):
     compare(perceptrons(top_k=top_k), count, top_k=top_k)
 

@@ -11,6 +11,7 @@ from testing.checkpoint.sides import BOTH_WAYS, dcp_of, way
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal
 from testing.oracle import submodule
 from torchshim import distributed as dist, moe, nn
+from torchshim._engine import recording
 from torchshim.distributed import checkpoint as dcp
 from torchshim.distributed.checkpoint import CheckpointException
 from torchshim.distributed.checkpoint.format_utils import BroadcastingTorchSaveReader, DynamicMetaLoadPlanner
@@ -18,6 +19,7 @@ from torchshim.distributed.checkpoint.state_dict import StateDictOptions, get_st
 from torchshim.distributed.optim import ZeroRedundancyOptimizer
 from torchshim.distributed.tensor import DeviceMesh, DTensor, Partial, Shard, distribute_tensor
 
+pytestmark = [pytest.mark.thorough] * (SIZE != 2)
 assert_close = torchshim.testing.assert_close
 
 
@@ -94,8 +96,9 @@ def train(model, optimizer, group, steps):
     """Steps on this rank's share of a batch of 12. Returns the whole state."""
     for step in steps:
         inputs = normal(torchshim, 12, 4, rank=0, salt=step)
-        model(inputs.chunk(group.size())[group.rank()] if group else inputs).square().mean().backward()
-        optimizer.step()
+        with recording.using_executor("interpret"):  # compiling would take most of the time
+            model(inputs.chunk(group.size())[group.rank()] if group else inputs).square().mean().backward()
+            optimizer.step()
         optimizer.zero_grad()
     return whole_state(model, optimizer)
 
@@ -120,13 +123,13 @@ class Run:
         set_state_dict(*self.pair, **state)
 
 
-STRATEGIES = ["ddp", "zero", "fully_shard", "wrapper", "stacked experts", "listed experts"]
+STRATEGIES = ["fully_shard", "stacked experts", *(pytest.param(name, marks=pytest.mark.thorough)
+                                                  for name in ("ddp", "zero", "wrapper", "listed experts"))]
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
 @pytest.mark.parametrize("sizes", [pytest.param((2, 0, 2), marks=pytest.mark.ranks(2)),
-                                   pytest.param((4, 3, 1, 2), marks=[pytest.mark.ranks(4), pytest.mark.thorough])],
-                         ids=str)
+                                   pytest.param((4, 3, 1, 2), marks=pytest.mark.ranks(4))], ids=str)
 def test_training_goes_on_at_other_world_sizes(strategy, sizes, folder):
     """Each size resumes from the one before, and saves over the same folder. Size 0 has no process group."""
     alone = build(strategy, None, 0)
@@ -160,6 +163,7 @@ def test_a_full_state_dict_on_rank_0_is_broadcast(strategy):
 
 @pytest.mark.ranks(2)
 @pytest.mark.parametrize("writer, reader", BOTH_WAYS, ids=way)
+@pytest.mark.thorough
 def test_a_sharded_run_goes_on_on_the_other_side(writer, reader, folder):
     def run(torch, seed, steps, pair=None):
         if pair is None:

@@ -15,6 +15,7 @@ from torchshim import distributed as dist, moe, nn
 from torchshim._engine import recording
 from torchshim.distributed._transport import xla
 
+pytestmark = [pytest.mark.thorough] * (SIZE != 2)
 GATES = {"naive": moe.NaiveGate, "gshard": functools.partial(moe.GShardGate, capacity=(9, 9), random_routing=False)}
 
 
@@ -68,18 +69,17 @@ def layer_of(kind, count=2, size=SIZE, seed=0, **options):
 
 def whole_gradients(model):
     """The gradients in the form of a full state dict."""
-    twin = copy.copy(getattr(model, "module", model))
-    saved = [(item, item.data) for item in twin.parameters()]
+    saved = [(item, item.data) for item in model.parameters()]
     for item, _ in saved:
         item.data = item.grad
-    state = copy.deepcopy(moe.full_state_dict(twin))
+    state = copy.deepcopy(moe.full_state_dict(model))
     for item, data in saved:
         item.data = data
     return dict(state)
 
 
 @pytest.mark.parametrize("kind, experts", [("stacked", dense.perceptrons), ("listed", dense.linears)])
-@pytest.mark.parametrize("crowded", [False, True])
+@pytest.mark.parametrize("crowded", [pytest.param(False, marks=pytest.mark.thorough), True])
 def test_uneven_batches_agree_with_a_dense_mixture(kind, experts, crowded):
     """Rank 1 has no tokens. When `crowded`, only rank 0's experts get any."""
     model = moe.DistributedGroupedDataParallel(layer_of(kind, gate=GATES["gshard"]))
@@ -96,6 +96,7 @@ def test_uneven_batches_agree_with_a_dense_mixture(kind, experts, crowded):
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 def test_tokens_over_capacity_stay_behind():
     layer = layer_of("stacked", top_k=1, gate=functools.partial(moe.SwitchGate, capacity=(1, 0.6))).eval()
     expected, _, kept = dense.mixture(dense.copied(moe.full_state_dict(layer)), normal(pytorch, 21, 6), top_k=1,
@@ -120,6 +121,7 @@ def test_wrapping_syncs_all_that_is_shared_and_leaves_the_experts(kind):
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 def test_accumulation_repeated_reduction_clipping_and_a_shared_activation():
     model = moe.DistributedGroupedDataParallel(layer_of("stacked", activation=nn.PReLU()))
     whole = layer_of("stacked", 2 * SIZE, 1, activation=nn.PReLU())
@@ -159,6 +161,7 @@ def test_two_copies_of_each_expert_and_slices_of_a_shared_batch(sliced):
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 def test_changing_routing_does_not_recompile():
     """The tokens are wide, since the `xla` transport pads small messages in any case."""
     torch.manual_seed(0)
