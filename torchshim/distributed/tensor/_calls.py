@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from torchshim._engine.values import META
-from torchshim._tensor import primitives
+from torchshim._tensor import autocasting, primitives
 from torchshim._tensor.publish import _NUMPY_SPELLINGS
 from torchshim._tensor.tensor import Tensor, wrap_dim
 from torchshim.distributed.device_mesh import DeviceMesh
@@ -178,6 +178,35 @@ def aligned(tensor: Tensor, shape: Sequence[int], labels: Labels | None = None) 
     labels, skipped = range(len(shape)) if labels is None else labels, len(shape) - tensor.ndim
     return [labels[dim] if dim >= 0 and size == shape[dim] else None
             for dim, size in enumerate(tensor._layout.shape, skipped)]
+
+
+def cuts_along(tensor: DTensor, dim: int) -> tuple[_geometry.Cut, ...]:
+    """The cuts of one dimension; none if it is whole."""
+    return _geometry.cuts_of(tensor._mesh, tensor._placements).get(dim, ())
+
+
+def is_occupied(tensor: DTensor, dim: int) -> bool:
+    """Whether every rank holds some of a dimension. The last one holds the least."""
+    last = [size - 1 for size in tensor._mesh.shape]
+    return _geometry.lengths(tensor._mesh, cuts_along(tensor, dim), tensor.shape[dim], last)[-1] > 0
+
+
+def settled(tensor: DTensor) -> DTensor:
+    """A tensor that is not partial: itself, or its terms combined."""
+    placements = _geometry.reduced(tensor._placements)
+    return tensor if placements == tensor._placements else tensor.redistribute(placements=placements)
+
+
+def widened(tensor: Any) -> Any:
+    """A tensor in the dtype in which a formula of several ops works: 16-bit floats are rounded once, at its end."""
+    return tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor
+
+
+def narrowed(result: Any, call: Call, dtype: Any) -> Any:
+    """The end of such a formula. Where autocast runs the function in float32, the result stays so."""
+    kind = result.device.type
+    kept = kind != META and autocasting.settings(kind)[0] and call.name not in autocasting._LEFT_ALONE[kind]
+    return result if kept or result.dtype is dtype else settled(result).to(dtype)
 
 
 def all_but(ndim: int, *dims: int) -> list[Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,12 +12,12 @@ from torchshim._tensor.autocasting import meta_standing_for
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import can_cast
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed.tensor import _random
+from torchshim.distributed.tensor import _random, _rules
 from torchshim.distributed.tensor._calls import RULES, Call, replica
 from torchshim.distributed.tensor._dtensor import DTensor
 
-for _family in ("bookkeeping", "pointwise", "norms"):
-    importlib.import_module(f"torchshim.distributed.tensor._rules.{_family}")
+for _family in pkgutil.iter_modules(_rules.__path__, f"{_rules.__name__}."):
+    importlib.import_module(_family.name)
 
 # These rules look at plain tensors and other meshes themselves.
 _UNCHECKED = frozenset("""

@@ -14,10 +14,11 @@ from typing import Any
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import META, Shape, spec_of
 from torchshim._ops import gradients, views
+from torchshim._ops.pickling import _rebuild_meta_tensor_no_storage
 from torchshim._tensor import devices, dtypes, overrides, primitives
 from torchshim._tensor.aliasing import edge_of, set_history
 from torchshim._tensor.backward import check_not_deferred
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of, strides_in_order
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node, RemovableHandle
 from torchshim._tensor.storage import filled
@@ -44,7 +45,7 @@ def _of_piece(name: str) -> property:
     "result may have other placements than in PyTorch; docs/global_tensors.md has the rules.",
     "A gradient has the placements of its tensor, with Replicate for Partial. PyTorch may leave it Partial.",
     "`item`, `tolist`, `numpy` and `bool` give the global value, so every rank of the mesh must call them.",
-    "`_local_tensor` carries the tensor's history, and results report row-major strides."))
+    "`_local_tensor` carries the tensor's history."))
 class DTensor(Tensor):
     """A tensor that lies on the ranks of a mesh. Its shape is the global one, and ops on it act on the whole."""
 
@@ -94,10 +95,9 @@ class DTensor(Tensor):
         if grad_placements is not None:
             piece = _regraded(piece, mesh, whole, Route(_geometry.reduced(wanted),
                                                         _geometry.checked(grad_placements, mesh, len(whole))))
-        result = from_piece(_new_handle(piece), mesh, wanted, whole)
-        if stride is not None:
-            result._layout = layout_of(result._layout.spec, tuple(stride))
-        return result
+        if stride is None and not piece._layout.contiguous:
+            stride = strides_in_order(whole, sorted(range(piece.ndim), key=lambda dim: -piece.stride(dim)))
+        return with_strides(from_piece(_new_handle(piece), mesh, wanted, whole), stride)
 
     def to_local(self, *, grad_placements: Sequence[Placement] | None = None) -> Tensor:
         """This rank's piece, which is empty outside the mesh. `grad_placements` says how its gradient will lie."""
@@ -150,7 +150,9 @@ class DTensor(Tensor):
     def _beside(self, piece: Tensor) -> DTensor:
         """A DTensor that lies as this one does, around another piece or another handle on the same one."""
         shared = piece._storage is self._local_tensor._storage
-        return from_piece(piece, self._mesh, self._placements, self._layout.shape, self._storage if shared else None)
+        result = from_piece(piece, self._mesh, self._placements, self._layout.shape, self._storage if shared else None)
+        result._layout = self._layout
+        return result
 
     def _piece_from(self, other: Tensor, placements: Placements) -> Tensor:
         """This rank's piece, under `placements`, of a DTensor like this one or of a plain whole tensor."""
@@ -268,6 +270,19 @@ def become(tensor: Any, piece: Tensor, mesh: DeviceMesh, placements: Placements,
     tensor._view = tensor._leaf = tensor._counter = None
     tensor._local_tensor, tensor._mesh, tensor._placements = piece, mesh, placements
     return tensor
+
+
+def with_strides(tensor: DTensor, strides: Sequence[int] | None) -> DTensor:
+    """Set a new DTensor's global strides. They decide what is a view and what a copy, whatever those of the piece."""
+    if strides is not None:
+        tensor._layout = layout_of(tensor._layout.spec, tuple(strides))
+    return tensor
+
+
+def twin_of(tensor: Tensor) -> Tensor:
+    """A plain `meta` tensor with the global shape and strides, on which a call shows its result's, and its errors."""
+    layout = tensor._layout
+    return _rebuild_meta_tensor_no_storage(layout.dtype, layout.shape, layout.strides, False)
 
 
 def _new_handle(piece: Tensor) -> Tensor:

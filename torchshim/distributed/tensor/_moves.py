@@ -20,7 +20,7 @@ from torchshim.distributed import _exchanges, _reductions
 from torchshim.distributed._transport.base import Transport
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import _geometry
-from torchshim.distributed.tensor._geometry import Cut, Placements, Span
+from torchshim.distributed.tensor._geometry import SUM, Cut, Placements, Span
 from torchshim.distributed.tensor.placement_types import Partial
 
 
@@ -148,6 +148,10 @@ def carried(piece: Tensor, mesh: DeviceMesh, shape: Shape, route: Route) -> Tens
         journey = _Journey(piece, mesh, shape, f"moving a {piece.dtype._name}{tuple(shape)} from {source} to {target}")
         changed = [axis for axis in range(mesh.ndim) if route.source[axis] != route.target[axis] and mesh.size(axis) > 1]
         partials = {axis: item for axis in changed if isinstance(item := route.source[axis], Partial)}
+        for axis in [axis for axis in partials if (partials[axis], route.target[axis]) == (SUM, Partial("avg"))]:
+            journey.piece = journey.piece * mesh.size(axis)
+            changed.remove(axis)
+            del partials[axis]
         cuts, undo, make = _pending(mesh, shape, route)
         if len(undo) == len(make) == 1 and undo[0] != make[0][0] and cuts[undo[0]][-1].axis == make[0][1].axis:
             dim = undo.pop()

@@ -15,9 +15,9 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor._contents import Contents, Origin, note_write, piece_of, write_back
-from torchshim.distributed.tensor._dtensor import DTensor, from_piece
+from torchshim.distributed.tensor._dtensor import DTensor, from_piece, with_strides
 from torchshim.distributed.tensor._geometry import REPLICATE, SHARDS, SUM, Placements
-from torchshim.distributed.tensor._moves import Route, moved
+from torchshim.distributed.tensor._moves import Route, copied, moved
 from torchshim.distributed.tensor.placement_types import Partial, Placement
 
 Labels = Sequence[Hashable | None]
@@ -136,28 +136,30 @@ class Run:
                     write_back(tensor, piece, self.placements[place])
         return result
 
-    def wrapped(self, result: Any, shape: Sequence[int] | None = None, placements: Placements | None = None) -> Any:
-        """A result's tensors as DTensors. The rule gives their shape and placements, unless those are given."""
-        if isinstance(result, (tuple, list)):
-            items = [self.wrapped(item) for item in result] if any(
-                isinstance(item, (Tensor, tuple, list)) for item in result) else None
-            return result if items is None else type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
+    def detour(self) -> None:
+        """Work on a row-major copy of the first piece. Its views stay in step with the operand all the same."""
+        self.pieces[0] = copied(self.pieces[0])
+
+    def wrapped(self, result: Any, like: Any = None, placements: Placements | None = None) -> Any:
+        """A result's tensors as DTensors. `like` has twins with their global shapes and strides, if they are known."""
+        if isinstance(result, (tuple, list)) and any(isinstance(item, (Tensor, tuple, list)) for item in result):
+            items = [self.wrapped(item, twin) for item, twin in zip(result, like or [None] * len(result))]
+            return type(result)(*items) if hasattr(result, "_fields") else type(result)(items)
         if not isinstance(result, Tensor):
             return result
-        placements = placements or self.result
-        if shape is None:
-            shape = list(result._layout.shape)
-            for item in placements:
-                if isinstance(item, SHARDS):
-                    shape[item.dim] = self.sizes[self.rule.result[item.dim]]
+        placements, shape = placements or self.result, list((result if like is None else like)._layout.shape)
+        sharded = [item.dim for item in placements if isinstance(item, SHARDS)]
+        for dim in sharded if like is None else ():
+            shape[dim] = self.sizes[self.rule.result[dim]]
+        strides = like._layout.strides if like is not None else None if sharded else result._layout.strides
+        contents = None
         for place, (tensor, piece) in enumerate(zip(self.tensors, self.pieces)):
-            if result is piece and (self._written[place] or piece is tensor._local_tensor):
-                if self._written[place] or (tensor._placements, tensor._layout.shape) == (placements, tuple(shape)):
-                    return tensor
-                result = result.view(result.shape)
+            if result is piece and (self._written[place] or like is None and piece is tensor._local_tensor):
+                return tensor
             if result._storage is piece._storage:
-                return from_piece(result, self.mesh, placements, shape, self._contents(place))
-        return from_piece(result, self.mesh, placements, shape)
+                result, contents = result.view(result.shape) if result is piece else result, self._contents(place)
+                break
+        return with_strides(from_piece(result, self.mesh, placements, shape, contents), strides)
 
     def _contents(self, place: int) -> Any:
         """What the views of an operand share."""

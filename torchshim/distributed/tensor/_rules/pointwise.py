@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchshim._tensor.definitions import broadcast_shapes
+from torchshim._tensor.layouts import layout_following
 from torchshim._tensor.publish import EXPORTS, SPECIAL
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed.tensor._calls import Call, aligned, rule_for
@@ -48,7 +49,11 @@ def pointwise(call: Call) -> Any:
         rule = rule._replace(factors=range(len(tensors)))
     elif name in _QUOTIENTS and isinstance(call.first, Tensor) and call.get("rounding_mode") is None:
         rule = rule._replace(factors=(0,))
-    return call.run(rule)
+    result = call.run(rule)
+    if isinstance(result, Tensor) and not call.in_place and not all(tensor._layout.contiguous for tensor in tensors):
+        if not any(result is tensor for tensor in tensors):
+            result._layout = layout_following(result._layout.spec, [tensor._layout for tensor in tensors])
+    return result
 
 
 @rule_for("where")

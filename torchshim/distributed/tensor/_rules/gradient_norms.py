@@ -1,4 +1,4 @@
-"""Vector norms, each of which is the norm of the norms of the pieces."""
+"""What is computed over all the gradients of a model, which may lie on several meshes."""
 
 from __future__ import annotations
 
