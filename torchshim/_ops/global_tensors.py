@@ -15,9 +15,9 @@ from torchshim._tensor.tensor import Tensor
 EXTENSION = "OneFlow's spelling of global tensors; see docs/global_tensors.md."
 
 
-def spelling() -> Any:
-    """The module that does the work. It lies in a higher layer, and loads on first use."""
-    return importlib.import_module("torchshim.distributed.tensor._global")
+def spelling(module: str = "_global") -> Any:
+    """A module that does the work. It lies in a higher layer, and loads on first use."""
+    return importlib.import_module(f"torchshim.distributed.tensor.{module}")
 
 
 @constrained(extension=EXTENSION)

@@ -10,6 +10,7 @@ from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.modes import grad_enabled
+from torchshim._tensor.overrides import overridable
 from torchshim._tensor.tensor import Tensor
 
 
@@ -18,6 +19,7 @@ def _unscale(grad: Array, factor: Scalar) -> tuple[Array, Array]:
     return grad * factor, ~jnp.all(jnp.isfinite(grad))
 
 
+@overridable
 def unscale(grads: Sequence[Tensor], factor: float) -> list[Tensor]:
     """Multiply gradients by `factor` in place. Returns, per device, whether one of them was infinite or NaN."""
     flags: dict[str, Tensor] = {}

@@ -9,6 +9,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._catalog.records import common, constrained
+from torchshim._engine.report import note
 from torchshim._engine.values import Value, number
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
@@ -85,6 +86,25 @@ def _elements(tensor: Tensor | None) -> Any:
     """What an elementwise update works on: this process's shard, with complex numbers as pairs."""
     tensor = getattr(tensor, "_local_tensor", tensor)
     return torch.view_as_real(tensor) if tensor is not None and tensor.dtype.is_complex else tensor
+
+
+def _lie_alike(tensors: Sequence[Any]) -> bool:
+    """Whether the shards of a DTensor's gradient and state match its own. A gradient is never partial."""
+    return len({(getattr(item, "_mesh", None), getattr(item, "_placements", None))
+                for item in tensors if item is not None}) == 1
+
+
+def _update_whole(rule: Callable[..., Any], tensors: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:
+    """The shards of a DTensor and its state, and their new values, for an update that needs the whole tensors."""
+    note("an optimizer gathered a sharded parameter")
+    targets = [item for item in (tensors[0], *tensors[2:]) if item is not None]
+    if not all("_local_tensor" in item.__dict__ for item in targets):
+        raise RuntimeError("the state of a DTensor must be made of DTensors. Distribute the parameters before the first "
+                           "step, and load their state with torch.distributed.checkpoint.")
+    results = rule(*(None if item is None else _elements(item._whole()) for item in tensors), *arguments)
+    return list(map(_elements, targets)), [
+        _elements(target._piece_from(torch.view_as_complex(result) if target.dtype.is_complex else result,
+                                     target._placements)) for target, result in zip(targets, results)]
 
 
 class _Writes:
@@ -186,8 +206,11 @@ class RuleOptimizer(Optimizer):
         arguments, values = known[key]
         writes.counters += zip(counters, values)
         tensors: list[Any] = [param, param.grad, *(name and state[name] for name in slots)]
+        if param._layout.dtype.is_complex and not self._elementwise:
+            raise RuntimeError(f"{type(self).__name__} does not support complex parameters")
+        if "_local_tensor" in param.__dict__ and not (self._elementwise and _lie_alike(tensors)):
+            writes.add(*_update_whole(self._rule, tensors, arguments))
+            return
         if param._layout.dtype.is_complex or "_local_tensor" in param.__dict__:
-            if not self._elementwise:
-                raise RuntimeError(f"{type(self).__name__} does not support complex parameters, or sharded ones")
             tensors = list(map(_elements, tensors))
         writes.add([tensors[0], *tensors[2:]], self._rule(*tensors, *arguments))

@@ -12,7 +12,7 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import META
-from torchshim._ops import storage_objects
+from torchshim._ops import global_tensors, storage_objects
 from torchshim._ops.storage_objects import StorageType, UntypedStorage
 from torchshim._tensor import dtypes, memory
 from torchshim.serialization import _containers, _locations, _names, _restricted
@@ -118,7 +118,7 @@ def _unrestricted(pickle_module: Any) -> Any:
              "TorchScript archives and the tar format of PyTorch 0.1 raise. Writes to a mapped tensor never reach the "
              "file.")
 def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights_only: bool | None = None,
-         mmap: bool | None = None, **pickle_load_args: Any) -> Any:
+         mmap: bool | None = None, global_src_rank: int | None = None, **pickle_load_args: Any) -> Any:
     """Read what `save` wrote, here or in PyTorch, from a path or a binary file.
 
     map_location: a device for every tensor, a dictionary from saved devices to new ones, or a function of a storage
@@ -126,7 +126,11 @@ def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights
     weights_only: build only tensors, containers, plain values and what `add_safe_globals` allows. It is the default
         unless `pickle_module` is given. Without it a file can run any code.
     mmap: leave the tensors in the file until they are read.
+    global_src_rank: every rank of the job makes the call, and that one reads. The tensors are global ones on it.
     """
+    if global_src_rank is not None:
+        return global_tensors.spelling("_files").load(global_src_rank, pickle_module or pickle, lambda: load(
+            f, map_location, pickle_module, weights_only=weights_only, mmap=mmap, **pickle_load_args))
     _locations.check(map_location)
     if weights_only is None:
         weights_only = pickle_module is None and not _is_set("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")

@@ -8,6 +8,7 @@ import functools
 import importlib
 import pickle
 import struct
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -81,9 +82,15 @@ def _built_in() -> tuple[dict[Name, Any], list[Any]]:
     return named | _names.MOVED | {("torch", name): item for name, item in dtypes.BY_NAME.items()}, rebuilders
 
 
+def _allowed_calls() -> list[Any]:
+    """What the user has added. As in PyTorch, DTensors join it once their package has been imported."""
+    package = sys.modules.get("torchshim.distributed.tensor")
+    return [*_added, *([] if package is None else [package._rebuild_dtensor])]
+
+
 def allowed_names() -> dict[Name, Any]:
     """Everything that a file may name."""
-    return _built_in()[0] | _by_name(_added)
+    return _built_in()[0] | _by_name(_allowed_calls())
 
 
 def modern_name(module: str, name: str) -> Name:
@@ -130,7 +137,7 @@ class RestrictedUnpickler(BoundedUnpickler):
     def __init__(self, file: Any, **options: Any) -> None:
         super().__init__(file, **options)
         self._allowed = allowed_names()
-        self._trusted = {id(item) for item in _by_name(_added).values()}
+        self._trusted = {id(item) for item in _by_name(_allowed_calls()).values()}
 
     def find_class(self, module: str, name: str) -> Any:
         found = self._allowed.get(modern_name(module, name))

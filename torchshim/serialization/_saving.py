@@ -16,6 +16,7 @@ from typing import IO, Any
 import numpy as np
 
 from torchshim._catalog.records import constrained
+from torchshim._ops import global_tensors
 from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._tensor import layouts, memory
 from torchshim._tensor.storage import Storage
@@ -95,8 +96,16 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
 @constrained(differences="A path is replaced only once the new file is whole, so its folder must be writable. "
              "`pickle_module` must build on Python's own pickler, as `pickle` and `dill` do.")
 def save(obj: Any, f: Any, pickle_module: Any = pickle, pickle_protocol: int = 2,
-         _use_new_zipfile_serialization: bool = True, _disable_byteorder_record: bool = False) -> None:
-    """Write an object to a path or a binary file, in a form that PyTorch also reads."""
+         _use_new_zipfile_serialization: bool = True, _disable_byteorder_record: bool = False, *,
+         global_dst_rank: int | None = None) -> None:
+    """Write an object to a path or a binary file, in a form that PyTorch also reads.
+
+    With `global_dst_rank` every rank of the job makes the call, and that one writes, with each global tensor whole.
+    """
+    if global_dst_rank is not None:
+        global_tensors.spelling("_files").save(obj, global_dst_rank, pickle_module, lambda whole: save(
+            whole, f, pickle_module, pickle_protocol, _use_new_zipfile_serialization, _disable_byteorder_record))
+        return
     is_path = isinstance(f, (str, os.PathLike))
     if not is_path and not hasattr(f, "write"):
         raise AttributeError(f"expected 'f' to be a path or a binary file with a 'write' method, not "

@@ -2,11 +2,27 @@
 
 import itertools
 
+import pytest
+
 import torchshim
 from testing.distributed.ranks.inputs import SIZE, normal
 from testing.oracle import submodule
 
 SHAPES = [(SIZE,), (2, 2)] if SIZE == 4 else [(SIZE,)]
+
+
+def on_ranks(*default, thorough=()):
+    """Mark a test for jobs of some sizes, and for further ones in the thorough run."""
+
+    def mark(test):
+        return pytest.mark.ranks(*default, *thorough)(test if SIZE in default else pytest.mark.thorough(test))
+
+    return mark
+
+
+def gathered():
+    """The names of the ops that have gathered a sharded tensor since the last call."""
+    return sorted({what.split()[0] for what, _ in torchshim.report(reset=True).notes if "gathered a sharded" in what})
 
 
 def tensors(torch=torchshim):
@@ -37,10 +53,11 @@ def shared(torch, *shape, salt=0):
     return normal(torch, *shape, rank=0, salt=salt)
 
 
-def spread(whole, mesh, text):
-    """A leaf of torchshim's with the values of `whole`. Partial terms differ from rank to rank."""
+def spread(whole, mesh, text, exact=False):
+    """A leaf of torchshim's with the values of `whole`. Partial terms differ from rank to rank; unless `exact`, their
+    sum is rounded."""
     result = tensors().distribute_tensor(whole.detach(), mesh, placed(torchshim, text), src_data_rank=None)
     for axis, letter in enumerate(text):
-        if letter == "P":
+        if letter == "P" and not exact:
             result.to_local().add_(2 * mesh.get_local_rank(axis) + 1 - mesh.size(axis))
     return result.requires_grad_(whole.requires_grad)

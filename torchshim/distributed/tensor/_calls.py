@@ -24,20 +24,20 @@ RULES: dict[str, Handler] = {}
 
 
 class _Mixing(threading.local):
-    allowed = False
+    names: frozenset[str] = frozenset()
 
 
 _mixing = _Mixing()
 
 
 @contextlib.contextmanager
-def implicit_replication() -> Iterator[None]:
-    """Within the block, a plain tensor that meets a DTensor counts as replicated. It must be the same on every rank."""
-    previous, _mixing.allowed = _mixing.allowed, True
+def replicating(*names: str) -> Iterator[None]:
+    """Within the block, the functions of these names take plain tensors as replicated. "*" stands for all."""
+    previous, _mixing.names = _mixing.names, _mixing.names.union(names)
     try:
         yield
     finally:
-        _mixing.allowed = previous
+        _mixing.names = previous
 
 
 def rule_for(names: str) -> Callable[[Handler], Handler]:
@@ -141,7 +141,7 @@ class Call:
                 raise RuntimeError(f"{self.name}: the operands must lie on one mesh, but got {self.mesh} and "
                                    f"{tensor._mesh}")
             return tensor
-        if tensor.numel() != 1 and not _mixing.allowed:
+        if tensor.numel() != 1 and _mixing.names.isdisjoint(("*", self.name)):
             raise RuntimeError(f"{self.name} got mixed torch.Tensor and DTensor operands, and cannot know how the plain "
                                f"one, of shape {list(tensor.shape)}, lies on the ranks. Convert it with "
                                "distribute_tensor, DTensor.from_local or to_global.")

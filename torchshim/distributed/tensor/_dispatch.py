@@ -22,15 +22,13 @@ for _family in pkgutil.iter_modules(_rules.__path__, f"{_rules.__name__}."):
 # These rules look at plain tensors and other meshes themselves.
 _UNCHECKED = frozenset("""
     backward grad get_total_norm to type_as view_as reshape_as expand_as is_same_size result_type
-    new_tensor to_global""".split())
+    new_tensor unscale copy_""".split())
 
 
 def _torch_function(cls: type, func: Callable[..., Any], types: Sequence[type], args: Sequence[Any] = (),
                     kwargs: Mapping[str, Any] | None = None) -> Any:
     del cls, types
     name, kwargs = func.__name__, dict(kwargs or {})
-    if name == "__get__":
-        return RULES[name](func.__self__.fget.__name__, args[0])  # type: ignore[attr-defined, call-arg]
     if name.startswith("_foreach_"):  # each is a loop over public calls
         return func.__wrapped__(*args, **kwargs)  # type: ignore[attr-defined]
     if (out := kwargs.pop("out", None)) is not None:

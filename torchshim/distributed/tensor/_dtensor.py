@@ -21,23 +21,33 @@ from torchshim._tensor.backward import check_not_deferred
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of, strides_in_order
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node, RemovableHandle
+from torchshim._tensor.publish import EXPORTS, TORCH
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, alias, wrap
 from torchshim.distributed._collectives import broadcast
-from torchshim.distributed.device_mesh import DeviceMesh, _agree, _given_or_current
+from torchshim.distributed._world import world
+from torchshim.distributed.device_mesh import DeviceMesh, _agree, _given_or_current, _grid
 from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor._contents import Contents, piece_of
 from torchshim.distributed.tensor._dtensor_spec import DTensorSpec, TensorMeta
 from torchshim.distributed.tensor._geometry import SHARDS, Placements
 from torchshim.distributed.tensor._moves import Route, copied, moved
-from torchshim.distributed.tensor.placement_types import Placement, Replicate
+from torchshim.distributed.tensor.placement_types import Partial, Placement, Replicate
 
 _FIELDS = frozenset({"_local_tensor", "_mesh", "_placements", "_wrapped_grad"})
 
 
-def _of_piece(name: str) -> property:
+def _of_piece(name: str) -> Any:
     return property(lambda self: getattr(self._local_tensor, name),
                     lambda self, value: setattr(self._local_tensor, name, value), doc=getattr(Tensor, name).__doc__)
+
+
+def _derived(name: str, getter: Callable[[Any], Tensor]) -> Any:
+    def read(tensor: Tensor) -> Tensor:
+        getattr(twin_of(tensor), name)  # for its errors
+        return getter(tensor)
+
+    return property(read, doc=getattr(Tensor, name).__doc__)
 
 
 @constrained(differences=(
@@ -154,15 +164,26 @@ class DTensor(Tensor):
         result._layout = self._layout
         return result
 
+    def _whole(self) -> Tensor:
+        """As `full_tensor`, but a rank outside the mesh gets a `meta` tensor of the whole shape."""
+        return self._piece_from(self, _geometry.replicated(self._mesh))
+
     def _piece_from(self, other: Tensor, placements: Placements) -> Tensor:
         """This rank's piece, under `placements`, of a DTensor like this one or of a plain whole tensor."""
         return _piece_under(other, self._mesh, placements)
 
-    requires_grad = _of_piece("requires_grad")  # type: ignore[assignment]
-    grad_fn = _of_piece("grad_fn")  # type: ignore[assignment]
-    is_leaf = _of_piece("is_leaf")  # type: ignore[assignment]
-    retains_grad = _of_piece("retains_grad")  # type: ignore[assignment]
-    _version = _of_piece("_version")  # type: ignore[assignment]
+    requires_grad = _of_piece("requires_grad")
+    grad_fn = _of_piece("grad_fn")
+    is_leaf = _of_piece("is_leaf")
+    retains_grad = _of_piece("retains_grad")
+    _version = _of_piece("_version")
+
+    T = _derived("T", lambda self: self.permute(*reversed(range(self.ndim))))
+    mT = _derived("mT", lambda self: self.transpose(-2, -1))
+    H = _derived("H", lambda self: self.t().conj())
+    mH = _derived("mH", lambda self: self.transpose(-2, -1).conj())
+    real = _derived("real", EXPORTS[TORCH]["real"])
+    imag = _derived("imag", EXPORTS[TORCH]["imag"])
 
     @property
     def grad(self) -> DTensor | None:  # type: ignore[override]
@@ -250,7 +271,30 @@ class DTensor(Tensor):
         return result
 
     def __reduce_ex__(self, proto: Any) -> Any:
-        return from_piece, (piece_of(self), self._mesh, self._placements, self._layout.shape), self._attributes() or None
+        mesh = self._mesh
+        arguments = (piece_of(self), tuple(self.shape), [(type(item).__name__, vars(item)) for item in self._placements],
+                     (mesh.device_type, mesh._ranks.tolist(), mesh.mesh_dim_names, mesh._balanced), mesh._coordinate)
+        return _rebuild_dtensor, (*arguments, self._attributes())
+
+
+def _rebuild_dtensor(piece: Tensor, shape: Shape, placements: Sequence[tuple[str, Any]], grid: Sequence[Any],
+                     coordinate: Sequence[int] | None, attributes: dict[str, Any]) -> DTensor:
+    """A DTensor from a pickle, which holds one rank's piece. It takes only plain values, so that it is safe to load."""
+    device_type, ranks, names, balanced = grid
+    mesh = DeviceMesh._made(device_type, _grid(ranks, world().default.size()), names)
+    mesh._balanced = bool(balanced)
+    kinds = {kind.__name__: kind for kind in (*SHARDS, Replicate, Partial)}
+    wanted = _geometry.checked([kinds[name](**fields) for name, fields in placements], mesh, len(shape))
+    if (coordinate is None) != (mesh._coordinate is None) or coordinate is not None and any(
+            item != Replicate() and saved != own for item, saved, own in zip(wanted, coordinate, mesh._own_coordinate())):
+        raise RuntimeError(f"this piece of a DTensor was saved at {coordinate} of {mesh}, but this rank is at "
+                           f"{mesh._coordinate}. Load each rank's own file, or save with global_dst_rank= or with "
+                           "torch.distributed.checkpoint.")
+    if piece.shape != _geometry.local_shape(shape, mesh, wanted) or not _FIELDS.isdisjoint(attributes):
+        raise RuntimeError(f"the saved piece does not belong to a DTensor of shape {list(shape)} with {wanted}")
+    result = from_piece(piece, mesh, wanted, shape)
+    vars(result).update(attributes)
+    return result
 
 
 def from_piece(piece: Tensor, mesh: DeviceMesh, placements: Placements, shape: Sequence[int],

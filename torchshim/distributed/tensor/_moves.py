@@ -169,21 +169,23 @@ def carried(piece: Tensor, mesh: DeviceMesh, shape: Shape, route: Route) -> Tens
         return copied(journey.piece)
 
 
-class _Back(Node):
-    """The backward of a move, which is another move."""
+class Back(Node):
+    """The backward of a move, which is another move: `move(gradient, *arguments)`.
 
-    __slots__ = ("arguments",)
+    The backward of that is the first move again, since a second derivative's gradients lie as the tensors did.
+    """
 
-    def __init__(self, edge: Edge, result: Tensor, *arguments: Any) -> None:
+    __slots__ = ("move", "arguments")
+
+    def __init__(self, edge: Edge, result: Tensor, move: Callable[..., Tensor], *arguments: Any) -> None:
         super().__init__((edge,), (result._layout,))
-        self.arguments = arguments
+        self.move, self.arguments = move, arguments
 
     def name(self) -> str:
         return "RedistributeBackward"
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
-        mesh, shape, route = self.arguments
-        return (None if grads[0] is None else moved(grads[0], mesh, shape, route),)
+        return (self.move(grads[0], *self.arguments),)
 
 
 def moved(piece: Tensor, mesh: DeviceMesh, shape: Shape, route: Route, back: Route | None = None) -> Tensor:
@@ -191,5 +193,5 @@ def moved(piece: Tensor, mesh: DeviceMesh, shape: Shape, route: Route, back: Rou
     result = carried(piece, mesh, shape, route)
     if mode.grad and (edge := edge_of(piece)) and (result.dtype.is_floating_point or result.dtype.is_complex):
         back = back or Route(_geometry.reduced(route.target), _geometry.reduced(route.source))
-        result._edge = (_Back(edge, result, mesh, shape, back), 0)
+        result._edge = (Back(edge, result, moved, mesh, shape, back, route), 0)
     return result

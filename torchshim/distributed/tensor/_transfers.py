@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from torchshim._engine.values import META, Shape, spec_of
 from torchshim._tensor import devices
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import grad_enabled, mode
-from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap
 from torchshim.distributed import _exchanges
@@ -25,7 +23,7 @@ from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor._contents import piece_of
 from torchshim.distributed.tensor._dtensor import DTensor, from_piece
 from torchshim.distributed.tensor._geometry import Placements
-from torchshim.distributed.tensor._moves import Route, carried
+from torchshim.distributed.tensor._moves import Back, Route, carried
 
 Lie = tuple[DeviceMesh, Placements]
 
@@ -110,7 +108,7 @@ def _sent(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
         return [joined.reshape(-1)]
 
     sides = (f"{' '.join(map(str, placements))} on {mesh._key[2]}" for mesh, placements in (source, target))
-    what = f"moving a {dtype.name}{shape} from {' to '.join(sides)}"
+    what = f"moving a {dtype.name}{tuple(shape)} from {' to '.join(sides)}"
     if _carrier.carry is None:
         group._run(what, move, [piece] if here in held else [], [result] if here in wanted else [])
         return result
@@ -122,35 +120,20 @@ def _sent(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
     return result
 
 
-class _Return(Node):
-    """The backward of a move to other ranks, which is the move back."""
-
-    __slots__ = ("arguments",)
-
-    def __init__(self, edge: Edge, result: Tensor, *arguments: Any) -> None:
-        super().__init__((edge,), (result._layout,))
-        self.arguments = arguments
-
-    def name(self) -> str:
-        return "ToGlobalBackward"
-
-    def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
-        return (_transferred(grads[0], *self.arguments),)
-
-
-def _transferred(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
-    leaving, arriving = ((mesh, _geometry.reduced(placements)) for mesh, placements in (source, target))
+def _transferred(piece: Tensor, shape: Shape, there: tuple[Lie, Lie], back: tuple[Lie, Lie] | None = None) -> Tensor:
+    source, target = there
+    leaving, arriving = ((mesh, _geometry.reduced(placements)) for mesh, placements in there)
     with grad_enabled(False):
         result = _sent(carried(piece, source[0], shape, Route(source[1], leaving[1])), shape, leaving, arriving)
         result = carried(result, target[0], shape, Route(arriving[1], target[1]))
     if mode.grad and (edge := edge_of(piece)):
-        result._edge = (_Return(edge, result, shape, arriving, leaving), 0)
+        result._edge = (Back(edge, result, _transferred, shape, back or (arriving, leaving), there), 0)
     return result
 
 
 def transferred(tensor: DTensor, mesh: DeviceMesh, placements: Placements) -> DTensor:
     """A global tensor on the ranks of another placement, on the tape."""
-    piece = _transferred(piece_of(tensor), tensor._layout.shape, (tensor._mesh, tensor._placements), (mesh, placements))
+    piece = _transferred(piece_of(tensor), tensor.shape, ((tensor._mesh, tensor._placements), (mesh, placements)))
     return from_piece(piece, mesh, placements, tensor.shape)
 
 

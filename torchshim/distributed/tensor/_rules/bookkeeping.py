@@ -13,16 +13,12 @@ from torchshim._tensor.layouts import layout_in_format
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed.tensor import _geometry, _transfers
-from torchshim.distributed.tensor._calls import RULES, Call, mapped, rule_for
+from torchshim.distributed.tensor._calls import Call, mapped, replica, rule_for
 from torchshim.distributed.tensor._contents import piece_of
 from torchshim.distributed.tensor._distribute import constant, from_whole
 from torchshim.distributed.tensor._dtensor import DTensor, from_piece, twin_of, with_strides
 from torchshim.distributed.tensor._moves import copied
-
-_ATTRIBUTES = {"T": lambda tensor: tensor.permute(*reversed(range(tensor.ndim))),
-               "mT": lambda tensor: tensor.transpose(-2, -1), "H": lambda tensor: tensor.t().conj(),
-               "mH": lambda tensor: tensor.transpose(-2, -1).conj(), "real": torch.real, "imag": torch.imag}
-RULES["__get__"] = lambda name, tensor: _ATTRIBUTES[name](tensor)  # type: ignore[assignment, misc]
+from torchshim.distributed.tensor._rules.pointwise import pointwise
 
 
 @rule_for("""is_floating_point is_complex is_signed numel element_size get_device is_same_size is_inference dense_dim
@@ -69,6 +65,22 @@ def _converted(tensor: DTensor, device: Any = None, dtype: Any = None, copy: boo
         mesh = _transfers.mesh_of(devices.device(device).type, mesh._ranks)
     piece = tensor._piece_from(tensor, placements).to(None if mesh._coordinate is None else device, dtype, copy=True)
     return with_strides(from_piece(piece, mesh, placements, tensor.shape), like.clone().stride())
+
+
+@rule_for("copy_")
+def _copy_into(call: Call) -> Any:
+    """A source that lies on another placement comes over, which is how a loaded state reaches a module."""
+    target, source = call.first, call["other"]
+    if isinstance(source, DTensor) and isinstance(target, DTensor) and source._mesh._balanced and source._mesh != call.mesh:
+        if call.mesh._balanced:
+            wanted = _geometry.reduced(target._placements) if source.shape == target.shape else None
+            call["other"] = _transfers.transferred(source, call.mesh, wanted or _geometry.replicated(call.mesh))
+        else:
+            call["other"] = replica(_transfers.everywhere(source), call.mesh)
+    elif isinstance(source, DTensor) and source._mesh._balanced and not isinstance(target, DTensor):
+        return target.copy_(_transfers.everywhere(source))
+    call.admit()
+    return pointwise(call)
 
 
 @rule_for("to type_as")

@@ -13,7 +13,7 @@ from torchshim.distributed.tensor import _geometry, _transfers
 from torchshim.distributed.tensor._calls import Call, replica, rule_for
 from torchshim.distributed.tensor._dtensor import DTensor, from_piece
 from torchshim.distributed.tensor._geometry import REPLICATE, SHARDS
-from torchshim.distributed.tensor.placement_types import Shard
+from torchshim.distributed.tensor.placement_types import Partial, Shard
 
 
 def _joint_norm(pieces: Sequence[Tensor], order: float) -> Tensor:
@@ -41,3 +41,16 @@ def _total_norm(call: Call) -> Any:
         norms.append(linalg.vector_norm(_transfers.everywhere(each), order))
     total = linalg.vector_norm(torch.stack([item.to(norms[0].device) for item in norms]), order)
     return replica(total, _transfers.whole_job(call.mesh) if call.mesh._balanced else call.mesh)
+
+
+@rule_for("unscale")
+def _unscale(call: Call) -> Any:
+    """Every rank must skip the same steps, so each learns whether a gradient overflowed on any other."""
+    groups: dict[DeviceMesh | None, list[Tensor]] = {}
+    for grad in call["grads"]:
+        groups.setdefault(getattr(grad, "_mesh", None), []).append(getattr(grad, "_local_tensor", grad))
+    flags = call.function(groups.pop(None, []), call["factor"])
+    for mesh, pieces in groups.items():
+        for flag in call.function(pieces, call["factor"]):
+            flags.append(_transfers.everywhere(from_piece(flag, mesh, (Partial("max"),) * mesh.ndim, ())))
+    return flags

@@ -1,0 +1,55 @@
+"""Meshes: their coordinates, groups and slices."""
+
+import pytest
+
+import torchshim
+from testing.distributed.ranks.inputs import LAST, RANK, SIZE
+from testing.distributed.ranks.meshes import on_ranks
+from testing.oracle import agree, submodule
+from torchshim import distributed as dist
+from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
+from torchshim.distributed.tensor import Shard, distribute_tensor
+
+
+@on_ranks(4)
+def test_slices_and_groups_are_pytorchs():
+    def program(torch):
+        module, collectives = submodule(torch, "distributed.device_mesh"), torch.distributed
+        mesh = module.init_device_mesh("cpu", (2, 1, 2), mesh_dim_names=("pp", "dp", "tp"))
+        mesh["pp", "dp"]._flatten("outer")
+        crossed = module.DeviceMesh("cpu", [[0, 2], [1, 3]], mesh_dim_names=("a", "b"))
+        parts = [mesh, mesh["tp"], mesh["pp", "tp"], mesh["pp", "tp"]["pp"], mesh["outer"], mesh["outer", "tp"],
+                 crossed, crossed["b"], module.DeviceMesh.from_group(mesh.get_group("pp"), "cpu")]
+        return mesh["tp"] == mesh["dp", "tp"]["tp"], mesh["tp"] == mesh["pp"], [
+            (part.mesh, part.mesh_dim_names, part.ndim, part.shape, part.size(), part.size(0), part.device_type,
+             part.get_rank(), tuple(part.get_coordinate()), part.get_local_rank(0),
+             [collectives.get_process_group_ranks(group) for group in part.get_all_groups()]) for part in parts]
+
+    agree(program)
+
+
+@on_ranks(2, thorough=(3,))
+def test_a_mesh_that_does_not_fit_raises_on_every_rank():
+    for call, kind, message in (
+            (lambda: init_device_mesh("cpu", (SIZE, 2)), RuntimeError, f"does not fit a job of {SIZE} ranks"),
+            (lambda: DeviceMesh("cpu", [0, 0]), RuntimeError, "distinct"),
+            (lambda: init_device_mesh("cpu", (1, SIZE) if RANK else (SIZE, 1)), dist.DistBackendError, "disagree"),
+            (lambda: init_device_mesh("cpu", (SIZE,), mesh_dim_names=("a", "b")), RuntimeError, "names"),
+            (lambda: init_device_mesh("cpu:0", (SIZE,)), RuntimeError, "without an index"),
+            (lambda: init_device_mesh("cpu", (SIZE,), mesh_dim_names=("a",))["b"], KeyError, "no dimension 'b'"),
+            (lambda: init_device_mesh("cpu", (1, SIZE)).get_group(), RuntimeError, "mesh_dim")):
+        with pytest.raises(kind, match=message):
+            call()
+    mesh = init_device_mesh("cpu", (SIZE,), mesh_dim_names=("a",), backend_override={"a": "xla"})
+    assert dist.get_backend(mesh.get_group("a")) == "xla"
+
+
+@on_ranks(thorough=(3,))
+def test_a_rank_outside_follows_the_shapes_and_holds_nothing():
+    mesh, whole = DeviceMesh("cpu", [LAST, 0]), torchshim.arange(6.0).reshape(3, 2)
+    result = distribute_tensor(whole, mesh, [Shard(0)]).square().sum(1)
+    assert (result.shape, result.to_local().tolist()) == ((3,), [[41], [], [1, 13]][RANK])
+    assert mesh.get_coordinate() == [(1,), None, (0,)][RANK]
+    if RANK == 1:
+        with pytest.raises(RuntimeError, match="not in the mesh"):
+            result.tolist()
