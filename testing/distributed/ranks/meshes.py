@@ -9,6 +9,8 @@ from testing.distributed.ranks.inputs import SIZE, normal
 from testing.oracle import submodule
 
 SHAPES = [(SIZE,), (2, 2)] if SIZE == 4 else [(SIZE,)]
+# For tests of sharding rules, which do not depend on the transport.
+on_one_transport = pytest.mark.parametrize("backend", ["mpi"], indirect=True)
 
 
 def on_ranks(*default, thorough=()):

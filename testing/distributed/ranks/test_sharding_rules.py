@@ -1,4 +1,4 @@
-"""Which shards each family of ops keeps. `test_dtensor_database.py` has the values of every op."""
+"""Which shards each family of ops keeps. `test_dtensor_operators.py` has the values of every op."""
 
 import copy
 
@@ -6,10 +6,11 @@ import pytest
 
 import torchshim as torch
 from testing.distributed.ranks.inputs import SIZE
-from testing.distributed.ranks.meshes import gathered, mesh_of, on_ranks, shared, spread
+from testing.distributed.ranks.meshes import gathered, mesh_of, on_one_transport, on_ranks, shared, spread
 from torchshim.nn import functional
 from torchshim.testing import assert_close
 
+pytestmark = on_one_transport
 IDS = torch.tensor([[4, 0, 5], [1, 1, 3], [2, 5, 0]])
 LABELS = torch.tensor([4, 1, -100, 0, 5])
 MATRIX, CUBE, HEADS = (5, 6), (5, 6, 4), (3, 6, 5, 2)
