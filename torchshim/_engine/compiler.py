@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import disk_cache, lowering
+from torchshim._engine import disk_cache, fusion, lowering
 from torchshim._engine.devices import jax_device, on_host
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
@@ -27,6 +27,8 @@ _CPU_OPTIONS = {
     # XLA's default adds convolutions, whose gradients that library computes three times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
     "xla_cpu_enable_fast_min_max": False,
+    # Otherwise a donated weight is copied, in case its update should run before its last reader.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
 }
 
 
@@ -71,6 +73,7 @@ class Executable:
 
     def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> tuple[Any, bool]:
         guards, cpu = graph.guards_by_slot(), self.device.platform == "cpu"
+        stored = fusion.worth_storing(nodes, self.outputs) if cpu else ()
 
         def step(*arguments: Any) -> list[Any]:
             env = {~index: array for index, array in zip([*self.donated, *self.kept], arguments)}
@@ -82,7 +85,8 @@ class Executable:
                 for guard in guards.get(first, ()):
                     operands = [env[reads[index]] for index in guard.check.reads]
                     alarms.append(jnp.any(lowering.plain(lowering.emit(guard.check.kernel.program, operands, cpu)[0])))
-                env.update(enumerate(lowering.emit(kernel.program, [env[slot] for slot in reads], cpu), first))
+                for slot, item in enumerate(lowering.emit(kernel.program, [env[slot] for slot in reads], cpu), first):
+                    env[slot] = lowering.stored(item) if slot in stored else item
             results = [lowering.plain(env[slot]) for slot in self.outputs]
             return [*results, functools.reduce(jnp.logical_or, alarms)] if alarms else results
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from torchshim._engine import contraction, mending
+from torchshim._engine import contraction, convolutions, fusion, mending
 from torchshim._engine.numpy_rules import POINTWISE
 from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, subprograms
 
@@ -48,6 +48,11 @@ def plain(value: Any) -> Any:
     return _arranged(value, range(len(value.order))) if isinstance(value, Permuted) else value
 
 
+def stored(value: Any) -> Any:
+    """A value that is written to memory in the order that it has."""
+    return value._replace(array=fusion.stored(value.array)) if isinstance(value, Permuted) else fusion.stored(value)
+
+
 def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
     """Apply a program to traced values, plain or permuted."""
 
@@ -59,6 +64,8 @@ def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
             return [_convolve(equation, *operands)]
         if name == "dot_general" and cpu:
             return [contraction.product(plain(operands[0]), plain(operands[1]), equation.params)]
+        if name == "optimization_barrier" and cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
+            return [stored(operands[0])]
         if name in _CONTROL:
             return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
         order = next((item.order for item in operands if isinstance(item, Permuted)), None)
@@ -110,30 +117,16 @@ _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
     params = equation.params
     image_axes, kernel_axes, output_axes = params["dimension_numbers"]
-    if contraction.is_weight_gradient(params):
-        return plain(_weight_gradient(params, _arranged(image, (image_axes[1], *image_axes[2:], image_axes[0])),
-                                      _arranged(kernel, (kernel_axes[1], *kernel_axes[2:], kernel_axes[0]))))
-    image = _arranged(image, (image_axes[0], *image_axes[2:], image_axes[1]))
-    if image.size and contraction.is_pointwise(params, [kernel.shape[axis] for axis in kernel_axes[2:]]):
-        # The weight is used as it lies, where a convolution would transpose it at every step.
-        channels = sorted(kernel_axes[:2])
-        matrix = plain(kernel).reshape([kernel.shape[axis] for axis in channels])
-        result = contraction.rows_product(image.reshape(-1, image.shape[-1]), matrix,
-                                          (1, channels.index(kernel_axes[1])), params)
-        result = result.reshape(*image.shape[:-1], result.shape[1])
-    else:
-        result = contraction.channels_last(image, _arranged(kernel, (*kernel_axes[2:], *kernel_axes[1::-1])), params)
+    if convolutions.is_weight_gradient(params):
+        operands = (_arranged(item, (axes[1], *axes[2:], axes[0])) for item, axes in ((image, image_axes),
+                                                                                      (kernel, kernel_axes)))
+        result = convolutions.weight_gradient(next(operands), next(operands), params)
+        return plain(_held(result, (*output_axes[1::-1], *output_axes[2:])))
+    # The kernel's channels stay in the order in which they lie, since a matrix product takes them either way.
+    result = convolutions.correlate(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
+                                    _arranged(kernel, (*sorted(kernel_axes[:2]), *kernel_axes[2:])), params,
+                                    kernel_axes[0] < kernel_axes[1])
     return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
-
-
-def _weight_gradient(params: dict[str, Any], image: Any, gradient: Any) -> Any:
-    inputs, outputs, *taps = params["dimension_numbers"].out_spec
-    aligned = image.size and gradient.size and image.shape[:-1] == gradient.shape[:-1]
-    if aligned and contraction.is_pointwise(params, ()):
-        rows = (item.reshape(-1, item.shape[-1]) for item in (gradient, image))
-        matrix = contraction.rows_product(next(rows), next(rows), (0, 0), params)
-        return _held(matrix.reshape(*matrix.shape, *[1] * len(taps)), (outputs, inputs, *taps))
-    return _held(contraction.weight_gradient(image, gradient, params), (*taps, inputs, outputs))
 
 
 def _refuse(*_: Any) -> None:

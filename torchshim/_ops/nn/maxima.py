@@ -78,6 +78,25 @@ def _taps(array: Array, axes: Sequence[Axis], fill: np.ndarray) -> Iterator[Arra
                         [1] * len(lead) + [axis.stride for axis in axes])
 
 
+def _taps_by_phase(array: Array, axes: Sequence[Axis], fill: np.ndarray) -> Iterator[Array]:
+    """As `_taps`, with no strided slice: its transpose tests at every element whether a window reaches there."""
+    lead = array.ndim - len(axes)
+    lengths = [axis.windows + (axis.taps - 1) * axis.dilation // axis.stride for axis in axes]
+    sides = [(axis.padding, length * axis.stride - axis.size - axis.padding, 0) for axis, length in zip(axes, lengths)]
+    phases: dict[tuple[int, ...], Array] = {(): lax.pad(array, fill, [(0, 0, 0)] * lead + sides)}
+    for position, (axis, length) in enumerate(zip(axes, lengths), lead):
+        for offsets, whole in list(phases.items()):
+            before, after = whole.shape[:position], whole.shape[position + 1:]
+            parts = lax.split(whole.reshape(*before, length, axis.stride, *after), [1] * axis.stride, position + 1)
+            phases.update({(*offsets, offset): part.reshape(*before, length, *after)
+                           for offset, part in enumerate(parts)})
+            del phases[offsets]
+    for place in itertools.product(*(range(axis.taps) for axis in axes)):
+        starts, offsets = zip(*(divmod(tap * axis.dilation, axis.stride) for tap, axis in zip(place, axes)))
+        yield lax.slice(phases[offsets], (*[0] * lead, *starts),
+                        (*array.shape[:lead], *(start + axis.windows for start, axis in zip(starts, axes))))
+
+
 def _winning_taps(input: Array, axes: Sequence[Axis]) -> Array:
     """The number of the tap that wins in each window. That is the first one inside the input, if all are -inf."""
     first = np.zeros((1,) * (input.ndim - len(axes)), np.int32)
@@ -101,9 +120,11 @@ def _at_winners(input: Array, other: Array, axes: Sequence[Axis]) -> Array:
         return jnp.sum(jnp.where(wins, geometry.tiles(other, axes)[0], zero), taps)
     if math.prod(axis.taps for axis in axes) > _MOST_UNROLLED:
         return read_planes(other, maxima_with_indices(input, [inner_places(axis) for axis in axes])[1], len(axes))
-    winner = _winning_taps(input, axes)
-    return functools.reduce(lax.add, [jnp.where(winner == number, tap, zero)
-                                      for number, tap in enumerate(_taps(other, axes, zero))])
+    # Without the barriers, the gradient would find the winner again for every element of its window.
+    winner = lax.optimization_barrier(_winning_taps(input, axes))
+    taps = _taps_by_phase if math.prod(axis.stride for axis in axes) <= _MOST_UNROLLED else _taps
+    return lax.optimization_barrier(functools.reduce(lax.add, [
+        jnp.where(winner == number, tap, zero) for number, tap in enumerate(taps(other, axes, zero))]))
 
 
 def window_maxima(input: Array, axes: Sequence[Axis]) -> Array:
