@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel
+from torchshim._engine.kernels import ElementwiseKernel, Function, Kernel, ProgramKernel
 from torchshim._engine.program import Program, trace
-from torchshim._engine.values import spec_of
+from torchshim._engine.templates import SizedKernel, Template
+from torchshim._engine.values import Spec
 
 # Cheaper to do again than to keep; it also leaves a weight, not a copy of it, on the tape.
 _REDONE = frozenset({"transpose", "reshape", "squeeze", "broadcast_in_dim", "convert_element_type", "rev", "iota"})
@@ -38,7 +39,8 @@ def derivative(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...],
     key = (wanted, seeded, residuals)
     found = kernel.derivatives.get(key)
     if found is None:
-        build = _lift if isinstance(kernel, ElementwiseKernel) else _split
+        build: Any = (_lift if isinstance(kernel, ElementwiseKernel)
+                      else _resize if isinstance(kernel, SizedKernel) else _split)
         found = kernel.derivatives[key] = build(kernel, *key)
     return found
 
@@ -53,42 +55,76 @@ def _lift(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residua
     return Derivative(kernel, saved, seeds, ElementwiseKernel(scalar, inputs, kernel.shape, kernel.device))
 
 
-def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
-    joint = _trace_jointly(kernel, wanted, seeded)
-    inputs, cotangents = joint.inputs[:len(kernel.inputs)], joint.inputs[len(kernel.inputs):]
-    outputs, gradients = joint.outputs[:len(kernel.outputs)], joint.outputs[len(kernel.outputs):]
-    known, forward = [*inputs, *outputs], kernel
+class _Halves(NamedTuple):
+    """A derivative before it has kernels. Its two halves are programs or templates; `forward` only with residuals."""
+
+    forward: Any
+    saved: tuple[int, ...]
+    seeds: tuple[int, ...]
+    backward: Any
+
+
+def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool,
+           function: Function | None = None) -> Derivative:
+    halves = _halves(function or kernel.function, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
+    names = iter([kernel.name] * residuals + [f"{kernel.name} backward"])
+    return _assembled(kernel, halves, lambda half, inputs: ProgramKernel(next(names), half, inputs, kernel.device))
+
+
+def _resize(kernel: Any, *key: Any) -> Derivative:
+    template = kernel.template
+    if key not in template.derivatives:
+        program = template.program
+        avals = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
+        try:
+            forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), *avals, *key)
+            template.derivatives[key] = _Halves(forward and Template(kernel.name, forward), saved, seeds,
+                                                Template(f"{kernel.name} backward", backward))
+        except Exception:  # pylint: disable=broad-exception-caught
+            template.derivatives[key] = None
+    if template.derivatives[key] is None:  # some rule needs numbers
+        return _split(kernel, *key, function=template.source)
+    return _assembled(kernel, template.derivatives[key],
+                      lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
+
+
+def _assembled(kernel: Kernel, halves: _Halves, build: Callable[[Any, Sequence[Spec]], Kernel]) -> Derivative:
+    forward = build(halves.forward, kernel.inputs) if halves.forward else kernel
+    forward.checks = kernel.checks
+    specs = [*forward.inputs, *forward.outputs]
+    inputs = [*(specs[index] for index in halves.saved), *(forward.outputs[index] for index in halves.seeds)]
+    return Derivative(forward, halves.saved, halves.seeds, build(halves.backward, inputs))
+
+
+def _halves(function: Function, sources: Sequence[Any], results: Sequence[Any], wanted: tuple[int, ...],
+            seeded: tuple[int, ...], residuals: bool) -> _Halves:
+    joint = trace(_joint(function, len(sources), wanted, seeded), [*sources, *(results[index] for index in seeded)])
+    inputs, cotangents = joint.inputs[:len(sources)], joint.inputs[len(sources):]
+    outputs, gradients = joint.outputs[:len(results)], joint.outputs[len(results):]
+    known = [*inputs, *outputs]
     if residuals:
         known += _residuals(joint, known, cotangents, gradients)
-        program = joint.cut(inputs, known[len(inputs):])
-        forward = ProgramKernel(kernel.name, program, kernel.inputs, kernel.device)
-        forward.checks = kernel.checks
     used = joint.cut([*known, *cotangents], gradients).reads() - joint.constants.keys()
     saved = tuple(index for index, var in enumerate(known) if var in used and var not in known[:index])
     seeds = {index: var for index, var in zip(seeded, cotangents) if var in used}
-    specs = [*forward.inputs, *forward.outputs]
-    backward = ProgramKernel(
-        f"{kernel.name} backward", joint.cut([*(known[index] for index in saved), *seeds.values()], gradients),
-        [*(specs[index] for index in saved), *(specs[len(inputs) + index] for index in seeds)], kernel.device)
-    return Derivative(forward, saved, tuple(seeds), backward)
+    return _Halves(joint.cut(inputs, known[len(inputs):]) if residuals else None, saved, tuple(seeds),
+                   joint.cut([*(known[index] for index in saved), *seeds.values()], gradients))
 
 
-def _trace_jointly(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...]) -> Program:
-    """Trace (inputs, output gradients) -> (outputs, input gradients)."""
-    count = len(kernel.inputs)
+def _joint(function: Function, count: int, wanted: tuple[int, ...], seeded: tuple[int, ...]) -> Function:
+    """(inputs, output gradients) -> (outputs, input gradients)."""
 
     def joint(*arrays: Any) -> Sequence[Any]:
         def forward(*varied: Any) -> tuple[list[Any], Sequence[Any]]:
             replaced = dict(zip(wanted, varied))
-            outputs = kernel.function(*(replaced.get(index, arrays[index]) for index in range(count)))
+            outputs = function(*(replaced.get(index, arrays[index]) for index in range(count)))
             return [outputs[index] for index in seeded], outputs
 
         _, pullback, outputs = jax.vjp(forward, *(arrays[index] for index in wanted), has_aux=True)
         # PyTorch's complex gradient is the conjugate of JAX's.
         return [*outputs, *map(_conjugate, pullback([_conjugate(item) for item in arrays[count:]]))]
 
-    seeds = [spec_of(kernel.outputs[index].shape, kernel.outputs[index].dtype, kernel.device) for index in seeded]
-    return trace(joint, [*kernel.inputs, *seeds])
+    return joint
 
 
 def _conjugate(array: Any) -> Any:

@@ -158,8 +158,17 @@ def require(valid: Any, error: type[Exception], message: str, witness: Any = 0) 
         _tracing.checks.append((jnp.logical_not(valid), jnp.asarray(witness), error, message))
 
 
-def trace_kernel(name: str, function: Function, inputs: Sequence[Spec], device: str) -> ProgramKernel:
-    """Trace a JAX function, with the checks that it asks for through `require`."""
+class TracedCheck(NamedTuple):
+    """A `Check` whose test is still a program."""
+
+    program: Program
+    reads: tuple[int, ...]
+    error: type[Exception]
+    message: str
+
+
+def trace_with_checks(function: Function, inputs: Sequence[Any]) -> tuple[Program, list[TracedCheck]]:
+    """Trace a JAX function, and the checks that it asks for through `require`."""
     checks: list[tuple[Any, Any, type[Exception], str]] = []
 
     def with_checks(*arrays: Any) -> Sequence[Any]:
@@ -169,14 +178,21 @@ def trace_kernel(name: str, function: Function, inputs: Sequence[Spec], device: 
         finally:
             _tracing.checks = outer
 
-    whole = trace(with_checks, inputs)
+    whole, traced = trace(with_checks, inputs), []
     count = len(whole.outputs) - 2 * len(checks)
-    kernel = ProgramKernel(name, whole.cut(whole.inputs, whole.outputs[:count]), inputs, device)
     for position, (_, _, error, message) in enumerate(checks):
         outputs = whole.outputs[count + 2 * position:][:2]
         used = whole.cut(whole.inputs, outputs).reads()
         reads = tuple(index for index, var in enumerate(whole.inputs) if var in used)
-        program = whole.cut([whole.inputs[index] for index in reads], outputs)
-        test = ProgramKernel(f"check of {name}", program, [inputs[index] for index in reads], device)
-        kernel.checks += (Check(test, reads, error, message),)
+        traced.append(TracedCheck(whole.cut([whole.inputs[index] for index in reads], outputs), reads, error, message))
+    return whole.cut(whole.inputs, whole.outputs[:count]), traced
+
+
+def trace_kernel(name: str, function: Function, inputs: Sequence[Spec], device: str) -> ProgramKernel:
+    """A JAX function as a kernel."""
+    program, checks = trace_with_checks(function, inputs)
+    kernel = ProgramKernel(name, program, inputs, device)
+    for check in checks:
+        test = ProgramKernel(f"check of {name}", check.program, [inputs[index] for index in check.reads], device)
+        kernel.checks += (Check(test, *check[1:]),)
     return kernel

@@ -11,8 +11,6 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from torchshim._engine.values import Spec
-
 # These carry a derivative rule of their own, so they stay whole until they are executed.
 CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
 _INLINED = {"jit": "jaxpr", "pjit": "jaxpr", "closed_call": "call_jaxpr", "core_call": "call_jaxpr"}
@@ -72,8 +70,8 @@ def jax_settings() -> Iterator[None]:
         yield
 
 
-def trace(function: Callable[..., Sequence[Any]], specs: Sequence[Spec]) -> Program:
-    """Trace a function from arrays to a flat sequence of arrays. This starts no backend."""
+def trace(function: Callable[..., Sequence[Any]], specs: Sequence[Any]) -> Program:
+    """Trace a function from arrays, given by shape and dtype, to a flat sequence of arrays. This starts no backend."""
     with jax_settings():
         closed = jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(spec.shape, spec.dtype) for spec in specs))
     return from_jaxpr(closed)

@@ -21,7 +21,7 @@ from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap, wrap_dim
 
 
-@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest")
+@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", resizable=True)
 def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors along a dimension. Tensors of shape (0,) are passed over."""
     if not tensors:

@@ -61,7 +61,7 @@ def _ranked_product(name: str, left: Array, right: Array, ranks: Shape, dtype: A
     return _product(name, left, right, dtype)
 
 
-@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower")
+@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower", resizable=True)
 def matmul(input: Array, other: Array) -> Array:
     """The matrix product. A vector counts as a row on the left and a column on the right; batches broadcast."""
     return _product("matmul", input, other)
@@ -81,13 +81,13 @@ _matmul_operator("__matmul__", matmul, "self @ other")
 _matmul_operator("__rmatmul__", lambda self, other: matmul(other, self), "other @ self")
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="lower")
+@op(TORCH, TENSOR, promote=SAME, autocast="lower", resizable=True)
 def mm(input: Array, mat2: Array) -> Array:
     """The product of two matrices."""
     return _ranked_product("mm", input, mat2, (2, 2))
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="lower")
+@op(TORCH, TENSOR, promote=SAME, autocast="lower", resizable=True)
 def bmm(input: Array, mat2: Array) -> Array:
     """The products of two equally long batches of matrices."""
     return _ranked_product("bmm", input, mat2, (3, 3))

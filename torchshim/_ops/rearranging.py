@@ -21,7 +21,7 @@ from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, host_array, wrap_dim, wrap_host
 
 
-@kernel(None)
+@kernel(None, resizable=True)
 def _flip(input: Array, dims: Shape) -> Array:
     axes = wrap_dims(dims, input.ndim)
     return lax.rev(input, axes) if input.ndim else input

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine import casts
+from torchshim._engine import casts, templates
 from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
 from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._tensor import devices, dtypes
@@ -27,6 +27,7 @@ Raw = Any  # a tensor that keeps its dtype, such as an index or a mask
 
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
+_SHAPES_BEFORE_TEMPLATE = 6
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -65,10 +66,10 @@ class Definition:
     """An op's function, with the kernels made from it so far."""
 
     def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
-                 differentiable: int | None, residuals: bool, images: bool = False) -> None:
+                 differentiable: int | None, residuals: bool, images: bool = False, resizable: bool = False) -> None:
         self.function, self.name = function, function.__name__.strip("_")
         self.promote, self.elementwise, self.images = promote, elementwise, images
-        self.differentiable, self.residuals = differentiable, residuals
+        self.differentiable, self.residuals, self.resizable = differentiable, residuals, resizable
         self.operands: list[Parameter] = []
         self.statics: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
@@ -80,7 +81,8 @@ class Definition:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
         self._kernels: dict[Any, tuple[Any, bool]] = {}
-        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear]
+        self._templates: dict[Any, Any] = {}  # by pattern: a count of its shapes, then a template or None
+        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._templates.clear]
 
     def plan(self, static: tuple[Any, ...], described: Sequence[Any]) -> Plan:
         """The plan for a call.
@@ -111,7 +113,19 @@ class Definition:
             if scalar.pointwise:
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
-        return call.trace(specs, device)
+        return self.resizable and self._from_template(call, static, specs, device) or call.trace(specs, device)
+
+    def _from_template(self, call: _Call, static: tuple[Any, ...], specs: Sequence[Spec],
+                       device: str) -> tuple[Kernel, bool] | None:
+        """The kernel, if inputs like these have come in enough shapes to be worth a trace on symbols."""
+        pattern, sizes = templates.pattern_of(specs, [size for item in static if isinstance(item, tuple)
+                                                      for size in item])
+        key = (static, call.counts, call.result, pattern)
+        found = self._templates.get(key, 0)
+        if isinstance(found, int):
+            due = found >= _SHAPES_BEFORE_TEMPLATE and 0 < len(sizes) <= templates.MOST_SYMBOLS
+            found = remember(self._templates, key, call.template(pattern) if due else found + 1)
+        return (templates.SizedKernel(found[0], sizes, specs, device), found[1]) if isinstance(found, tuple) else None
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -173,6 +187,13 @@ class _Call:
                 raise
             given = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" for spec in specs)
             raise RuntimeError(f"{self.definition.name} cannot take the inputs {given}: {error}") from None
+
+    def template(self, pattern: Sequence[Any]) -> tuple[templates.Template, bool] | None:
+        """As `trace`, for every shape of a pattern. None if that fails: a trace on numbers then says why, or works."""
+        try:
+            return templates.Template.traced(self.definition.name, self._run, pattern), self.single
+        except Exception:  # pylint: disable=broad-exception-caught
+            return None
 
     def _run(self, *arrays: Any) -> Sequence[Any]:
         converted = iter([self._convert(array, role) for array, role in zip(arrays, self.roles)])

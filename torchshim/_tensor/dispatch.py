@@ -108,7 +108,8 @@ def _frozen(item: Any) -> Any:
 
 
 def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, differentiable: int | None = None,
-           residuals: bool = False, images: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+           residuals: bool = False, images: bool = False,
+           resizable: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Turn a pure JAX function into a differentiable function of tensors with the same signature.
 
     The parameters' annotations say which are tensors (see `definitions`). The function returns an array or a flat
@@ -121,10 +122,12 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
     residuals: keep the forward pass's intermediate results for the backward pass, which otherwise computes again
         whatever it needs beyond the inputs and outputs.
     images: the results have channels-last strides if an input has them.
+    resizable: the function tests a size for equality only with 0, 1, another size or an entry of a static tuple. It
+        may then be traced on symbols, once for all sizes (see `templates`).
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        definition = Definition(function, promote, elementwise, differentiable, residuals, images)
+        definition = Definition(function, promote, elementwise, differentiable, residuals, images, resizable)
         # Generated, so that Python itself binds the arguments: `Signature.bind` would cost more than the whole call.
         bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty)
                                   for item in inspect.signature(function).parameters.values()])

@@ -81,10 +81,11 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
 
 
 def op(*namespaces: str, promote: Promotion | None = COMMON, elementwise: bool = False,
-       differentiable: int | None = None, residuals: bool = False, images: bool = False,
+       differentiable: int | None = None, residuals: bool = False, images: bool = False, resizable: bool = False,
        **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`kernel` and `public` in one: publish a pure JAX function."""
-    define = kernel(promote, elementwise=elementwise, differentiable=differentiable, residuals=residuals, images=images)
+    define = kernel(promote, elementwise=elementwise, differentiable=differentiable, residuals=residuals, images=images,
+                    resizable=resizable)
     return lambda function: public(*namespaces, **options)(define(function))
 
 

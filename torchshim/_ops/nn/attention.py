@@ -11,6 +11,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.casts import cast, is_floating
+from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.dropout import check_probability
 from torchshim._ops.nn.rows import row_shift, row_sum
@@ -103,8 +104,8 @@ def _for_each_query_head(array: Array, query: Array) -> Array:
     return jnp.repeat(array, query.shape[-3] // array.shape[-3], axis=-3)
 
 
-@kernel(None, residuals=True)
-def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar | None,
+@kernel(None, residuals=True, resizable=True)
+def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
                                   p: Scalar | None, seed: Raw | None, is_causal: bool, enable_gqa: bool) -> Array:
     dtype = query.dtype
     if not (is_floating(dtype) and dtype == key.dtype == value.dtype):
@@ -120,7 +121,7 @@ def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_m
     query, key, value = (item if item.shape[:-2] == batch else jnp.broadcast_to(item, batch + item.shape[-2:])
                          for item in (query, key, value))
     shape = (*batch, query.shape[-2], key.shape[-2])
-    scale = _wide(dtype).type(1 / math.sqrt(query.shape[-1] or 1)) if scale is None else cast(scale, _wide(dtype))
+    scale = cast(scale, _wide(dtype))
     return _attend(query, key, value, _bias(attn_mask, is_causal, shape, dtype), scale,
                    None if p is None else (noise.survivors(seed, shape, p), p))
 
@@ -137,6 +138,7 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     """
     check_probability(dropout_p, RuntimeError)
     dropped = (float(dropout_p), noise.fresh_seed()) if 0 < dropout_p < 1 else (None, None)
-    output = _scaled_dot_product_attention(query, key, value, attn_mask, None if scale is None else float(scale),
-                                           *dropped, is_causal, enable_gqa)
+    if scale is None:
+        scale = 1 / math.sqrt(math.prod(expect_tensor("scaled_dot_product_attention", query).shape[-1:]) or 1)
+    output = _scaled_dot_product_attention(query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
     return output * 0 if dropout_p == 1 else output

@@ -12,7 +12,7 @@ from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
 from torchshim._engine.values import Shape
 from torchshim._ops.nn.reduction import reduced, reduction_name
-from torchshim._ops.nn.rows import row_shift, row_sum, spread_along, take_along, take_rows
+from torchshim._ops.nn.rows import row_shift, row_sum, size_as, spread_along, take_along, take_rows
 from torchshim._ops.nn.softmax import log_softmax_along
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
@@ -79,7 +79,7 @@ def checked_labels(shape: Shape, target: Array, axis: int, ignore_index: int) ->
         raise RuntimeError(f"expected scalar type Long for class labels, but found {target.dtype}. Use .long().")
     labels = cast(target, np.int64)
     counted = lax.ne(labels, np.int64(ignore_index))
-    inside = lax.lt(lax.convert_element_type(labels, np.uint64), np.uint64(classes))  # a negative one becomes huge
+    inside = lax.lt(labels.astype(np.uint64), size_as(classes, np.uint64))  # a negative one becomes huge
     require(lax.bitwise_or(inside, lax.bitwise_not(counted)), IndexError,
             f"Target {{}} is out of bounds. There are {classes} classes.", labels)
     return labels, counted
@@ -104,7 +104,7 @@ def _sum_over_classes(array: Array, weight: Array | None, axis: int) -> Array:
     return lax.reduce_sum(array, (axis,))
 
 
-@kernel(FLOATING)
+@kernel(FLOATING, resizable=True)
 def _nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int, reduction: str) -> Array:
     axis = class_axis(input.shape, weight)
     labels, counted = checked_labels(input.shape, target, axis, ignore_index)
@@ -131,7 +131,7 @@ def label_losses(logits: Array, labels: Array, weight: Array | None, smoothing: 
     return (1 - smoothing) * losses - smoothing / classes * _sum_over_classes(logs, weight, axis)
 
 
-@kernel(FLOATING, residuals=True)
+@kernel(FLOATING, residuals=True, resizable=True)
 def _cross_entropy(input: Array, target: Raw, weight: Array | None, smoothing: Scalar | None, ignore_index: int,
                    reduction: str) -> Array:
     axis = class_axis(input.shape, weight)

@@ -9,7 +9,7 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
-from torchshim._ops.nn.rows import take_rows
+from torchshim._ops.nn.rows import size_as, take_rows
 from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
@@ -37,7 +37,7 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
     if ids.dtype not in (np.int32, np.int64):
         raise RuntimeError(f"Expected the indices of an embedding to be Long or Int, but got {ids.dtype}. Use .long().")
     count = weight.shape[0]
-    inside = lax.bitwise_and(lax.ge(ids, ids.dtype.type(0)), lax.lt(ids, ids.dtype.type(count)))
+    inside = lax.bitwise_and(lax.ge(ids, ids.dtype.type(0)), lax.lt(ids, size_as(count, ids.dtype)))
     require(inside, error if count else RuntimeError,
             f"index out of range in self: got the id {{}} for an embedding of {count} rows", ids)
     rows = take_rows(weight, ids)
@@ -48,7 +48,7 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
     return _gradient_scaled(rows, cast(factor, rows.dtype)[..., None])
 
 
-@kernel(None)
+@kernel(None, resizable=True)
 def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_by_freq: bool) -> Array:
     return look_up(weight, indices, padding_idx, scale_grad_by_freq)
 

@@ -33,7 +33,7 @@ def _words(counter: Array) -> tuple[Array, Array]:
 def bits(seed: Array, shape: Shape) -> Array:
     """Uniform uint32 draws, the same on both executors."""
     size = math.prod(shape)
-    if size <= _WORD:
+    if not isinstance(size, int) or size <= _WORD:  # a symbolic size that is larger only repeats its draws
         start, key = _words(seed)
         state = lax.add(lax.iota(np.uint32, size), start)
     else:

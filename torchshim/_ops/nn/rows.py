@@ -5,9 +5,18 @@ They bind primitives directly: their callers are traced again at every new shape
 
 from __future__ import annotations
 
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from torchshim._tensor.definitions import Array
+
+
+def size_as(size: Any, dtype: Any) -> Array:
+    """A size, which may be a symbol, as a number of some dtype."""
+    return np.dtype(dtype).type(size) if isinstance(size, int) else jnp.asarray(size).astype(dtype)
 
 
 def row_sum(array: Array, axis: int) -> Array:
