@@ -175,7 +175,7 @@ def _jitted(kernel: Kernel) -> Any:
 
 
 def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
-    """Run one kernel on its accelerator."""
+    """Run one kernel through XLA."""
     pairs = zip(kernel.inputs, arguments)
     with jax_settings():
         return _jitted(kernel)(*(np.asarray(array) if on_host(spec.device) else array for spec, array in pairs))

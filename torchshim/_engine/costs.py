@@ -51,8 +51,12 @@ def interpreting(executed: int, work: int) -> int:
     return _PER_NODE + executed * _PER_PRIMITIVE + work
 
 
+def compiling(primitives: int) -> int:
+    """The time to compile a program."""
+    return _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
+
+
 def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> bool:
     """Whether a graph that has now been seen `sightings` times should be compiled."""
-    compiling = _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
-    return interpreting_time * ((sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS) >= compiling
+    return interpreting_time * ((sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS) >= compiling(primitives)

@@ -53,7 +53,7 @@ def execute(graph: Graph, reason: str) -> None:
                 _deliver(graph, alive, arrays)
                 return
     report.current.interpreted_runs += 1
-    arrays, error = interpret(graph, alive)
+    arrays, error = interpret(graph, alive, Settings.executor == "auto" and xla_usable())
     if error is None:
         _deliver(graph, alive, arrays)
         return

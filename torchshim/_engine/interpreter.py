@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import compiler
+from torchshim._engine import chunks, compiler
 from torchshim._engine.devices import on_host
 from torchshim._engine.graph import Graph, Guard
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.values import Failure, as_host, detached
 
 
-def interpret(graph: Graph, slots: Collection[int]) -> tuple[dict[int, Any], Exception | None]:
-    """Compute `slots`. One that depends on an error comes back as a Failure, beside the first such error."""
+def interpret(graph: Graph, slots: Collection[int], xla: bool = False) -> tuple[dict[int, Any], Exception | None]:
+    """Compute `slots`. One that depends on an error comes back as a Failure, beside the first such error.
+
+    With `xla`, large elementwise kernels on the host may run compiled.
+    """
     host = on_host(graph.device)
-    call = _call_numpy if host else compiler.run_kernel
+    call = compiler.run_kernel if not host else _call_either if xla else _call_numpy
     env = {~index: as_host(array) if host else array for index, array in enumerate(graph.arrays)}
     guards, first_error = graph.guards_by_slot(), None
     with np.errstate(all="ignore"):
@@ -43,6 +46,10 @@ def interpret(graph: Graph, slots: Collection[int]) -> tuple[dict[int, Any], Exc
 
 def _call_numpy(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
     return kernel.run(*arguments)
+
+
+def _call_either(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+    return chunks.run(kernel, arguments) if chunks.suits(kernel) else kernel.run(*arguments)
 
 
 def _enforce(guard: Guard, outputs: Sequence[Any]) -> None:
