@@ -44,8 +44,9 @@ def test_bad_label_in_a_hot_loop_leaves_model_and_optimizer_as_they_were(make_la
         step(model, optimizer, [0, 7])
     assert snapshot(model.state_dict(), *optimizer.state.values()) == before
     assert all(item.grad is None for item in model.parameters())
-    step(model, optimizer, [1, 1])
-    step(*spared, [1, 1])
+    with recording.using_executor("interpret"):  # for both, as the executors round differently
+        step(model, optimizer, [1, 1])
+        step(*spared, [1, 1])
     assert snapshot(model.state_dict()) == snapshot(spared[0].state_dict()) != before
 
 

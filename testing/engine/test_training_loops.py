@@ -171,3 +171,19 @@ def test_one_seed_gives_the_same_bits_with_a_cold_a_warm_and_a_damaged_cache(tmp
     assert (cold[1:], warm[1:]) == (["False"], ["True"])
     assert cold[0] == warm[0] and train() == cold
     assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
+
+
+def test_costly_elementwise_work_is_compiled_once_for_all_shapes():
+    def program(module):
+        results = []
+        for rows in range(300, 330):
+            values = module.randn(rows, 1001).requires_grad_()
+            output = module.nn.functional.gelu(values, approximate="tanh")
+            output.backward(values.detach())
+            results += [output.detach().numpy()[::7].copy(), values.grad.numpy()[-1].copy()]
+        return [module.from_numpy(item) for item in results]
+
+    torch.report(reset=True)
+    agree(program)
+    report = torch.report()
+    assert not report.compiles and sum(report.notes.values()) == 2, str(report)

@@ -101,6 +101,12 @@ def test_lbfgs_follows_pytorch(options, dtype):
     agree(program)
 
 
+@pytest.mark.parametrize("options", samples("LBFGS"))
+@pytest.mark.parametrize("iterations", [1, pytest.param(20, marks=pytest.mark.thorough)])
+def test_lbfgs_follows_pytorch_over_twenty_steps(options, iterations):
+    agree(lambda torch: train(torch, "LBFGS", {**options, "max_iter": iterations}, "float64")[:2])
+
+
 @pytest.mark.parametrize("options", [{}, {"lr": 0.01}, {"lr": 50}, {"lr": 1e-4, "max_eval": 3},
                                      {"lr": 9, "max_eval": 2}])
 def test_lbfgs_line_search_tries_the_same_points(options):

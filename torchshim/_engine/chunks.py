@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import compiler, costs
+from torchshim._engine import compiler, costs, report
 from torchshim._engine.kernels import ElementwiseKernel
 from torchshim._engine.values import CPU, spec_of
 
@@ -39,6 +39,7 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
             return kernel.run(*arguments)
         specs = [spec_of((length,) * flag, spec.dtype, CPU) for spec, flag in zip(kernel.inputs, whole)]
         chunk = known[key] = ElementwiseKernel(kernel.scalar, specs, (length,), CPU)
+        report.note(f"{kernel.name} was compiled by itself, for graphs that are interpreted")
     flat = [item.reshape(-1 if flag else ()) for item, flag in zip(arguments, whole)]
     results = [np.empty(size, spec.dtype) for spec in kernel.outputs]
     for start in (*range(0, size - length, length), size - length):  # the last chunk overlaps the one before

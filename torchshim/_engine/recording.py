@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import collections
 import contextlib
+import contextvars
 import os
 import sys
 import threading
@@ -40,6 +41,8 @@ class _Thread(threading.local):
 _thread = _Thread()
 _lock = threading.RLock()
 _guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
+with np.errstate(all="ignore"):
+    _silent = contextvars.copy_context()  # running in a copy of it costs a sixteenth of entering `errstate`
 
 
 def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> list[Value]:
@@ -52,7 +55,10 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
     now = may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once
     if now and Settings.executor == "auto" and not checks and devices.on_host(device):
-        if all(value.graph is None for value in values):
+        for value in values:
+            if value.graph is not None:
+                break
+        else:
             return run_now(kernel, values)
     with _lock:
         if graph is not None and not graph.sealed and (
@@ -73,8 +79,7 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """Run a kernel on NumPy, on concrete host values whose checks have passed."""
-    with np.errstate(all="ignore"):
-        arrays = kernel.run(*[as_host(value.data) for value in values])
+    arrays = _silent.copy().run(kernel.run, *[as_host(value.data) for value in values])
     for value in values:
         if value.__class__ is Borrowed:
             arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
@@ -98,8 +103,7 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
     for check in kernel.checks:
         operands = [values[index] for index in check.reads]
         if all(value.graph is None and devices.on_host(value.spec.device) for value in operands):
-            with np.errstate(all="ignore"):
-                error = check.verdict(*check.kernel.run(*[as_host(value.data) for value in operands]))
+            error = check.verdict(*_silent.copy().run(check.kernel.run, *[as_host(value.data) for value in operands]))
             if error is not None:
                 raise error
         else:
@@ -220,6 +224,11 @@ def begin_step() -> None:
 def end_step() -> None:
     """Called after a backward pass."""
     _thread.in_step = False
+
+
+def runs_at_once() -> bool:
+    """Whether this thread is inside `at_once`."""
+    return _thread.at_once
 
 
 @contextlib.contextmanager

@@ -39,6 +39,11 @@ def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, dtypes.dtype | None, bool,
 @public(TENSOR)
 def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     """The tensor with another device, dtype or memory format; itself if nothing changes and `copy` is not set."""
+    if len(args) == 1 and not kwargs:
+        if args[0].__class__ is dtypes.dtype:
+            return primitives.cast(input, args[0])
+        if args[0].__class__ in (str, devices.device):
+            return primitives.move(input, devices.resolve(args[0]))
     device, dtype, copy, memory_format = parse_to(*args, **kwargs)
     result = input if dtype is None else primitives.cast(input, dtype)
     if device is not None:

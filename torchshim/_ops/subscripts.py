@@ -22,6 +22,7 @@ from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
+_PLAIN = frozenset({int, slice, type(None)})
 
 
 def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
@@ -165,6 +166,9 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     """A view for integers, slices, None and an ellipsis; a copy once a tensor, a list or a mask takes part."""
     if index.__class__ is int:
         return views.select(input, 0, index)
+    steps = index if index.__class__ is tuple else (index,)
+    if _PLAIN.issuperset(map(type, steps)) and len(steps) - steps.count(None) <= len(input._layout.shape):
+        return make_view(input, "Slice", _basic, steps)
     view, advanced = _parse(input, index)
     return _index(view, *_positions(view, advanced)) if advanced else view
 

@@ -74,7 +74,9 @@ def copy_as(input: Tensor, layout: Layout) -> Tensor:
     if moved:
         value = recording.transfer(value, layout.spec.device)
     if isinstance(value.data, np.ndarray) and input._layout is not input._storage.direct:
-        value = Value(value.spec, detached(value.data))
+        # NumPy would carry a permuted order through all that follows, with the shortest axis in its inner loops.
+        reorder = layout.contiguous and input._layout.dense and not input._layout.contiguous
+        value = Value(value.spec, np.ascontiguousarray(value.data) if reorder else detached(value.data))
     result = wrap(value, layout)
     if taped:
         result._edge = (_Copy(taped, layout, "ToCopyBackward0" if moved else "CloneBackward0"), 0)

@@ -104,13 +104,13 @@ class Storage:
         base, base_layout = self._as_type(layout, offset)
         if _same_places(layout, base_layout):
             return base
-        window = _window(base_layout, layout)
         if base.graph is None and Settings.executor == "auto":
             # A batch cut from a data set must not bring the whole set into the graph.
             part = base.data.__class__ is np.ndarray and layout.spec.size < base.spec.size
-            if part or may_run and layout.spec.dtype.kind in "iub" and base.spec.device == CPU:
-                return Value(layout.spec, window.peek(base, offset))
-        return window.read(base, offset, may_run)
+            if part or may_run and base.spec.device == CPU and (
+                    layout.spec.dtype.kind in "iub" or recording.runs_at_once()):
+                return Value(layout.spec, _peek(base, base_layout, layout, offset))
+        return _window(base_layout, layout).read(base, offset, may_run)
 
     def host_view(self, layout: Layout, offset: int, reason: str) -> np.ndarray:
         """The elements of a view, for reading at once."""
@@ -118,7 +118,7 @@ class Storage:
         concrete = self.host is None and base.graph is None and base.spec.device == CPU
         if concrete and layout is not self.direct and layout.spec.size and layout.dtype is self.layout.dtype:
             self.check_bounds(layout, offset)
-            return np.asarray(_window(self.layout, layout).peek(base, offset))
+            return np.asarray(_peek(base, self.layout, layout, offset))
         return recording.to_host(self.read(layout, offset), reason)
 
     def check_bounds(self, layout: Layout, offset: int) -> None:
@@ -199,6 +199,14 @@ def _strided(host: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     dtype = layout.spec.dtype
     strides = [stride * dtype.itemsize for stride in layout.strides]
     return np.ndarray(layout.shape, dtype, host, offset * dtype.itemsize if layout.span else 0, strides)
+
+
+def _peek(base: Value, base_layout: Layout, layout: Layout, offset: int) -> Any:
+    """A view of a concrete value. Where that lies in memory as its layout says, a new shape needs no window."""
+    data = base.data
+    if data.__class__ is np.ndarray and base_layout.contiguous and data.flags.c_contiguous and data.dtype.kind != "V":
+        return _strided(data, layout, offset)
+    return _window(base_layout, layout).peek(base, offset)
 
 
 def _same_places(layout: Layout, base: Layout) -> bool:
