@@ -156,7 +156,7 @@ def test_changing_routing_does_not_recompile(make, most):
         if step == 3:
             torch.report(reset=True)
         tokens, seen = torch.randn(48, 6) + torch.randn(6), []
-        with recording.using_executor("compile"):
+        with recording.using_executor("compile" if step else "interpret"):
             optimizer.zero_grad()
             layer(tokens).square().mean().backward()
             optimizer.step()
