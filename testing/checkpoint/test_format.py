@@ -21,8 +21,8 @@ def varied(torch, scale=1):
     """Every kind of entry. With `scale=0`, the same structure with other values."""
     grid = torch.arange(24.0).reshape(4, 6) * scale
     return {"model": collections.OrderedDict(
-                weight=grid, turned=grid.T, row=grid[1], empty=torch.ones(0, 2), flags=grid > 9, count=grid.sum().long(),
-                narrow=grid.bfloat16(), waves=grid * 1j),
+                weight=grid, turned=grid.T, row=grid[1], empty=torch.ones(0, 2), flags=grid > 9,
+                count=grid.sum().long(), narrow=grid.bfloat16(), waves=grid * 1j),
             "step": 7 * scale, "nothing": None, "sizes": [1, 2][:2 * scale], "pair": (grid[0].clone(), "text" * scale),
             "groups": [{"lr": 0.5 * scale, "betas": (0.9, scale)}], "mixed": [grid[2] + scale, scale],
             "numbered": {3: {"deep": [[{"flag": bool(scale)}]]}}}
@@ -79,7 +79,8 @@ def test_stateful_objects_partial_loads_and_other_dtypes(tmp_path):
         return state["model"] is fresh, dict(fresh.state_dict()), state["extra"], state["new"]
 
     agree(program, (1e-6, 1e-6))
-    assert isinstance(torchshim.nn.ReLU(), Stateful) and StatefulT.__bound__ is Stateful
+    assert isinstance(torchshim.nn.ReLU(), Stateful) and repr(StatefulT) == repr(
+        dcp_of(pytorch, "stateful").StatefulT)
 
 
 def test_meta_tensors_are_replaced_and_state_that_would_be_skipped_is_reported(tmp_path):

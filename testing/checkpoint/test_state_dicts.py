@@ -1,6 +1,7 @@
 """`get_state_dict` and its kin in one process, against PyTorch."""
 
 import copy
+import typing
 
 import pytest
 
@@ -123,4 +124,4 @@ def test_frozen_parameters_can_be_left_out_and_meta_ones_are_replaced():
 def test_the_names_for_annotations():
     assert ours.FQNS_T == helpers(pytorch).FQNS_T and isinstance(1.5, ours.PrimitiveType)
     assert ours.ListDictValueType == list[ours.DictValueType] == list[dict[str, ours.ValueType]]
-    assert ours.OptimizerStateType.__origin__ is helpers(pytorch).OptimizerStateType.__origin__
+    assert typing.get_origin(ours.OptimizerStateType) is typing.get_origin(helpers(pytorch).OptimizerStateType)

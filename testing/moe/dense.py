@@ -9,7 +9,8 @@ F = pytorch.nn.functional
 
 def copied(state):
     """A state dict of ours as leaves of PyTorch's."""
-    return {name: pytorch.tensor(to_numpy(item), requires_grad=item.is_floating_point()) for name, item in state.items()}
+    return {name: pytorch.tensor(to_numpy(item), requires_grad=item.is_floating_point())
+            for name, item in state.items()}
 
 
 def perceptrons(state, tokens, prefix=""):

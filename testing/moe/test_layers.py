@@ -109,7 +109,7 @@ class Counted(nn.Module):
         self.register_buffer("calls", torch.zeros(()))
 
     def forward(self, tokens, count):
-        self.calls += 1
+        self.calls.add_(1)
         return self.linear(tokens / tokens.norm(dim=1, keepdim=True), count)
 
 
@@ -173,7 +173,8 @@ def test_autocast_and_recomputation():
     torch.testing.assert_close(narrow.float(), layer(tokens), rtol=0.03, atol=0.03)
     for layer in (layer, listed()):
         outputs = layer(tokens), torch.utils.checkpoint.checkpoint(layer, tokens, use_reentrant=False)
-        torch.testing.assert_close(*(torch.autograd.grad(item.sum(), [tokens, *layer.parameters()]) for item in outputs))
+        torch.testing.assert_close(*(torch.autograd.grad(item.sum(), [tokens, *layer.parameters()])
+                                     for item in outputs))
 
 
 class Fixed(moe.BaseGate):

@@ -63,7 +63,7 @@ def keeps_tokens_apart(module: Module, run: Callable[[Tensor], Tensor], like: Te
         with torch.random.fork_rng(), _spare_buffers(module):
             outputs.append(run(rows)[::2])
     unit = torch.finfo(outputs[0].dtype).eps * outputs[0].nan_to_num().abs().max().item()
-    return bool(torch.allclose(*outputs, rtol=0, atol=4 * unit, equal_nan=True))
+    return bool(torch.allclose(outputs[0], outputs[1], rtol=0, atol=4 * unit, equal_nan=True))
 
 
 class _Cut(Function):

@@ -85,7 +85,7 @@ class _BalancedGate(NaiveGate):
         self.capacity = capacity
 
     def _balance(self, logits: Tensor, first: Tensor) -> Tensor:
-        """Set the loss, and return every expert's probability. The ranks' losses average to that of their joint batch."""
+        """Set the loss, and return all probabilities. The ranks' losses average to that of their joint batch."""
         probabilities = logits.softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
         counts, ranks = marks_of(first, self.tot_expert).sum(0), self.world_size if self._in_layer else 1
         if ranks > 1:
@@ -96,7 +96,7 @@ class _BalancedGate(NaiveGate):
         return probabilities
 
     def _within_capacity(self, indices: Tensor) -> Tensor:
-        """Drop what exceeds an expert's room. First choices come before second ones, and earlier tokens before later."""
+        """Drop what exceeds an expert's room. First choices go before second ones, earlier tokens before later."""
         factor = min(self.capacity[0 if self.training else 1], self.tot_expert)
         room, queue = math.ceil(round(factor * indices.numel() / self.tot_expert, 9)), indices.T.reshape(-1)
         marks = marks_of(queue, self.tot_expert)
@@ -127,7 +127,7 @@ class GShardGate(_BalancedGate):
         return self._within_capacity(torch.stack([first, second], 1)), scores
 
 
-@constrained(extension="FastMoE's gate after the Switch Transformer: one expert a token, a capacity and a balance loss.")
+@constrained(extension="FastMoE's Switch Transformer gate: one expert a token, a capacity and a balance loss.")
 class SwitchGate(_BalancedGate):
     """One expert a token, scored by its probability. In training, each logit gets uniform noise within `switch_eps`.
 

@@ -86,12 +86,13 @@ class FMoE(Module):
         for path, tensor in self._expert_tensors() if self.world_size > 1 else ():
             group, number = own_group(self.moe_group), path.partition(".")[0]
             if isinstance(self.experts, ModuleList):
-                yield f"experts.{path}", Owned(group, False, f"experts.{number}.", f"experts.{self._first + int(number)}.")
+                overall = self._first + int(number)
+                yield f"experts.{path}", Owned(group, False, f"experts.{number}.", f"experts.{overall}.")
             elif tensor.shape[:1] == (self.num_expert,):
                 yield f"experts.{path}", Owned(group, True)
             else:
                 raise ValueError(f"experts.{path} has the shape {list(tensor.shape)}. To be saved, a tensor of the "
-                                 f"experts' module needs a first dimension with an entry for each of {self.num_expert}.")
+                                 f"experts' module needs a first dimension of num_expert, {self.num_expert}.")
 
     def mark_parallel_comm(self, expert_dp_comm: str = LOCAL) -> None:
         """Tag the gate's parameters "gate", and the experts' with the name of the group that has copies of them."""
@@ -159,6 +160,7 @@ class FMoE(Module):
                 return True
             if any(is_lazy(item) for _, item in self._expert_tensors()):
                 return False
+            trials: list[tuple[Module, Callable[[Tensor], Tensor]]]
             if isinstance(self.experts, ModuleList):
                 trials = [(item, functools.partial(_experts.call, item)) for item in self.experts]
             else:

@@ -176,7 +176,7 @@ class DistributedGroupedDataParallel(Module):
     def clip_grad_norm_(self, max_norm: float, norm_type: float = 2.0) -> Tensor:
         """`nn.utils.clip_grad_norm_` by the norm of the whole model, with the experts of all ranks."""
         order, layers, parameters = float(norm_type), self._layers(), list(self.module.parameters())
-        if not order > 0:
+        if order <= 0:
             raise ValueError(f"norm_type must be positive, but is {norm_type}")
         parts: dict[ProcessGroup | None, list[Tensor]] = {}
         for item in parameters:

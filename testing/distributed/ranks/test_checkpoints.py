@@ -123,8 +123,8 @@ class Run:
         set_state_dict(*self.pair, **state)
 
 
-STRATEGIES = ["fully_shard", "stacked experts", *(pytest.param(name, marks=pytest.mark.thorough)
-                                                  for name in ("ddp", "zero", "wrapper", "listed experts"))]
+STRATEGIES = ["fully_shard", *(pytest.param(name, marks=pytest.mark.thorough)
+                               for name in ("ddp", "zero", "wrapper", "stacked experts", "listed experts"))]
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
@@ -158,7 +158,8 @@ def test_a_full_state_dict_on_rank_0_is_broadcast(strategy):
     set_state_dict(*pair, model_state_dict=weights, optim_state_dict=state, options=options)
     assert_close(whole_state(*pair), expected)
     weights, state = get_state_dict(*pair, options=options)
-    assert_close([dict(weights), state.get("state")], [{}, None] if RANK else [expected["model"], expected["optimizer"]])
+    assert_close([dict(weights), state.get("state")],
+                 [{}, None] if RANK else [expected["model"], expected["optimizer"]])
 
 
 @pytest.mark.ranks(2)

@@ -160,17 +160,23 @@ def test_two_copies_of_each_expert_and_slices_of_a_shared_batch(sliced):
     close(whole_gradients(model), whole_gradients(whole))
 
 
+def exchange_programs():
+    """How many collectives the `xla` transport has compiled."""
+    return xla._program.cache_info().misses  # pylint: disable=no-value-for-parameter
+
+
 @pytest.mark.ranks(2)
 @pytest.mark.thorough
 def test_changing_routing_does_not_recompile():
     """The tokens are wide, since the `xla` transport pads small messages in any case."""
     torch.manual_seed(0)
     model = moe.DistributedGroupedDataParallel(moe.FMoETransformerMLP(2, 512, 2, world_size=SIZE))
-    optimizer, routings = torch.optim.SGD(model.parameters(), 0.01), set()
+    optimizer, routings, programs = torch.optim.SGD(model.parameters(), 0.01), set(), 0
     model.module.gate.register_forward_hook(lambda _, __, output: seen.append(output[0]))
     for step in range(24):
         if step == 4:
-            programs = torch.report(reset=True) and xla._program.cache_info().misses
+            torch.report(reset=True)
+            programs = exchange_programs()
         tokens, seen = normal(torch, 80, 512, salt=step).float(), []
         with recording.using_executor("compile"):
             optimizer.zero_grad()
@@ -179,7 +185,7 @@ def test_changing_routing_does_not_recompile():
         routings.add(int((to_numpy(seen[0]) < 2).sum()))
     report = torch.report()
     assert len(routings) >= 8 and report.compiles <= 2 and not report.interpreted_runs, str(report)
-    assert xla._program.cache_info().misses - programs <= 2
+    assert exchange_programs() - programs <= 2
 
 
 @pytest.mark.ranks(2)

@@ -19,7 +19,7 @@ def plain(given: Any, kind: type[Kind], name: str) -> Kind:
     if steps or not isinstance(given, kind):
         raise NotImplementedError(
             f"torchshim supports only a plain {kind.__name__} as `{name}`, but got a {type(given).__name__}"
-            + f" that defines {', '.join(steps)}. Change the state dict before or after the call instead." * bool(steps))
+            + f" that defines {', '.join(steps)}. Change the state dict around the call instead." * bool(steps))
     return given
 
 

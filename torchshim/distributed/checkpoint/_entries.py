@@ -73,7 +73,7 @@ def nest(entries: Mapping[Path, Any]) -> dict[str, Any]:
                 holder.extend({} for _ in range(len(holder), int(key) + 1))
             if place == len(path):
                 holder[key] = value
-            elif not (holder[key] if isinstance(holder, list) else holder.get(key)):
+            elif not (holder[int(key)] if isinstance(holder, list) else holder.get(key)):
                 holder[key] = [] if isinstance(path[place], int) else {}
             holder = holder[key]
     return root

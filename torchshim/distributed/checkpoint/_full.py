@@ -45,7 +45,7 @@ def merged(lists: Iterable[Sequence[Any]]) -> list[Any]:
     """The items of several lists, once each. What only a later list has goes before its next shared item."""
     result: list[Any] = []
     for items in lists:
-        known, waiting = set(result), []
+        known, waiting = set(result), list[Any]()
         before: dict[Any, list[Any]] = {}
         for item in items:
             if item in known:

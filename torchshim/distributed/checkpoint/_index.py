@@ -94,5 +94,5 @@ def _check(metadata: Metadata) -> None:
             if path.is_absolute() or ".." in path.parts or min(place.offset, place.length) < 0:
                 raise ValueError(f"it places {name!r} outside the checkpoint's files, in {place.relative_path}")
             if place.transform_descriptors:
-                raise NotImplementedError(f"the checkpoint was written with the extensions {place.transform_descriptors}"
+                raise NotImplementedError(f"the checkpoint uses the extensions {place.transform_descriptors}"
                                           ", which torchshim does not have. Save it again without them.")

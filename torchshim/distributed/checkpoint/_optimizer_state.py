@@ -69,10 +69,11 @@ def entries_of(names: Names, optimizers: Sequence[Optimizer]) -> Entries:
         numbered = dict(zip((number for group in own[GROUPS] for number in group["params"]), _parameters(keeper)))
         for number, state in own[STATE].items():
             if number not in numbered:
-                raise NotImplementedError(f"{type(keeper).__name__} keeps state under {number!r}, which is no parameter")
+                raise NotImplementedError(f"{type(keeper).__name__} keeps state under {number!r}, not a parameter")
             local = known[numbered[number]]
             entries |= {(STATE, names.stored(local), key): names.outward(local, item) for key, item in state.items()}
-        for group, options in zip(optimizer.param_groups, own[GROUPS] if keeper is optimizer else optimizer.param_groups):
+        settings = own[GROUPS] if keeper is optimizer else optimizer.param_groups
+        for group, options in zip(optimizer.param_groups, settings):
             stored = names.everyones([names.stored(known[item]) for item in group["params"]])
             groups.append({**options, "params": stored})
             if names.groups and "param_names" in options:
@@ -100,8 +101,8 @@ def parsed(state: Mapping[str, Any]) -> Entries:
     """The reverse of `nested` and of `flat`."""
     if STATE in state and GROUPS in state:
         if any(isinstance(name, int) for group in state[GROUPS] for name in group["params"]):
-            raise ValueError("the optimizer's state numbers its parameters, as optimizer.state_dict() does. Load it with "
-                             "optimizer.load_state_dict, or save what get_optimizer_state_dict gives.")
+            raise ValueError("the optimizer's state numbers its parameters, as optimizer.state_dict() does. Load it "
+                             "with optimizer.load_state_dict, or save what get_optimizer_state_dict gives.")
         return {**{(STATE, name, key): item for name, own in state[STATE].items() for key, item in own.items()},
                 (GROUPS,): state[GROUPS]}
     entries: Entries = {}

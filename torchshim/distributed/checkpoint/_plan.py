@@ -31,7 +31,7 @@ class Offer(NamedTuple):
     @property
     def key(self) -> MetadataIndex:
         """The name of its record."""
-        return MetadataIndex(self.name, self.box and self.box.offsets)
+        return MetadataIndex(self.name, None if self.box is None else self.box.offsets)
 
     @property
     def kind(self) -> str:
@@ -81,6 +81,6 @@ def _describe(first: Offer, boxes: list[Box | None]) -> TensorStorageMetadata | 
         return BytesStorageMetadata()
     chunks, whole = list(filter(None, boxes)), _boxes.box_of([0] * len(first.shape), first.shape)
     if not _boxes.tile(chunks, whole):
-        raise ValueError(f"the ranks' parts of {first.name!r} do not make up its shape {list(first.shape)} exactly. All "
-                         "ranks of its mesh must take part in the save, with the same placements.")
+        raise ValueError(f"the ranks' parts of {first.name!r} do not make up its shape {list(first.shape)} exactly. "
+                         "All ranks of its mesh must take part in the save, with the same placements.")
     return TensorStorageMetadata(first.properties, whole.sizes, chunks)

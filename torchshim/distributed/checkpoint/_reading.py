@@ -72,8 +72,8 @@ def wanted(state: dict[Any, Any], saved: dict[str, Any], options: DefaultLoadPla
     for name, entry in entries.items():
         own = list(entry.value.shape) if isinstance(entry.value, Tensor) else f"a {type(entry.value).__name__}"
         if saved[name] is not None and own != list(saved[name]):
-            raise ValueError(f"Size mismatch for {name}: the checkpoint has {list(saved[name])}, and the state dict has "
-                             f"{own}")
+            raise ValueError(f"Size mismatch for {name}: the checkpoint has {list(saved[name])}, and the state dict "
+                             f"has {own}")
     for name in empty:
         if any(key.startswith(f"{name}.") for key in saved):
             warnings.warn(f"the checkpoint has entries under {name!r}, which are not loaded, since the state dict is "

@@ -38,12 +38,13 @@ def parts_of(tensor: Tensor) -> list[tuple[Box, Tensor]]:
     if tensor.device_mesh.get_coordinate() is None:
         return []
     local, parts = alias(tensor._local_tensor), []
+    own = box_of([0] * local.ndim, local.shape)
     spans = _geometry.global_spans(tensor.shape, tensor.device_mesh, tensor.placements)
     runs = [[(start, size, place) for (start, size), place in zip(
         along, itertools.accumulate((size for _, size in along), initial=0))] for along in spans]
     for corner in itertools.product(*runs):
         starts, sizes, places = zip(*corner) if corner else ((), (), ())
-        parts.append((box_of(starts, sizes), local[within(box_of(places, sizes), box_of([0] * local.ndim, local.shape))]))
+        parts.append((box_of(starts, sizes), local[within(box_of(places, sizes), own)]))
     return parts
 
 

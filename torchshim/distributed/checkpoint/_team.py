@@ -41,8 +41,8 @@ class Team:
         try:
             outcome: tuple[Any, Any] = step(), None
         except Exception as error:  # pylint: disable=broad-exception-caught
-            stack = traceback.extract_tb(error.__traceback__)
-            cause, outcome = error, (None, (_portable(error), traceback.StackSummary.from_list(list(map(tuple, stack)))))
+            frames: list[Any] = list(map(tuple, traceback.extract_tb(error.__traceback__)))
+            cause, outcome = error, (None, (_portable(error), traceback.StackSummary.from_list(frames)))
         outcomes = gather_all(self.group, self.task, outcome) if self.group and self.size > 1 else [outcome]
         if failures := {rank: failure for rank, (_, failure) in enumerate(outcomes) if failure}:
             raise CheckpointException(f"{self.task} failed", failures) from cause

@@ -64,13 +64,13 @@ class _Folder:
             ends[place.relative_path] = max(ends.get(place.relative_path, 0), place.offset + place.length)
         for name, end in ends.items():
             if not (path := self.path / name).is_file():
-                raise FileNotFoundError(f"the checkpoint's shard {path} is missing. All ranks must see the same folder, "
-                                        "with every file of the save.")
+                raise FileNotFoundError(f"the checkpoint's shard {path} is missing. All ranks must see the same "
+                                        "folder, with every file of the save.")
             if (size := path.stat().st_size) < end:
                 raise damaged(f"the shard {path} has {size} bytes, and should have at least {end}")
 
 
-@constrained(unsupported={"_extensions": _NO_EXTENSIONS, "serialization_format": "Records are written by `torch.save`."},
+@constrained(unsupported={"_extensions": _NO_EXTENSIONS, "serialization_format": "`torch.save` writes the records."},
              ignored=dict.fromkeys(("thread_count", "per_thread_copy_ahead", "cache_staged_state_dict"),
                                    "It only tunes PyTorch's speed."),
              differences=("The names of the data files end in an id of the save, so that the checkpoint that is there "
@@ -203,7 +203,7 @@ class FileSystemReader(_Folder):
             cause = ("there is no such folder" if not self.path.exists() else
                      "it is a file, perhaps for torch.load" if self.path.is_file() else
                      "it was saved with use_collectives=False, which torchshim cannot read"
-                     if (self.path / "__0.metadata").exists() else f"it has no {_index.NAME}, so no save to it finished")
+                     if (self.path / "__0.metadata").exists() else f"it lacks {_index.NAME}, so no save to it finished")
             raise FileNotFoundError(f"{self.path} holds no distributed checkpoint: {cause}")
         return _index.loads(path.read_bytes(), path)
 

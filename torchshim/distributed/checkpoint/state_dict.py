@@ -149,8 +149,8 @@ def get_state_dict(model: Module, optimizers: _Optimizers, *, submodules: set[Mo
             get_optimizer_state_dict(model, optimizers, options=options))
 
 
-@constrained(differences="With `ignore_frozen_params`, those are not missed. Parameters on the meta device are replaced "
-             "by the loaded ones, also when the state dict is not a full one.")
+@constrained(differences="With `ignore_frozen_params`, those are not missed. Parameters on the meta device are "
+             "replaced by the loaded ones, also when the state dict is not a full one.")
 def set_model_state_dict(model: Module, model_state_dict: dict[Any, Any], *,
                          options: StateDictOptions | None = None) -> _IncompatibleKeys:
     """Load what `get_model_state_dict` gave. Of whole tensors, each rank takes its part. Every rank calls this."""

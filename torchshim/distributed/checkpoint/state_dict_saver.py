@@ -120,7 +120,7 @@ def save(state_dict: Any, *, checkpoint_id: Any = None, storage_writer: FileSyst
     return _Save(state_dict, checkpoint_id, storage_writer, planner, team).write(team)
 
 
-@constrained(unsupported={**_ALWAYS_TOGETHER, "async_stager": "The state is copied to host memory before the call ends."},
+@constrained(unsupported={**_ALWAYS_TOGETHER, "async_stager": "The call itself copies the state to the host."},
              ignored={"async_checkpointer_type": "A thread writes the same files as a process."},
              differences=(_COPIES, "It first waits for the previous save, and errors in the state dict are raised at "
                           "the call."))
@@ -145,7 +145,8 @@ def save_state_dict(state_dict: Any, storage_writer: FileSystemWriter, process_g
     """The deprecated spelling of `save`."""
     del coordinator_rank
     warnings.warn("save_state_dict is deprecated; call save", FutureWarning, stacklevel=2)
-    return save(state_dict, storage_writer=storage_writer, planner=planner, process_group=process_group, no_dist=no_dist)
+    return save(state_dict, storage_writer=storage_writer, planner=planner, process_group=process_group,
+                no_dist=no_dist)
 
 
 _populate(globals())

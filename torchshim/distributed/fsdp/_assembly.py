@@ -47,8 +47,8 @@ class Claim:
                         raise ValueError(f"the parameter {self.modules[module]}{name} is already sharded for another "
                                          "module. Tie parameters before sharding them.")
                     if "_differs_by_rank" in vars(parameter):
-                        raise ValueError(f"the parameter {self.modules[module]}{name} belongs to experts that are spread "
-                                         "over ranks, and cannot be sharded as well. Give the layer world_size=1.")
+                        raise ValueError(f"the parameter {self.modules[module]}{name} belongs to experts on several "
+                                         "ranks, and cannot be sharded as well. Give the layer world_size=1.")
                     self.found.setdefault(parameter, []).append((module, name))
 
     def move_buffers(self, device: str) -> None:

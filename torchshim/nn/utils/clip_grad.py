@@ -73,8 +73,9 @@ def clip_grad_norm_(parameters: Tensor | Iterable[Tensor], max_norm: float, norm
         warnings.warn("clip_grad_norm_ got an empty generator, perhaps one that was used up; nothing is clipped",
                       stacklevel=2)
     if any("_differs_by_rank" in item.__dict__ for item in listed):
-        warnings.warn("the norm includes experts that only this rank has, so the ranks clip differently and their shared "
-                      "parameters drift apart. Call DistributedGroupedDataParallel.clip_grad_norm_.", stacklevel=2)
+        warnings.warn("the norm includes experts that only this rank has, so the ranks clip differently and "
+                      "shared parameters drift apart. Call DistributedGroupedDataParallel.clip_grad_norm_.",
+                      stacklevel=2)
     total = get_total_norm(_gradients(listed), norm_type, error_if_nonfinite, foreach)
     clip_grads_with_norm_(listed, max_norm, total, foreach)
     return total
