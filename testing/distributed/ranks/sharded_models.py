@@ -107,7 +107,7 @@ def train(torch, model, steps=10, ranks=(RANK,), optimizer=None, holding_back=No
     if len(ranks) < SIZE:
         torch.distributed.all_reduce(losses)
         losses /= SIZE
-    return losses, torch.stack(norms), whole(dict(model.state_dict()))
+    return losses, torch.stack(norms), whole(dict(sorted(model.state_dict().items())))
 
 
 @functools.cache

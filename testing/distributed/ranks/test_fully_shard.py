@@ -4,7 +4,6 @@ import contextlib
 import copy
 import dataclasses
 import functools
-import gc
 import weakref
 
 import pytest
@@ -19,6 +18,7 @@ from torchshim.distributed.fsdp import (
     CPUOffloadPolicy, FSDPModule, OffloadPolicy, UnshardHandle, _movement, fully_shard)
 from torchshim.distributed.tensor import DTensor
 
+pytestmark = pytest.mark.filterwarnings("ignore:FSDP2-wrapped module")
 thorough = functools.partial(pytest.param, marks=pytest.mark.thorough)
 EVERYBODY = range(SIZE)
 BFLOAT16 = (1.6e-2, 1e-2)
@@ -84,16 +84,16 @@ def test_recompute_across_several_units(reentrant):
     assert_same(train(torchshim, model), one_process())
 
 
-@pytest.mark.ranks(2)
+@pytest.mark.ranks(1, 2)
 @pytest.mark.thorough
 def test_compiled_blocks_share_their_programs():
     def compilations(blocks):
         model = language_model(torchshim)
         model.blocks = torchshim.nn.Sequential(*(classes(torchshim)[0]() for _ in range(blocks)))
         shard(torchshim, model)
-        before = len(report.current.compilations)
+        before = report.current.compiles
         loss_of(torchshim, model).backward()
-        return len(report.current.compilations) - before
+        return report.current.compiles - before
 
     with recording.using_executor("compile"):
         assert_same(train(torchshim, shard(torchshim, recomputing(torchshim, language_model(torchshim), "NO_REENTRANT"))),
@@ -111,12 +111,11 @@ def test_over_tensor_parallel_weights():
         for block in model.blocks:
             styles.parallelize_module(block, mesh["tp"], {"up": styles.ColwiseParallel(),
                                                           "down": styles.RowwiseParallel()})
-        optimizer = adamw(torch, shard(torch, model, mesh=mesh["dp"]))
         model.blocks[0].up.bias.requires_grad_(False)
+        shard(torch, model, mesh=mesh["dp"])
         if torch is pytorch:  # it cannot take one norm over two meshes
             model.clip_grad_norm_ = lambda limit: clip_by_hand(model, limit)
-        return train(torch, model, ranks=[RANK // 2], optimizer=optimizer), [
-            repr(item.placements) for item in model.parameters()]
+        return train(torch, model, ranks=[RANK // 2]), [repr(item.placements) for item in model.parameters()]
 
     def clip_by_hand(model, limit):
         grads = [item.grad for item in model.parameters() if item.grad is not None]
@@ -125,14 +124,16 @@ def test_over_tensor_parallel_weights():
             grad.mul_(min(1.0, limit / (total.item() + 1e-6)))
         return total
 
-    agree(program)
-    assert_same(program(torchshim)[0], one_process(replicas=2))
+    ours = program(torchshim)
+    assert_same(ours[0], one_process(replicas=2))
+    assert_same(ours, program(pytorch))
 
 
 @pytest.mark.ranks(2, 4)
-@pytest.mark.parametrize("switches", [thorough(["set_requires_gradient_sync"]), thorough(["set_requires_all_reduce"]),
-                                      thorough(["set_requires_gradient_sync", "set_reshard_after_backward",
-                                                "set_is_last_backward"]), thorough([])], ids=str)
+@pytest.mark.thorough
+@pytest.mark.parametrize("switches", [
+    [], ["set_requires_gradient_sync"], ["set_requires_all_reduce"],
+    ["set_requires_gradient_sync", "set_reshard_after_backward", "set_is_last_backward"]], ids=str)
 def test_gradient_accumulation(switches):
     def program(torch):
         @contextlib.contextmanager
@@ -140,25 +141,17 @@ def test_gradient_accumulation(switches):
             for name in switches:
                 getattr(model, name)(False)
             yield
-            assert (model.head.bias.grad is None) == ("set_requires_gradient_sync" in switches
-                                                      or bool(switches) and SIZE == 4)
+            seen.append((bias.grad is None, model.head.bias is bias))
             for name in switches:
                 getattr(model, name)(True)
 
         model = shard(torch, language_model(torch), mesh=mesh_of(torch, *[2] * (SIZE // 2)))
-        if "set_reshard_after_backward" in switches:
-            model.set_reshard_after_forward(False)
-            holding_back = contextlib.contextmanager(functools.partial(quietly, model))
-        return train(torch, model, holding_back=holding_back)
+        bias, seen = model.head.bias, []
+        return train(torch, model, holding_back=holding_back), seen
 
-    def quietly(model):
-        for value in (False, True):
-            for name in switches:
-                getattr(model, name)(value)
-            if not value:
-                yield
-
-    trains_as_one_process(program, accumulating=True)
+    ours = program(torchshim)
+    assert_same(ours[0], one_process(accumulating=True))
+    assert_same(ours, program(pytorch))
 
 
 @pytest.mark.ranks(2)
@@ -221,21 +214,23 @@ def test_what_a_module_shows_at_each_stage():
 
 
 @pytest.mark.ranks(2)
-def test_whole_parameters_and_gradients_are_freed_as_the_passes_go():
+@pytest.mark.parametrize("kind", [None, "REENTRANT", "NO_REENTRANT"])
+def test_whole_parameters_and_gradients_are_freed_as_the_passes_go(kind):
     model, wholes, seen = shard(torchshim, language_model(torchshim)), [], []
 
-    def note(*_):
-        gc.collect(0)
-        seen.append(([item() is not None for item in wholes], model.blocks[1].up.weight.grad is not None))
+    def remember(module, *_):
+        wholes.append(weakref.ref(module.weight._storage.value))
 
-    model.blocks[1].up.register_forward_hook(lambda module, *_: wholes.append(weakref.ref(module.weight._storage.value)))
-    model.blocks[1].up.register_full_backward_pre_hook(
-        lambda module, _: wholes.append(weakref.ref(module.weight._storage.value)))
+    def note(*_):
+        seen.append((any(item() for item in wholes), model.blocks[1].up.weight.grad is not None))
+
+    model.blocks[1].up.register_forward_hook(remember)
+    model.blocks[1].up.register_full_backward_pre_hook(remember)
     model.blocks[0].down.register_full_backward_pre_hook(note)
-    loss = loss_of(torchshim, model)
+    loss = loss_of(torchshim, recomputing(torchshim, model, kind) if kind else model)
     note()
     loss.backward()
-    assert seen == [([False], False), ([False, False], True)]
+    assert len(wholes) > 1 and seen == [(False, False), (False, True)]
 
 
 @pytest.mark.ranks(2, 3)
@@ -285,8 +280,10 @@ def test_loads_sharded_and_whole_state(assign):
     ids=["tied across", "tied in a list", "list", "tied to the root", "nested", "no root"])
 def test_other_choices_of_units(units):
     model = language_model(torchshim)
+    model.shortcut = model.blocks[0].norm
     for unit in units(model):
         fully_shard(unit)
+    del model.shortcut
     assert_same(train(torchshim, model.double().float(), 2), one_process(2))
 
 

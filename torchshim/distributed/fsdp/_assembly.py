@@ -38,12 +38,13 @@ class Claim:
             if module not in self.modules and unit_of(module) is None and module not in skipped:
                 self.modules[module] = prefix
                 queue += [(child, f"{prefix}{name}.") for name, child in module.named_children()]
-        taken = {id(member.shard) for unit in self.inner for member in unit.members}
+        taken = {member.shard for unit in self.inner for member in unit.members}
+        served = {site for unit in self.inner for member in unit.members for site in member.sites}
         self.found: dict[Tensor, list[Site]] = {}
         for module in self.modules:
             for name, parameter in module._parameters.items():
-                if parameter is not None and parameter not in ignored:
-                    if id(parameter) in taken:
+                if parameter is not None and parameter not in ignored and (module, name) not in served:
+                    if parameter in taken:
                         raise ValueError(f"the parameter {self.modules[module]}{name} is already sharded for another "
                                          "module. Tie parameters before sharding them.")
                     if "_differs_by_rank" in vars(parameter):

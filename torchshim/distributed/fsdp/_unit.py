@@ -138,7 +138,8 @@ class Unit:
         _backward.forget_failed()
         if _backward.under_way():  # a checkpoint runs the module again
             _backward.current().note(self)
-            _backward.current().leave()
+            with no_grad():
+                _backward.current().leave()
         if module not in self._yet_to_run:
             self._yet_to_run = set(self.modules)
         start, awaited = _backward.now(), False
