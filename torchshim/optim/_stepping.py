@@ -9,6 +9,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._catalog.records import common, constrained
+from torchshim._engine import recording
 from torchshim._engine.report import note
 from torchshim._engine.values import Value, number
 from torchshim._tensor import dtypes, primitives
@@ -19,6 +20,10 @@ from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_ho
 from torchshim.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
 
 Group = dict[str, Any]
+
+# A graph holds its old values until it has all the new ones, unless it is compiled and may overwrite them. So a large
+# step runs in parts that each write about this much, or the parameters and their state would at times be there twice.
+_PART_BYTES = 64 << 20
 
 common("torch.optim", "Gradients are dense. The update of a 16-bit parameter is computed in float32 and rounded once.",
        "`state[\"step\"]` stays on the CPU, also with `fused=True` or `capturable=True`.")
@@ -108,13 +113,14 @@ def _update_whole(rule: Callable[..., Any], tensors: Sequence[Any], arguments: S
 
 
 class _Writes:
-    """The changes of a step. They wait until all are known, so that an error leaves everything as it was."""
+    """The changes of a step, or of a part. They wait until all are known, so that an error leaves everything as it was."""
 
     def __init__(self) -> None:
         self.states: list[tuple[Tensor, dict[str, Any]]] = []
         self.counters: list[tuple[Tensor, Value]] = []
         self.tensors: list[tuple[Tensor, Tensor]] = []
         self.storages: set[Any] = set()
+        self.nbytes = 0
 
     def add(self, targets: Sequence[Tensor | None], results: Sequence[Tensor]) -> None:
         """Note a new value for each target that is not None."""
@@ -125,6 +131,7 @@ class _Writes:
                                        f"state of shape {list(target.shape)} and strides {target.stride()}")
                 result = primitives.cast(result, target.dtype)
             self.tensors.append((target, result))
+            self.nbytes += target._layout.spec.nbytes
 
     def commit(self, state: dict[Any, Any]) -> None:
         """Make the changes."""
@@ -181,9 +188,12 @@ class RuleOptimizer(Optimizer):
             known: dict[Any, Any] = {}
             for param in group["params"]:
                 if param.grad is not None:
-                    if param._storage in writes.storages:  # this update must see the one before it
+                    full = writes.nbytes >= _PART_BYTES
+                    if full or param._storage in writes.storages:  # this update must see the one before it
                         writes.commit(self.state)
                         writes = _Writes()
+                    if full:
+                        recording.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
                     self._update(group, param, known, writes)
         writes.commit(self.state)
