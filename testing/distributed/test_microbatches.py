@@ -41,10 +41,10 @@ def test_merging():
 
 
 @pytest.mark.parametrize("call", [
-    lambda module, rows: module.split_args_kwargs_into_chunks((rows.sum(),), None, 2),
-    lambda module, rows: module.split_args_kwargs_into_chunks((3,), None, 2, (module.TensorChunkSpec(0),)),
-    lambda module, rows: module.merge_chunks([(rows, 3), (rows, 4)], (module.TensorChunkSpec(0), None)),
-    lambda module, rows: module.merge_chunks([rows.sum(), rows.sum()], None)])
+    lambda side, rows: side.split_args_kwargs_into_chunks((rows.sum(),), None, 2),
+    lambda side, rows: side.split_args_kwargs_into_chunks((3,), None, 2, (side.TensorChunkSpec(0),)),
+    lambda side, rows: side.merge_chunks([(rows, 3), (rows, 4)], (side.TensorChunkSpec(0), None)),
+    lambda side, rows: side.merge_chunks([rows.sum(), rows.sum()], None)])
 def test_what_cannot_be_split_or_merged(call):
     fail_alike(lambda torch: call(api(torch), torch.ones(4)))
 

@@ -52,8 +52,9 @@ def test_ten_steps_with_two_optimizers(extra):
                 item.step()
             return torch.stack(found)
 
-        step = loop if torch is pytorch else graph_of(model, loss_of, (first, scheduler), (second, None))
+        step = loop
         if torch is torchshim:
+            step = graph_of(model, loss_of, (first, scheduler), (second, None))
             step.model.to(GraphModule).activation_checkpointing = extra == "checkpointing"
             step.set_grad_scaler(torch.amp.GradScaler("cpu", growth_interval=2) if extra == "scaler" else None)
         for _ in range(10):

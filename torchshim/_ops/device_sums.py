@@ -24,7 +24,8 @@ _REASON = "a sum over devices"
 def _stand_ins(count: int) -> list[Any]:
     """Distinct CPU devices for a mesh. Virtual GPUs all compute on one, and JAX's own client cannot grow."""
     devices.require_xla("A sum over devices")
-    return xla_client.make_cpu_client(asynchronous=False, num_devices=count).devices()
+    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=count)
+    return client.devices()
 
 
 @functools.cache

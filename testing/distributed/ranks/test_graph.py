@@ -112,6 +112,7 @@ def passes_of(graph):
 
 
 @pytest.mark.ranks(2, 3)
+@(pytest.mark.thorough if SIZE == 3 else lambda test: test)
 def test_a_pipeline_overlaps_its_stages_after_the_first_call():
     graph = Training(LAYOUTS["pipeline"], 4)
     events = passes_of(graph)
@@ -144,14 +145,15 @@ def test_everything_at_once():
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("stage, options", [(1, {}), (2, {}), (3, {}), (3, {"shard_restore_level": 0})])
+@pytest.mark.parametrize("stage, options", [(1, {}), (2, {}), (3, {}),
+                                            pytest.param(3, {"shard_restore_level": 0}, marks=pytest.mark.thorough)])
 def test_zero_divides_what_its_stage_says(stage, options):
     graph, seen = Training(LAYOUTS["data"]), []
     weight = graph.model[1].weight
     graph.config.enable_zero(True, stage=stage, shard_min_size=12, **options)
     graph.model[1].to(nn.graph.GraphModule).activation_checkpointing = stage == 3
     graph.model.register_forward_pre_hook(lambda *_: seen.append(getattr(weight.grad, "sbp", None)))
-    check(graph)
+    check(graph, 3)
     assert graph.optimizer.state[weight]["exp_avg"].to_local().shape == (3 - RANK, 5)
     assert seen[:2] == [None, {1: (B,), 2: None, 3: (S0,)}[stage]]
     assert weight.sbp == (S0 if stage == 3 else B,) and weight.grad is None
@@ -168,7 +170,7 @@ def test_zero_leaves_small_parameters_whole_and_divides_state_that_was_whole():
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("order", [2, float("inf")])
+@pytest.mark.parametrize("order", [2, pytest.param(float("inf"), marks=pytest.mark.thorough)])
 def test_clipping_takes_the_norm_over_all_stages(order):
     graph = Training(LAYOUTS["pipeline"], clip_grad_max_norm=0.02, clip_grad_norm_type=order)
     graph.model[0].config.activation_checkpointing = True
@@ -198,7 +200,8 @@ def test_an_overflow_in_one_stage_stops_the_update_in_all():
 
 @pytest.mark.ranks(2)
 def test_stages_take_turns_where_a_gradient_flows_to_a_later_one():
-    graph = Training(LAYOUTS["pipeline"], before_backward=lambda loss: loss.to_global(torchshim.placement.all("cpu"), B))
+    everybody = torchshim.placement.all("cpu")
+    graph = Training(LAYOUTS["pipeline"], before_backward=lambda loss: loss.to_global(everybody, B))
     events = passes_of(graph)
     with pytest.warns(UserWarning, match="take turns"):
         check(graph, 3)

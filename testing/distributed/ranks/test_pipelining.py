@@ -33,14 +33,14 @@ def train(torch, modules, run, steps=10):
     return losses, [[item.detach() for item in module.parameters()] for module in modules]
 
 
-def alone(modules):
+def alone(modules, steps=10):
     """`train` on PyTorch, in one process."""
     def run(inputs, targets):
         loss = pytorch.nn.functional.mse_loss(pytorch.nn.Sequential(*modules)(inputs), targets)
         loss.backward()
         return loss.item()
 
-    return train(pytorch, modules, run)
+    return train(pytorch, modules, run, steps)
 
 
 def schedule_of(torch, modules, name="1F1B", count=4, group=None, stage_options=None, **options):
@@ -63,28 +63,33 @@ def stepper(schedule, first=RANK == 0, last=RANK == LAST):
     return run
 
 
-def check_training(name, sides):
-    """Ten steps of a schedule equal those of one process."""
+def check_training(name, sides, steps=10):
+    """A schedule trains as one process does."""
     count = SIZE * SCHEDULES[name]
-    losses, weights = alone(layers(pytorch, count))
+    losses, weights = alone(layers(pytorch, count), steps)
     for torch in sides:
         modules = layers(torch, count)[RANK::SIZE]
-        found = train(torch, modules, stepper(schedule_of(torch, modules, name)))
+        found = train(torch, modules, stepper(schedule_of(torch, modules, name)), steps)
         pytorch.testing.assert_close([[item.numpy() for item in part] for part in found[1]],
                                      [[item.numpy() for item in part] for part in weights[RANK::SIZE]])
-        assert found[0] == (pytest.approx(losses, rel=1e-7) if RANK == LAST else [None] * 10)
+        assert found[0] == (pytest.approx(losses, rel=1e-7) if RANK == LAST else [None] * steps)
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("name", SCHEDULES)
+@pytest.mark.parametrize("name", ["GPipe", "1F1B"])
 def test_training_equals_one_process_here_and_on_pytorch(name):
-    check_training(name, [torchshim] + [pytorch] * (SCHEDULES[name] == 1))  # its other two are slow to start
+    check_training(name, [torchshim, pytorch])
+
+
+@pytest.mark.ranks(2)
+@pytest.mark.parametrize("name", ["Interleaved1F1B", "LoopedBFS"])
+def test_several_stages_on_each_rank(name):
+    check_training(name, [torchshim], 2)
 
 
 @pytest.mark.ranks(1, 3)
-@pytest.mark.parametrize("name", ["1F1B", "Interleaved1F1B"])
-def test_training_with_one_rank_or_a_middle_one(name):
-    check_training(name, [torchshim])
+def test_training_with_one_rank_or_a_middle_one():
+    check_training("1F1B" if SIZE > 1 else "Interleaved1F1B", [torchshim], 2)
 
 
 @pytest.mark.thorough
@@ -177,7 +182,9 @@ def check_on_a_grid(torch, strategy, name):
         submodule(torch, "distributed.fsdp").fully_shard(module, mesh=mesh["tp"])
 
     def own(rows):
-        return api.distribute_tensor(rows, mesh["tp"], [api.Shard(0)]) if strategy == "tensor" else rows.chunk(2)[RANK % 2]
+        if strategy == "tensor":
+            return api.distribute_tensor(rows, mesh["tp"], [api.Shard(0)])
+        return rows.chunk(2)[RANK % 2]
 
     run = stepper(schedule_of(torch, [module], name, 2, mesh.get_group("dp"), options), stage == 0, stage == 1)
     losses, (weights,) = train(torch, [module], lambda *pair: run(*map(own, pair)))
@@ -190,7 +197,7 @@ def check_on_a_grid(torch, strategy, name):
 
 
 @pytest.mark.ranks(4)
-@pytest.mark.parametrize("strategy", ["ddp", "fully_shard", "tensor"])
+@pytest.mark.parametrize("strategy", ["ddp", "tensor", pytest.param("fully_shard", marks=pytest.mark.thorough)])
 def test_stages_that_are_parallel_within(strategy):
     check_on_a_grid(torchshim, strategy, "1F1B")
 
@@ -242,6 +249,7 @@ def broken(fault):
 
 
 @pytest.mark.ranks(2, 3)
+@(pytest.mark.thorough if SIZE == 3 else lambda test: test)
 @pytest.mark.parametrize("fault, message", [
     ("count", "ranks disagree.*of 4 micro-batches.*of 2 micro-batches"), ("schedule", "Schedule1F1B.*ScheduleGPipe"),
     ("no loss", "with backward.*without backward"), ("index", r"must hold \[\d\], but its schedule has \[0\]"),

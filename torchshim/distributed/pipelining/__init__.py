@@ -1,4 +1,4 @@
-"""Pipeline parallelism: each rank holds some stages of a model, and micro-batches flow through. See docs/pipelines.md."""
+"""Pipeline parallelism: micro-batches flow through a model whose stages lie on several ranks. See docs/pipelines.md."""
 
 from torchshim._namespace import populate as _populate
 from torchshim.distributed.pipelining._tracing import SplitPoint, build_stage, pipe_split, pipeline

@@ -8,11 +8,11 @@ a rank that has given up on a step leaves nobody blocked.
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import threading
 import time
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -26,7 +26,7 @@ from torchshim.distributed._errors import DistBackendError, DistError
 from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE
 from torchshim.distributed._work import Work
-from torchshim.distributed._world import world
+from torchshim.distributed._world import World, world
 
 _TAG = -(1 << 40)  # beyond the tags that PyTorch allows a program
 _END = "the end of the step"
@@ -54,11 +54,19 @@ class _Inbox:
             self.changed.notify_all()
 
 
-_inbox_of = functools.cache(_Inbox)
+_inboxes: weakref.WeakKeyDictionary[World, dict[ProcessGroup, _Inbox]] = weakref.WeakKeyDictionary()
+
+
+def _inbox_of(group: ProcessGroup) -> _Inbox:
+    known = _inboxes.setdefault(world(), {})
+    return known.get(group) or known.setdefault(group, _Inbox(group))
 
 
 class Link:
-    """One step's connection to the other ranks of a group, which go by their numbers in the job."""
+    """One step's connection to the other ranks of a group, which go by their numbers in the job.
+
+    Every rank describes the step as `what`, and does it within `with`. An error on one rank then raises on all.
+    """
 
     def __init__(self, group: ProcessGroup, what: str) -> None:
         self._group, self._job, self._inbox = group, group._job, _inbox_of(group)
@@ -103,42 +111,44 @@ class Link:
                 inbox.changed.wait(0.1)
             raise DistError(inbox.failures[self._step])
 
-    def _finish(self, failure: str | None) -> None:
-        """Tell the others how the step went here, and learn how it went for them."""
+    def _post_end(self, failure: str | None) -> None:
         if self._others:
             self._job.post(self._others, self._inbox.topic, [self._step, _END, failure, []])
-        if failure is None:
-            for rank in self._others:
-                self._take(rank, _END)
-            for work in self._sends:
-                work.wait()
-            return
-        # A moment for the transfers under way. Longer could be for ever: a stage may be waiting in another group.
-        with self._inbox.changed:
-            self._inbox.changed.wait_for(lambda: all((self._step, rank, _END) in self._inbox.letters
-                                                     for rank in self._others), _FAREWELL_SECONDS)
-        for work in self._sends:
-            work.wait(timedelta(seconds=_FAREWELL_SECONDS))
 
-    def _forget(self) -> None:
-        with self._inbox.changed:
-            self._inbox.letters = {key: item for key, item in self._inbox.letters.items() if key[0] > self._step}
-            self._inbox.failures.pop(self._step, None)
-
-
-@contextlib.contextmanager
-def linked(group: ProcessGroup, what: str) -> Iterator[Link]:
-    """One step, which every rank of the group describes as `what`. An error on one rank raises on all."""
-    link = Link(group, what)
-    try:
+    def _finish(self) -> None:
         try:
-            yield link
             recording.flush("the end of a pipeline's step")
         except BaseException as error:
-            cause = f"the pipeline's step failed on rank {group._job.rank}: {type(error).__name__}: {error}"
-            with contextlib.suppress(DistError):
-                link._finish(link._inbox.failures.get(link._step, cause))
+            self._give_up(error)
             raise
-        link._finish(None)
-    finally:
-        link._forget()
+        self._post_end(None)
+        for rank in self._others:
+            self._take(rank, _END)
+        for work in self._sends:
+            work.wait()
+
+    def _give_up(self, error: BaseException) -> None:
+        cause = f"the pipeline's step failed on rank {self._job.rank}: {type(error).__name__}: {error}"
+        inbox = self._inbox
+        with contextlib.suppress(DistError):
+            self._post_end(inbox.failures.get(self._step, cause))
+            # A moment for the transfers under way. Longer could be for ever: a stage may be waiting in another group.
+            with inbox.changed:
+                inbox.changed.wait_for(lambda: all((self._step, rank, _END) in inbox.letters for rank in self._others),
+                                       _FAREWELL_SECONDS)
+            for work in self._sends:
+                work.wait(timedelta(seconds=_FAREWELL_SECONDS))
+
+    def __enter__(self) -> Link:
+        return self
+
+    def __exit__(self, _: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            if error is None:
+                self._finish()
+            else:
+                self._give_up(error)
+        finally:
+            with self._inbox.changed:
+                self._inbox.letters = {key: item for key, item in self._inbox.letters.items() if key[0] > self._step}
+                self._inbox.failures.pop(self._step, None)

@@ -39,7 +39,7 @@ def order(stages: Sequence[int], microbatches: int, ahead: int | None, per_round
 
 def run(passes: Iterable[Pass], modules: Iterable[Module], forward: Callable[[int, int], None],
         backward: Callable[[int, int], None] | None) -> None:
-    """Call `forward(stage, microbatch)` or `backward(stage, microbatch)` for each pass. None skips the backward ones."""
+    """Call `forward(stage, microbatch)` or `backward(stage, microbatch)` for each pass. None skips the latter."""
     with contextlib.nullcontext() if backward is None else _one_reduction(modules):
         for item in passes:
             if not item.backward:

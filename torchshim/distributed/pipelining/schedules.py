@@ -12,7 +12,7 @@ from torchshim._catalog.records import common, constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed.pipelining import _scheduler, microbatch
-from torchshim.distributed.pipelining._link import Link, linked
+from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.pipelining._scheduler import Pass
 from torchshim.distributed.pipelining.stage import PipelineStage
 from torchshim.utils._pytree import tree_map_only
@@ -96,8 +96,8 @@ class _Step:
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Do the step, and return the joined outputs."""
         schedule, count = self.schedule, self.schedule._n_microbatches
-        with linked(schedule._group, f"{type(schedule).__name__} of {count} micro-batches through "
-                    f"{schedule._num_stages} stages, {'with' if self.training else 'without'} backward") as self.link:
+        with Link(schedule._group, f"{type(schedule).__name__} of {count} micro-batches through "
+                  f"{schedule._num_stages} stages, {'with' if self.training else 'without'} backward") as self.link:
             self._prepare(args, kwargs)
             _scheduler.run(schedule._order(), [stage.submod for stage in schedule._stages], self._forward,
                            self._backward if self.training else None)
@@ -149,7 +149,7 @@ class _Step:
         self.stages[number]._backward(self.link, index, *self.waiting.pop((number, index)))
 
 
-class PipelineScheduleSingle(_PipelineSchedule):
+class PipelineScheduleSingle(_PipelineSchedule, abc.ABC):
     """The base of the schedules with one stage on each rank.
 
     `loss_fn(output, target)` gives a micro-batch's loss. With `scale_grads`, which suits a loss that is a mean, each
@@ -179,7 +179,7 @@ class Schedule1F1B(PipelineScheduleSingle):
 
 
 @constrained(unsupported=_ALWAYS_AUTOGRAD, ignored={"use_full_backward": "PyTorch does not use it either."})
-class PipelineScheduleMulti(_PipelineSchedule):
+class PipelineScheduleMulti(_PipelineSchedule, abc.ABC):
     """The base of the schedules with several stages on each rank: of n ranks, rank r holds r, r + n and so on."""
 
     def __init__(self, stages: list[PipelineStage], n_microbatches: int, loss_fn: LossFunction = None,

@@ -131,7 +131,7 @@ class PipelineStage:
                                   _meshes(outputs))
             self._check("output_grads", grads)
             if pairs := [(output, grad) for output, grad in zip(outputs, grads) if grad is not None]:
-                torch.autograd.backward(*zip(*pairs))
+                torch.autograd.backward([output for output, _ in pairs], [grad for _, grad in pairs])
         if not self.is_first:
             grads = tuple(item.grad for item in inputs)
             self._check("input_grads", grads)
@@ -139,13 +139,14 @@ class PipelineStage:
 
     def _send(self, link: Link, offset: int, subject: str, tensors: Sequence[Any], training: bool) -> None:
         pieces = [piece_of(item) if isinstance(item, DTensor) else item for item in tensors]
-        notes = [(training and item.requires_grad, _lie(item) if isinstance(item, DTensor) else None) for item in tensors]
+        notes = [(training and item.requires_grad, _lie(item) if isinstance(item, DTensor) else None)
+                 for item in tensors]
         link.send(self._neighbour(offset), subject, pieces, notes)
 
     def _receive(self, link: Link, offset: int, subject: str, meshes: dict[int, Any]) -> tuple[Any, ...]:
         notes, pieces = link.receive(self._neighbour(offset), subject, self._device)
-        tensors = [piece if lie is None else self._laid(piece, lie, meshes.get(place))
-                   for place, (piece, (_, lie)) in enumerate(zip(pieces, notes))]
+        tensors: list[Any] = [piece if lie is None else self._laid(piece, lie, meshes.get(place))
+                              for place, (piece, (_, lie)) in enumerate(zip(pieces, notes))]
         return tuple(item.requires_grad_() if needs else item for item, (needs, _) in zip(tensors, notes))
 
     def _laid(self, piece: Any, lie: dict[str, Any], mesh: Any) -> DTensor:
@@ -156,7 +157,7 @@ class PipelineStage:
         if mesh is None and self._get_mesh is not None:
             mesh = self._get_mesh(tuple(lie["names"] or ()), None)
         if _place_in(mesh) != lie["place"]:
-            raise PipeliningMetadataError(f"stage {self.stage_index} is sent the piece at {lie['place']}, but this rank "
-                                          f"is at {_place_in(mesh)}")
+            raise PipeliningMetadataError(f"stage {self.stage_index} is sent the piece at {lie['place']}, but this "
+                                          f"rank is at {_place_in(mesh)}")
         placements = [getattr(placement_types, name)(**fields) for name, fields in lie["placements"]]
         return DTensor.from_local(piece, mesh, placements, shape=lie["shape"])

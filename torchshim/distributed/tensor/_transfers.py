@@ -112,11 +112,11 @@ def _sent(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
     if _carrier.carry is None:
         group._run(what, move, [piece] if here in held else [], [result] if here in wanted else [])
         return result
-    leaving = {receiver: piece[_index(part, held[here])] for (sender, receiver), part in parts.items() if sender == here}
+    leaving = {pair[1]: piece[_index(part, held[here])] for pair, part in parts.items() if pair[0] == here}
     senders = [sender for sender, receiver in parts if receiver == here]
-    for sender, part in zip(senders, _carrier.carry((source[0]._key[2], target[0]._key[2]), what, leaving, senders,
+    for sender, data in zip(senders, _carrier.carry((source[0]._key[2], target[0]._key[2]), what, leaving, senders,
                                                     result._layout.spec.device)):
-        result[_index(parts[sender, here], wanted[here])] = part
+        result[_index(parts[sender, here], wanted[here])] = data
     return result
 
 

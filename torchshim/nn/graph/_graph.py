@@ -14,7 +14,7 @@ from torchshim._tensor.tensor import Tensor
 from torchshim.amp.grad_scaler import GradScaler
 from torchshim.distributed._world import world
 from torchshim.distributed.pipelining import _scheduler, microbatch
-from torchshim.distributed.pipelining._link import linked
+from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.tensor._dtensor import DTensor
 from torchshim.nn.graph import _stages, _update
 from torchshim.nn.graph._config import GraphConfig
@@ -38,7 +38,8 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        vars(self).update(_modules={}, _running=False)
+        vars(self)["_modules"] = {}
+        self._running = False
         self.config = GraphConfig()
         self._optimizers: list[Optimizer] = []
         self._schedulers: list[Any] = []
@@ -102,7 +103,7 @@ class Graph:
 class _Call:
     """One batch through a graph."""
 
-    batches: list[Any]
+    batches: Sequence[Any]
 
     def __init__(self, graph: Graph, arguments: tuple[Any, Any]) -> None:
         self.graph, self.arguments, self.count = graph, arguments, graph.config._microbatches
@@ -115,7 +116,7 @@ class _Call:
         self.outputs: list[Any] = []
 
     def run(self) -> Any:
-        """Do the passes and the update, and return the outputs. An error in a pass leaves the parameters as they were."""
+        """Do the passes and the update, and return the outputs. After an error in a pass, nothing is updated."""
         graph = self.graph
         self._clear_gradients()
         try:
@@ -149,9 +150,9 @@ class _Call:
         known = graph._plan if graph._plan and graph._plan.leads == leads else None
         known = known if known and (True in known.traffic) == graph.training else None
         plan = known if staged and known and known.overlaps else None
-        with linked(everybody, f"nn.Graph {type(graph).__name__} of {self.count} micro-batches, "
-                    f"{'with' if graph.training else 'without'} backward, stages after each rank {leads}, "
-                    f"{'overlapping' if plan else 'in lockstep'}") as link:
+        with Link(everybody, f"nn.Graph {type(graph).__name__} of {self.count} micro-batches, "
+                  f"{'with' if graph.training else 'without'} backward, stages after each rank {leads}, "
+                  f"{'overlapping' if plan else 'in lockstep'}") as link:
             self.courier = _stages.Courier(link, plan)
             self._run_passes(leads[everybody.rank()] if plan else 0)
             if staged and known is None:

@@ -75,7 +75,8 @@ class Courier:
     @contextlib.contextmanager
     def during(self, backward: bool, index: int) -> Iterator[None]:
         """Carry the moves of one pass."""
-        self._backward, self._pass = backward, f"the {'backward' if backward else 'forward'} pass of micro-batch {index}"
+        self._backward = backward
+        self._pass = f"the {'backward' if backward else 'forward'} pass of micro-batch {index}"
         traffic, counts = Traffic([], set()), {group: group._count for group in world().groups}
         self._noted[backward].append(traffic)
         with _transfers.carried_by(self._carry):

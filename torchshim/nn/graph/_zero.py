@@ -37,9 +37,10 @@ def _lay(parameter: DTensor, placements: Placements) -> None:
 
 
 def _with_whole_parameters(module: Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    own = {name: item for name, item in module._parameters.items() if item is not None and _WHOLE in vars(item)}
+    own: Any = {name: item for name, item in module._parameters.items() if hasattr(item, _WHOLE)}
     try:
-        module._parameters.update((name, item.redistribute(placements=vars(item)[_WHOLE])) for name, item in own.items())
+        for name, item in own.items():
+            module._parameters[name] = item.redistribute(placements=vars(item)[_WHOLE])
         return forward(*args, **kwargs)
     finally:
         module._parameters.update(own)
@@ -59,8 +60,10 @@ class Shards:
 
     def wrappers(self, modules: Iterable[Module]) -> dict[Module, Callable[..., Any]]:
         """For `calling_through`: what gathers the parameters that stay divided."""
+        if self._stage != 3 or not self._restore:
+            return {}
         return {module: functools.partial(_with_whole_parameters, module) for module in modules
-                if self._stage == 3 and self._restore and any(item in self._divided for item in module.parameters(False))}
+                if any(item in self._divided for item in module.parameters(False))}
 
     @no_grad()
     def collect(self) -> None:
@@ -68,7 +71,8 @@ class Shards:
         for parameter, placements in self._divided.items() if self._stage == 2 else ():
             if parameter.grad is not None:
                 share, parameter.grad = parameter.grad.redistribute(placements=placements).clone(), None
-                self._gradients[parameter] = self._gradients[parameter] + share if parameter in self._gradients else share
+                earlier = self._gradients.get(parameter)
+                self._gradients[parameter] = share if earlier is None else earlier + share
 
     @contextlib.contextmanager
     def updating(self, optimizers: Sequence[Optimizer]) -> Iterator[None]:
