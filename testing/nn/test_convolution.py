@@ -1,9 +1,14 @@
 """Convolutions, in what PyTorch's databases leave out."""
 # pylint: disable=missing-function-docstring
 
+import random
+import tracemalloc
+
 import pytest
 
+import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
+from torchshim._engine.numpy_rules import contractions
 
 pytestmark = pytest.mark.usefixtures("executor")
 
@@ -26,6 +31,35 @@ def test_transposed_convolution_gives_the_requested_size():
         return layer(x, output_size=(2, 6, 13, 11)), layer(x[0], (12, 9))
 
     agree_with_gradients(call, (2, 4, 4, 3))
+
+
+@pytest.mark.parametrize("executor", ["interpret"], indirect=True)
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.thorough] * (seed > 7)) for seed in range(150)])
+def test_any_mix_of_strides_and_dilations_in_small_pieces(seed, monkeypatch):
+    draw = random.Random(seed)
+    monkeypatch.setattr(contractions, "_PATCH_ELEMENTS", draw.choice([1, 40, 300, 5000]))
+    count, groups = draw.randint(1, 2), draw.randint(1, 2)
+    taps, stride, padding, dilation = ([draw.randint(*ends) for _ in range(count)]
+                                       for ends in ((1, 4), (1, 6), (0, 4), (1, 4)))
+    extra = [draw.randrange(step) * (seed % 2) for step in stride]
+    agree_with_gradients(
+        lambda torch, x, w: torch.convolution(x, w, None, stride, padding, dilation, seed % 2 == 1, extra, groups),
+        (2, 2 * groups, *(draw.randint(13, 16) for _ in taps)), (2 * groups, 2, *taps), dtype="float64")
+
+
+@pytest.mark.parametrize("executor", ["interpret"], indirect=True)
+@pytest.mark.parametrize("layer, shape", [((3, 16, 32, 32), (1, 3, 64, 64)), ((2, 1, 25), (1, 2, 256, 256))],
+                         ids=["large stride", "large image"])
+def test_scratch_space_stays_small(layer, shape):
+    """Unrolled whole, each of these takes 250 MB."""
+    images = torchshim.ones(shape, requires_grad=True)
+    tracemalloc.start()
+    try:
+        torchshim.nn.Conv2d(*layer)(images).sum().backward()
+        images.grad.sum().item()
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
 
 
 def test_general_and_time_major_forms():

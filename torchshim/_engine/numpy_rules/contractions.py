@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -40,6 +41,57 @@ def _dot(site: Site, dimension_numbers: Any, **_: Any) -> Function:
     return widened(dot, site)
 
 
+class _Phase(NamedTuple):
+    """Along one axis, the outputs that meet real elements of a dilated image at the same taps: a plain convolution."""
+
+    outputs: slice
+    taps: slice
+    padding: tuple[int, int, int]
+    stride: int
+    tap_spread: int
+
+
+def _phases(size: int, taps: int, outputs: int, before: int, stride: int, spread: int,
+            tap_spread: int) -> Iterator[_Phase]:
+    """Filling the image with zeros instead would multiply time and memory by the dilation, along every axis."""
+    common = math.gcd(spread, tap_spread)
+    for first in range(min(spread, outputs)):
+        start = first * stride - before
+        tap = next((tap for tap in range(min(spread, taps)) if (start + tap * tap_spread) % spread == 0), None)
+        if tap is not None:
+            low = (start + tap * tap_spread) // spread
+            high = (low + (outputs - 1 - first) // spread * stride
+                    + (taps - 1 - tap) // (spread // common) * (tap_spread // common))
+            if low < size and high >= 0:
+                yield _Phase(slice(first, None, spread), slice(tap, None, spread // common),
+                             (-low, high + 1 - size, 0), stride, tap_spread // common)
+
+
+def _chunks(shape: Sequence[int], each: int) -> Iterator[tuple[Any, ...]]:
+    """Indices that cover `shape`, in pieces that are small enough to unroll into `each` elements a place."""
+    axis = next((axis for axis in range(len(shape)) if math.prod(shape[axis + 1:]) * each <= _PATCH_ELEMENTS),
+                len(shape) - 1)
+    step = max(1, _PATCH_ELEMENTS // (math.prod(shape[axis + 1:]) * each))
+    for outer in np.ndindex(*shape[:axis]):
+        yield from ((*outer, slice(start, start + step)) for start in range(0, shape[axis], step))
+
+
+def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -> None:
+    """Fill (batch, *space, output) from (batch, *space, group, feature) and (*taps, feature, output)."""
+    count, groups = len(phases), image.shape[-2]
+    image = pad(image, 0, [(0, 0, 0), *(phase.padding for phase in phases), (0, 0, 0), (0, 0, 0)])
+    spans = [(size - 1) * phase.tap_spread + 1 for size, phase in zip(kernel.shape, phases)]
+    steps = (1, *(phase.stride for phase in phases), 1, 1, *(phase.tap_spread for phase in phases))
+    patches = sliding_window_view(image, spans, tuple(range(1, count + 1)))  # type: ignore[call-overload]
+    patches = patches[tuple(slice(None, None, step) for step in steps)]
+    # (group, batch, *space, *taps, feature)
+    patches = patches.transpose(count + 1, *range(count + 1), *range(count + 3, 2 * count + 3), count + 2)
+    weights = kernel.reshape(-1, groups, kernel.shape[-1] // groups).transpose(1, 0, 2)
+    for chunk in _chunks(result.shape[:-1], groups * weights.shape[1]):
+        rows = patches[(slice(None), *chunk)].reshape(groups, -1, weights.shape[1])
+        result[chunk] = np.matmul(rows, weights).transpose(1, 0, 2).reshape(result[chunk].shape)
+
+
 @rule("conv_general_dilated")
 def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs_dilation: Sequence[int],
                  rhs_dilation: Sequence[int], dimension_numbers: Any, feature_group_count: int,
@@ -47,29 +99,24 @@ def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs
     image_axes, kernel_axes, output_axes = dimension_numbers
     if 0 in site.shape or any(0 in aval.shape for aval in site.inputs):
         return lambda image, kernel: np.zeros(site.shape, site.dtype)
-    count, groups = len(window_strides), feature_group_count * batch_group_count
-    config = [(0, 0, 0), *((*sides, spread - 1) for sides, spread in zip(padding, lhs_dilation)), (0, 0, 0)]
-    space = [site.shape[axis] for axis in output_axes[2:]]
+    groups = feature_group_count * batch_group_count
+    sizes, taps, space = ([shape[axis] for axis in axes[2:]] for shape, axes in zip(
+        (*(aval.shape for aval in site.inputs), site.shape), dimension_numbers))
+    parts = list(itertools.product(*map(_phases, sizes, taps, space, (sides[0] for sides in padding), window_strides,
+                                        lhs_dilation, rhs_dilation)))
     restore = np.argsort([output_axes[0], *output_axes[2:], output_axes[1]])
 
     def convolve(image: Any, kernel: Any) -> Any:
-        image = pad(np.ascontiguousarray(image.transpose(image_axes[0], *image_axes[2:], image_axes[1])), 0, config)
+        image = np.ascontiguousarray(image.transpose(image_axes[0], *image_axes[2:], image_axes[1]))
         kernel = kernel.transpose(*kernel_axes[2:], *kernel_axes[1::-1])
         if batch_group_count > 1:  # each group of the batch meets its own outputs: make them groups of features
             image = np.moveaxis(image.reshape(groups, -1, *image.shape[1:]), 0, -2)
         else:
             image = image.reshape(*image.shape[:-1], groups, -1)
-        spans = [(size - 1) * spread + 1 for size, spread in zip(kernel.shape, rhs_dilation)]
-        patches = sliding_window_view(image, spans, tuple(range(1, count + 1)))  # type: ignore[call-overload]
-        patches = patches[(slice(None), *(slice(None, None, step) for step in (*window_strides, 1, 1, *rhs_dilation)))]
-        # (group, batch, *space, *taps, feature)
-        patches = patches.transpose(count + 1, *range(count + 1), *range(count + 3, 2 * count + 3), count + 2)
-        weights = kernel.reshape(-1, groups, kernel.shape[-1] // groups).transpose(1, 0, 2)
-        result = np.empty((patches.shape[1], *space, kernel.shape[-1]), image.dtype)
-        chunk = max(1, _PATCH_ELEMENTS // patches[:, 0].size)
-        for start in range(0, len(result), chunk):
-            rows = patches[:, start:start + chunk].reshape(groups, -1, weights.shape[1])
-            result[start:start + chunk] = np.matmul(rows, weights).transpose(1, 0, 2).reshape(-1, *result.shape[1:])
+        result = np.zeros((len(image), *space, kernel.shape[-1]), image.dtype)
+        for phases in parts:
+            _correlate(image, kernel[tuple(phase.taps for phase in phases)], phases,
+                       result[(slice(None), *(phase.outputs for phase in phases))])
         return result.transpose(restore)
 
     return widened(convolve, site)
