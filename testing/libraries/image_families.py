@@ -1,13 +1,16 @@
 """One small member of each family of image models."""
 
-# Classifiers: name -> (side of the image, options).
+# Classifiers: the name of a builder or a class -> (side of the image, options).
 TORCHVISION = {
-    "alexnet": (64, {}), "convnext_tiny": (32, {}), "densenet121": (64, {}), "efficientnet_b0": (64, {}),
-    "efficientnet_v2_s": (64, {}), "googlenet": (64, {"init_weights": True}),
-    "inception_v3": (107, {"init_weights": True, "aux_logits": False}), "mnasnet0_5": (64, {}),
-    "mobilenet_v2": (64, {"width_mult": 0.25}), "mobilenet_v3_small": (64, {}), "regnet_y_400mf": (64, {}),
-    "resnet18": (64, {}), "resnext50_32x4d": (64, {}), "shufflenet_v2_x0_5": (64, {}), "squeezenet1_1": (48, {}),
-    "swin_t": (64, {}), "swin_v2_t": (64, {}), "vit_b_32": (64, {"image_size": 64}),
+    "alexnet": (64, {}), "convnext_tiny": (32, {}), "efficientnet_b0": (64, {}),
+    "googlenet": (64, {"init_weights": True}), "inception_v3": (107, {"init_weights": True, "aux_logits": False}),
+    "mnasnet0_5": (64, {}), "mobilenet_v2": (64, {"width_mult": 0.25}), "mobilenet_v3_small": (64, {}),
+    "regnet_y_400mf": (64, {}), "resnet18": (64, {}), "shufflenet_v2_x0_5": (64, {}), "squeezenet1_1": (48, {}),
+    "DenseNet": (64, {"growth_rate": 8, "block_config": (2, 2, 2, 2), "memory_efficient": True}),
+    "SwinTransformer": (40, {"patch_size": [4, 4], "embed_dim": 16, "depths": [2, 2], "num_heads": [2, 4],
+                             "window_size": [3, 3]}),
+    "VisionTransformer": (32, {"image_size": 32, "patch_size": 8, "num_layers": 2, "num_heads": 2, "hidden_dim": 16,
+                               "mlp_dim": 32}),
 }
 TIMM = {
     "test_vit": (32, {"img_size": 32}), "test_convnext": (32, {}), "test_efficientnet": (64, {}),
@@ -38,5 +41,5 @@ OTHER_TASKS = {
     "ssdlite320_mobilenet_v3_large": ([(2, 3, 64, 64)], _DETECTOR),
     "retinanet_resnet50_fpn": ([(2, 3, 64, 64)], {**_DETECTOR, "min_size": 64}),
     "mc3_18": ([(2, 3, 2, 32, 32)], {}),
-    "raft_small": ([(1, 3, 128, 128)] * 2, {}),
+    "raft_small": ([(1, 3, 128, 128)] * 2, {}, "float32"),  # it makes float32 grids of its own
 }

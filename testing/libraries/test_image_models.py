@@ -7,8 +7,10 @@ from testing.libraries.image_families import OTHER_TASKS, TIMM, TORCHVISION
 
 CLASSIFIERS = {name: (library, name, *entry) for library, table in (("torchvision", TORCHVISION), ("timm", TIMM))
                for name, entry in table.items()}
-QUICK = ("resnet18", "squeezenet1_1", "mobilenet_v3_small", "shufflenet_v2_x0_5", "test_vit", "test_convnext",
-         "test_efficientnet", "test_nfnet", "eva02_tiny_patch14_224", "hiera_tiny_224", "sequencer2d_s")
+QUICK = ("resnet18", "squeezenet1_1", "shufflenet_v2_x0_5", "DenseNet", "SwinTransformer", "VisionTransformer",
+         "test_convnext", "test_efficientnet", "test_nfnet", "eva02_tiny_patch14_224", "sequencer2d_s")
+# Compiling costs seconds a model, so these stand for the rest.
+COMPILED = (*QUICK, "mobilenet_v3_small", "test_byobnet", "resnest14d", "pvt_v2_b0", "mobilevit_xxs")
 # Of a tensor's largest element. Some float64 models still compute their position tables in float32.
 TOLERANCES = {"first": 1e-6, "float32": 1e-4, "float64": 1e-6}
 
@@ -34,7 +36,7 @@ def test_classifier(sides, name):
     assert_close(*sides.both("image_models.passes", *CLASSIFIERS[name]))
 
 
-@pytest.mark.parametrize("name", thorough_but(("test_efficientnet", "test_vit"), CLASSIFIERS))
+@pytest.mark.parametrize("name", thorough_but(("test_efficientnet", "VisionTransformer"), COMPILED))
 def test_classifier_compiled(sides, name):
     assert_close(*sides.both("image_models.compiled_pass", *CLASSIFIERS[name]))
 

@@ -12,8 +12,9 @@ SAMPLES = 48  # elements that stand for a whole parameter, beside its norm
 
 
 def build(library, name, options):
-    create = timm.create_model if library == "timm" else torchvision.models.get_model
-    return create(name, num_classes=10, **options)
+    if library == "timm":
+        return timm.create_model(name, num_classes=10, **options)
+    return getattr(torchvision.models, name)(num_classes=10, **options)
 
 
 def digest(tensor):
@@ -86,13 +87,13 @@ def compiled_pass(library, name, size, options):
         return {"float32": one_pass(model.eval(), draw(2, 3, size, size), torch.tensor([3, 7]))}
 
 
-def other_task(name, shapes, options):
-    """A float64 pass through a model for segmentation, detection, video or optical flow."""
+def other_task(name, shapes, options, dtype="float64"):
+    """A training pass through a model for segmentation, detection, video or optical flow."""
     model, draw = prepared(torchvision.models.get_model(name, **options))
-    inputs = [draw(*shape).double() for shape in shapes]
+    inputs = [draw(*shape).to(getattr(torch, dtype)) for shape in shapes]
     if "detection" in type(model).__module__:
         boxes = torch.tensor([[4.0, 6, 40, 50], [20, 10, 60, 44]], dtype=torch.float64)
         inputs.append([{"boxes": boxes + place, "labels": torch.tensor([1, 2])} for place in range(len(inputs[0]))])
-    outputs = dict(enumerate(tree_leaves(model.double().train()(*inputs))))
+    outputs = dict(enumerate(tree_leaves(model.to(inputs[0].dtype).train()(*inputs))))
     sum(item.square().mean() for item in outputs.values()).backward()
-    return {"float64": {"outputs": {key: digest(item) for key, item in outputs.items()}, "gradients": gradients(model)}}
+    return {dtype: {"outputs": {key: digest(item) for key, item in outputs.items()}, "gradients": gradients(model)}}
