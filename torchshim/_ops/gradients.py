@@ -155,6 +155,24 @@ def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> Remo
     return add_hook(node.hook_tables().outputs.setdefault(index, Hooks()), hook)
 
 
+def _backward_hooks(input: Tensor) -> Hooks | None:
+    """What `register_hook` was given, by the id of each handle; None before the first."""
+    edge = edge_of(input)
+    return edge[0].hooks.outputs.get(edge[1]) if edge and edge[0].hooks else None
+
+
+def _set_backward_hooks(input: Tensor, hooks: Hooks | None) -> None:
+    if hooks or edge_of(input) not in (None, SINK):
+        node, index = _own_edge(input, "register a hook")
+        if hooks is None:
+            node.hook_tables().outputs.pop(index, None)
+        else:
+            node.hook_tables().outputs[index] = hooks
+
+
+attribute(_backward_hooks, _set_backward_hooks)
+
+
 @public(TENSOR)
 def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], None]) -> RemovableHandle:
     """Call `hook(tensor)` each time this leaf's `.grad` has been updated."""
