@@ -87,7 +87,7 @@ class ProcessGroup:
                 self._catch_up(inputs if async_op else None)
             arrays = [_buffers.read(tensor) for tensor in inputs]
             kind = self._kinds["cuda" if tensors and tensors[0].is_cuda else "cpu"]
-            self._count += 1
+            self._count = self._job.waits.calls[self._key] = self._count + 1
             header = f"call {self._count}, {what}" + (f" on {kind}" if len(self._transports) > 1 else "")
 
             def call() -> Sequence[np.ndarray]:
@@ -126,10 +126,13 @@ class ProcessGroup:
         if self._broken:
             raise DistBackendError(f"this process group can no longer be used: {self._broken}")
         try:
+            self._job.waits.begin(self._key, self._ranks, header)
             headers = self._headers.agree(header, seconds)
         except BaseException as error:
             self._broken = str(error) or f"{type(error).__name__} interrupted {header}"
             raise
+        finally:
+            self._job.waits.end()
         if headers.count(headers[0]) < len(headers) and len({_UNIT_DIMENSION.sub("", item) for item in headers}) > 1:
             sides = "; ".join(f"{name_ranks([rank for rank, item in zip(self._ranks, headers) if item == version])}: "
                               f"{version}" for version in dict.fromkeys(headers))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from torchshim._ranks import ending, witness
 from torchshim.distributed import _hub
+from torchshim.distributed._deadlocks import Waits
 from torchshim.distributed._errors import DistBackendError, name_ranks
 from torchshim.distributed._sockets import Connection, background
 
@@ -40,6 +41,9 @@ class Job:
         self._mail: dict[tuple[str, int], collections.deque[Any]] = {}
         self._changed = threading.Condition()
         self._connection = connection
+        self.waits = Waits(rank, lambda news: self.post([item for item in range(len(cards)) if item != rank], "waits",
+                                                        news))
+        self.subscribe("waits", self.waits.hear)
         if connection is not None:
             self._reader = background(self._read, connection)
             ending.watch(rank)
@@ -83,6 +87,7 @@ class Job:
         if gone := [rank for rank in absent if self.has_left(rank)]:
             raise DistBackendError(f"rank {self.rank} is waiting in {what}, but {name_ranks(gone)} left the job "
                                    "without taking part. Every rank of a group must make the same calls.")
+        self.waits.check(time.monotonic() - start)
         if time.monotonic() - start > seconds:
             raise DistBackendError(f"{name_ranks(absent)} did not arrive within the timeout of {seconds:g} s, while "
                                    f"rank {self.rank} was waiting in {what}")

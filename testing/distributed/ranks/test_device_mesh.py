@@ -1,5 +1,7 @@
 """Meshes: their coordinates, groups and slices."""
 
+import time
+
 import pytest
 
 import torchshim
@@ -8,7 +10,7 @@ from testing.distributed.ranks.meshes import on_ranks
 from testing.oracle import agree, submodule
 from torchshim import distributed as dist
 from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torchshim.distributed.tensor import Shard, distribute_tensor
+from torchshim.distributed.tensor import Replicate, Shard, distribute_tensor
 
 
 @on_ranks(4)
@@ -53,3 +55,24 @@ def test_a_rank_outside_follows_the_shapes_and_holds_nothing():
     if RANK == 1:
         with pytest.raises(RuntimeError, match="not in the mesh"):
             result.tolist()
+
+
+@on_ranks(4)
+def test_placements_that_send_the_ranks_into_different_groups_raise_on_every_rank():
+    groups = [dist.new_group(ranks) for ranks in ([RANK % 2, RANK % 2 + 2], [RANK // 2 * 2, RANK // 2 * 2 + 1])]
+    mesh = DeviceMesh.from_group(groups, "cpu", [[0, 1], [2, 3]])
+    made = distribute_tensor(torchshim.ones(2, 2), mesh, [Shard(0), Shard(1)])
+    with pytest.raises(dist.DistBackendError, match="wait for each other in different groups.*rank 3 is in"):
+        made.redistribute(mesh, [Replicate(), Shard(1)] if RANK in (0, 3) else [Shard(0), Replicate()])
+    dist.barrier()
+
+
+@on_ranks(thorough=(3,))
+def test_ranks_that_wait_in_a_row_for_a_slow_one_go_on():
+    first, second = dist.new_group([0, 1]), dist.new_group([1, 2])
+    if RANK == 2:
+        time.sleep(3)
+    total = torchshim.ones(())
+    for group in [[first], [second, first], [second]][RANK]:
+        dist.all_reduce(total, group=group)
+    assert total.item() == [3, 3, 2][RANK]

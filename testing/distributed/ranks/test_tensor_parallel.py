@@ -61,10 +61,19 @@ def train(torch, strategy=None):
     return losses, {name: whole(item.detach()) for name, item in model.named_parameters()}
 
 
+@contextlib.contextmanager
+def plain_attention(torch):
+    """PyTorch's DTensor has no rule for its fused attention on the CPU, and the other kind makes a plain mask."""
+    kernels = submodule(torch, "nn.attention")
+    with kernels.sdpa_kernel(kernels.SDPBackend.MATH):
+        with submodule(torch, "distributed.tensor.experimental").implicit_replication():
+            yield
+
+
 def by_data(torch, model):
     mesh = mesh_of(torch)
     tensors(torch).distribute_module(model, mesh)
-    return lambda ids: tensors(torch).distribute_tensor(ids, mesh, placed(torch, "0")), contextlib.nullcontext
+    return lambda ids: tensors(torch).distribute_tensor(ids, mesh, placed(torch, "0")), lambda: plain_attention(torch)
 
 
 def by_tensor(torch, model):
@@ -98,7 +107,7 @@ def by_both(torch, model):
             setattr(module, name, torch.nn.Parameter(tensors(torch).distribute_tensor(item, mesh, placed(torch, text))))
 
     tensors(torch).distribute_module(model, mesh, partition)
-    return lambda ids: tensors(torch).distribute_tensor(ids, mesh, placed(torch, "0R")), contextlib.nullcontext
+    return lambda ids: tensors(torch).distribute_tensor(ids, mesh, placed(torch, "0R")), lambda: plain_attention(torch)
 
 
 alone = functools.cache(lambda: train(torchshim))
