@@ -1,4 +1,4 @@
-"""OneFlow's spelling of global tensors: `placement`, and members of Tensor. The work is done in `distributed.tensor`."""
+"""OneFlow's spelling of global tensors: `placement`, and members of Tensor. `distributed.tensor` does the work."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class placement:  # pylint: disable=invalid-name
 
 
 @constrained(extension=EXTENSION,
-             ignored={"grad_sbp": "A gradient has the same value however it lies, and here it lies as its tensor does."})
+             ignored={"grad_sbp": "A gradient has the same value however it lies, and it lies as its tensor does."})
 def to_global(self: Tensor, placement: Any = None, sbp: Any = None, *, grad_sbp: Any = None) -> Tensor:
     """A global tensor. A local tensor is this rank's piece of it; a global one moves, and keeps what is left out."""
     return spelling().to_global(self, placement, sbp, grad_sbp)

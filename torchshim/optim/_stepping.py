@@ -104,8 +104,8 @@ def _update_whole(rule: Callable[..., Any], tensors: Sequence[Any], arguments: S
     note("an optimizer gathered a sharded parameter")
     targets = [item for item in (tensors[0], *tensors[2:]) if item is not None]
     if not all("_local_tensor" in item.__dict__ for item in targets):
-        raise RuntimeError("the state of a DTensor must be made of DTensors. Distribute the parameters before the first "
-                           "step, and load their state with torch.distributed.checkpoint.")
+        raise RuntimeError("the state of a DTensor must be made of DTensors. Distribute the parameters before the "
+                           "first step, and load their state with torch.distributed.checkpoint.")
     results = rule(*(None if item is None else _elements(item._whole()) for item in tensors), *arguments)
     return list(map(_elements, targets)), [
         _elements(target._piece_from(torch.view_as_complex(result) if target.dtype.is_complex else result,

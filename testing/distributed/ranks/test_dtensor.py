@@ -57,7 +57,8 @@ def test_parameters_train_with_clipping_as_plain_ones_do(optimizer):
     mesh = mesh_of(torchshim)
 
     def train(convert):
-        weights = [torchshim.nn.Parameter(convert(shared(torchshim, 4, 3, salt=i), text)) for i, text in enumerate("0P1")]
+        weights = [torchshim.nn.Parameter(convert(shared(torchshim, 4, 3, salt=i), text))
+                   for i, text in enumerate("0P1")]
         stepper, norms = getattr(torchshim.optim, optimizer)(weights, lr=0.1, weight_decay=0.1), []
         for _ in range(3):
             stepper.zero_grad()
@@ -167,7 +168,8 @@ class Cube(torchshim.autograd.Function):  # pylint: disable=abstract-method
 @on_ranks(2, thorough=(3,))
 def test_functions_hooks_recomputation_and_second_derivatives_see_global_gradients():
     def run(convert):
-        x, w = (convert(shared(torchshim, *shape).requires_grad_(), text) for shape, text in (((5, 3), "0"), ((3, 3), "R")))
+        x, w = (convert(shared(torchshim, *shape).requires_grad_(), text)
+                for shape, text in (((5, 3), "0"), ((3, 3), "R")))
         seen = []
         hidden = sum(Cube.apply(x @ w))
         hidden.retain_grad()
@@ -204,7 +206,8 @@ def test_a_dtensor_is_never_taken_for_its_piece():
                  lambda: torchshim.add(made, 1, out=whole)):
         with pytest.raises(RuntimeError, match="mixed torch.Tensor and DTensor|`out` must be one too"):
             call()
-    for call in (made.data_ptr, made.untyped_storage, lambda: dist.all_reduce(made), lambda: torchshim.Tensor(made) + 1):
+    for call in (made.data_ptr, made.untyped_storage, lambda: dist.all_reduce(made),
+                 lambda: torchshim.Tensor(made) + 1):
         with pytest.raises(RuntimeError, match=r"to_local\(\)"):
             call()
     assert made.tolist() == made.numpy().tolist() == whole.tolist() and len(made) == 4

@@ -69,9 +69,9 @@ def compare_entry(name, mesh, count):
         return 0
     pytorch.manual_seed(0)
     random.seed(0)
-    samples = list(itertools.islice(info.sample_inputs("cpu", dtype, info.supports_autograd and dtype.is_floating_point),
-                                    100))
-    return sum(compare(function, database.mirror((sample.input, sample.args, sample.kwargs), torchshim, True), mesh, rng)
+    source = info.sample_inputs("cpu", dtype, info.supports_autograd and dtype.is_floating_point)
+    samples = [(sample.input, sample.args, sample.kwargs) for sample in itertools.islice(source, 100)]
+    return sum(compare(function, database.mirror(sample, torchshim, True), mesh, rng)
                for sample in rng.choices(samples, k=count if samples else 0))
 
 
@@ -79,7 +79,8 @@ def compare_entry(name, mesh, count):
 @on_one_transport
 @pytest.mark.parametrize("ruled", [True, False], ids=["with a rule", "gathering"])
 def test_operators_give_what_they_give_on_whole_tensors(ruled):
-    entries, mesh, compared = importlib.import_module("testing.opinfo.database").ENTRIES, mesh_of(torchshim, SHAPES[-1]), 0
+    entries = importlib.import_module("testing.opinfo.database").ENTRIES
+    mesh, compared = mesh_of(torchshim, SHAPES[-1]), 0
     with using_executor("interpret"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for name, info in entries.items():

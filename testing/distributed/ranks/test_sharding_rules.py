@@ -41,8 +41,8 @@ KEPT = {
                                HEADS, "1", "S(1)"),
     "squared error": (functional.mse_loss, MATRIX, "0", MATRIX, "0", "P(avg)"),
     "samples' cross entropy": (functional.cross_entropy, MATRIX, "0", LABELS, "0", "P(avg)"),
-    "classes' cross entropy": (lambda x, y: functional.cross_entropy(x, y, label_smoothing=0.1), MATRIX, "1", LABELS, "R",
-                               "R"),
+    "classes' cross entropy": (lambda x, y: functional.cross_entropy(x, y, label_smoothing=0.1),
+                               MATRIX, "1", LABELS, "R", "R"),
 }
 GATHERED = {"cumsum": (lambda x: x.cumsum(0), MATRIX, "0", "R"), "pinv": (torch.linalg.pinv, MATRIX, "0", "R")}
 

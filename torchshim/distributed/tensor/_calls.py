@@ -88,7 +88,7 @@ class Call:
         except TypeError as error:
             raise TypeError(f"{name}() {error}") from None
         self.arguments = self._bound.arguments
-        self.mesh: DeviceMesh = next(item for item in tensors_in((tuple(args), spelt)) if isinstance(item, DTensor))._mesh
+        self.mesh: DeviceMesh = next(item._mesh for item in self.tensors if isinstance(item, DTensor))
         self.plain: list[DTensor] = []  # the wrappers that `admit` has made
 
     def __getitem__(self, name: str) -> Any:
@@ -142,8 +142,8 @@ class Call:
                                    f"{tensor._mesh}")
             return tensor
         if tensor.numel() != 1 and _mixing.names.isdisjoint(("*", self.name)):
-            raise RuntimeError(f"{self.name} got mixed torch.Tensor and DTensor operands, and cannot know how the plain "
-                               f"one, of shape {list(tensor.shape)}, lies on the ranks. Convert it with "
+            raise RuntimeError(f"{self.name} got mixed torch.Tensor and DTensor operands, and cannot know how the "
+                               f"plain one, of shape {list(tensor.shape)}, lies on the ranks. Convert it with "
                                "distribute_tensor, DTensor.from_local or to_global.")
         self.plain.append(replica(tensor, self.mesh))
         return self.plain[-1]
@@ -162,7 +162,7 @@ class Call:
     def rule(self, result: Labels, factors: Sequence[str] = (), terms: Sequence[str] = (), **labels: Labels) -> Rule:
         """A rule whose operands are given by name. Those without labels are needed whole."""
         names = [key for key, item in self.arguments.items() for _ in tensors_in(item)]
-        return Rule([labels[key] if key in labels else [None] * tensor.ndim for key, tensor in zip(names, self.tensors)],
+        return Rule([labels.get(key, [None] * tensor.ndim) for key, tensor in zip(names, self.tensors)],
                     result, *([place for place, key in enumerate(names) if key in group] for group in (factors, terms)),
                     self.in_place)
 

@@ -66,16 +66,18 @@ def distribute_tensor(tensor: Tensor, device_mesh: DeviceMesh | None = None,
     return result
 
 
+@constrained(differences="Tied parameters that it replicates stay tied.")
 def distribute_module(module: Module, device_mesh: DeviceMesh | None = None,
                       partition_fn: Callable[[str, Module, DeviceMesh], None] | None = None,
-                      input_fn: Callable[..., Any] | None = None, output_fn: Callable[..., Any] | None = None) -> Module:
+                      input_fn: Callable[..., Any] | None = None,
+                      output_fn: Callable[..., Any] | None = None) -> Module:
     """Make a module's parameters and buffers DTensors, in place.
 
     `partition_fn(name, submodule, mesh)` may shard some, and the rest are replicated. `input_fn(module, inputs, mesh)`
     and `output_fn(module, outputs, mesh)` convert what goes in and comes out.
     """
     mesh = _given_or_current(device_mesh)
-    replicas: dict[Tensor, Any] = {}  # tied tensors stay tied
+    replicas: dict[Tensor, Any] = {}
     for name, part in module.named_modules():
         if partition_fn is not None:
             partition_fn(name, part, mesh)

@@ -54,7 +54,8 @@ def _derived(name: str, getter: Callable[[Any], Tensor]) -> Any:
     "An op without a sharding rule gathers its operands and shows in `torchshim.report()`, where PyTorch raises. A "
     "result may have other placements than in PyTorch; docs/global_tensors.md has the rules.",
     "A gradient has the placements of its tensor, with Replicate for Partial. PyTorch may leave it Partial.",
-    "`item`, `tolist`, `numpy` and `bool` give the global value, so every rank of the mesh must call them.",
+    "`item`, `tolist`, `numpy` and `bool` give a copy of the global value, so every rank of the mesh must call "
+    "them.",
     "`_local_tensor` carries the tensor's history."))
 class DTensor(Tensor):
     """A tensor that lies on the ranks of a mesh. Its shape is the global one, and ops on it act on the whole."""
@@ -219,7 +220,8 @@ class DTensor(Tensor):
                                "the parameter.")
         grad, lay = self.grad, (self._mesh, self._placements)
         gradients.set_data(self._local_tensor, piece_of(new))
-        self._storage, self._layout, self._mesh, self._placements = new._storage, new._layout, new._mesh, new._placements
+        self._storage, self._layout = new._storage, new._layout
+        self._mesh, self._placements = new._mesh, new._placements
         if grad is not None and lay != (new._mesh, new._placements):
             self.grad = grad if (grad.shape, grad.dtype, grad._mesh) == (new.shape, new.dtype, new._mesh) else None
 
@@ -259,7 +261,7 @@ class DTensor(Tensor):
     def __repr__(self) -> str:  # type: ignore[override]
         piece = self.to_local().detach()
         if self._mesh._balanced:
-            return f"global_tensor(local={piece}, shape={tuple(self.shape)}, placement={self.placement}, sbp={self.sbp})"
+            return f"global_tensor({piece} of {tuple(self.shape)}, placement={self.placement}, sbp={self.sbp})"
         return f"DTensor(local_tensor={piece!r}, device_mesh={self._mesh}, placements={self._placements})"
 
     def _attributes(self) -> dict[str, Any]:
@@ -272,9 +274,10 @@ class DTensor(Tensor):
 
     def __reduce_ex__(self, proto: Any) -> Any:
         mesh = self._mesh
-        arguments = (piece_of(self), tuple(self.shape), [(type(item).__name__, vars(item)) for item in self._placements],
-                     (mesh.device_type, mesh._ranks.tolist(), mesh.mesh_dim_names, mesh._balanced), mesh._coordinate)
-        return _rebuild_dtensor, (*arguments, self._attributes())
+        placements = [(type(item).__name__, vars(item)) for item in self._placements]
+        grid = (mesh.device_type, mesh._ranks.tolist(), mesh.mesh_dim_names, mesh._balanced)
+        return _rebuild_dtensor, (piece_of(self), tuple(self.shape), placements, grid, mesh._coordinate,
+                                  self._attributes())
 
 
 def _rebuild_dtensor(piece: Tensor, shape: Shape, placements: Sequence[tuple[str, Any]], grid: Sequence[Any],
@@ -285,8 +288,9 @@ def _rebuild_dtensor(piece: Tensor, shape: Shape, placements: Sequence[tuple[str
     mesh._balanced = bool(balanced)
     kinds = {kind.__name__: kind for kind in (*SHARDS, Replicate, Partial)}
     wanted = _geometry.checked([kinds[name](**fields) for name, fields in placements], mesh, len(shape))
-    if (coordinate is None) != (mesh._coordinate is None) or coordinate is not None and any(
-            item != Replicate() and saved != own for item, saved, own in zip(wanted, coordinate, mesh._own_coordinate())):
+    if (coordinate is None) != (mesh._coordinate is None) or any(
+            item != Replicate() and saved != own
+            for item, saved, own in zip(wanted, coordinate or (), mesh._coordinate or ())):
         raise RuntimeError(f"this piece of a DTensor was saved at {coordinate} of {mesh}, but this rank is at "
                            f"{mesh._coordinate}. Load each rank's own file, or save with global_dst_rank= or with "
                            "torch.distributed.checkpoint.")

@@ -99,7 +99,8 @@ def load(given: int, pickle_module: Any, read: Callable[[], Any]) -> Any:
     made = []
     for place, (shape, dtype, device, *kind) in enumerate(described):
         piece = alias(tensors[place]) if here else wrap(Value(spec_of(shape, dtypes.BY_NAME[dtype]._numpy, META)))
-        made.append(_as_kind(from_piece(piece, _transfers.mesh_of(device, np.array([rank])), (REPLICATE,), shape), *kind))
+        mesh = _transfers.mesh_of(device, np.array([rank]))
+        made.append(_as_kind(from_piece(piece, mesh, (REPLICATE,), shape), *kind))
     unpickler = pickle_module.Unpickler(io.BytesIO(pickled))
     unpickler.persistent_load = made.__getitem__
     return unpickler.load()

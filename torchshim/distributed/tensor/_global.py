@@ -56,7 +56,7 @@ def _mesh_for(given: Any) -> DeviceMesh:
 def _placements_for(given: Any, mesh: DeviceMesh, ndim: int) -> Placements:
     items = tuple(given) if isinstance(given, (tuple, list)) else (given,)
     if not all(isinstance(item, sbps.sbp) for item in items):
-        raise TypeError(f"sbp must be sbp.split(dim), sbp.broadcast, sbp.partial_sum or a sequence of them, not {given!r}")
+        raise TypeError(f"sbp must be split(dim), broadcast, partial_sum or a sequence of them, not {given!r}")
     if len(items) != mesh.ndim:
         raise ValueError(f"the ranks {mesh._ranks.tolist()} need one sbp for each of their {mesh.ndim} axes, but got "
                          f"{items}")
@@ -88,7 +88,8 @@ def _whole_shape(shapes: dict[int, Shape], mesh: DeviceMesh, placements: Placeme
         for dim, cuts in _geometry.cuts_of(mesh, placements).items():
             splitting = tuple(slice(None) if axis in (cut.axis for cut in cuts) else 0 for axis in range(mesh.ndim))
             shape[dim] = sum(shapes[rank][dim] for rank in mesh._ranks[splitting].flat)
-    needed = {int(rank): _geometry.local_shape(shape, mesh, placements, place) for place, rank in np.ndenumerate(mesh._ranks)}
+    needed = {int(rank): _geometry.local_shape(shape, mesh, placements, place)
+              for place, rank in np.ndenumerate(mesh._ranks)}
     if needed != shapes:
         raise RuntimeError(f"to_global: the local tensors are not the pieces of one tensor. Their shapes are "
                            f"{_sides(shapes)}. A tensor of shape {tuple(shape)} would need {_sides(needed)}.")
@@ -114,7 +115,8 @@ def _from_local(tensor: Tensor, given: Any, sbp: Any) -> DTensor:
     placements = _placements_for(sbp, mesh, len(first.shape))
     shape = _whole_shape({rank: offer.shape for rank, offer in members.items()}, mesh, placements)
     if mesh._coordinate is None:  # what this rank passed does not count, and gets no gradient
-        piece = torch.empty(first.shape, dtype=dtypes.BY_NAME[first.dtype], device=META, requires_grad=first.requires_grad)
+        piece = torch.empty(first.shape, dtype=dtypes.BY_NAME[first.dtype], device=META,
+                            requires_grad=first.requires_grad)
         return from_piece(copied(piece), mesh, placements, shape)
     piece = on_mesh_device(tensor, mesh, first.shape)
     return from_piece(from_first_replica(piece, mesh, placements), mesh, placements, shape)

@@ -146,7 +146,8 @@ def carried(piece: Tensor, mesh: DeviceMesh, shape: Shape, route: Route) -> Tens
             return copied(piece)
         source, target = (" ".join(map(str, placements)) for placements in route[:2])
         journey = _Journey(piece, mesh, shape, f"moving a {piece.dtype._name}{tuple(shape)} from {source} to {target}")
-        changed = [axis for axis in range(mesh.ndim) if route.source[axis] != route.target[axis] and mesh.size(axis) > 1]
+        changed = [axis for axis, size in enumerate(mesh.shape)
+                   if route.source[axis] != route.target[axis] and size > 1]
         partials = {axis: item for axis in changed if isinstance(item := route.source[axis], Partial)}
         for axis in [axis for axis in partials if (partials[axis], route.target[axis]) == (SUM, Partial("avg"))]:
             journey.piece = journey.piece * mesh.size(axis)

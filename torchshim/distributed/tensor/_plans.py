@@ -68,7 +68,8 @@ def _choose(rule: Rule, tensors: Sequence[DTensor], axis: int) -> _Choice:
         return sum(tensor._layout.spec.nbytes for tensor, old, new in zip(tensors, given, choice.operands)
                    if isinstance(old, SHARDS) and old != new)
 
-    choices = [keeping(labels[item.dim], item) for labels, item in zip(rule.operands, given[:1 if rule.in_place else None])
+    leading = given[:1] if rule.in_place else given
+    choices = [keeping(labels[item.dim], item) for labels, item in zip(rule.operands, leading)
                if isinstance(item, SHARDS) and labels[item.dim] is not None]
     if choices:
         return choices[0] if len(choices) == 1 else min(choices, key=cost)

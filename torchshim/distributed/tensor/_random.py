@@ -14,7 +14,7 @@ from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed.tensor._calls import Call
 
 _RATES = ("p", "dropout", "dropout_p")
-_ALSO_RANDOM = ("dropout", "rrelu", "gumbel_softmax", "fractional_max_pool", "_lowrank")
+_ALSO_RANDOM = ("dropout", "rrelu", "gumbel_softmax", "fractional_max_pool", "_lowrank", "lstm", "gru", "rnn_")
 
 
 @contextlib.contextmanager

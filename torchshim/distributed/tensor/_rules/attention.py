@@ -52,7 +52,8 @@ def _attention(call: Call) -> Any:
         batch = torch.broadcast_shapes(call["query"].shape[:-2], call["key"].shape[:-2])
         return _with_dropout(call) if 0 < call["dropout_p"] <= 1 and batch == shape[:-2] else NotImplemented
     batch, rows = range(len(shape) - 2), None if call["is_causal"] else "queries"
-    labels = {name: aligned(call[name], (*shape[:-1], -1), [*batch, rows if name in ("query", "attn_mask") else None, None])
+    labels = {name: aligned(call[name], (*shape[:-1], -1),
+                            [*batch, rows if name in ("query", "attn_mask") else None, None])
               for name in ("query", "key", "value", "attn_mask") if call[name] is not None}
     return call.run(call.rule([*batch, rows], **labels))
 
@@ -87,4 +88,5 @@ def _multi_head(call: Call) -> Any:
     else:
         causal = call["is_causal"] and call["key_padding_mask"] is None
         mixed = functional.scaled_dot_product_attention(query, key, value, None if causal else mask, rate, causal)
-    return functional.linear(mixed.permute(2, 0, 1, 3).flatten(2), call["out_proj_weight"], call["out_proj_bias"]), shown
+    merged = mixed.permute(2, 0, 1, 3).flatten(2)
+    return functional.linear(merged, call["out_proj_weight"], call["out_proj_bias"]), shown

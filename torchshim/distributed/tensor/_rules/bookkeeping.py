@@ -40,7 +40,9 @@ def _on_own_piece(call: Call) -> Any:
     """These do to the piece what they would do to the whole, even if it is partial."""
     tensor = call.first
     result = call.local(piece_of(tensor))
-    return result if not isinstance(result, Tensor) else tensor if result is tensor._local_tensor else tensor._beside(result)
+    if result is tensor._local_tensor:
+        return tensor
+    return tensor._beside(result) if isinstance(result, Tensor) else result
 
 
 @rule_for("clone contiguous")
@@ -50,7 +52,7 @@ def _copy(call: Call) -> Any:
     like = call.local(twin)
     if like is twin:
         return tensor
-    return with_strides(from_piece(copied(piece_of(tensor)), call.mesh, tensor._placements, tensor.shape), like.stride())
+    return with_strides(tensor._beside(copied(piece_of(tensor))), like.stride())
 
 
 def _converted(tensor: DTensor, device: Any = None, dtype: Any = None, copy: bool = False,
@@ -71,14 +73,15 @@ def _converted(tensor: DTensor, device: Any = None, dtype: Any = None, copy: boo
 def _copy_into(call: Call) -> Any:
     """A source that lies on another placement comes over, which is how a loaded state reaches a module."""
     target, source = call.first, call["other"]
-    if isinstance(source, DTensor) and isinstance(target, DTensor) and source._mesh._balanced and source._mesh != call.mesh:
+    placed = isinstance(source, DTensor) and source._mesh._balanced
+    if placed and not isinstance(target, DTensor):
+        return target.copy_(_transfers.everywhere(source))
+    if placed and source._mesh != call.mesh:
         if call.mesh._balanced:
             wanted = _geometry.reduced(target._placements) if source.shape == target.shape else None
             call["other"] = _transfers.transferred(source, call.mesh, wanted or _geometry.replicated(call.mesh))
         else:
             call["other"] = replica(_transfers.everywhere(source), call.mesh)
-    elif isinstance(source, DTensor) and source._mesh._balanced and not isinstance(target, DTensor):
-        return target.copy_(_transfers.everywhere(source))
     call.admit()
     return pointwise(call)
 

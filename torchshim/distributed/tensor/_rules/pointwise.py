@@ -41,7 +41,8 @@ def pointwise(call: Call) -> Any:
     tensors, name = call.tensors, call.name.strip("_")
     shape = broadcast_shapes([tensor._layout.shape for tensor in tensors])
     if call.in_place and shape != tensors[0].shape:
-        raise RuntimeError(f"output with shape {list(tensors[0].shape)} doesn't match the broadcast shape {list(shape)}")
+        raise RuntimeError(f"output with shape {list(tensors[0].shape)} doesn't match the broadcast shape "
+                           f"{list(shape)}")
     rule = Rule([aligned(tensor, shape) for tensor in tensors], range(len(shape)), in_place=call.in_place)
     if name in _SUMS and len(tensors) == 2 and isinstance(call["other"], Tensor) and isinstance(call.first, Tensor):
         rule = rule._replace(terms=(0, 1))

@@ -73,7 +73,8 @@ def _sum(call: Call) -> Any:
     if dtype.is_floating_point and dtype.itemsize < 4 and call.name != "count_nonzero" and is_cut(tensor, dims):
         wide = call.function(tensor.to(dtype).float(), dims, call["keepdim"])
         return narrowed(wide, call, dtype)
-    return call.run(Rule([range(tensor.ndim)], _result(call, dims), (0,) if call.name == "sum" and _is_linear(call) else ()))
+    linear = call.name == "sum" and _is_linear(call)
+    return call.run(Rule([range(tensor.ndim)], _result(call, dims), (0,) if linear else ()))
 
 
 def as_average(total: DTensor, count: Any, source: DTensor) -> DTensor:
@@ -90,9 +91,8 @@ def _mean(call: Call) -> Any:
     dims, tensor = _dims(call), call.first
     if not is_cut(tensor, dims):
         return call.run(Rule([all_but(tensor.ndim, *dims)], _result(call, dims), (0,) if _is_linear(call) else ()))
-    dtype = call["dtype"] or tensor.dtype
-    mean = as_average(widened(tensor.to(dtype)).sum(dims, call["keepdim"]), math.prod(tensor.shape[dim] for dim in dims),
-                      tensor)
+    dtype, count = call["dtype"] or tensor.dtype, math.prod(tensor.shape[dim] for dim in dims)
+    mean = as_average(widened(tensor.to(dtype)).sum(dims, call["keepdim"]), count, tensor)
     return mean if mean.dtype is dtype else settled(mean).to(dtype)
 
 
@@ -170,9 +170,10 @@ def _norm(call: Call) -> Any:
     tensor, order = call.first, call.get("ord", call.get("p"))
     dims = _dims(call)
     of_matrix = call.name == "norm" and "ord" in call.parameters and len(dims) == 2 and order not in (None, "fro")
-    if not _can_stage(tensor, dims) or of_matrix or order == "nuc" or order not in (None, "fro") and -math.inf < order < 1:
+    order = 2 if order in (None, "fro") else order
+    if not _can_stage(tensor, dims) or of_matrix or order == "nuc" or -math.inf < order < 1:
         return _over_whole(call, dims)
-    order, tensor = 2 if order in (None, "fro") else order, tensor.to(call["dtype"] or tensor.dtype)
+    tensor = tensor.to(call["dtype"] or tensor.dtype)
     if math.isinf(order):
         return extreme(tensor.abs(), dims, call["keepdim"], order > 0)
     norm = _in_two_stages(widened(tensor), dims, call["keepdim"],

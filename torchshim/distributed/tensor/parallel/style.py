@@ -62,8 +62,8 @@ def _distribute(style: ParallelStyle, module: Module, mesh: DeviceMesh, placemen
         for table in (part._parameters, part._buffers):
             for name, item in table.items():
                 if item is not None:
-                    made = distribute_tensor(item.detach(), mesh, [Replicate() if prefix else placements.get(name, Replicate())],
-                                             src_data_rank=style.src_data_rank)
+                    placement = Replicate() if prefix else placements.get(name, Replicate())
+                    made = distribute_tensor(item.detach(), mesh, [placement], src_data_rank=style.src_data_rank)
                     table[name] = Parameter(made, item.requires_grad) if table is part._parameters else made
 
 
@@ -132,7 +132,8 @@ class SequenceParallel(ParallelStyle):
     def _apply(self, module: Module, device_mesh: DeviceMesh) -> Module:
         (shard,), local = self.sequence_sharding, self.use_local_output
         _distribute(self, module, device_mesh, {})
-        module.register_forward_pre_hook(lambda _, inputs: (_converted(inputs[0], device_mesh, shard, shard), *inputs[1:]))
+        module.register_forward_pre_hook(
+            lambda _, inputs: (_converted(inputs[0], device_mesh, shard, shard), *inputs[1:]))
         module.register_forward_hook(lambda _, __, output: output.to_local() if local else output)
         return module
 
@@ -145,7 +146,8 @@ class PrepareModuleInput(ParallelStyle):
 
     def __init__(self, *, input_layouts: Layouts = None, desired_input_layouts: Layouts = None,
                  input_kwarg_layouts: dict[str, Placement] | None = None,
-                 desired_input_kwarg_layouts: dict[str, Placement] | None = None, use_local_output: bool = False) -> None:
+                 desired_input_kwarg_layouts: dict[str, Placement] | None = None,
+                 use_local_output: bool = False) -> None:
         self.input_layouts, self.desired_input_layouts = _several(input_layouts), _several(desired_input_layouts)
         self.input_kwarg_layouts = input_kwarg_layouts or {}
         self.desired_input_kwarg_layouts = desired_input_kwarg_layouts or {}
@@ -172,7 +174,8 @@ class PrepareModuleInput(ParallelStyle):
 class PrepareModuleOutput(ParallelStyle):
     """Take a module's results to lie as the first layouts say, and bring them to the desired ones."""
 
-    def __init__(self, *, output_layouts: Layouts, desired_output_layouts: Layouts, use_local_output: bool = True) -> None:
+    def __init__(self, *, output_layouts: Layouts, desired_output_layouts: Layouts,
+                 use_local_output: bool = True) -> None:
         self.output_layouts, self.desired_output_layouts = _several(output_layouts), _several(desired_output_layouts)
         self.use_local_output = use_local_output
         _check_counts(self.output_layouts, self.desired_output_layouts, "output_layouts")
