@@ -173,8 +173,16 @@ def test_zero_leaves_small_parameters_whole_and_divides_state_that_was_whole():
 @pytest.mark.parametrize("order", [2, pytest.param(float("inf"), marks=pytest.mark.thorough)])
 def test_clipping_takes_the_norm_over_all_stages(order):
     graph = Training(LAYOUTS["pipeline"], clip_grad_max_norm=0.02, clip_grad_norm_type=order)
-    graph.model[0].config.activation_checkpointing = True
     check(graph, 3, (0.02, order))
+
+
+@pytest.mark.ranks(2)
+def test_recomputing_does_not_repeat_a_move():
+    graph = Training(LAYOUTS["pipeline"])
+    for module in graph.model.modules():
+        module.config.activation_checkpointing = True
+    check(graph, 3)
+    assert graph._plan.overlaps
 
 
 @pytest.mark.ranks(2)

@@ -18,7 +18,8 @@ from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.tensor._dtensor import DTensor
 from torchshim.nn.graph import _stages, _update
 from torchshim.nn.graph._config import GraphConfig
-from torchshim.nn.graph._modules import Handle, calling_through, recomputing, unwrapped
+from torchshim.nn.graph._modules import Handle, calling_through, unwrapped
+from torchshim.nn.graph._recomputing import recomputing
 from torchshim.nn.graph._zero import Shards
 from torchshim.nn.modules.module import Module
 from torchshim.optim.optimizer import Optimizer

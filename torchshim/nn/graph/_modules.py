@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from torchshim._ops.global_tensors import placement as Placement
 from torchshim.nn.modules.module import Module
 from torchshim.utils._pytree import tree_map_only
-from torchshim.utils.checkpoint import checkpoint
 
 settings: weakref.WeakKeyDictionary[Module, GraphModule] = weakref.WeakKeyDictionary()
 _GIVING_MODULES = frozenset({"children", "named_children", "modules", "named_modules", "get_submodule", "items",
@@ -98,34 +97,6 @@ def _handles(found: Any) -> Any:
 def unwrapped(value: Any) -> Any:
     """The module behind a handle. Anything else stays as it is."""
     return value.origin if isinstance(value, Handle) else value
-
-
-class _SpareBuffers:
-    """Within it a module works on copies of its buffers, so that a second run does not count in its statistics."""
-
-    def __init__(self, module: Module) -> None:
-        self._tables = [item._buffers for item in module.modules()]
-        self._originals: list[dict[str, Any]] = []
-
-    def __enter__(self) -> None:
-        self._originals = [dict(table) for table in self._tables]
-        for table in self._tables:
-            table.update({name: item.clone() for name, item in table.items() if item is not None})
-
-    def __exit__(self, *_: Any) -> None:
-        for table, original in zip(self._tables, self._originals):
-            table.update(original)
-
-
-def _checkpointed(module: Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return checkpoint(lambda given, named: forward(*given, **named), args, kwargs, use_reentrant=False,
-                      context_fn=lambda: (contextlib.nullcontext(), _SpareBuffers(module)))
-
-
-def recomputing(modules: Iterable[Module]) -> dict[Module, Callable[..., Any]]:
-    """For `calling_through`: a checkpoint around each module that asks for one."""
-    return {module: functools.partial(_checkpointed, module) for module in modules
-            if module in settings and settings[module].activation_checkpointing}
 
 
 @contextlib.contextmanager
