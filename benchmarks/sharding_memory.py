@@ -43,8 +43,9 @@ def formula(case, parameters, block, ranks):
     whole = {"ddp": 16, "zero1": 8, "zero2": 4, "zero3": 0}[case]
     root = parameters - LARGE["depth"] * block
     transient = {"ddp": 8 * parameters, "zero1": 8 * parameters}.get(case, 8 * (root + block))
-    activations = 4 * LARGE["context"] * (18 * LARGE["width"] * LARGE["depth"] + 3 * LARGE["vocabulary"])
-    return (whole + (16 - whole) / ranks) * parameters + transient + activations
+    per_block = 18 * LARGE["width"] + LARGE["heads"] * LARGE["context"]
+    activations = 4 * LARGE["context"] * (LARGE["depth"] * per_block + 3 * LARGE["vocabulary"])
+    return (whole + (16 - whole) / ranks) * parameters + transient + activations + 200 * MEGABYTE
 
 
 def build(case):
@@ -124,7 +125,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=CASES)
     parser.add_argument("--ranks", type=int, default=4)
-    parser.add_argument("--steps", type=int, default=4)
+    parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--backend", default="mpi")
     parser.add_argument("--pytorch", action="store_true", help="also measure PyTorch")
     parser.add_argument("--worker", help=argparse.SUPPRESS)
