@@ -178,6 +178,8 @@ def check_on_a_grid(torch, strategy, name):
         options["get_mesh"] = lambda names, _: mesh[names]
     elif strategy == "ddp":
         module = torch.nn.parallel.DistributedDataParallel(module, process_group=mesh.get_group("tp"))
+        rows = torch.zeros(2, 4, dtype=torch.float64)  # PyTorch's DDP fails after its run to infer shapes
+        options = {"input_args": rows.clone().requires_grad_(stage == 1), "output_args": rows.requires_grad_()}
     else:
         submodule(torch, "distributed.fsdp").fully_shard(module, mesh=mesh["tp"])
 
