@@ -23,13 +23,15 @@ def test_weights_and_logits(sides, model):
 
 @models(*TASKS)
 def test_fine_tuning_and_saving_for_pytorch(sides, model, tmp_path):
-    case = "transformers_pretrained.fine_tuned", sides.download(model), TASKS[model]
-    losses, state = sides.ours(*case, str(tmp_path), lr=5e-3)
-    expected_losses, expected_state = sides.pytorch(*case, lr=5e-3)
+    """PyTorch trains in float64, so that the tolerance is not spent on its own rounding over five steps."""
+    case, arguments = "transformers_pretrained.fine_tuned", (sides.download(model), TASKS[model])
+    sides.pytorch.start(case, arguments, {"dtype": "float64", "lr": 5e-3})
+    losses, state = sides.ours(case, *arguments, str(tmp_path), lr=5e-3)
+    expected_losses, expected_state = sides.pytorch.result()
+    assert_same(state, sides.pytorch("transformers_pretrained.loaded", str(tmp_path), TASKS[model]), LOGITS)
     assert expected_losses[-1] < expected_losses[0]
     assert_same(losses, expected_losses)
-    assert_same(state["logits"], expected_state["logits"], LOGITS)
-    assert_same(state, sides.pytorch("transformers_pretrained.loaded", str(tmp_path), TASKS[model]), LOGITS)
+    assert_same(state["logits"], expected_state["logits"].float(), LOGITS)
 
 
 @models(GPT2)
@@ -49,7 +51,8 @@ def test_greedy_generation(sides, model):
 @pytest.mark.parametrize("model, name, inputs, options", [
     (GPT2, "text-generation", "Once upon a time", GREEDY),
     (BERT, "fill-mask", "The capital of France is [MASK].", {}),
-    (T5, "feature-extraction", "The house is small.", {"return_tensors": True}),
+    # No pipeline of this version runs a text decoder on an encoder's output.
+    (T5, "feature-extraction", "The house is small.", {"model_class": "T5EncoderModel", "return_tensors": True}),
     (LLAMA, "text-generation", [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}], GREEDY),
 ], ids=list(TASKS))
 def test_pipeline(sides, model, name, inputs, options):

@@ -18,6 +18,7 @@ _DISPATCHER = "There is no C++ dispatcher."
 _FAKE = "There are no fake or symbolic tensors; the meta device gives shapes without data."
 _GRAPHS = "There are no CUDA graphs: the engine replays a hot step by itself."
 _LAUNCHER = "The launcher prints a rank's failure and exits with its status."
+_POWER_SGD = "There is no PowerSGD: compress gradients with the hooks in `default_hooks`."
 _DATAPIPES = "There are no DataPipes: use an IterableDataset."
 _ONLY_CUDA = "Every accelerator is a `cuda` device."
 
@@ -80,6 +81,8 @@ TABLE: dict[str, dict[str, Maker | str]] = {
     "torch.cuda": {**_each("CUDAGraph graph", empty_class(_GRAPHS)), "OutOfMemoryError": "torch.OutOfMemoryError"},
     "torch.distributed._functional_collectives": _each(
         "all_to_all_single_autograd wait_tensor", refusing("Use the collectives of torch.distributed.nn.functional.")),
+    "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": {
+        **_each("batched_powerSGD_hook powerSGD_hook", refusing(_POWER_SGD)), "PowerSGDState": empty_class(_POWER_SGD)},
     "torch.distributed.elastic": {},
     "torch.distributed.elastic.multiprocessing": {},
     "torch.distributed.elastic.multiprocessing.api": {"SignalException": error_class(_LAUNCHER)},

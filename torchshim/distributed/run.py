@@ -108,7 +108,7 @@ def _launch(args: argparse.Namespace, pass_local_rank: bool = False) -> int:
         return [{**environment.child_variables(place, address, port), **job, "TORCHELASTIC_RESTART_COUNT": str(attempt)}
                 for place in places]
 
-    start = [sys.executable, "-u", "-m", "torchshim", "run", *["-m"] * args.module, args.training_script]
+    start = [sys.executable, "-u", "-m", "torchshim", "run", *["-m"] * bool(args.module), args.training_script]
     return supervise([[*start, *[f"--local-rank={index}"] * pass_local_rank, *args.training_script_args]
                       for index in range(count)], variables, args.max_restarts or 0)
 

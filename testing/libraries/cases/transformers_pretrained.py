@@ -30,9 +30,9 @@ def loaded(folder, task):
     return _state(model, batch)
 
 
-def fine_tuned(folder, task, output=None, optimizer="SGD", **options):
+def fine_tuned(folder, task, output=None, optimizer="SGD", dtype="float32", **options):
     """Five steps, with dropout off since its masks differ. The model is then saved in `output`."""
-    model, tokenizer, batch = load(folder, task)
+    model, tokenizer, batch = load(folder, task, dtype)
     optimizer, losses = getattr(torch.optim, optimizer)(model.parameters(), **options), []
     for _ in range(5):
         loss = model(**batch).loss
@@ -53,5 +53,6 @@ def generated(folder, task, **options):
     return tokens, tokenizer.batch_decode(tokens, skip_special_tokens=True)
 
 
-def piped(folder, name, inputs, **options):
-    return transformers.pipeline(name, model=folder, dtype="float32")(inputs, **options)
+def piped(folder, name, inputs, model_class=None, **options):
+    model = folder if model_class is None else getattr(transformers, model_class).from_pretrained(folder)
+    return transformers.pipeline(name, model=model, tokenizer=folder, dtype="float32")(inputs, **options)
