@@ -76,6 +76,15 @@ def test_other_scripts(verify, tmp_path, words, source, expected, text):
     assert status == expected and text in output, output
 
 
+@pytest.mark.thorough
+def test_terminating_it_leaves_no_records(verify, tmp_path, monkeypatch):
+    (tmp_path / "a.py").write_text("import os, time\nos.kill(os.getppid(), 15)\ntime.sleep(99)", "utf-8")
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    with pytest.raises(SystemExit, match="143"):
+        verify(tmp_path / "a.py")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.py"]
+
+
 def test_no_such_script(verify):
     assert verify("absent.py")[0] == 2
 

@@ -33,7 +33,8 @@ def _devices() -> dict[str, str]:
     try:
         for name in (f"cuda:{index}" for index in range(devices.accelerator_count())):
             device = devices.jax_device(name)
-            found[name] = "virtual, on the CPU" if devices.on_host(name) else f"{device.device_kind} ({device.platform})"
+            kind = f"{device.device_kind} ({device.platform})"
+            found[name] = "virtual, on the CPU" if devices.on_host(name) else kind
     except (RuntimeError, ValueError) as error:  # a broken installation is when this command is needed most
         found["error"] = str(error)
     return found

@@ -173,7 +173,7 @@ def of_arguments(callee: Known, call: ast.Call) -> Iterator[tuple[Any, Finding]]
         elif (differs := _differs_from(parameters[name].default, value)) is False:
             continue
         elif name in record.unsupported:
-            yield node, Finding(ERROR if differs else WARNING, "unsupported", callee.name, name,
-                                f"`{name}` raises unless it is {parameters[name].default!r}. {record.unsupported[name]}")
+            message = f"`{name}` raises unless it is {parameters[name].default!r}. {record.unsupported[name]}"
+            yield node, Finding(ERROR if differs else WARNING, "unsupported", callee.name, name, message)
         elif name in record.ignored:
             yield node, Finding(NOTE, "ignored", callee.name, name, f"`{name}` has no effect. {record.ignored[name]}")

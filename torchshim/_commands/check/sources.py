@@ -18,8 +18,9 @@ _NOT_THE_USERS = ("__pycache__", "node_modules", "site-packages")
 _PYTHON_CELL_MAGICS = ("time", "timeit", "capture", "prun", "debug", "python", "python3")
 _SHELL_WORDS = "pip|conda|cd|ls|pwd|cat|mkdir|rm|cp|mv|env|run|matplotlib|load_ext|autoreload"
 # A line that is IPython's and not Python's. Group 1 is what stays in front of it, and group 2 is Python inside it.
-_MAGIC = re.compile(rf"(\s*(?:[\w.,\s()]+=\s*(?=[%!]))?)"
-                    rf"(?:%(?:time|timeit|prun)\s+(?:-[nrp]\s*\d+\s+|-\w\s+)*(.*)|[%!?].*|\S+\?\s*|(?:{_SHELL_WORDS})\s.*)")
+_MAGIC = re.compile(r"(\s*(?:[\w.,\s()]+=\s*(?=[%!]))?)"
+                    r"(?:%(?:time|timeit|prun)\s+(?:-[nrp]\s*\d+\s+|-\w\s+)*(.*)"
+                    rf"|[%!?].*|\S+\?\s*|(?:{_SHELL_WORDS})\s.*)")
 
 
 class Source(NamedTuple):

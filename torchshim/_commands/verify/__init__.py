@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -57,7 +58,8 @@ def _compare(options: argparse.Namespace, folder: Path) -> int:
         return 1
     counts = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in ours["counts"].items())
     if "departure" in ours:
-        print(ours["departure"], f"Before it, these agreed: {counts}." if counts else "It was the first value.", sep="\n")
+        print(ours["departure"])
+        print(f"Before it, these agreed: {counts}." if counts else "It was the first value.")
     else:
         print(f"torchshim agrees with PyTorch {reference['version']} up to {reference['end']}: {counts}.")
     for note in ours["notes"]:
@@ -70,5 +72,10 @@ def main(options: argparse.Namespace) -> int:
     if not options.module and not os.path.exists(options.program):
         print(f"There is no file {options.program!r}; to run a module, pass -m before its name.")
         return 2
-    with tempfile.TemporaryDirectory(prefix="torchshim-verify-") as folder:
-        return _compare(options, Path(folder))
+    # The folder may hold gigabytes, so a request to terminate must unwind the stack too.
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with tempfile.TemporaryDirectory(prefix="torchshim-verify-") as folder:
+            return _compare(options, Path(folder))
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -158,17 +158,16 @@ class Comparer(Side):
         super().__init__(job)
         self._file = open(job.records, "rb")  # pylint: disable=consider-using-with
         self._next = pickle.load(self._file)
-        self._stream_then: int | None = None
         self._coarsest = 0.0  # a float32 gradient is only as exact as the 16-bit values that it came from
         self._before: dict[int, np.ndarray] = {}  # each parameter's value as an update begins
 
-    def _depart(self, headline: str, details: str = "", origin: str = "") -> NoReturn:
+    def _depart(self, headline: str, details: str = "", origin: str = "", stream: int | None = None) -> NoReturn:
         stack = self.lines()
         own = [line for line in stack if "site-packages" not in line]
         shown = dict.fromkeys([*stack[:1], *own[:_SHOWN_FRAMES]])
         text = [f"In step {self.steps + 1}, {headline}", *[f"  {details}"] * bool(details),
                 *(f"  at {line}" for line in shown), *[f"  its module is called at {origin}"] * bool(origin)]
-        if self._stream_then not in (None, self._stream()):
+        if stream not in (None, self._stream()):
             text.append("The random streams have parted by now: something has drawn other numbers than PyTorch's.")
         self.stop(departure="\n".join(text))
 
@@ -193,7 +192,8 @@ class Comparer(Side):
     def _allowance(self, item: Seen, expected: np.ndarray, scale: float) -> np.ndarray | None:
         if expected.dtype.kind not in "fc":
             return None
-        default, spacing = tolerance.PRECISIONS.get(_form(item.tensor).partition("[")[0], tolerance.PRECISIONS["bfloat16"])
+        dtype = str(item.tensor.dtype).removeprefix("torch.")
+        default, spacing = tolerance.PRECISIONS.get(dtype, tolerance.PRECISIONS["bfloat16"])
         if item.kind not in ("parameter", "update"):
             default = self._coarsest = max(self._coarsest, default)
         rtol = default if self.job.rtol is None else self.job.rtol
@@ -205,8 +205,7 @@ class Comparer(Side):
         return tolerance.allowance(expected, rtol, atol)
 
     def see(self, values: Sequence[Seen]) -> None:
-        labels, stream, scale = self._next
-        self._stream_then = stream if labels else None
+        _, stream, scale = self._next
         self._expect(values)
         for item in values:
             expected = pickle.load(self._file)
@@ -218,7 +217,7 @@ class Comparer(Side):
             with np.errstate(all="ignore"):
                 allowed = self._allowance(item, expected, scale)
             if details := tolerance.departure(ours, expected, allowed):
-                self._depart(f"{item.label} departs from PyTorch's.", details, item.origin)
+                self._depart(f"{item.label} departs from PyTorch's.", details, item.origin, stream)
             if not np.array_equal(ours, expected) and 0 not in item.tensor.stride():
                 item.tensor.data.copy_(self.torch.from_numpy(expected))
             self.counts[item.kind] += 1
@@ -228,7 +227,6 @@ class Comparer(Side):
         self._before.update({id(item): self._array(item) for item in parameters})
 
     def share(self, label: str, tensor: Any) -> Any:
-        self._stream_then = None
         self._expect([Seen("draw", label, tensor)])
         drawn, state = pickle.load(self._file)
         self.torch.set_rng_state(self.torch.tensor(state))
@@ -236,6 +234,5 @@ class Comparer(Side):
         return self.torch.tensor(drawn, dtype=tensor.dtype)
 
     def finish(self) -> NoReturn:
-        self._stream_then = None
         self._expect([])
         self.stop()

@@ -154,7 +154,8 @@ class Watcher:
         finally:
             self._in_backward = False
         if returns:
-            self._see(Seen("gradient", f"the result{path} of autograd.grad", item) for path, item in self._tensors(result))
+            self._see(Seen("gradient", f"the result{path} of autograd.grad", item)
+                      for path, item in self._tensors(result))
         else:  # from the loss backwards, so that the first to depart is nearest to the cause
             alive = (entry.reference() for entry in reversed(self._parameters.values()))
             self._see(self._gradients([item for item in alive if item is not None]))

@@ -5,8 +5,8 @@ import importlib.util as _util
 from torchshim._catalog.records import common as _common
 
 if _util.find_spec("tensorboard") is None:
-    raise ModuleNotFoundError('torch.utils.tensorboard needs the package tensorboard. Run `pip install tensorboard`, or '
-                              '`pip install ".[tensorboard]"` in a clone of torchshim.', name="tensorboard")
+    raise ModuleNotFoundError('torch.utils.tensorboard needs the package tensorboard. Run `pip install tensorboard`, '
+                              'or `pip install ".[tensorboard]"` in a clone of torchshim.', name="tensorboard")
 
 # pylint: disable=wrong-import-position
 from torchshim._namespace import populate as _populate

@@ -75,7 +75,8 @@ class SummaryWriter:
 
     def __init__(self, log_dir: Any = None, comment: str = "", purge_step: int | None = None, max_queue: int = 10,
                  flush_secs: float = 120, filename_suffix: str = "") -> None:
-        self.log_dir = log_dir or os.path.join("runs", f"{time.strftime('%b%d_%H-%M-%S')}_{socket.gethostname()}{comment}")
+        now = time.strftime("%b%d_%H-%M-%S")
+        self.log_dir = log_dir or os.path.join("runs", f"{now}_{socket.gethostname()}{comment}")
         self.purge_step, self.max_queue, self.flush_secs = purge_step, max_queue, flush_secs
         self.filename_suffix = filename_suffix
         self.file_writer: FileWriter | None = None
