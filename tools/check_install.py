@@ -63,8 +63,9 @@ def check(interpreter, extras, wheel):
         run(interpreter, "-m", "venv", "environment", folder=folder)
         python = folder / "environment" / "bin" / "python"
         version = run(python, "--version", folder=folder).strip()
-        for way, url in {"wheel": wheel.as_uri(), "git": f"git+{(wheel.parent / 'clone').as_uri()}"}.items():
-            run(python, "-m", "pip", "install", "--no-compile", f"torchshim[{extras}] @ {url}", folder=folder)
+        # The pip that comes with Python 3.11 takes no name, and so no extras, before a local git URL.
+        for way, source in {"wheel": f"{wheel}[{extras}]", "git": f"git+{(wheel.parent / 'clone').as_uri()}"}.items():
+            run(python, "-m", "pip", "install", "--no-compile", source, folder=folder)
             print(f"{version}, [{extras}], from {way}: {try_out(folder / 'environment', folder)}%", flush=True)
             run(python, "-m", "pip", "uninstall", "--yes", "torchshim", folder=folder)
 
