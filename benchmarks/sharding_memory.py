@@ -2,8 +2,8 @@
 
     python benchmarks/sharding_memory.py [CASE ...] [--ranks 4] [--backend xla] [--pytorch]
 
-The cases ddp, zero1, zero2 and zero3 train 100 million parameters on several ranks. The others give the activations of a
-deep and narrow model, with and without recompute under each executor: what a second forward and backward pass adds to
+The cases ddp, zero1, zero2 and zero3 train 100 million parameters on several ranks. The others give the activations of
+a deep and narrow model, with and without recompute under each executor: what a second forward and backward pass adds to
 the process. Every case is a job of its own, and the figure is that of its largest rank.
 Exits 1 if zero3 needs more than 45% of ddp, or recompute more than 50% of plain.
 """

@@ -9,6 +9,7 @@ the rounds. Exits 1 when the losses differ or a speed is below --at-least.
 import argparse
 import importlib
 import os
+import re
 import statistics
 import sys
 import tempfile
@@ -29,12 +30,11 @@ class Trainer:
     """A sharded model and its optimizer, on either library."""
 
     def __init__(self, library, sizes, batch):
-        source, scope = Path(__file__).with_name("models.py").read_text("utf-8"), {}
-        exec(source.replace("import torch\n", f"import {library.__name__} as torch\n")  # pylint: disable=exec-used
-             .replace("import torch.", f"import {library.__name__}.").replace("from torch ", f"from {library.__name__} "),
-             scope)
+        source, scope = Path(__file__).with_name("models.py").read_text("utf-8"), {"torch": library}
+        exec(re.sub(r"(?m)^(import|from) torch", rf"\1 {library.__name__}", source), scope)  # pylint: disable=exec-used
         library.manual_seed(0)
-        self.library, self.model, self.vocabulary, self.batch = library, scope["GPT"](**sizes), sizes["vocabulary"], batch
+        self.library, self.vocabulary, self.batch = library, sizes["vocabulary"], batch
+        self.model = scope["GPT"](**sizes)
         for module in (*self.model.blocks, self.model):
             importlib.import_module(f"{library.__name__}.distributed.fsdp").fully_shard(module)
         self.optimizer = library.optim.AdamW(self.model.parameters(), 1e-4)
@@ -47,7 +47,8 @@ class Trainer:
         start = time.perf_counter()
         for _ in range(steps):
             tokens = library.randint(self.vocabulary, (self.batch[0], self.batch[1] + 1))
-            loss = library.nn.functional.cross_entropy(self.model(tokens[:, :-1]).flatten(0, 1), tokens[:, 1:].flatten())
+            logits = self.model(tokens[:, :-1])
+            loss = library.nn.functional.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
             loss.backward()
             library.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
             self.optimizer.step()

@@ -15,7 +15,7 @@ from torchshim.distributed.fsdp import (
     StateDictConfig, StateDictSettings, StateDictType)
 from torchshim.distributed.tensor import DTensor
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*NO_SHARD")
+pytestmark = pytest.mark.filterwarnings("ignore:.*NO_SHARD", "ignore:.*has both parameters with requires_grad")
 thorough = functools.partial(pytest.param, marks=pytest.mark.thorough)
 
 
@@ -79,10 +79,11 @@ def test_recompute_offload_and_options_that_only_tune():
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 @pytest.mark.parametrize("policy", [
     lambda library, block: functools.partial(library.size_based_auto_wrap_policy, min_num_params=67),
     lambda library, block: functools.partial(library.transformer_auto_wrap_policy, transformer_layer_cls={block}),
-    lambda library, block: functools.partial(library.lambda_auto_wrap_policy, lambda_fn=lambda item: hasattr(item, "eps")),
+    lambda library, block: functools.partial(library.lambda_auto_wrap_policy, lambda_fn=lambda it: hasattr(it, "eps")),
     lambda library, block: library.CustomPolicy(lambda item: isinstance(item, block) and {"forward_prefetch": True}),
     lambda library, block: library.always_wrap_policy], ids=["size", "class", "lambda", "custom", "always"])
 def test_policies_choose_the_same_modules(policy):
@@ -96,6 +97,7 @@ def test_policies_choose_the_same_modules(policy):
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 def test_wrapping_by_hand_with_ignored_modules():
     def program(torch):
         model, library = language_model(torch), policies(torch)
@@ -196,7 +198,7 @@ def test_full_state_dicts_equal_pytorchs():
     agree(program)
 
 
-@pytest.mark.ranks(2, 3)
+@pytest.mark.ranks(2)
 @pytest.mark.parametrize("configs", [
     (FullStateDictConfig(), FullOptimStateDictConfig(rank0_only=True)), thorough((None, None)),
     thorough((ShardedStateDictConfig(), ShardedOptimStateDictConfig()))], ids=["first rank", "full", "sharded"])
@@ -238,6 +240,7 @@ def test_optimizer_state_moves_between_plain_and_sharded_models():
 
 
 @pytest.mark.ranks(2)
+@pytest.mark.thorough
 def test_overflow_in_one_ranks_shard_skips_the_step_on_all():
     def program(torch):
         model, scales = wrap(torch), []

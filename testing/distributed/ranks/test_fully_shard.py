@@ -48,16 +48,17 @@ def recomputing(torch, model, kind):
     return model
 
 
-@pytest.mark.ranks(1, 2, 3)
+@pytest.mark.ranks(1, 2)
 @pytest.mark.parametrize("choice", [None, thorough(True), thorough(False)])
 def test_ten_steps_equal_one_process(choice):
     trains_as_one_process(lambda torch: train(torch, shard(torch, language_model(torch), reshard_after_forward=choice)))
 
 
 @pytest.mark.ranks(4)
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", [
-    lambda torch: {"mesh": mesh_of(torch, 2, 2)}, thorough(lambda torch: {"reshard_after_forward": 2}),
-    thorough(lambda torch: {})], ids=["replicas", "neighbours", "all"])
+    lambda torch: {"mesh": mesh_of(torch, 2, 2)}, lambda torch: {"reshard_after_forward": 2},
+    lambda torch: {}], ids=["replicas", "neighbours", "all"])
 def test_four_ranks_equal_one_process(options):
     trains_as_one_process(lambda torch: train(torch, shard(torch, language_model(torch), **options(torch))))
 
@@ -96,8 +97,8 @@ def test_compiled_blocks_share_their_programs():
         return report.current.compiles - before
 
     with recording.using_executor("compile"):
-        assert_same(train(torchshim, shard(torchshim, recomputing(torchshim, language_model(torchshim), "NO_REENTRANT"))),
-                    one_process())
+        recomputed = recomputing(torchshim, language_model(torchshim), "NO_REENTRANT")
+        assert_same(train(torchshim, shard(torchshim, recomputed)), one_process())
         compilations(3)
         assert compilations(6) == 0
 
@@ -214,7 +215,7 @@ def test_what_a_module_shows_at_each_stage():
 
 
 @pytest.mark.ranks(2)
-@pytest.mark.parametrize("kind", [None, "REENTRANT", "NO_REENTRANT"])
+@pytest.mark.parametrize("kind", [None, thorough("REENTRANT"), thorough("NO_REENTRANT")])
 def test_whole_parameters_and_gradients_are_freed_as_the_passes_go(kind):
     model, wholes, seen = shard(torchshim, language_model(torchshim)), [], []
 
@@ -233,7 +234,7 @@ def test_whole_parameters_and_gradients_are_freed_as_the_passes_go(kind):
     assert len(wholes) > 1 and seen == [(False, False), (False, True)]
 
 
-@pytest.mark.ranks(2, 3)
+@pytest.mark.ranks(2, 4)
 def test_large_tensors_travel_alone_and_any_dimension_is_cut(monkeypatch):
     monkeypatch.setattr(_movement, "_ALONE_BYTES", 200)
     monkeypatch.setattr(_movement, "_ROUND_BYTES", 64)

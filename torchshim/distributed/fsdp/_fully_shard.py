@@ -185,8 +185,9 @@ def _roots(given: Any) -> list[Module]:
         "shards of any dimension, and whole tensors in `load_state_dict`. `shard_placement_fn` cannot choose a mesh."))
 def fully_shard(module: Any, *, mesh: Any = None, reshard_after_forward: bool | int | None = None,
                 shard_placement_fn: Callable[[Any], Any] | None = None,
-                mp_policy: MixedPrecisionPolicy = MixedPrecisionPolicy(), offload_policy: OffloadPolicy = OffloadPolicy(),
-                ignored_params: Iterable[Tensor] | None = None, dp_mesh_dims: Any = None) -> Any:
+                mp_policy: MixedPrecisionPolicy = MixedPrecisionPolicy(),
+                offload_policy: OffloadPolicy = OffloadPolicy(), ignored_params: Iterable[Tensor] | None = None,
+                dp_mesh_dims: Any = None) -> Any:
     """Divide a module's parameters among the ranks, in place. They are whole only while the module computes.
 
     Apply it to each block and then to the model, which takes what is left. A 2-D `mesh` divides along its second

@@ -63,7 +63,8 @@ def by_number(state: StateDict, model: Module, optimizer: Optimizer | None) -> S
         return state
     numbers = {name: number for number, name in enumerate(_order(model, optimizer))}
     saved = [set(group["params"]) for group in state["param_groups"]]
-    own = [names & numbers.keys() for names in saved] if optimizer is None else list(map(set, _names_in(model, optimizer)))
+    own = ([names & numbers.keys() for names in saved] if optimizer is None
+           else [set(names) for names in _names_in(model, optimizer)])
     if saved != own:
         raise ValueError("the state dict's parameter groups are not those of this model and optimizer: they differ in "
                          f"{sorted(set().union(*saved) ^ set().union(*own)) or 'which group has which parameter'}")

@@ -68,7 +68,7 @@ class Member:
         self._shown: Tensor | None = None
         twin = sharded_before(original)
         self.twins: list[Member] = [] if twin is None else twin.twins
-        self.shard: Any = Parameter(spread.shard(source, self.cut), source.requires_grad) if twin is None else twin.shard
+        self.shard: Any = twin.shard if twin else Parameter(spread.shard(source, self.cut), source.requires_grad)
         if twin is None:
             vars(self.shard).update(source._attributes() if self._outer else vars(source))
         elif (twin.cut, twin.shard.device_mesh) != (self.cut, spread.mesh_for(source)):

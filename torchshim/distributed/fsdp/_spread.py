@@ -36,7 +36,7 @@ class Spread:
 
     def __init__(self, mesh: Any, offload: bool, undivided: bool = False, device: Any = None) -> None:
         if not isinstance(mesh, DeviceMesh) or mesh.ndim > 2:
-            raise ValueError(f"sharding takes a DeviceMesh of one dimension, or of two (replicate, shard), not {mesh!r}")
+            raise ValueError(f"sharding takes a DeviceMesh of one dimension or two (replicate, shard), not {mesh!r}")
         if mesh._balanced:  # the mesh of a `placement`, whose uneven splits are not those of `chunk`
             mesh = DeviceMesh._made(mesh.device_type, mesh._ranks)
         groups = mesh.get_all_groups()

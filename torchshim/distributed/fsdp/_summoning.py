@@ -44,7 +44,7 @@ def summoned(units: Sequence[Unit], writeback: bool = True, rank0_only: bool = F
              with_grads: bool = False) -> Iterator[None]:
     """Register whole parameters for a while. Those that an outer block has summoned are left to it."""
     if writeback and rank0_only:
-        raise NotImplementedError("writeback=True cannot go with rank0_only=True: the other ranks would not see changes")
+        raise NotImplementedError("writeback=True cannot go with rank0_only=True: other ranks would miss changes")
     if _backward.under_way() or any(unit._depth for unit in units):
         raise AssertionError("summon_full_params cannot be used during a forward or backward pass")
     made: dict[Member, Parameter] = {}

@@ -215,7 +215,8 @@ class Unit:
                                      ReduceOp.SUM, False)
             if self.switches.reduced_hook is not None:
                 self.switches.reduced_hook(flat := replicas.pack(bucket, bucket[0].dtype))
-                for grad, piece in zip(bucket, replicas.unpack(flat, None, [item.shape for item in bucket], flat.dtype)):
+                pieces = replicas.unpack(flat, None, [item.shape for item in bucket], flat.dtype)
+                for grad, piece in zip(bucket, pieces):
                     primitives.assign(grad, piece)
         for member, grad in zip(members, grads):
             member.unreplicated = None

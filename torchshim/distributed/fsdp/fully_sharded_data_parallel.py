@@ -179,7 +179,7 @@ class FullyShardedDataParallel(Wrapper):
     @staticmethod
     def summon_full_params(module: Module, recurse: bool = True, writeback: bool = True, rank0_only: bool = False,
                            offload_to_cpu: bool = False, with_grads: bool = False) -> Any:
-        """A context in which the wrappers in `module` show whole parameters. Each rank keeps changes to its own part."""
+        """A context in which the wrappers in `module` show whole parameters. A rank keeps changes to its part."""
         units = units_in(module)
         nested = set() if recurse else {inner for unit in units for inner in unit.family if inner is not unit}
         return summoned([unit for unit in units if unit not in nested], writeback, rank0_only, offload_to_cpu,
@@ -239,7 +239,8 @@ class FullyShardedDataParallel(Wrapper):
 
     @staticmethod
     @contextlib.contextmanager
-    def state_dict_type(module: Module, state_dict_type: StateDictType, state_dict_config: StateDictConfig | None = None,
+    def state_dict_type(module: Module, state_dict_type: StateDictType,
+                        state_dict_config: StateDictConfig | None = None,
                         optim_state_dict_config: OptimStateDictConfig | None = None) -> Iterator[None]:
         """`set_state_dict_type` for the length of a block."""
         change = functools.partial(FullyShardedDataParallel.set_state_dict_type, module)
