@@ -26,7 +26,7 @@ def _show_child(wrapper: Wrapper, state: dict[str, Any], prefix: str, *_: Any) -
     state.update(moved)
 
 
-class Wrapper(Module):
+class Wrapper(Module):  # pylint: disable=abstract-method
     """Stands in for a module: it shows that module's attributes, and adds nothing to the keys of a state dict."""
 
     _child: str  # the name under which the module is held

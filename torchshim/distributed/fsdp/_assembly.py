@@ -41,12 +41,12 @@ class Claim:
         taken = {member.shard for unit in self.inner for member in unit.members}
         served = {site for unit in self.inner for member in unit.members for site in member.sites}
         self.found: dict[Tensor, list[Site]] = {}
-        for module in self.modules:
+        for module, prefix in self.modules.items():
             for name, parameter in module._parameters.items():
                 if parameter is not None and parameter not in ignored and (module, name) not in served:
                     if parameter in taken:
-                        raise ValueError(f"the parameter {self.modules[module]}{name} is already sharded for another "
-                                         "module. Tie parameters before sharding them.")
+                        raise ValueError(f"the parameter {prefix}{name} is already sharded for another module. "
+                                         "Tie parameters before sharding them.")
                     if "_differs_by_rank" in vars(parameter):
                         raise ValueError(f"the parameter {self.modules[module]}{name} belongs to experts on several "
                                          "ranks, and cannot be sharded as well. Give the layer world_size=1.")

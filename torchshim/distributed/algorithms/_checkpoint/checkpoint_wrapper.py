@@ -27,12 +27,12 @@ class CheckpointImpl(enum.Enum):
     NO_REENTRANT = 2
 
 
-class ActivationWrapper(Wrapper):
+class ActivationWrapper(Wrapper):  # pylint: disable=abstract-method
     """The base of the wrappers that change how a module's activations are kept."""
 
     _child = _CHECKPOINT_WRAPPED_MODULE
 
-    def __init__(self, mod: Module) -> None:
+    def __init__(self, mod: Module) -> None:  # pylint: disable=useless-parent-delegation  # PyTorch's argument name
         super().__init__(mod)
 
     def named_parameters(self, *args: Any, **kwargs: Any) -> Iterator[tuple[str, Parameter]]:
