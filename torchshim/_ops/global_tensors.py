@@ -59,6 +59,7 @@ class placement:  # pylint: disable=invalid-name
 
 @constrained(extension=EXTENSION,
              ignored={"grad_sbp": "A gradient has the same value however it lies, and it lies as its tensor does."})
+# pylint: disable-next=redefined-outer-name
 def to_global(self: Tensor, placement: Any = None, sbp: Any = None, *, grad_sbp: Any = None) -> Tensor:
     """A global tensor. A local tensor is this rank's piece of it; a global one moves, and keeps what is left out."""
     return spelling().to_global(self, placement, sbp, grad_sbp)

@@ -290,7 +290,7 @@ class DeviceMesh:
         return hash(self._key)
 
     def __repr__(self) -> str:
-        sizes = map(str, self.shape) if self._names is None else map("{}={}".format, self._names, self.shape)
+        sizes = [f"{name}={size}" for name, size in zip(self._names or (), self.shape)] or list(map(str, self.shape))
         return f"DeviceMesh(({', '.join(sizes)}), {self._device_type!r}, ranks={self._ranks.tolist()})"
 
     def __enter__(self) -> DeviceMesh:

@@ -138,3 +138,11 @@ def test_a_bad_index_raises_on_every_rank():
     for call in (lambda: functional.embedding(ids, table), lambda: functional.cross_entropy(table.t(), ids)):
         with pytest.raises(IndexError):
             call().tolist()
+
+
+@on_ranks(thorough=(4,))
+def test_a_convolution_leaves_no_rank_without_channels():
+    mesh, plain = mesh_of(torch, (2, 2)), [shared(torch, 1, 2, 4), shared(torch, 2, 2, 3), shared(torch, 2)]
+    for texts in (("RR", "0R", "R0"), ("1R", "R1", "RR")):
+        sharded = [spread(item, mesh, text) for item, text in zip(plain, texts)]
+        assert_close(functional.conv1d(*sharded).full_tensor(), functional.conv1d(*plain))

@@ -34,17 +34,18 @@ def _checked(name: str, given: int, what: str = "") -> tuple[int, bool]:
 
 def _on_one(rank: int, here: bool, name: str, work: Callable[[], Any]) -> Any:
     """What some work gives on one rank, on all of them. If it fails there, they all raise."""
-    outcome: list[Any] = [None, None]
+    outcome: dict[str, Any] = {}
     try:
-        outcome[0] = work() if here else None
-    except Exception as error:
-        outcome[1] = f"{name} failed on rank {rank} with {type(error).__name__}: {error}"
+        if here:
+            outcome["result"] = work()
+    except BaseException as error:
+        outcome["failure"] = f"{name} failed on rank {rank} with {type(error).__name__}: {error}"
         raise
     finally:
-        broadcast_object_list(outcome, rank)
-    if outcome[1]:
-        raise RuntimeError(outcome[1])
-    return outcome[0]
+        broadcast_object_list(sent := [outcome], rank)
+    if "failure" in sent[0]:
+        raise RuntimeError(sent[0]["failure"])
+    return sent[0]["result"]
 
 
 def _taken_apart(item: Any, pickle_module: Any) -> tuple[bytes, list[Tensor]]:

@@ -54,10 +54,9 @@ def _by_element(call: Call) -> Any:
           multilabel_margin_loss""")
 def _by_row(call: Call) -> Any:
     rows = [call[name] for name in call.arguments if name != "weight" and isinstance(call[name], torch.Tensor)]
-    weight = call.get("weight")
-    if (call.first.ndim != 2 or any(tensor.ndim not in (1, 2) or len(tensor) != len(call.first) for tensor in rows)
-            or call.name == "triplet_margin_loss" and any(tensor.ndim != 2 for tensor in rows)
-            or weight is not None and weight.ndim > 1 or (reduction := _reduction(call)) is None):
+    ranks = {2} if call.name == "triplet_margin_loss" else {1, 2}
+    fitting = call.first.ndim == 2 and all(tensor.ndim in ranks and len(tensor) == len(call.first) for tensor in rows)
+    if not fitting or getattr(call.get("weight"), "ndim", 0) > 1 or (reduction := _reduction(call)) is None:
         return NotImplemented
     labels = {name: [0, None][:call[name].ndim] for name in call.arguments
               if name != "weight" and isinstance(call[name], torch.Tensor)}

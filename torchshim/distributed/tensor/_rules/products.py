@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 from torchshim._tensor.definitions import broadcast_shapes
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed.tensor._calls import Call, aligned, is_occupied, rule_for, tensors_in
+from torchshim.distributed.device_mesh import DeviceMesh
+from torchshim.distributed.tensor._calls import Call, aligned, rule_for
 from torchshim.distributed.tensor._dtensor import twin_of
+from torchshim.distributed.tensor._geometry import Cut, lengths
 from torchshim.distributed.tensor._plans import Rule
 
 _EQUATIONS = {"mm": "ik,kj->ij", "bmm": "bik,bkj->bij", "mv": "ik,k->i", "dot": "k,k->", "outer": "i,j->ij",
@@ -60,14 +63,20 @@ def _linear(call: Call) -> Any:
                               weight=["out", "in"], bias=["out"]))
 
 
+def _reaches_every_rank(length: int, mesh: DeviceMesh) -> bool:
+    """Whether no piece of a dimension is empty, whichever axes of the mesh come to cut it."""
+    cuts, last = [Cut(axis) for axis in range(mesh.ndim)], [size - 1 for size in mesh.shape]
+    return all(lengths(mesh, some, length, last)[-1]
+               for count in range(mesh.ndim) for some in itertools.combinations(cuts, count + 1))
+
+
 @rule_for("conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d")
 def _convolution(call: Call) -> Any:
     input, weight, transposed = call["input"], call["weight"], "transpose" in call.name
     if input.ndim != weight.ndim or input.ndim < 3:
         return NotImplemented
     # A convolution refuses to have no channels, so these are kept only if every rank gets some.
-    free = call["groups"] == 1 and is_occupied(input, 1) and all(
-        is_occupied(tensor, dim) for tensor in tensors_in((weight, call["bias"])) for dim in range(min(tensor.ndim, 2)))
+    free = call["groups"] == 1 and all(_reaches_every_rank(size, call.mesh) for size in weight.shape[:2])
     (inner, outer), space = ("in", "out") if free else (None, None), [None] * (input.ndim - 2)
     return call.run(call.rule(["batch", outer], ["input", "weight"], ["bias"], input=["batch", inner, *space],
                               weight=[*((inner, outer) if transposed else (outer, inner)), *space], bias=[outer]))

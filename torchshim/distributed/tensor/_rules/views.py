@@ -104,9 +104,10 @@ def _reshaped(tensor: DTensor, shape: Shape) -> dict[int, Placement]:
             kept.update((cut.axis, _geometry.on_dim(tensor._placements[cut.axis], same[0])) for cut in cuts)
         elif _geometry.is_even(old[dim], mesh, cuts):
             found = _regrouped(mesh, cuts, before, shape) or {}
-            if not mesh._balanced or all(blocks == math.prod(mesh.size(item) for item in found if item < axis
-                                                             and found[item][0] == new)
-                                         for axis, (new, blocks) in found.items()):  # no sbp is strided
+            plain = all(blocks == math.prod(mesh.size(other) for other, (dim_of_other, _) in found.items()
+                                            if other < axis and dim_of_other == new)
+                        for axis, (new, blocks) in found.items())
+            if plain or not mesh._balanced:  # no sbp is strided
                 digits.update(found)
     for axis, (dim, blocks) in digits.items():
         blocks //= math.prod(mesh.size(other) for other, (new, outside) in digits.items()
