@@ -3,7 +3,7 @@
 import pytest
 
 import torchshim
-from testing.oracle import agree, pytorch
+from testing.oracle import agree
 from torchshim import nn
 from torchshim.nn.graph import GraphModule
 
