@@ -13,6 +13,8 @@ QUICK = ("resnet18", "squeezenet1_1", "shufflenet_v2_x0_5", "DenseNet", "SwinTra
 COMPILED = (*QUICK, "mobilenet_v3_small", "test_byobnet", "resnest14d", "pvt_v2_b0", "mobilevit_xxs")
 # Of a tensor's largest element. Some float64 models still compute their position tables in float32.
 TOLERANCES = {"first": 1e-6, "float32": 1e-4, "float64": 1e-6}
+# Every later layer norm cancels this bias, so its gradient is zero. Each side must find that, to ten roundings.
+CANCELLED = "mlp_tokens.fc2.bias"
 
 
 def thorough_but(quick, names):
@@ -24,9 +26,13 @@ def assert_close(actual, expected):
         for group, arrays in groups.items():
             assert list(actual[run][group]) == list(arrays)
             # A gradient that is zero in theory, as for a bias before a normalisation, holds only the others' rounding.
-            floor = 1e-3 * max((np.abs(item).max() for item in arrays.values()), default=1)
-            assert np.isfinite(floor) and floor > 0
+            largest = max((np.abs(item).max() for item in arrays.values()), default=1)
+            floor = 1e-3 * largest
+            assert 0 < largest < np.inf
             for name, item in arrays.items():
+                if group == "gradients" and name.endswith(CANCELLED):
+                    assert np.abs([actual[run][group][name], item]).max() < 10 * np.finfo(run).eps * largest
+                    continue
                 np.testing.assert_allclose(actual[run][group][name], item, 0, strict=True, err_msg=f"{run} {name}",
                                            atol=TOLERANCES[run] * (np.abs(item).max() + floor))
 
