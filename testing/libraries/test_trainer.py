@@ -67,8 +67,8 @@ ON_GPUS = json.dumps({"use_cpu": False})
 @pytest.mark.parametrize("launcher, options", [
     (lambda: [*BARE_RUN, "--nproc-per-node", 2], "{}"),
     (lambda: [*mpirun(), "-n", 2, *BARE_RUN], "{}"),
-    (lambda: [*BARE_RUN, "--virtual-gpus", 2, BARE / "bin" / "accelerate", "launch", "--multi_gpu", "--num_processes", 2,
-              "--main_process_port", 0], ON_GPUS),
+    (lambda: [*BARE_RUN, "--virtual-gpus", 2, BARE / "bin" / "accelerate", "launch", "--multi_gpu",
+              "--num_processes", 2, "--main_process_port", 0], ON_GPUS),
 ], ids=["torchshim run", "mpirun", "accelerate launch"])
 def test_training_and_resuming_on_two_ranks(on_pytorch, tmp_path, launcher, options):
     Job(*launcher(), SCRIPT, tmp_path, options).succeed()

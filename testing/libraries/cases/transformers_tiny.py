@@ -12,8 +12,9 @@ def shrunk(kind, changes):
     """A configuration of this class with the sizes of `SMALL`."""
     accepted = {*inspect.signature(kind.__init__).parameters, "decoder_start_token_id"}
     names = {name: kind.attribute_map.get(name, name) for name in SMALL}
-    parts = {name: shrunk(kind.sub_configs[name], changes[name]).to_dict() for name in kind.sub_configs if name in changes}
-    return kind(**{**{names[name]: size for name, size in SMALL.items() if names[name] in accepted}, **changes, **parts})
+    sizes = {names[name]: size for name, size in SMALL.items() if names[name] in accepted}
+    parts = {name: shrunk(part, changes[name]).to_dict() for name, part in kind.sub_configs.items() if name in changes}
+    return kind(**{**sizes, **changes, **parts})
 
 
 def build(task, model_type, **options):
