@@ -13,7 +13,7 @@ from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torchshim.distributed.tensor import Replicate, Shard, distribute_tensor
 
 
-@on_ranks(4)
+@on_ranks(thorough=(4,))
 def test_slices_and_groups_are_pytorchs():
     def program(torch):
         module, collectives = submodule(torch, "distributed.device_mesh"), torch.distributed

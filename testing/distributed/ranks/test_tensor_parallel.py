@@ -120,7 +120,7 @@ def check(strategy):
 
 
 @on_ranks(2, thorough=(3, 4))
-@pytest.mark.parametrize("strategy", [by_data, by_tensor, by_sequence])
+@pytest.mark.parametrize("strategy", [by_data, by_tensor, pytest.param(by_sequence, marks=pytest.mark.thorough)])
 def test_training_equals_one_process_and_gathers_nothing(strategy):
     check(strategy)
 

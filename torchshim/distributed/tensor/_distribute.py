@@ -139,11 +139,17 @@ def _random_factory(name: str, law: str) -> Callable[..., DTensor]:
     return constrained(differences=SAME_DRAWS)(make)
 
 
-zeros = _factory("zeros", "zeros")
 ones = _factory("ones", "ones")
 empty = _factory("empty", "elements that are yet to be set")
 rand = _random_factory("rand", "uniform distribution on [0, 1)")
 randn = _random_factory("randn", "standard normal distribution")
+
+
+def zeros(*size: Any, requires_grad: bool = False, dtype: Any = None, layout: Any = layouts.strided,
+          device_mesh: DeviceMesh | None = None, placements: Sequence[Placement] | None = None) -> DTensor:
+    """A DTensor of zeros; `size` is the global one."""
+    return full(new_shape(size), 0.0, dtype=dtype, layout=layout, requires_grad=requires_grad, device_mesh=device_mesh,
+                placements=placements)
 
 
 def full(size: Sequence[int], fill_value: Any, *, dtype: Any = None, layout: Any = layouts.strided,
