@@ -17,7 +17,7 @@ _ALWAYS = "The engine compiles every hot graph, whether asked or not."
               "prefix. Every named backend means XLA, and a function as `backend` raises.")
 def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None = None, backend: _Any = None,
             mode: str | None = None, options: _Any = None, name: str | None = None,
-            disable: bool = False,
+            disable: bool = False,  # pylint: disable=redefined-outer-name
             recompile_limit: int | None = None, isolate_recompiles: bool = False, shapes_spec: _Any = None) -> _Any:
     """The function or module itself; without one, a decorator that returns what it is given."""
     del fullgraph, dynamic, name, disable, recompile_limit, isolate_recompiles, shapes_spec
