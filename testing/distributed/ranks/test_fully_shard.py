@@ -378,7 +378,7 @@ def test_ignored_parameters_other_methods_divisors_and_hooks():
 def test_ranks_that_use_different_parameters():
     def program(torch, as_zeros=True):
         pair = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4))
-        pair.forward = lambda item: pair[RANK](item)
+        pair.forward = pair[RANK].forward
         fsdp(torch).fully_shard(pair).set_reduce_scatter_unused_params(as_zeros)
         pair(normal(torch, 2, 4).float()).sum().backward()
         return gradients(pair)

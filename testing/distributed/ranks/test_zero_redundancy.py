@@ -59,13 +59,13 @@ def test_ten_steps_equal_one_process_and_pytorchs():
 
 def test_resumes_from_a_plain_optimizers_state_and_takes_new_groups():
     def program(torch, wrap):
-        model, ranks = network(torch), lambda _: [0]
+        model = network(torch)
         plain = torch.optim.AdamW(groups(model)[:1], 0.05)
-        train(torch, model, plain, 2, ranks)
+        train(torch, model, plain, 2, lambda _: [0])
         optimizer = wrap(groups(model)[:1])
         optimizer.load_state_dict(copy.deepcopy(plain.state_dict()))
         optimizer.add_param_group(groups(model)[1])
-        return train(torch, model, optimizer, 2, ranks), optimizer.step(lambda: 7)
+        return train(torch, model, optimizer, 2, lambda _: [0]), optimizer.step(lambda: 7)
 
     assert_same(program(torchshim, lambda given: zero(torchshim, given, parameters_as_bucket_view=True)),
                 program(pytorch, pytorch.optim.AdamW))

@@ -202,7 +202,7 @@ def fully_shard(module: Any, *, mesh: Any = None, reshard_after_forward: bool | 
     unit.switches.reshard_after_forward = choice
     for root in roots:
         vars(root)["_fsdp_unit"] = unit
-        root.__class__ = _sharded_class(type(root))
+        root.__class__ = _sharded_class(type(root))  # type: ignore[arg-type]
     return module
 
 

@@ -59,5 +59,5 @@ def cast_floats(item: Any, dtype: DType | None) -> Any:
         if isinstance(item, (list, dict)):
             result[key] = entry
         else:
-            object.__setattr__(result, key, entry)
+            object.__setattr__(result, str(key), entry)
     return result
