@@ -49,13 +49,14 @@ def _shortened(entry: TracebackType | None, top: bool) -> tuple[TracebackType | 
 
 def _linked(error: BaseException) -> list[BaseException]:
     """An error, and all that are printed with it."""
-    found = [error]
-    for item in found:
-        members = item.exceptions if isinstance(item, BaseExceptionGroup) else ()
-        for other in (item.__cause__, item.__context__, *members):
-            if other is not None and not any(other is known for known in found):
-                found.append(other)
-    return found
+    found: dict[int, BaseException] = {}
+    waiting: list[BaseException | None] = [error]
+    while waiting:
+        if (item := waiting.pop()) is not None and id(item) not in found:
+            found[id(item)] = item
+            waiting += [item.__cause__, item.__context__]
+            waiting += item.exceptions if isinstance(item, BaseExceptionGroup) else ()
+    return list(found.values())
 
 
 @contextlib.contextmanager

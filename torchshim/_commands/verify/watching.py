@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -144,7 +145,9 @@ class Watcher:
                 yield Seen("gradient", f"the gradient of {entry.name}{when}", parameter.grad, entry.origin)
 
     def _backward(self, plain: Callable[..., Any], /, *args: Any, returns: bool = False, **kwargs: Any) -> Any:
-        if not self._watching():
+        # Each framework builds torch.func and autograd.functional from passes of its own choosing.
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        if not self._watching() or caller.partition(".")[0] in ("torch", "torchshim"):
             return plain(*args, **kwargs)
         roots = args[0] if args else kwargs.get("tensors", kwargs.get("outputs"))
         self._see(Seen("loss value", f"the loss{path}", tensor) for path, tensor in self._tensors(roots))
