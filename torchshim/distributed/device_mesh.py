@@ -97,6 +97,7 @@ class DeviceMesh:
     """A grid of ranks. Every rank of the job makes it alike, also those that are not in it."""
 
     _balanced = False  # whether it stands for a `placement`, whose uneven splits are balanced
+    _backends: list[Any]  # for each dimension a group that the user made, a backend's name, or None
 
     def __init__(self, device_type: str, mesh: Any = None, *, mesh_dim_names: Sequence[str] | None = None,
                  backend_override: Sequence[Any] | None = None) -> None:
@@ -120,8 +121,7 @@ class DeviceMesh:
         places = np.argwhere(grid == get_rank())
         self._coordinate: tuple[int, ...] | None = tuple(places[0].tolist()) if len(places) else None
         self._key = (device_type, grid.shape, tuple(grid.reshape(-1).tolist()), self._names)
-        # For each dimension a group that the user made, a backend's name, or None.
-        self._backends: list[Any] = [None] * grid.ndim
+        self._backends = [None] * grid.ndim
         self._root: DeviceMesh | None = None
         self._flattened: dict[str, DeviceMesh] = {}
         return self

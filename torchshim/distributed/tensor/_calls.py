@@ -162,9 +162,9 @@ class Call:
     def rule(self, result: Labels, factors: Sequence[str] = (), terms: Sequence[str] = (), **labels: Labels) -> Rule:
         """A rule whose operands are given by name. Those without labels are needed whole."""
         names = [key for key, item in self.arguments.items() for _ in tensors_in(item)]
-        return Rule([labels.get(key, [None] * tensor.ndim) for key, tensor in zip(names, self.tensors)],
-                    result, *([place for place, key in enumerate(names) if key in group] for group in (factors, terms)),
-                    self.in_place)
+        linear, added = ([place for place, key in enumerate(names) if key in group] for group in (factors, terms))
+        return Rule([labels.get(key, [None] * tensor.ndim) for key, tensor in zip(names, self.tensors)], result, linear,
+                    added, self.in_place)
 
 
 def replica(tensor: Tensor, mesh: DeviceMesh) -> DTensor:

@@ -94,7 +94,8 @@ class _Journey:
         self.piece = _joined(parts, dim, old)
 
     def _reduction(self, partial: Partial) -> _reductions.Reduction:
-        return _reductions.checked(_reductions.ReduceOp[partial.reduce_op.upper()], self.piece._layout.spec.dtype)
+        return _reductions.checked(getattr(_reductions.ReduceOp, partial.reduce_op.upper()),
+                                   self.piece._layout.spec.dtype)
 
     def reduce(self, axis: int, partial: Partial) -> None:
         """Combine the ranks' terms."""

@@ -22,7 +22,7 @@ def _plain_seeds(call: Call, outputs: Any, name: str) -> None:
     """Replace DTensor outputs' gradients by their pieces."""
     roots = [outputs] if isinstance(outputs, Tensor) else list(outputs)
     given = call[name]
-    seeds = [None] * len(roots) if given is None else [given] if isinstance(given, Tensor) else list(given)
+    seeds: list[Any] = [None] * len(roots) if given is None else [given] if isinstance(given, Tensor) else list(given)
     if len(seeds) != len(roots):
         raise RuntimeError(f"got {len(roots)} tensors and {len(seeds)} gradients")
     for place, (root, seed) in enumerate(zip(roots, seeds)):

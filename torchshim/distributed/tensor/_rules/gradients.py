@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torchshim as torch
 from torchshim import linalg
@@ -30,7 +30,7 @@ def _total_norm(call: Call) -> Any:
         if not isinstance(tensor, DTensor):
             norms.append(linalg.vector_norm(tensor, order))
         elif order <= 0:
-            norms.append(_transfers.everywhere(linalg.vector_norm(tensor, order)))
+            norms.append(_transfers.everywhere(cast(DTensor, linalg.vector_norm(tensor, order))))
         else:
             key = tensor._mesh, tuple(isinstance(item, SHARDS) for item in tensor._placements)
             groups.setdefault(key, []).append(tensor._piece_from(tensor, _geometry.reduced(tensor._placements)))
@@ -46,7 +46,7 @@ def _total_norm(call: Call) -> Any:
 @rule_for("unscale")
 def _unscale(call: Call) -> Any:
     """Every rank must skip the same steps, so each learns whether a gradient overflowed on any other."""
-    groups: dict[DeviceMesh | None, list[Tensor]] = {}
+    groups: dict[Any, list[Tensor]] = {}  # by mesh
     for grad in call["grads"]:
         groups.setdefault(getattr(grad, "_mesh", None), []).append(getattr(grad, "_local_tensor", grad))
     flags = call.function(groups.pop(None, []), call["factor"])

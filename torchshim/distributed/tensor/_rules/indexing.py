@@ -160,7 +160,7 @@ def _embedding(call: Call) -> Any:
     rows = "rows" if cuts_along(weight, 0) and is_occupied(weight, 0) else None
     run = Run(call.name, [ids, weight], Rule([range(ids.ndim), [rows, "width"]], [*range(ids.ndim), "width"], (1,)))
     if len(run.pieces[1]) == count:
-        return run.wrapped(torch.nn.functional.embedding(*run.pieces, padding))
+        return run.wrapped(torch.nn.functional.embedding(run.pieces[0], run.pieces[1], padding))
     own = np.concatenate([np.arange(start, start + size)
                           for start, size in _geometry.global_spans(weight.shape, call.mesh, run.placements[1])[0]])
     table = np.full((count, 1), -1)

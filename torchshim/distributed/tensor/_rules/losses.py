@@ -58,8 +58,8 @@ def _by_row(call: Call) -> Any:
     fitting = call.first.ndim == 2 and all(tensor.ndim in ranks and len(tensor) == len(call.first) for tensor in rows)
     if not fitting or getattr(call.get("weight"), "ndim", 0) > 1 or (reduction := _reduction(call)) is None:
         return NotImplemented
-    labels = {name: [0, None][:call[name].ndim] for name in call.arguments
-              if name != "weight" and isinstance(call[name], torch.Tensor)}
+    labels: dict[str, Any] = {name: [0, None][:call[name].ndim] for name in call.arguments
+                              if name != "weight" and isinstance(call[name], torch.Tensor)}
     return _reduced(call.run(call.rule([0], **labels)), reduction, len(call.first))
 
 

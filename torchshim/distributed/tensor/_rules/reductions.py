@@ -118,7 +118,7 @@ def _product(call: Call) -> Any:
     return _in_two_stages(call.first, dims, call["keepdim"], multiply)
 
 
-def extreme(tensor: DTensor, dims: list[int], keepdim: bool, largest: bool = True) -> DTensor:
+def extreme(tensor: DTensor, dims: list[int], keepdim: bool, largest: bool = True) -> Tensor:
     """`amax` or `amin` over sharded dimensions. Ties share the gradient evenly, whichever ranks hold them."""
     tensor = settled(tensor)
     with grad_enabled(False):
@@ -148,7 +148,7 @@ def _selecting(call: Call) -> Any:
     return _over_whole(call, _dims(call))
 
 
-def shift_for_exp(tensor: DTensor, dims: list[int]) -> DTensor:
+def shift_for_exp(tensor: DTensor, dims: list[int]) -> Tensor:
     """The largest elements, without history, or zero where they are infinite."""
     peak = tensor.detach().amax(dims, True)
     return peak.masked_fill(peak.isinf(), 0)
