@@ -58,7 +58,7 @@ def compare(function, *description):
         result = function(*operands)
         result.sin().sum().backward()
         found.append([result.tolist(), *(item.grad.tolist() for item in operands if item.requires_grad)])
-    assert_close(*found)
+    assert_close(found[1], found[0])
     assert str(result.placements[0]) == description[-1]
 
 
@@ -107,7 +107,7 @@ def test_writes_reach_the_tensor_and_all_its_views(texts):
         result = write_around(*operands)
         result.sin().sum().backward()
         found.append([result.tolist(), *(item.grad.tolist() for item in operands)])
-    assert_close(*found)
+    assert_close(found[1], found[0])
 
 
 @on_ranks(thorough=(2, 3))
