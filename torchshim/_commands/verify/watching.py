@@ -107,7 +107,7 @@ class Watcher:
             name = self._name(module)
             title = name if "." not in name else f"{name} ({type(module).__name__})"
             self._note_use(module)
-            inputs = {**dict(enumerate(args)), **dict(sorted(kwargs.items()))}
+            inputs: dict[Any, Any] = dict([*enumerate(args), *sorted(kwargs.items())])
             self._see(Seen("input", f"the input{path} of {title}", tensor)
                       for path, tensor in self._tensors(args[0] if list(inputs) == [0] else inputs))
         self._calls.append(module)

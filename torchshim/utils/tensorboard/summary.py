@@ -67,7 +67,7 @@ def text(tag: str, text: str) -> Summary:  # pylint: disable=redefined-outer-nam
                     metadata=text_metadata.create_summary_metadata("", ""))
 
 
-def histogram_raw(name: str, min: float, max: float, num: float, sum: float, sum_squares: float,
+def histogram_raw(name: str, min: Any, max: Any, num: Any, sum: Any, sum_squares: Any,
                   bucket_limits: Any, bucket_counts: Any) -> Summary:
     """A histogram from its figures, with the upper edge and the count of each bucket."""
     figures = dict(zip(("min", "max", "num", "sum", "sum_squares"), map(_number, (min, max, num, sum, sum_squares))))
