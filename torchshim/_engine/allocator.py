@@ -16,13 +16,20 @@ _LARGEST = 2 ** 31 - 1
 
 
 @functools.cache
-def keep_freed_memory() -> None:
-    """Tune glibc's allocator, unless the user has. Call it before XLA starts its threads."""
+def keep_freed_memory() -> bool:
+    """Tune glibc's allocator, unless the user has, and say whether it did. Call it before XLA starts its threads."""
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
-        return
+        return False
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_TRIM_THRESHOLD, _LARGEST)
     mallopt(_ARENA_MAX, 1)  # the arenas of other threads map every block above 64 MB
     if not mallopt(_MMAP_THRESHOLD, _LARGEST):  # older versions refuse a threshold this high
         mallopt(_MMAP_MAX, 0)
+    return True
+
+
+def return_freed_memory() -> None:
+    """Give the system the pages of all free blocks, so that those which are never used again do not count."""
+    if keep_freed_memory():
+        ctypes.CDLL(None).malloc_trim(0)

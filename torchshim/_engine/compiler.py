@@ -15,7 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import disk_cache, fusion, lowering
+from torchshim._engine import allocator, disk_cache, fusion, lowering
 from torchshim._engine.devices import jax_device, on_host
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
@@ -30,6 +30,9 @@ _CPU_OPTIONS = {
     # Otherwise a donated weight is copied, in case its update should run before its last reader.
     "xla_cpu_copy_insertion_use_region_analysis": True,
 }
+# A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
+_LARGE_SCRATCH = 64 << 20
+_SETTLING_LAUNCHES = 3
 
 
 class _InFlight:
@@ -70,6 +73,8 @@ class Executable:
         self.operations = len(nodes)
         self.device = jax_device(graph.device)
         self.compiled, self.from_disk = self._compile(graph, nodes, specs, persist)
+        scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
+        self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
 
     def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> tuple[Any, bool]:
         guards, cpu = graph.guards_by_slot(), self.device.platform == "cpu"
@@ -127,6 +132,9 @@ class Executable:
 
     def launch(self, graph: Graph) -> dict[int, Any] | None:
         """Start the program. Returns the arrays by slot, or None if a guard failed."""
+        if self.settling:
+            self.settling -= 1
+            allocator.return_freed_memory()
         with jax.enable_x64(True):
             results = self.compiled(*self.arguments(graph))
         _InFlight.array = results[-1] if results else None
