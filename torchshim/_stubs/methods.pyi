@@ -151,6 +151,7 @@ class TensorBase:
         r"""self / other"""
     def __xor__(self, other: Any) -> Any:
         r"""self ^ other"""
+    _backward_hooks: Any
     _base: _Tensor | None
     _make_subclass: Any
     def abs(self) -> _Tensor:
@@ -641,10 +642,12 @@ class TensorBase:
         r"""Whether the elements lie densely, in the order of the given format."""
     def is_floating_point(self) -> builtins.bool:
         r"""Whether the dtype is a real floating one."""
+    is_global: builtins.bool
     def is_inference(self) -> builtins.bool:
         r"""Whether the tensor is barred from autograd."""
     is_ipu: builtins.bool
     is_leaf: builtins.bool
+    is_local: builtins.bool
     is_maia: builtins.bool
     is_mkldnn: builtins.bool
     is_mps: builtins.bool
@@ -915,6 +918,7 @@ class TensorBase:
         r"""A copy meant for transfer to an accelerator; the tensor itself if it is one."""
     def pinverse(self, rcond: builtins.float = ...) -> _Tensor:
         r"""The older spelling of `linalg.pinv`."""
+    placement: Any
     def polygamma(self, n: builtins.int) -> _Tensor:
         r"""The n-th derivative of `digamma`."""
     def polygamma_(self, n: builtins.int) -> _Tensor:
@@ -1002,6 +1006,7 @@ class TensorBase:
         r"""1 / sqrt(input)."""
     def rsqrt_(self) -> _Tensor:
         r"""The in-place form of `rsqrt`."""
+    sbp: Any
     def scatter(self, dim: builtins.int, index: _Tensor, src: Any = ..., *, value: Any = ..., reduce: builtins.str | None = ...) -> _Tensor:
         r"""A copy with a number, or the elements of `src`, written where `gather` with this index would read."""
     def scatter_(self, dim: builtins.int, index: _Tensor, src: Any = ..., *, value: Any = ..., reduce: builtins.str | None = ...) -> _Tensor:
@@ -1128,6 +1133,10 @@ class TensorBase:
         r"""The tensor with another device, dtype or memory format; itself if nothing changes and `copy` is not set."""
     def to_dense(self, dtype: Any = ..., *, masked_grad: Any = ...) -> _Tensor:
         r"""The tensor itself, since it is dense."""
+    def to_global(self, placement: Any = ..., sbp: Any = ..., *, grad_sbp: Any = ...) -> _Tensor:
+        r"""A global tensor. A local tensor is this rank's piece of it; a global one moves, and keeps what is left out."""
+    def to_local(self) -> _Tensor:
+        r"""This rank's piece of a global tensor. A local tensor is returned as it is."""
     def tolist(self) -> Any:
         r"""The elements as nested lists of Python numbers."""
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> Any:
