@@ -52,7 +52,7 @@ def _is_ordinary(image: Any, other: Any, counts: Sequence[int], params: Params) 
 def _shifted(image: Any, padding: Any, places: Sequence[Sequence[int]], counts: Sequence[int],
              steps: Sequence[int]) -> list[Any]:
     """From each combination of `places` in the padded image, `counts` elements that lie `steps` apart."""
-    padded = lax.pad(image, image.dtype.type(0), [(0, 0, 0), *((*sides, 0) for sides in padding), (0, 0, 0)])
+    padded = lax.pad(image, image.dtype.type(0), [(0, 0, 0), *((low, high, 0) for low, high in padding), (0, 0, 0)])
     padded = stored(padded) if math.prod(map(len, places)) > 1 else padded
     spans = [(count - 1) * step + 1 for count, step in zip(counts, steps)]
     return [lax.slice(padded, (0, *starts, 0), (len(image), *np.add(starts, spans).tolist(), image.shape[-1]),

@@ -71,19 +71,19 @@ def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], res
     return _assembled(kernel, halves, lambda half, inputs: ProgramKernel(next(names), half, inputs, kernel.device))
 
 
-def _resize(kernel: Any, *key: Any) -> Derivative:
-    template = kernel.template
+def _resize(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
+    template, key = kernel.template, (wanted, seeded, residuals)
     if key not in template.derivatives:
         program = template.program
-        avals = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
+        sources, results = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
         try:
-            forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), *avals, *key)
+            forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results, *key)
             template.derivatives[key] = _Halves(forward and Template(kernel.name, forward), saved, seeds,
                                                 Template(f"{kernel.name} backward", backward))
         except Exception:  # pylint: disable=broad-exception-caught
             template.derivatives[key] = None
     if template.derivatives[key] is None:  # some rule needs numbers
-        return _split(kernel, *key, function=template.source)
+        return _split(kernel, *key, template.source)
     return _assembled(kernel, template.derivatives[key],
                       lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
 

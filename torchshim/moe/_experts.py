@@ -15,7 +15,7 @@ from torchshim._engine import recording
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
 from torchshim.moe._traffic import padded_length
-from torchshim.nn import Module
+from torchshim.nn.modules.module import Module
 from torchshim.nn.modules.batchnorm import _BatchNorm
 
 _TRIAL_ROWS = 16

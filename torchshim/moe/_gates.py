@@ -10,7 +10,8 @@ import torchshim as torch
 from torchshim import distributed as dist
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.nn import Linear, Module
+from torchshim.nn.modules.linear import Linear
+from torchshim.nn.modules.module import Module
 
 DROPPED = -1
 

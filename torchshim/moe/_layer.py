@@ -17,7 +17,9 @@ from torchshim.moe import _experts, _traffic
 from torchshim.moe._gates import DROPPED, BaseGate, NaiveGate, marks_of
 from torchshim.moe._linear import FMoELinear
 from torchshim.moe._seeding import for_each_expert
-from torchshim.nn import GELU, Module, ModuleList
+from torchshim.nn.modules.activation import GELU
+from torchshim.nn.modules.container import ModuleList
+from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import is_lazy
 
 Factory = Callable[[int], Module]

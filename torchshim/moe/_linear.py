@@ -11,7 +11,8 @@ from torchshim._tensor import autocasting
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
 from torchshim.moe._seeding import for_each_expert
-from torchshim.nn import Module, Parameter
+from torchshim.nn.modules.module import Module
+from torchshim.nn.parameter import Parameter
 
 # pylint: disable=arguments-differ,abstract-method
 

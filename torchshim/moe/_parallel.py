@@ -21,7 +21,7 @@ from torchshim.distributed._membership import own_group
 from torchshim.distributed._objects import gather_all
 from torchshim.distributed._reducer import Reducer, _remove
 from torchshim.moe._layer import LOCAL, FMoE
-from torchshim.nn import Module
+from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import is_lazy
 
 _DEFAULT_TAGS = ("dp", "gate", "moe", "world")

@@ -7,7 +7,7 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict, set_model_state_dict
-from torchshim.nn import Module
+from torchshim.nn.modules.module import Module
 
 
 @constrained(extension="It gathers the experts of all ranks into one state dict.")

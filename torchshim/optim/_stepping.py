@@ -113,7 +113,7 @@ def _update_whole(rule: Callable[..., Any], tensors: Sequence[Any], arguments: S
 
 
 class _Writes:
-    """The changes of a step, or of a part. They wait until all are known, so that an error leaves everything as it was."""
+    """The changes of a step, or of a part. They wait until all are known, so that an error changes nothing."""
 
     def __init__(self) -> None:
         self.states: list[tuple[Tensor, dict[str, Any]]] = []

@@ -122,9 +122,9 @@ def _at_winners(input: Array, other: Array, axes: Sequence[Axis]) -> Array:
         return read_planes(other, maxima_with_indices(input, [inner_places(axis) for axis in axes])[1], len(axes))
     # Without the barriers, the gradient would find the winner again for every element of its window.
     winner = lax.optimization_barrier(_winning_taps(input, axes))
-    taps = _taps_by_phase if math.prod(axis.stride for axis in axes) <= _MOST_UNROLLED else _taps
+    cut = _taps_by_phase if math.prod(axis.stride for axis in axes) <= _MOST_UNROLLED else _taps
     return lax.optimization_barrier(functools.reduce(lax.add, [
-        jnp.where(winner == number, tap, zero) for number, tap in enumerate(taps(other, axes, zero))]))
+        jnp.where(winner == number, tap, zero) for number, tap in enumerate(cut(other, axes, zero))]))
 
 
 def window_maxima(input: Array, axes: Sequence[Axis]) -> Array:
