@@ -64,7 +64,8 @@ class Session:
         # The engine is wrapped only for the length of a session, so that other runs pay nothing.
         self._wrap(recording, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
         self._wrap(execution, "_compile", lambda *_: Label("engine::compile", ENGINE))
-        self._wrap(interpreter, "_call_numpy", lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
+        for name in ("_call_numpy", "_call_either"):
+            self._wrap(interpreter, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         interception.install(self._layer, _DEPTH)
         self._hooks.callback(interception.remove, self._layer, _DEPTH)
         Session.current = self
