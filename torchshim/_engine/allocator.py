@@ -17,7 +17,10 @@ _LARGEST = 2 ** 31 - 1
 
 @functools.cache
 def keep_freed_memory() -> bool:
-    """Tune glibc's allocator, unless the user has, and say whether it did. Call it before XLA starts its threads."""
+    """Tune glibc's allocator, unless the user has, and say whether it did.
+
+    Call it before any thread starts: one that has made an arena of its own leaves that for XLA's threads to use.
+    """
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return False

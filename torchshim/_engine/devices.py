@@ -9,7 +9,6 @@ from typing import Any
 import jax
 from jax._src import xla_bridge
 
-from torchshim._engine.allocator import keep_freed_memory
 from torchshim._engine.values import CPU, NUMBER
 
 _ASYNCHRONOUS = "jax_cpu_enable_async_dispatch"
@@ -48,7 +47,6 @@ def virtual_count() -> int:
 @functools.cache
 def _start() -> None:
     """Start JAX's backends, unless the user's own JAX has, with the settings that can only be chosen then."""
-    keep_freed_memory()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # On the CPU, handing a step to another thread and waking up again costs more than the overlap gains.
     previous = jax.config.read(_ASYNCHRONOUS)

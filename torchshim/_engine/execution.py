@@ -29,6 +29,8 @@ class Settings:
 if Settings.executor not in EXECUTORS:
     raise ValueError(f"TORCHSHIM_EXECUTOR must be one of {', '.join(EXECUTORS)}, but is {Settings.executor!r}")
 
+allocator.keep_freed_memory()
+
 _executables: collections.OrderedDict[Any, compiler.Executable | None] = collections.OrderedDict()
 # Keyed by the hash of a structure, so that cold graphs are not kept alive.
 _sightings: collections.OrderedDict[int, int] = collections.OrderedDict()
@@ -42,7 +44,6 @@ def execute(graph: Graph, reason: str) -> None:
         graph.release()
         return
     report.current.cuts[reason, report.user_line()] += 1
-    allocator.keep_freed_memory()
     executable = _choose(graph, alive)
     if executable is not None:
         compiler.wait()

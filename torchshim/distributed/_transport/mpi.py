@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.allocator import keep_freed_memory
 from torchshim._ranks import environment
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._job import Job
@@ -57,7 +56,6 @@ def obstacle() -> str:
 
 def start(size: int) -> None:
     """Start MPI. Every process of the launcher must call this."""
-    keep_freed_memory()  # or each large result is faulted in anew
     mpi = importlib.import_module("mpi4py.MPI")
     if not mpi.Is_initialized():
         mpi.Init_thread()
