@@ -24,7 +24,7 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
             tuple(left_sum) == tuple(right_sum) == (len(batch),)):
         rows, (wide, narrow) = left.shape[-2], (left.shape[-1], right.shape[-1])
         if rows * wide > (rows + wide) * narrow:  # it is less work to transpose the other operand and the result
-            return stored(_transposed(product(right, left, params)))
+            return stored(_transposed(product(left=right, right=left, params=params)))
         if batch or left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(_transposed(left), right, **{**params, "dimension_numbers": numbers})

@@ -60,10 +60,8 @@ def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
         name = equation.primitive.name
         if name in CUSTOM_CALLS:
             return subprograms(equation)[0].evaluate(operands, apply)
-        if name == "conv_general_dilated" and cpu:
-            return [_convolve(equation, *operands)]
-        if name == "dot_general" and cpu:
-            return [contraction.product(plain(operands[0]), plain(operands[1]), equation.params)]
+        if name in _PRODUCTS and cpu:
+            return [_PRODUCTS[name](equation, *operands)]
         if name == "optimization_barrier" and cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
             return [stored(operands[0])]
         if name in _CONTROL:
@@ -127,6 +125,13 @@ def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
                                     _arranged(kernel, (*sorted(kernel_axes[:2]), *kernel_axes[2:])), params,
                                     kernel_axes[0] < kernel_axes[1])
     return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
+
+
+def _dot(equation: Equation, left: Any, right: Any) -> Any:
+    return contraction.product(plain(left), plain(right), equation.params)
+
+
+_PRODUCTS: dict[str, Callable[..., Any]] = {"conv_general_dilated": _convolve, "dot_general": _dot}
 
 
 def _refuse(*_: Any) -> None:

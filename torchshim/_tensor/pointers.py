@@ -134,7 +134,8 @@ def recall(tensors: Iterable[Any]) -> None:
 
 def recall_for_call(module: Any) -> None:
     """Recall a module's parameters and buffers, once after each loan."""
-    thread, pending, tensors = threading.get_ident(), [module], []
+    thread, pending = threading.get_ident(), [module]
+    tensors: list[Any] = []
     while pending:
         part = pending.pop()
         if part is not None and (thread, id(part)) not in _visited:

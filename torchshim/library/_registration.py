@@ -101,7 +101,7 @@ def impl(qualname: str, types: str | Sequence[str], func: Kernel | None = None, 
     """Register the kernel for some device types, or for "default". Without `func`, it is a decorator."""
     if isinstance(qualname, Library):  # the older form: impl(library, name, dispatch_key)
         key: Any = func or qualname.dispatch_key
-        return _add_kernel(entry(qualname._qualified(types)), key, None, qualname)
+        return _add_kernel(entry(qualname._qualified(str(types))), key, None, qualname)
     decorator = _add_kernel(entry(qualname), types, func, lib)
     return decorator if func is None else None
 

@@ -137,7 +137,7 @@ class XlaTransport(Transport):
 
     def all_to_all(self, parts: Sequence[np.ndarray], sizes: np.ndarray) -> list[np.ndarray]:
         count = int(sizes.max())
-        if (sizes[sizes > 0] < count).any():  # uneven parts change from call to call, and each new width is a compilation
+        if (sizes[sizes > 0] < count).any():  # uneven parts keep changing, and each new width is a compilation
             count += -count % (1 << max(0, count.bit_length() - 3))
         rows = self._run("exchange", parts, count).reshape(self.size, -1)
         return [row[:size].copy() for row, size in zip(rows, sizes[:, self.index])]

@@ -48,7 +48,7 @@ class Claim:
                         raise ValueError(f"the parameter {prefix}{name} is already sharded for another module. "
                                          "Tie parameters before sharding them.")
                     if "_differs_by_rank" in vars(parameter):
-                        raise ValueError(f"the parameter {self.modules[module]}{name} belongs to experts on several "
+                        raise ValueError(f"the parameter {prefix}{name} belongs to experts on several "
                                          "ranks, and cannot be sharded as well. Give the layer world_size=1.")
                     self.found.setdefault(parameter, []).append((module, name))
 
