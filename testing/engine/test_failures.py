@@ -116,7 +116,9 @@ def test_interrupted_graph_can_be_read_again(monkeypatch):
     assert (result + 1).tolist() == [4, 4]
 
 
-def test_ctrl_c_just_after_buffers_were_donated_loses_nothing(monkeypatch):
+def test_ctrl_c_just_after_buffers_were_donated_loses_nothing(monkeypatch, request):
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     launch = compiler.Executable.launch
 
     def launch_and_interrupt(*arguments):
