@@ -21,6 +21,8 @@ REFUSED = ("resize_", "resize_as_", "as_strided", "as_strided_copy", "as_strided
 
 
 def whole(item):
+    if isinstance(item, (tuple, list)):
+        return list(map(whole, item))
     return item.full_tensor() if isinstance(item, DTensor) else item
 
 
