@@ -36,7 +36,7 @@ def optimizer_steps():
 
 def hand_written_steps():
     """A loop that never reads a value and calls no optimizer."""
-    weight, inputs = torch.randn(8, 4, requires_grad=True), torch.randn(16, 8)
+    weight, inputs = torch.randn(8, 4, requires_grad=True), torch.randn(2048, 8)
     for step in itertools.count():
         (inputs @ weight).square().mean().backward()
         with torch.no_grad():
@@ -187,3 +187,10 @@ def test_costly_elementwise_work_is_compiled_once_for_all_shapes():
     agree(program)
     report = torch.report()
     assert not report.compiles and sum(report.notes.values()) == 2, str(report)
+
+
+def test_a_graph_that_costs_less_than_a_launch_is_never_compiled():
+    weight = torch.ones(3, requires_grad=True)
+    torch.report(reset=True)
+    assert all((weight * step).sum().item() == 3 * step for step in range(2000))
+    assert torch.report().compiles == 0
