@@ -8,7 +8,9 @@ from jax import lax
 
 from torchshim._engine.fusion import stored
 
-_FITS_IN_CACHE = 1 << 20  # elements; a larger matrix is not worth transposing beforehand
+# Transposing a matrix beforehand pays where the sum is at least this long, and the matrix at most this large.
+_LONG_SUM = 256
+_FITS_IN_CACHE = 1 << 20
 
 
 def _transposed(array: Any) -> Any:
@@ -25,7 +27,7 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
         rows, (wide, narrow) = left.shape[-2], (left.shape[-1], right.shape[-1])
         if rows * wide > (rows + wide) * narrow:  # it is less work to transpose the other operand and the result
             return stored(_transposed(product(left=right, right=left, params=params)))
-        if batch or left.size <= _FITS_IN_CACHE:
+        if batch or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(_transposed(left), right, **{**params, "dimension_numbers": numbers})
     return lax.dot_general_p.bind(left, right, **params)
