@@ -18,7 +18,7 @@ def compiled_as_large_fixture(monkeypatch):
 
 @pytest.mark.usefixtures("compiled_as_large")
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(8, 80))])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.thorough] * (seed >= 8)) for seed in range(80)])
 def test_random_convolutions(seed, transposed):
     draw = random.Random(seed)
     count, (inputs, outputs, groups) = draw.choice([1, 2, 2, 3]), [(3, 4, 1), (4, 4, 4), (4, 6, 2), (5, 2, 1)][seed % 4]

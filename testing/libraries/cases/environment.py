@@ -2,7 +2,7 @@
 
 import importlib.metadata
 
-import huggingface_hub
+import huggingface_hub  # pylint: disable=import-error  # it is in the libraries' environment
 import torch
 
 # Configurations, tokenizers and safetensors weights, without the copies for other frameworks.

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import torch
-import transformers
+import transformers  # pylint: disable=import-error  # it is in the libraries' environment
 
 
 def examples(count):

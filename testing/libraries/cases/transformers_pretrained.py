@@ -3,7 +3,7 @@
 import hashlib
 
 import torch
-import transformers
+import transformers  # pylint: disable=import-error  # it is in the libraries' environment
 
 TEXTS = ["The capital of France is Paris.", "Rain falls."]
 PROMPTS = {"CausalLM": "The capital of France is", "Seq2SeqLM": "translate English to German: The house is small.",

@@ -3,7 +3,7 @@
 import inspect
 
 import torch
-import transformers
+import transformers  # pylint: disable=import-error  # it is in the libraries' environment
 
 from testing.libraries.architectures import SMALL, TASKS
 
