@@ -13,8 +13,8 @@ _LONG_SUM = 256
 _FITS_IN_CACHE = 1 << 20
 
 
-def _transposed(array: Any) -> Any:
-    """The barrier keeps XLA from folding the transpose back into a product."""
+def transposed(array: Any) -> Any:
+    """The last two axes swapped. The barrier keeps XLA from folding the transpose back into a product."""
     return lax.optimization_barrier(stored(array).mT)
 
 
@@ -26,8 +26,8 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
             tuple(left_sum) == tuple(right_sum) == (len(batch),)):
         rows, (wide, narrow) = left.shape[-2], (left.shape[-1], right.shape[-1])
         if rows * wide > (rows + wide) * narrow:  # it is less work to transpose the other operand and the result
-            return stored(_transposed(product(left=right, right=left, params=params)))
+            return stored(transposed(product(left=right, right=left, params=params)))
         if batch or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
-            return lax.dot_general_p.bind(_transposed(left), right, **{**params, "dimension_numbers": numbers})
+            return lax.dot_general_p.bind(transposed(left), right, **{**params, "dimension_numbers": numbers})
     return lax.dot_general_p.bind(left, right, **params)

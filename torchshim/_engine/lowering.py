@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
-from torchshim._engine import contraction, convolutions, fusion, mending
+from torchshim._engine import contraction, convolutions, filter_gradients, fusion, mending
 from torchshim._engine.numpy_rules import POINTWISE
 from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, subprograms
 
@@ -115,10 +115,10 @@ _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
     params = equation.params
     image_axes, kernel_axes, output_axes = params["dimension_numbers"]
-    if convolutions.is_weight_gradient(params):
+    if filter_gradients.is_weight_gradient(params):
         operands = (_arranged(item, (axes[1], *axes[2:], axes[0])) for item, axes in ((image, image_axes),
                                                                                       (kernel, kernel_axes)))
-        result = convolutions.weight_gradient(next(operands), next(operands), params)
+        result = filter_gradients.weight_gradient(next(operands), next(operands), params)
         return plain(_held(result, (*output_axes[1::-1], *output_axes[2:])))
     # The kernel's channels stay in the order in which they lie, since a matrix product takes them either way.
     result = convolutions.correlate(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
