@@ -1,11 +1,12 @@
 """The forms in which products and convolutions reach XLA give PyTorch's numbers, and cost what they should."""
 
+import math
 import random
 
 import pytest
 
 import torchshim
-from testing.oracle import agree_with_gradients
+from testing.oracle import agree, agree_with_gradients
 from torchshim._engine import execution, fusion, recording
 
 
@@ -35,15 +36,53 @@ def test_random_convolutions(seed, transposed):
 
 
 @pytest.mark.usefixtures("compiled_as_large")
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.thorough] * (seed >= 6)) for seed in range(60)])
+def test_filters_that_outweigh_the_image(seed):
+    draw, transposed = random.Random(seed), seed % 2
+    taps = [draw.randint(2, 3), *(draw.randint(1, 3) for _ in range(draw.choice([0, 1, 1])))]
+    options = {name: [draw.randint(low, low + 1) for _ in taps]
+               for name, low in (("stride", 1), ("padding", 0), ("dilation", 1))}
+    name = f"conv{'_transpose' * transposed}{len(taps)}d"
+    agree_with_gradients(lambda torch, image, weight: getattr(torch, name)(image, weight / 16, **options),
+                         (draw.randint(1, 2), 130, *(draw.randint(5, 6) for _ in taps)), (130, 130, *taps))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_deep_layer_with_a_small_batch_is_three_matrix_products(stride):
+    train_once(torchshim.nn.Conv2d(128, 128, 3, stride), torchshim.randn(1, 128, 7, 7, requires_grad=True))
+    assert " convolution(" not in last_program(2) and " reverse(" not in last_program(2)
+
+
+@pytest.mark.usefixtures("compiled_as_large")
+@pytest.mark.parametrize("name, taps, padding", [
+    ("conv2d", (3, 3), 1), ("conv2d", (2, 3), (3, 0)), ("conv2d", (1, 3), 2), ("conv2d", (5, 5), 2),
+    ("conv_transpose2d", (3, 3), 0), ("conv_transpose2d", (3, 3), 3)])
+def test_narrow_convolutions_without_stride(name, taps, padding):
+    agree_with_gradients(lambda torch, image, weight: getattr(torch, name)(image, weight, padding=padding),
+                         (4, 3, 7, 8), (3, 3, *taps))
+
+
+@pytest.mark.usefixtures("compiled_as_large")
+@pytest.mark.parametrize("odd", [math.inf, math.nan])
+def test_a_pixel_that_is_not_finite_reaches_only_its_neighbours(odd):
+    def program(torch):
+        image, weight = torch.randn(2, 3, 6, 8), torch.randn(4, 3, 3, 3)
+        image[0, 1, 3, 4] = image[1, 0, 2, 1] = odd
+        return torch.conv2d(image, weight, padding=1)
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("compiled_as_large")
 @pytest.mark.parametrize("window", [(3, 2, 1, 1), (3, 1, 1, 1), (2, 3, 1, 2), (3, 6, 1, 1)])
 def test_pooling_with_channels_last(window):
     agree_with_gradients(lambda torch, image, weight: torch.max_pool2d(torch.conv2d(image, weight), *window, True),
                          (2, 3, 11, 10), (4, 3, 2, 2))
 
 
-def last_program():
-    """The text of the optimised program that ran last."""
-    return list(execution._executables.values())[-1].compiled.as_text()
+def last_program(count=1):
+    """The text of the optimised programs that ran last."""
+    return "".join(item.compiled.as_text() for item in list(execution._executables.values())[-count:])
 
 
 def train_once(model, inputs):
@@ -74,4 +113,4 @@ def test_a_residual_stream_is_not_added_up_again_at_each_layer():
 @pytest.mark.parametrize("options", [{"groups": 8}, {"stride": 2, "groups": 8}])
 def test_a_depthwise_filter_is_not_left_to_the_dense_convolution(options):
     train_once(torchshim.nn.Conv2d(8, 8, 3, **options), torchshim.randn(2, 8, 9, 9, requires_grad=True))
-    assert " convolution(" not in last_program()
+    assert " convolution(" not in last_program(2)

@@ -11,7 +11,7 @@ import torchshim as torch
 from testing.oracle import agree
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine import recording
+from torchshim._engine import compiler, recording
 
 WARM_UP = 150
 
@@ -59,14 +59,14 @@ def advance(steps, count):
         pass
 
 
-@pytest.mark.parametrize("loop", [optimizer_steps, hand_written_steps])
-def test_steady_loop_is_one_compiled_graph_a_step(loop):
+@pytest.mark.parametrize("loop, graphs", [(optimizer_steps, 2), (hand_written_steps, 1)])
+def test_steady_loop_runs_the_same_compiled_graphs_at_every_step(loop, graphs):
     steps = loop()
     advance(steps, WARM_UP)
     torch.report(reset=True)
     advance(steps, 100)
     report = torch.report()
-    assert (report.compiles, report.interpreted_runs, report.compiled_runs) == (0, 0, 100), str(report)
+    assert (report.compiles, report.interpreted_runs, report.compiled_runs) == (0, 0, 100 * graphs), str(report)
 
 
 def test_cap_cuts_an_unread_loop_at_the_same_place_in_every_round(monkeypatch):
@@ -106,6 +106,50 @@ def test_new_shapes_are_not_compiled():
         model(torch.randn(rows, 8)).square().mean().backward()
         optimizer.step()
     assert torch.report().compiles == 0
+
+
+def test_the_update_is_compiled_although_the_batches_keep_changing():
+    model = nn.Sequential(*(nn.Linear(256, 256) for _ in range(2)))
+    optimizer = torch.optim.Adam(model.parameters())
+    for rows in range(2, 62):
+        if rows == 42:
+            torch.report(reset=True)
+        optimizer.zero_grad()
+        model(torch.randn(rows, 256)).square().mean().backward()
+        optimizer.step()
+    report = torch.report()
+    assert (report.compiles, report.interpreted_runs, report.compiled_runs) == (0, 20, 20), str(report)
+
+
+def test_the_update_is_compiled_as_soon_as_the_gradients_are():
+    model, inputs = nn.Sequential(*(nn.Linear(24, 24) for _ in range(4))), torch.randn(4096, 24)
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    torch.report(reset=True)
+    while not torch.report().compiles:
+        optimizer.zero_grad()
+        model(inputs).square().mean().backward()
+        optimizer.step()
+    assert torch.report().compiles == 2, str(torch.report())
+
+
+def test_a_step_whose_gradients_have_run_is_not_cut_again():
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    loss = model(torch.randn(4, 8)).sum()
+    loss.backward()
+    loss.item()
+    torch.report(reset=True)
+    nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+    optimizer.step()
+    assert [reason for reason, _ in torch.report().cuts] == ["optimizer.step()"]
+
+
+def test_python_stays_at_most_two_launches_ahead():
+    steps = optimizer_steps()
+    advance(steps, WARM_UP)
+    assert 0 < len(compiler._in_flight) <= 2
+    recording.synchronize("the test")
+    assert not compiler._in_flight
 
 
 def test_keeping_one_more_result_compiles_once_and_then_serves_both():
@@ -166,9 +210,9 @@ def test_one_seed_gives_the_same_bits_with_a_cold_a_warm_and_a_damaged_cache(tmp
         return run_script(tmp_path, TRAINING, TORCHSHIM_CACHE_DIR=str(tmp_path / "cache")).stdout.split()
 
     cold, warm = train(), train()
-    (entry,) = (tmp_path / "cache").iterdir()
-    entry.write_bytes(entry.read_bytes()[:-100])
-    assert (cold[1:], warm[1:]) == (["False"], ["True"])
+    for entry in (tmp_path / "cache").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-100])
+    assert (cold[1:], warm[1:]) == (["False"] * 2, ["True"] * 2)
     assert cold[0] == warm[0] and train() == cold
     assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
 

@@ -29,9 +29,9 @@ def test_saving_and_loading(sides, tmp_path, model_type, save_options, options):
 @pytest.mark.parametrize("task, model_type", [
     LLAMA, *(pytest.param(*pair, marks=pytest.mark.thorough)
              for pair in [("CausalLM", "gpt2"), ("MaskedLM", "distilbert"), ("Seq2SeqLM", "t5")])])
-def test_a_fine_tuning_step_is_one_graph_compiled_once_also_after_a_save(sides, tmp_path, task, model_type):
+def test_a_fine_tuning_step_is_two_graphs_compiled_once_also_after_a_save(sides, tmp_path, task, model_type):
     first, steady, after_save = sides.ours("transformers_tiny.steady_steps", str(tmp_path), task, model_type)
-    assert first["compiles"] == 1, first
+    assert first["compiles"] == 2, first
     for report in (steady, after_save):
-        assert (report["compiles"], report["compiled_runs"]) == (0, 3), report
-        assert [reason for reason, _ in report["cuts"]] == ["optimizer.step()"], report
+        assert (report["compiles"], report["compiled_runs"]) == (0, 6), report
+        assert [reason for reason, _ in report["cuts"]] == ["the start of optimizer.step()", "optimizer.step()"], report

@@ -158,7 +158,7 @@ def test_state_of_the_wrong_shape_raises_before_anything_changes():
 
 
 @pytest.mark.parametrize("name", ["SGD", "AdamW", "RMSprop", "Rprop", "NAdam", "RAdam", "ASGD", "Adafactor"])
-def test_a_step_is_one_graph_that_never_changes(name, monkeypatch):
+def test_a_step_is_two_graphs_that_never_change(name, monkeypatch):
     layer, inputs, graphs = torchshim.nn.Linear(3, 3), torchshim.randn(4, 3), []
     optimizer = getattr(torchshim.optim, name)(layer.parameters())
     scheduler, execute = torchshim.optim.lr_scheduler.CosineAnnealingLR(optimizer, 9), recording.execute
@@ -175,4 +175,4 @@ def test_a_step_is_one_graph_that_never_changes(name, monkeypatch):
         torchshim.nn.utils.clip_grad_norm_(layer.parameters(), 0.1)
         optimizer.step()
         scheduler.step()
-    assert graphs == [("optimizer.step()", graphs[0][1])] * 7
+    assert graphs == [("the start of optimizer.step()", graphs[0][1]), ("optimizer.step()", graphs[1][1])] * 7

@@ -17,6 +17,7 @@ from torchshim._engine.values import CPU, spec_of
 
 _LENGTHS = (1 << 16, 1 << 14)
 _FEWEST_PRIMITIVES = 5
+_LAUNCHED_TOGETHER = 8
 
 
 def suits(kernel: Any) -> bool:
@@ -42,9 +43,13 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
         report.note(f"{kernel.name} was compiled by itself, for graphs that are interpreted")
     flat = [item.reshape(-1 if flag else ()) for item, flag in zip(arguments, whole)]
     results = [np.empty(size, spec.dtype) for spec in kernel.outputs]
-    for start in (*range(0, size - length, length), size - length):  # the last chunk overlaps the one before
-        place = slice(start, start + length)
-        parts = compiler.run_kernel(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
-        for result, part in zip(results, parts):
-            result[place] = np.asarray(part)
+    # The last chunk overlaps the one before.
+    places = [slice(start, start + length) for start in (*range(0, size - length, length), size - length)]
+    for first in range(0, len(places), _LAUNCHED_TOGETHER):
+        group = places[first:first + _LAUNCHED_TOGETHER]
+        launched = [compiler.run_kernel(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
+                    for place in group]
+        for place, parts in zip(group, launched):
+            for result, part in zip(results, parts):
+                result[place] = np.asarray(part)
     return [result.reshape(kernel.shape) for result in results]

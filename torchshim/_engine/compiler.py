@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps this in enum conversions that cost 10 us a step
+import collections
 import contextlib
 import functools
 import sys
@@ -27,6 +28,7 @@ _CPU_OPTIONS = {
     # XLA's default adds convolutions, whose gradients that library computes three times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
     "xla_cpu_enable_fast_min_max": False,
+    "xla_cpu_prefer_vector_width": 512,  # or the widest below it that the processor has
     # Otherwise a donated weight is copied, in case its update should run before its last reader.
     "xla_cpu_copy_insertion_use_region_analysis": True,
 }
@@ -35,17 +37,15 @@ _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 
 
-class _InFlight:
-    """An output of the last launch. Waiting for it keeps Python at most one graph ahead of XLA."""
-
-    array: Any = None
+# The last output of each launch that nobody has waited for yet, oldest first.
+_in_flight: collections.deque[Any] = collections.deque()
 
 
-def wait() -> None:
-    """Return once XLA has finished everything that was launched."""
-    array, _InFlight.array = _InFlight.array, None
-    if array is not None and not array.is_deleted():
-        array.block_until_ready()
+def wait(unfinished: int = 0) -> None:
+    """Return once XLA has finished everything that was launched, but for this many of the latest launches."""
+    while len(_in_flight) > unfinished:
+        with contextlib.suppress(IndexError):  # another thread was faster
+            _in_flight.popleft().block_until_ready()
 
 
 class Executable:
@@ -75,6 +75,9 @@ class Executable:
         self.compiled, self.from_disk = self._compile(graph, nodes, specs, persist)
         scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
         self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
+        # Running ahead of a large graph gains little on the CPU, and holds its memory together with the next one's.
+        self.awaited = on_host(graph.device) and scratch + sum(
+            specs[slot].nbytes for slot in self.outputs) >= _LARGE_SCRATCH
 
     def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> tuple[Any, bool]:
         guards, cpu = graph.guards_by_slot(), self.device.platform == "cpu"
@@ -93,7 +96,7 @@ class Executable:
                 for slot, item in enumerate(lowering.emit(kernel.program, [env[slot] for slot in reads], cpu), first):
                     env[slot] = lowering.stored(item) if slot in stored else item
             results = [lowering.plain(env[slot]) for slot in self.outputs]
-            return [*results, functools.reduce(jnp.logical_or, alarms)] if alarms else results
+            return [*results, functools.reduce(jnp.logical_or, alarms, jnp.asarray(False))]
 
         shapes = [(specs[~index].shape, specs[~index].dtype) for index in (*self.donated, *self.kept)]
         shapes += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
@@ -137,7 +140,7 @@ class Executable:
             allocator.return_freed_memory()
         with jax.enable_x64(True):
             results = self.compiled(*self.arguments(graph))
-        _InFlight.array = results[-1] if results else None
+        _in_flight.append(results[-1])
         if graph.guards and np.asarray(results[-1]):
             return None
         return dict(zip(self.outputs, results))
@@ -149,9 +152,9 @@ _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other us
 def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
     """Inputs that nobody holds any more, each with the result that took its place."""
     origins: dict[int, int] = {}
-    for write in graph.writes:
-        if isinstance(write.previous, int):
-            origins[write.slot] = origins.get(write.previous, write.previous)
+    for _, previous, slot in graph.writes:
+        if isinstance(previous, int):
+            origins[slot] = origins.get(previous, previous)
     return {~origin: slot for slot, origin in origins.items()
             if slot in slots and ~origin in candidates and graph.sources[~origin]() is None}
 

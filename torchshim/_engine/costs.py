@@ -13,7 +13,7 @@ _PER_NODE = 2_000
 _MULTIPLY_ADDS_PER_NANOSECOND = 24
 _COMPILE_BASE = 40_000_000
 _COMPILE_PER_PRIMITIVE = 700_000
-_LAUNCH = 56_000  # of a compiled graph, with reading a result back
+LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
@@ -61,4 +61,4 @@ def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> 
     """Whether a graph that has now been seen `sightings` times should be compiled."""
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
-    return interpreting_time > _LAUNCH and interpreting_time * repeats >= compiling(primitives)
+    return interpreting_time * repeats >= compiling(primitives)

@@ -44,13 +44,18 @@ def virtual_count() -> int:
     return int(text)
 
 
+def core_count() -> int:
+    """How many cores this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 @functools.cache
 def _start() -> None:
     """Start JAX's backends, unless the user's own JAX has, with the settings that can only be chosen then."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    # On the CPU, handing a step to another thread and waking up again costs more than the overlap gains.
+    # On a single core nothing can overlap, and handing a graph to another thread only costs time.
     previous = jax.config.read(_ASYNCHRONOUS)
-    jax.config.update(_ASYNCHRONOUS, previous and _ASYNCHRONOUS.upper() in os.environ)
+    jax.config.update(_ASYNCHRONOUS, previous and (core_count() > 1 or _ASYNCHRONOUS.upper() in os.environ))
     try:
         jax.local_devices()
     finally:

@@ -15,6 +15,8 @@ from typing import Any
 import jax
 from jax.experimental import serialize_executable
 
+from torchshim._engine.devices import core_count
+
 _LIMIT_BYTES = 1 << 30
 _DIGEST_BYTES = 32
 _SUFFIX = ".xla"
@@ -61,8 +63,7 @@ def _machine() -> tuple[Any, ...]:
     features = platform.processor()
     with contextlib.suppress(OSError), open("/proc/cpuinfo", encoding="utf-8") as lines:
         features = next((line for line in lines if line.startswith(("flags", "Features"))), features)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return jax.__version__, jax.lib.__version__, platform.machine(), features, cores, os.environ.get("XLA_FLAGS")
+    return jax.__version__, jax.lib.__version__, platform.machine(), features, core_count(), os.environ.get("XLA_FLAGS")
 
 
 def _store(path: Path, payload: bytes) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import operator
 import os
 import warnings
 from typing import Any
@@ -18,6 +19,7 @@ from torchshim._engine.values import Failure, Value
 EXECUTORS = ("auto", "interpret", "compile")
 _KEPT_EXECUTABLES = 256
 _KEPT_SIGHTINGS = 8192
+_cost_of, _primitives_of, _serial_of = map(operator.attrgetter, ("cost", "primitives", "serial"))
 
 
 class Settings:
@@ -46,13 +48,17 @@ def execute(graph: Graph, reason: str) -> None:
     report.current.cuts[reason, report.user_line()] += 1
     executable = _choose(graph, alive)
     if executable is not None:
-        compiler.wait()
+        compiler.wait(0 if executable.awaited else 1)
         with compiler.uninterrupted():
             arrays = executable.launch(graph)
             if arrays is not None:
                 report.current.compiled_runs += 1
+                graph.compiled = True
                 _deliver(graph, alive, arrays)
-                return
+        if arrays is not None:
+            if executable.awaited:
+                compiler.wait()
+            return
     report.current.interpreted_runs += 1
     arrays, error = interpret(graph, alive, Settings.executor == "auto" and xla_usable())
     if error is None:
@@ -77,8 +83,8 @@ def _deliver(graph: Graph, alive: dict[int, Value], arrays: dict[int, Any]) -> N
 def _recover(graph: Graph, alive: dict[int, Value]) -> None:
     """Hand out what did not depend on the error, and give each owner back its last good value."""
     writes, inputs = graph.writes, graph.arrays
-    earlier = {write.previous for write in writes if isinstance(write.previous, int) and write.previous >= 0}
-    arrays, _ = interpret(graph, earlier.union(alive, (write.slot for write in writes)))
+    earlier = {previous for _, previous, _ in writes if isinstance(previous, int) and previous >= 0}
+    arrays, _ = interpret(graph, earlier.union(alive, (slot for _, _, slot in writes)))
     specs = {first + offset: spec for kernel, _, first in graph.nodes for offset, spec in enumerate(kernel.outputs)}
     _deliver(graph, alive, arrays)
     for owner, previous, slot in reversed(writes):
@@ -112,10 +118,14 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
 
 def _hot(graph: Graph) -> str:
     """Count a sighting, and say why the graph should now be compiled, if it should."""
-    key = hash(tuple((kernel.serial, reads) for kernel, reads, _ in graph.nodes))
+    kernels, reads, _ = zip(*graph.nodes)
+    cost = sum(map(_cost_of, kernels))
+    if cost <= costs.LAUNCH:
+        return ""
+    key = hash((*map(_serial_of, kernels), reads))
     count = _sightings.pop(key, 0) + 1
-    kernels = [node[0] for node in graph.nodes]
-    if costs.worth_compiling(count, sum(item.cost for item in kernels), sum(item.primitives for item in kernels)):
+    # Interpreting an update would wait for the gradients, and hand the next step its weights as host arrays.
+    if count > 1 and graph.follows_compiled or costs.worth_compiling(count, cost, sum(map(_primitives_of, kernels))):
         return f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
     _sightings[key] = count
     if len(_sightings) > _KEPT_SIGHTINGS:

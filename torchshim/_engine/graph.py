@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -22,12 +23,11 @@ class Guard(NamedTuple):
     line: str
 
 
-class Write(NamedTuple):
-    """An owner replaced `previous` (a slot, a value from elsewhere, or None) by the result `slot`."""
+# An owner, what it held (a slot, a value from elsewhere, or None), and the slot of the result that replaced that.
+Write = tuple[weakref.ref[Any], int | Value | None, int]
 
-    owner: weakref.ref[Any]
-    previous: int | Value | None
-    slot: int
+_new, _ref = object.__new__, weakref.ref
+_data_of = operator.attrgetter("data")
 
 
 class Graph:
@@ -41,7 +41,10 @@ class Graph:
         self.guards: list[Guard] = []
         self.writes: list[Write] = []
         self.input_bytes = self.result_bytes = 0
+        self.room = 16  # the number of nodes at which the recorder next looks at the graph's size
         self.anchor: Kernel | None = None
+        self.compiled = False  # whether it has run so
+        self.follows_compiled = False  # whether it is the update for gradients that were computed so
         # Once sealed, the graph holds its inputs weakly too, and takes no more nodes.
         self.sealed = False
         self.arrays: list[Any] = []
@@ -62,8 +65,10 @@ class Graph:
         results, outputs = self.results, []
         first = len(results)
         for spec in kernel.outputs:
-            value = Value(spec, None, self, len(results))
-            results.append(weakref.ref(value))
+            value = _new(Value)  # calling the class takes twice as long
+            value.spec, value.data, value.graph = spec, None, self
+            value.slot = len(results)
+            results.append(_ref(value))
             outputs.append(value)
         for check, line in checks:
             self.guards.append(Guard(first, check, line))
@@ -74,15 +79,14 @@ class Graph:
     def seal(self) -> None:
         """Let go of the input values, keeping their arrays, so that it shows which of them nobody else holds."""
         if not self.sealed:
-            self.arrays = [value.data for value in self.inputs]
-            self.sources = [weakref.ref(value) for value in self.inputs]
+            self.arrays = list(map(_data_of, self.inputs))
+            self.sources = list(map(_ref, self.inputs))
             self.sealed = True
         self.inputs = {}
 
     def alive(self) -> dict[int, Value]:
         """The pending results that somebody still holds, by slot."""
-        values = [reference() for reference in self.results]
-        return {value.slot: value for value in values if value is not None and value.graph is self}
+        return {value.slot: value for value in filter(None, map(operator.call, self.results)) if value.graph is self}
 
     def structure(self) -> tuple[Any, ...]:
         """Equal for graphs that do the same work on other numbers."""
@@ -94,8 +98,10 @@ class Graph:
         guarded = {guard.slot for guard in self.guards}
         for node in reversed(self.nodes):
             kernel, reads, first = node
-            unused = [slot for slot in range(first, first + len(kernel.outputs)) if slot not in wanted]
-            if len(unused) < len(kernel.outputs) or first in guarded:
+            count = len(kernel.outputs)
+            unused = ([] if count == 1 and first in wanted
+                      else [slot for slot in range(first, first + count) if slot not in wanted])
+            if len(unused) < count or first in guarded:
                 for slot in reads:
                     if slot not in wanted:
                         wanted.add(slot)

@@ -17,9 +17,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from torchshim._engine import compiler, devices, report
+from torchshim._engine import collector, compiler, devices, report
 from torchshim._engine.execution import Settings, execute
-from torchshim._engine.graph import Graph, Write
+from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Check, Kernel
 from torchshim._engine.values import META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
 
@@ -36,6 +36,8 @@ class _Thread(threading.local):
         self.graphs: dict[str, Graph] = {}
         self.at_once = False
         self.in_step = False
+        self.ran_compiled = False  # whether the latest graph did
+        self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
 
 
 _thread = _Thread()
@@ -62,9 +64,9 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
             return run_now(kernel, values)
     with _lock:
         if graph is not None and not graph.sealed and (
-                len(graph.nodes) >= _NODE_CAP or graph.input_bytes >= _INPUT_BYTES_CAP
+                len(graph.nodes) >= graph.room or graph.input_bytes >= _INPUT_BYTES_CAP
                 or graph.result_bytes >= _RESULT_BYTES_CAP):
-            _cut_if_due(graph, kernel)
+            _grow_or_cut(graph, kernel)
         if graph is None or graph.sealed:
             graph = _thread.graphs[device] = Graph(device)
         for value in values:
@@ -111,8 +113,12 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
     return waiting
 
 
-def _cut_if_due(graph: Graph, kernel: Kernel) -> None:
+def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
     """Cut a full graph before its rarest repeated kernel, which in a loop is the same place in every round."""
+    if graph.room <= len(graph.nodes) < _NODE_CAP:
+        graph.room = min(2 * graph.room, _NODE_CAP)
+        collector.allow_for(graph.room)
+        return
     if graph.anchor is None:
         counts = collections.Counter(node[0] for node in graph.nodes)
         graph.anchor = min((item for item, count in counts.items() if count > 1), key=counts.__getitem__,
@@ -126,7 +132,10 @@ def _flush(graph: Graph, reason: str) -> None:
     with _lock:
         try:
             execute(graph, reason)
+            _thread.ran_compiled = graph.compiled
         finally:
+            collector.restore()
+            _thread.backward_pending = False
             if not graph.guards:
                 _guarded.discard(graph)
 
@@ -136,6 +145,8 @@ def flush(reason: str) -> None:
     for graph in list(_thread.graphs.values()):
         if graph.nodes:
             _flush(graph, reason)
+        else:
+            graph.sealed = True
 
 
 def flush_checks(reason: str) -> None:
@@ -204,7 +215,7 @@ def note_write(owner: Any, previous: Value | None, value: Value) -> None:
         source: int | Value | None = previous
         if previous is not None:
             source = previous.slot if previous.graph is graph else graph.inputs.get(previous, previous)
-        graph.writes.append(Write(weakref.ref(owner), source, value.slot))
+        graph.writes.append((weakref.ref(owner), source, value.slot))
     elif graph.__class__ is Batch and previous is not None:
         if not {*graph.levels} <= {*getattr(previous.graph, "levels", ())}:
             raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
@@ -219,6 +230,27 @@ def begin_step() -> None:
     if not _thread.in_step:
         _thread.in_step = True
         flush("the start of a training step")
+
+
+def begin_backward() -> None:
+    """Called before a backward pass."""
+    _thread.backward_pending = True
+
+
+def begin_update(reason: str) -> None:
+    """Called before an optimizer's step. Waiting checks run first, so that nothing is updated after an error.
+
+    A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
+    while the next step is. The update also keeps its shapes where the batches do not.
+    """
+    if _thread.backward_pending:
+        flush(reason)
+    else:
+        flush_checks(reason)
+    # With a graph open, the updates of small parameters are recorded like the others, and do not run at once.
+    _thread.graphs = {device: Graph(device) if graph.sealed else graph for device, graph in _thread.graphs.items()}
+    for graph in _thread.graphs.values():
+        graph.follows_compiled = _thread.ran_compiled
 
 
 def end_step() -> None:

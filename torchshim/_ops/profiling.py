@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from torchshim._engine import devices, execution, interpreter, recording, report
+from torchshim._engine import compiler, devices, execution, interpreter, recording, report
 from torchshim._tensor import interception
 from torchshim._tensor.tensor import Tensor
 
@@ -79,7 +79,9 @@ class Session:
 
         def timed(*args: Any) -> Any:
             with self.span(describe(*args)):
-                return plain(*args)
+                result = plain(*args)
+                compiler.wait()  # or XLA's time would show under whatever happens to come next
+                return result
 
         setattr(module, name, timed)
         self._hooks.callback(setattr, module, name, plain)

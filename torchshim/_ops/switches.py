@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import operator
-import os
 
+from torchshim._engine.devices import core_count
 from torchshim._tensor.publish import TORCH, public
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_CORES = core_count()
 _THREADS = "The number is remembered. XLA uses every core that the process may run on; limit those with `taskset`."
 _DETERMINISM = ("The choice is remembered. On the CPU every operation is deterministic anyway; for a GPU, set "
                 "XLA_FLAGS=--xla_gpu_deterministic_ops=true.")

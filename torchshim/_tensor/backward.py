@@ -165,6 +165,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     walk = _Walk(roots, None if inputs is None else targets, capture)
     previous = mode.grad
+    recording.begin_backward()
     try:
         _passes.stack.append(walk)
         mode.grad = create_graph

@@ -15,7 +15,7 @@ from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.saving import ALREADY_FREED, pack
-from torchshim._tensor.storage import Storage, filled
+from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, on_storage, wrap
 
 
@@ -52,7 +52,7 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
     node = Call(edges, plan, tuple(wanted))
     rule, kept = plan.taped(node.wanted)
     results = recording.record(rule.forward, values)
-    outputs = [on_storage(Storage(value, layout), layout) for value, layout in zip(results, plan.layouts)]
+    outputs = list(map(wrap, results, plan.layouts))
     if results[0].graph.__class__ is Batch:
         node.levels = results[0].graph.levels
     for index in plan.seeded:
@@ -107,7 +107,7 @@ class Call(Node):
         return self.plan.kernel.name.title().replace("_", "").replace(" ", "") + "Backward0"
 
     def release(self) -> None:
-        if self.packed or self.saved and any(item.__class__ is tuple for item in self.saved.values()):
+        if self.packed or self.saved and tuple in map(type, self.saved.values()):
             self.saved = None
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
@@ -126,7 +126,7 @@ class Call(Node):
             grad = grads[index]
             values.append(filled(self.layouts[index].spec, 0, False) if grad is None
                           else grad._storage.read(grad._layout, grad._offset))
-        return [wrap(value) for value in recording.record(rule.backward, values)]
+        return list(map(wrap, recording.record(rule.backward, values)))
 
     def _backward_on_tape(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
         plan = self.plan

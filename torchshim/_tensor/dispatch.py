@@ -16,8 +16,7 @@ from torchshim._tensor.calls import call_taped
 from torchshim._tensor.definitions import Definition, remember
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
-from torchshim._tensor.storage import Storage
-from torchshim._tensor.tensor import Tensor, on_storage
+from torchshim._tensor.tensor import Tensor, wrap
 
 NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
 _LARGE_LOAN = 1 << 18
@@ -71,9 +70,8 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     results = (recording.record_on_large_loan(plan.kernel, values) if large_loan
                else recording.record(plan.kernel, values, True))
     if plan.single:
-        layout = plan.layouts[0]
-        return on_storage(Storage(results[0], layout), layout)
-    return tuple(on_storage(Storage(value, layout), layout) for value, layout in zip(results, plan.layouts))
+        return wrap(results[0], plan.layouts[0])
+    return tuple(map(wrap, results, plan.layouts))
 
 
 def _add_unusual(definition: Definition, operands: Sequence[Any], operand: Any, items: list[Any],

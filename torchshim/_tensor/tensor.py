@@ -21,6 +21,8 @@ else:
 
         __slots__ = ()
 
+_new = object.__new__
+
 
 class Tensor(TensorBase):
     """A strided view of a storage, with a place on the tape."""
@@ -136,7 +138,7 @@ def wrap_dim(dim: Any, rank: int) -> int:
 
 def on_storage(storage: Storage, layout: Layout, offset: int = 0, cls: type[Any] = Tensor) -> Tensor:
     """A tensor on a storage, with no history."""
-    tensor = object.__new__(cls)
+    tensor = _new(cls)
     tensor._storage = storage
     tensor._layout = layout
     tensor._offset = offset
@@ -148,7 +150,14 @@ def wrap(value: Value, layout: Layout | None = None) -> Tensor:
     """A tensor on a new storage. `layout` must be dense."""
     if layout is None:
         layout = contiguous_layout(value.spec)
-    return on_storage(Storage(value, layout), layout)
+    # Every result passes here, so `Storage.__init__` and `on_storage` are written out.
+    tensor, storage = _new(Tensor), _new(Storage)
+    storage.value, storage.pinned, storage.version = value, False, 0
+    storage.host = storage.home = storage.cell = None
+    tensor._layout = storage.layout = storage.direct = layout
+    tensor._storage, tensor._offset = storage, 0
+    tensor._edge = tensor._view = tensor._leaf = tensor._grad = tensor._counter = None
+    return tensor
 
 
 def wrap_host(array: Any, device: str = CPU) -> Tensor:

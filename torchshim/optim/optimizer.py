@@ -152,7 +152,7 @@ class Optimizer:
                     if not isinstance(changed, tuple) or len(changed) != 2:
                         raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed}")
                     args, kwargs = changed
-            recording.flush_checks(_STEP)
+            recording.begin_update("the start of optimizer.step()")
             if pointers.loans:
                 pointers.recall(_tensors_of(self))
             self._opt_called = True
