@@ -25,7 +25,7 @@ def interpret(graph: Graph, slots: Collection[int], xla: bool = False) -> tuple[
     guards, first_error = graph.guards_by_slot(), None
     with np.errstate(all="ignore"):
         for (kernel, reads, first), unused in graph.needed(slots):
-            arguments = [env[slot] for slot in reads]
+            arguments = list(map(env.__getitem__, reads))
             failure = first_error and next((item for item in arguments if isinstance(item, Failure)), None)
             results: Sequence[Any] = ()
             if not failure:
@@ -37,8 +37,7 @@ def interpret(graph: Graph, slots: Collection[int], xla: bool = False) -> tuple[
                     first_error, failure = first_error or error, Failure(error)
             if failure:
                 results = [failure] * len(kernel.outputs)
-            for offset, result in enumerate(results):
-                env[first + offset] = result
+            env.update(enumerate(results, first))
             for slot in unused:
                 del env[slot]
     return {slot: detached(env[slot]) for slot in slots if slot in env}, first_error

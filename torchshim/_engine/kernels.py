@@ -129,7 +129,10 @@ class ElementwiseKernel(Kernel):
         inner, shape = self.scalar.run, self.shape
 
         def run(*arrays: Any) -> Sequence[Any]:
-            return [item if item.shape == shape else np.broadcast_to(item, shape) for item in inner(*arrays)]
+            results = inner(*arrays)
+            if len(results) == 1 and results[0].shape == shape:
+                return results
+            return [item if item.shape == shape else np.broadcast_to(item, shape) for item in results]
 
         return run
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -79,41 +80,37 @@ def _function_for(program: Program, equation: Equation) -> Callable[..., Any]:
     return (found and found(site, **equation.params)) or _through_xla(equation)
 
 
+@functools.lru_cache(maxsize=4096)
+def _defined(source: str) -> Callable[..., Any]:
+    scope: dict[str, Any] = {}
+    exec(compile(source, __file__, "exec"), scope)  # pylint: disable=exec-used
+    return scope["bind"]
+
+
 def translate(program: Program) -> Callable[..., Sequence[Any]]:
-    """A function from NumPy arrays to a list of them. It frees each intermediate after its last use."""
-    places = {var: place for place, var in enumerate(program.inputs)}
-    initial: list[Any] = []
-    for var in (*program.constants, *(var for equation in program.equations for var in equation.outputs)):
-        if var not in places:
-            places[var] = len(program.inputs) + len(initial)
-            initial.append(program.constants.get(var))
-    steps: list[Any] = []
-    later = set(program.outputs)
-    for equation in reversed(program.equations):
-        last_used = [places[var] for var in {*equation.inputs} - later]
-        later.update(equation.inputs)
-        targets = [places[var] for var in equation.outputs]
-        steps.append((_function_for(program, equation), [places[var] for var in equation.inputs],
-                      targets if equation.primitive.multiple_results else targets[0], last_used))
-    steps.reverse()
-    outputs = [places[var] for var in program.outputs]
+    """A function from NumPy arrays to a list of them. It frees each intermediate after its last use.
 
-    def run(*arguments: Any) -> Sequence[Any]:
-        env = [*arguments, *initial]
-        for function, reads, target, last_used in steps:
-            if len(reads) == 1:
-                result = function(env[reads[0]])
-            elif len(reads) == 2:
-                result = function(env[reads[0]], env[reads[1]])
-            else:
-                result = function(*[env[place] for place in reads])
-            if target.__class__ is int:
-                env[target] = result
-            else:
-                for place, item in zip(target, result):
-                    env[place] = item
-            for place in last_used:
-                env[place] = None
-        return [env[place] for place in outputs]
-
-    return run
+    It is generated, with a line for each primitive: on small arrays a loop over them costs as much as they do.
+    Programs that differ only in shapes share their source.
+    """
+    names = {var: f"a{place}" for place, var in enumerate(program.inputs)}
+    bound = {}
+    for var, constant in program.constants.items():
+        if var not in names:
+            names[var] = f"c{len(bound)}"
+            bound[names[var]] = constant
+    last_use = {var: place for place, equation in enumerate(program.equations) for var in equation.inputs}
+    last_use.update(dict.fromkeys(program.outputs, -1))
+    lines = []
+    for place, equation in enumerate(program.equations):
+        bound[f"f{place}"] = _function_for(program, equation)
+        operands = ", ".join(names[var] for var in equation.inputs)
+        names.update((var, f"v{place}_{index}") for index, var in enumerate(equation.outputs))
+        targets = ", ".join(names[var] for var in equation.outputs)
+        lines.append(f"{f'[{targets}]' if equation.primitive.multiple_results else targets} = f{place}({operands})")
+        lines += [f"del {names[var]}" for var in dict.fromkeys(equation.inputs)
+                  if last_use[var] == place and names[var] not in bound]
+    lines.append(f"return [{', '.join(names[var] for var in program.outputs)}]")
+    parameters = ", ".join(f"a{place}" for place in range(len(program.inputs)))
+    return _defined(f"def bind({', '.join(bound)}):\n def run({parameters}): {'; '.join(lines)}\n return run")(
+        *bound.values())
