@@ -28,7 +28,7 @@ _CPU_OPTIONS = {
     # XLA's default adds convolutions, whose gradients that library computes three times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
     "xla_cpu_enable_fast_min_max": False,
-    "xla_cpu_prefer_vector_width": 512,  # or the widest below it that the processor has
+    "xla_cpu_prefer_vector_width": 256,  # at 512 bits XLA's arctangent returns garbage
     # Otherwise a donated weight is copied, in case its update should run before its last reader.
     "xla_cpu_copy_insertion_use_region_analysis": True,
 }
