@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import torch as pytorch
 
 from testing.opinfo.known import Compare, Difference, Tolerance
 
@@ -18,6 +19,13 @@ def singular_triples(_, result, *__, transposed=True, **___):
     right, rank = right.mH if transposed else right, values.shape[-1]
     return (values, projectors(left[..., :rank], right[..., :rank]),
             (left.mH @ left).detach(), (right.mH @ right).detach())
+
+
+def exact_singular_triples(torch, result, matrix, **options):
+    """As `singular_triples`; for PyTorch, of its float64 decomposition rounded once."""
+    if torch is pytorch:
+        result = [item.float() for item in torch.linalg.svd(matrix.double(), **options)]
+    return singular_triples(torch, result)
 
 
 def older_singular_triples(torch, result, _, some=True, compute_uv=True):  # pylint: disable=unused-argument
@@ -59,6 +67,8 @@ ENTRIES = [
               "once.", "bfloat16", limits=(1.6e-2, 1.0)),
     Tolerance("addr", "PyTorch rounds the factors and both terms before they cancel; torchshim rounds once.",
               "bfloat16", limits=(1.6e-2, 0.1)),
+    Compare("linalg.svd", "On some processors PyTorch's float32 gradient is further from the exact one than the "
+            "tolerance, so the reference is its float64 result.", dtypes="float32", canonical=exact_singular_triples),
     Compare("linalg.svd", "Singular vectors are unique only up to a phase.", canonical=singular_triples),
     Compare("svd", "Singular vectors are unique only up to a phase.", canonical=older_singular_triples),
     Compare("linalg.eig linalg.eigh linalg.eigvals", "Eigenvectors are unique only up to a phase, and complex "

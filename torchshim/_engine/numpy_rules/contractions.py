@@ -16,6 +16,7 @@ from torchshim._engine.numpy_rules.shapes import pad
 Function = Callable[..., Any]
 
 _PATCH_ELEMENTS = 1 << 21  # the most that a convolution unrolls at a time
+_FEW_PRODUCTS = 1 << 20  # up to here float64 costs next to nothing, and the sums do not depend on BLAS's order
 
 
 @rule("dot_general")
@@ -119,4 +120,7 @@ def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs
                        result[(slice(None), *(phase.outputs for phase in phases))])
         return result.transpose(restore)
 
+    products = math.prod((*site.shape, *taps, site.inputs[1].shape[kernel_axes[1]]))
+    if site.dtype == np.float32 and products <= _FEW_PRODUCTS:
+        return lambda image, kernel: convolve(image.astype(np.float64), kernel.astype(np.float64)).astype(np.float32)
     return widened(convolve, site)

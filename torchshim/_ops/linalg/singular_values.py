@@ -21,6 +21,7 @@ common(LINALG, "Singular vectors and eigenvectors are unique only up to a sign o
        "Where singular values or eigenvalues repeat, the gradient leaves out the terms that would divide by zero; "
        "PyTorch gives NaN or infinity. A loss that depends on the phase of a complex vector is not refused.")
 
+_SMALL = 1 << 12  # elements, up to which double precision costs next to nothing
 _DRIVERS = (None, "gesvd", "gesvdj", "gesvda")
 _DRIVER = {"driver": "It chooses among cuSOLVER's algorithms for the same decomposition; XLA makes that choice."}
 
@@ -28,8 +29,10 @@ _DRIVER = {"driver": "It chooses among cuSOLVER's algorithms for the same decomp
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def decompose(matrix: Array, full: bool) -> tuple[Array, Array, Array]:
     """U, S and Vh of traced matrices."""
-    left, values, right = lax.linalg.svd(matrix, full_matrices=full)
-    return left, values, right
+    # Close singular values magnify the rounding of the vectors, and their gradient does so again.
+    wide = matrix.astype(jnp.promote_types(matrix.dtype, jnp.float64)) if matrix.size <= _SMALL else matrix
+    left, values, right = lax.linalg.svd(wide, full_matrices=full)
+    return left.astype(matrix.dtype), values.astype(jnp.finfo(matrix.dtype).dtype), right.astype(matrix.dtype)
 
 
 @decompose.defjvp
