@@ -29,8 +29,9 @@ def plain(item):
 def sample():
     """An image with everything that marks objects in it."""
     size = (HEIGHT, WIDTH)
+    # No box ends on the last pixel: a perspective maps that onto a whole number, so rounding decides its truncation.
     return {"image": tv_tensors.Image(torch.from_numpy(pixels()).permute(2, 0, 1) / 255),
-            "boxes": tv_tensors.BoundingBoxes([[2, 3, 14, 12], [10, 5, 27, 19]], format="XYXY", canvas_size=size),
+            "boxes": tv_tensors.BoundingBoxes([[2, 3, 14, 12], [10, 5, 26, 18]], format="XYXY", canvas_size=size),
             "turned": tv_tensors.BoundingBoxes([[12.0, 9, 8, 6, 30]], format="CXCYWHR", canvas_size=size),
             "points": tv_tensors.KeyPoints([[4.0, 5], [20, 11]], canvas_size=size),
             "mask": tv_tensors.Mask(pixels(1)[..., 0] // 64), "labels": torch.tensor([1, 2])}

@@ -1,5 +1,6 @@
 """Products, norms, factorisations and Fourier transforms."""
 
+import functools
 import math
 
 import numpy as np
@@ -21,11 +22,11 @@ def singular_triples(_, result, *__, transposed=True, **___):
             (left.mH @ left).detach(), (right.mH @ right).detach())
 
 
-def exact_singular_triples(torch, result, matrix, **options):
-    """As `singular_triples`; for PyTorch, of its float64 decomposition rounded once."""
+def from_float64(function, canonical, torch, result, matrix, **options):
+    """The canonical form of torchshim's result as it is; for PyTorch, of its float64 result rounded once."""
     if torch is pytorch:
-        result = [item.float() for item in torch.linalg.svd(matrix.double(), **options)]
-    return singular_triples(torch, result)
+        result = [item.float() for item in function(matrix.double(), **options)]
+    return canonical(torch, result, matrix, **options)
 
 
 def older_singular_triples(torch, result, _, some=True, compute_uv=True):  # pylint: disable=unused-argument
@@ -67,8 +68,10 @@ ENTRIES = [
               "once.", "bfloat16", limits=(1.6e-2, 1.0)),
     Tolerance("addr", "PyTorch rounds the factors and both terms before they cancel; torchshim rounds once.",
               "bfloat16", limits=(1.6e-2, 0.1)),
-    Compare("linalg.svd", "On some processors PyTorch's float32 gradient is further from the exact one than the "
-            "tolerance, so the reference is its float64 result.", dtypes="float32", canonical=exact_singular_triples),
+    *(Compare(name, "On some processors PyTorch's float32 gradient misses the exact one by more than the tolerance, so "
+              "the reference is its float64 result.", dtypes="float32", canonical=functools.partial(from_float64, *how))
+      for name, *how in (("linalg.svd", pytorch.linalg.svd, singular_triples),
+                         ("svd", pytorch.svd, older_singular_triples))),
     Compare("linalg.svd", "Singular vectors are unique only up to a phase.", canonical=singular_triples),
     Compare("svd", "Singular vectors are unique only up to a phase.", canonical=older_singular_triples),
     Compare("linalg.eig linalg.eigh linalg.eigvals", "Eigenvectors are unique only up to a phase, and complex "
