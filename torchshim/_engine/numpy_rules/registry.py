@@ -94,7 +94,7 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
     Programs that differ only in shapes share their source.
     """
     names = {var: f"a{place}" for place, var in enumerate(program.inputs)}
-    bound = {}
+    bound: dict[str, Any] = {}
     for var, constant in program.constants.items():
         if var not in names:
             names[var] = f"c{len(bound)}"
