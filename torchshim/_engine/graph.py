@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from torchshim._engine import costs
 from torchshim._engine.kernels import Check, Kernel
 from torchshim._engine.values import Borrowed, Value
 
@@ -26,6 +27,7 @@ class Guard(NamedTuple):
 # An owner, what it held (a slot, a value from elsewhere, or None), and the slot of the result that replaced that.
 Write = tuple[weakref.ref[Any], int | Value | None, int]
 
+_FIRST_ROOM = 16
 _new, _ref = object.__new__, weakref.ref
 _data_of = operator.attrgetter("data")
 
@@ -41,7 +43,7 @@ class Graph:
         self.guards: list[Guard] = []
         self.writes: list[Write] = []
         self.input_bytes = self.result_bytes = 0
-        self.room = 16  # the number of nodes at which the recorder next looks at the graph's size
+        self.room = _FIRST_ROOM  # the number of nodes at which the recorder next looks at the graph's size
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
@@ -75,6 +77,10 @@ class Graph:
         self.result_bytes += kernel.nbytes
         self.nodes.append((kernel, tuple(slots), first))  # last, so that an interrupt leaves no half-made node
         return outputs
+
+    def is_tiny(self) -> bool:
+        """Whether interpreting the graph costs less than a launch, so that it is never compiled."""
+        return self.room == _FIRST_ROOM and sum(node[0].cost for node in self.nodes) <= costs.LAUNCH
 
     def seal(self) -> None:
         """Let go of the input values, keeping their arrays, so that it shows which of them nobody else holds."""

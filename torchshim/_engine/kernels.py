@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from torchshim._engine.values import Shape, Spec, spec_of
 Function = Callable[..., Sequence[Any]]
 
 _serials = itertools.count()
+_nbytes_of, _kind_of = operator.attrgetter("nbytes"), operator.attrgetter("dtype.kind")
+_INTEGRAL = frozenset("iub")
 
 
 class Kernel:
@@ -36,8 +39,8 @@ class Kernel:
         self.device = device
         self.checks: tuple[Check, ...] = ()
         self.derivatives: dict[Any, Any] = {}
-        self.nbytes = sum(spec.nbytes for spec in outputs)
-        self.integral = all(spec.dtype.kind in "iub" for spec in inputs)
+        self.nbytes = sum(map(_nbytes_of, outputs))
+        self.integral = _INTEGRAL.issuperset(map(_kind_of, inputs))
         self.primitives = self.cost = 0
         self.small = False
 
@@ -111,7 +114,7 @@ class ElementwiseKernel(Kernel):
         super().__init__(scalar.name, inputs, [spec_of(shape, spec.dtype, device) for spec in scalar.outputs], device)
         self.scalar = scalar
         self.shape = shape
-        self.checks = tuple(self._lift(check) for check in scalar.checks)
+        self.checks = tuple(map(self._lift, scalar.checks))
         written, executed, work = scalar.measures
         self.estimate(written, executed, work * self.outputs[0].size)
 
@@ -124,17 +127,11 @@ class ElementwiseKernel(Kernel):
     def function(self, *arrays: Any) -> Sequence[Any]:
         return [jnp.broadcast_to(item, self.shape) for item in self.scalar.program.evaluate(arrays, _bind_broadcast)]
 
-    @functools.cached_property
-    def run(self) -> Function:
-        inner, shape = self.scalar.run, self.shape
-
-        def run(*arrays: Any) -> Sequence[Any]:
-            results = inner(*arrays)
-            if len(results) == 1 and results[0].shape == shape:
-                return results
-            return [item if item.shape == shape else np.broadcast_to(item, shape) for item in results]
-
-        return run
+    def run(self, *arrays: Any) -> Sequence[Any]:  # type: ignore[override]  # pylint: disable=invalid-overridden-method
+        results, shape = self.scalar.run(*arrays), self.shape
+        if len(results) == 1 and results[0].shape == shape:
+            return results
+        return [item if item.shape == shape else np.broadcast_to(item, shape) for item in results]
 
 
 def _bind_broadcast(equation: Equation, *operands: Any) -> Sequence[Any]:

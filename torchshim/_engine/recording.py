@@ -6,6 +6,7 @@ import atexit
 import collections
 import contextlib
 import contextvars
+import operator
 import os
 import sys
 import threading
@@ -21,6 +22,7 @@ from torchshim._engine import collector, compiler, devices, report
 from torchshim._engine.execution import Settings, execute
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Check, Kernel
+from torchshim._engine.tiny_loops import TinyLoop
 from torchshim._engine.values import META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
 
 # Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
@@ -36,11 +38,13 @@ class _Thread(threading.local):
         self.graphs: dict[str, Graph] = {}
         self.at_once = False
         self.in_step = False
+        self.loop = TinyLoop()
         self.ran_compiled = False  # whether the latest graph did
         self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
 
 
 _thread = _Thread()
+_data_of, _as_array = operator.attrgetter("data"), np.asarray
 _lock = threading.RLock()
 _guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
 with np.errstate(all="ignore"):
@@ -56,7 +60,8 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     graph = _thread.graphs.get(device)
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
     now = may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once
-    if now and Settings.executor == "auto" and not checks and devices.on_host(device):
+    if (now or _thread.loop.allowance and _thread.loop.admits(kernel.cost)) and Settings.executor == "auto" and (
+            not checks and devices.on_host(device)):
         for value in values:
             if value.graph is not None:
                 break
@@ -81,11 +86,14 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """Run a kernel on NumPy, on concrete host values whose checks have passed."""
-    arrays = _silent.copy().run(kernel.run, *[as_host(value.data) for value in values])
-    for value in values:
-        if value.__class__ is Borrowed:
-            arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
-    return [Value(spec, detached(array)) for spec, array in zip(kernel.outputs, arrays)]
+    arrays = _silent.copy().run(kernel.run, *map(_as_array, map(_data_of, values)))
+    if Borrowed in map(type, values):
+        for value in values:
+            if value.__class__ is Borrowed:
+                arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
+    if len(arrays) == 1 and arrays[0].base is None:
+        return [Value(kernel.outputs[0], arrays[0])]
+    return list(map(Value, kernel.outputs, map(detached, arrays)))
 
 
 def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
@@ -177,8 +185,12 @@ def settle(value: Value, reason: str) -> None:
 
 def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
     """The contents of a value. The caller must not write to them."""
-    if value.graph is not None:
+    graph = value.graph
+    if graph is not None:
+        _thread.loop.note_read(graph.__class__ is Graph and graph.is_tiny())
         settle(value, reason)
+    elif _thread.loop.allowance:
+        _thread.loop.note_read(True)
     if value.data is None:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
     return np.asarray(value.data)
@@ -235,6 +247,7 @@ def begin_step() -> None:
 def begin_backward() -> None:
     """Called before a backward pass."""
     _thread.backward_pending = True
+    _thread.loop.pause()
 
 
 def begin_update(reason: str) -> None:
@@ -243,6 +256,7 @@ def begin_update(reason: str) -> None:
     A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
     while the next step is. The update also keeps its shapes where the batches do not.
     """
+    _thread.loop.pause()
     if _thread.backward_pending:
         flush(reason)
     else:

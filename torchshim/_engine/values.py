@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-import weakref
 from typing import Any
 
 import numpy as np
+
+from torchshim._engine.interning import Interned
 
 Shape = tuple[int, ...]
 
@@ -21,23 +22,22 @@ class Spec:
     __slots__ = ("shape", "dtype", "device", "size", "nbytes", "__weakref__")
 
     def __init__(self, shape: Shape, dtype: np.dtype, device: str) -> None:
-        self.shape = shape
-        self.dtype = dtype
+        self.shape = tuple(map(int, shape))
+        self.dtype = np.dtype(dtype)
         self.device = device
-        self.size = math.prod(shape)
-        self.nbytes = self.size * dtype.itemsize
+        self.size = math.prod(self.shape)
+        self.nbytes = self.size * self.dtype.itemsize
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}@{self.device}"
 
 
-_specs: weakref.WeakValueDictionary[tuple[Shape, np.dtype, str], Spec] = weakref.WeakValueDictionary()
+_specs = Interned(Spec)
 
 
 def spec_of(shape: Shape, dtype: np.dtype, device: str) -> Spec:
     """The one Spec with these fields."""
-    key = (shape, dtype, device)
-    return _specs.get(key) or _specs.setdefault(key, Spec(tuple(map(int, shape)), np.dtype(dtype), device))
+    return _specs.of((shape, dtype, device))
 
 
 class Failure:

@@ -94,14 +94,17 @@ class _Access:
         return view.transpose(self.window.order).reshape(self.counts)
 
     def _starts(self, offset: Any) -> list[Any]:
-        return [offset // stride % size if slack else 0 * offset for stride, size, slack in self.limits]
+        """Where the block starts along each axis, in JAX. Its `//` and `%` would add the steps for negative numbers."""
+        return [lax.rem(lax.div(offset, np.int64(stride)), np.int64(size)) if slack else np.int64(0)
+                for stride, size, slack in self.limits]
 
     def _index(self, xp: Any, offset: Any) -> Any:
         """What selects the block in the grid."""
         if self.grid is None:
             return self.window.addresses(xp) + offset
-        return (*(slice(start, start + axis.span, axis.step)
-                  for start, axis in zip(self._starts(int(offset)), self.grid)), ...)
+        offset = int(offset)
+        return (*[slice(start := offset // stride % size if slack else 0, start + size - slack, axis.step)
+                  for (stride, size, slack), axis in zip(self.limits, self.grid)], ...)
 
     def _read(self, xp: Any, base: Any, offset: Any = 0) -> Any:
         window, block = self.window, self._to_grid(base)
@@ -201,7 +204,10 @@ class Window:
             if position == len(self._accesses):
                 self._accesses = [*self._accesses[:position], _Access(self, grid)]
             access = self._accesses[position]
-            if not offset or all(offset // stride % size <= slack for stride, size, slack in access.limits):
+            for stride, size, slack in access.limits if offset else ():
+                if offset // stride % size > slack:
+                    break
+            else:
                 return access
         raise AssertionError("a gather fits every offset")
 

@@ -22,7 +22,7 @@ common(TORCH, "Views, copies and elementwise results have PyTorch's strides. Eve
        "where PyTorch's follows the strides of an input (advanced indexing, convolution, `cat`, `linalg`), so "
        "`reshape` may give a view of it where PyTorch gives a copy.")
 
-_geometry = functools.lru_cache(maxsize=2048)
+_geometry = functools.lru_cache(maxsize=512)
 
 
 @_geometry

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import functools
 import inspect
 import traceback
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine import casts, templates
+from torchshim._engine import casts, recording, templates
 from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
 from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._tensor import devices, dtypes
@@ -27,6 +28,7 @@ Raw = Any  # a tensor that keeps its dtype, such as an index or a mask
 
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
+_PASSING_PLANS = 256
 _SHAPES_BEFORE_TEMPLATE = 6
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
@@ -51,6 +53,9 @@ def remember(cache: dict[Any, Any], key: Any, item: Any) -> Any:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """The shape that all of `shapes` expand to."""
+    distinct = set(shapes) - {()}
+    if len(distinct) == 1:
+        return tuple(distinct.pop())
     rank = max(map(len, shapes), default=0)
     result = [1] * rank
     for shape in shapes:
@@ -80,24 +85,40 @@ class Definition:
             else:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
-        self._kernels: dict[Any, tuple[Any, bool]] = {}
+        self._kernels: dict[Any, Any] = {}
         self._templates: dict[Any, Any] = {}  # by pattern: a count of its shapes, then a template or None
         dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._templates.clear]
 
-    def plan(self, static: tuple[Any, ...], described: Sequence[Any]) -> Plan:
-        """The plan for a call.
+    def plan(self, key: tuple[Any, ...]) -> Plan:
+        """The plan for a call, from its static arguments and its operands.
 
-        `described` has a Layout for each tensor, a Spec for each number and None for each absent operand. A sequence
-        is its length, followed by its items.
+        After the tuple of static arguments, `key` has a Layout for each tensor, a Spec for each number and None for
+        each absent operand. A sequence is its length, followed by its items.
         """
-        kernel_key = (static, *(item.spec if isinstance(item, Layout) else item for item in described))
-        found = self._kernels.get(kernel_key)
-        kernel, single = found or remember(self._kernels, kernel_key, self._kernel(static, kernel_key[1:]))
-        tensors = [item for item in described if isinstance(item, Layout)]
+        if recording.runs_at_once():
+            return self.plans.get(key) or _passing_plan(self, key)
+        return self.plans.get(key) or remember(self.plans, key, self._plan(key[0], key[1:], True))
+
+    def _plan(self, static: tuple[Any, ...], described: Sequence[Any], lasting: bool) -> Plan:
+        specs = [item.spec if item.__class__ is Layout else item for item in described]
+        key = (static, *specs)
+        kernel, single = found = self._kernels.get(key) or self._lifted(static, specs) or self._kernel(static, specs)
+        if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
+            remember(self._kernels, key, found)
+        tensors = [item for item in described if item.__class__ is Layout]
         layouts = [layout_following(spec, tensors) if self.elementwise
                    else image_layout(spec, tensors) if self.images else contiguous_layout(spec)
                    for spec in kernel.outputs]
         return Plan(kernel, layouts, single, self.differentiable, self.residuals)
+
+    def _lifted(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
+        """The kernel of an elementwise op that has met such operands before, in other shapes."""
+        known = self.elementwise and self._kernels.get(_without_sizes(static, described))
+        if not known:
+            return None
+        scalar, single, device = known
+        specs = [item for item in described if item.__class__ is Spec]
+        return ElementwiseKernel(scalar, specs, broadcast_shapes([spec.shape for spec in specs]), device), single
 
     def _kernel(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool]:
         counts, roles, specs = self._parse(described)
@@ -111,6 +132,7 @@ class Definition:
             key = ("scalars", static, counts, result, *scalars)
             scalar, single = self._kernels.get(key) or remember(self._kernels, key, call.trace(scalars, CPU))
             if scalar.pointwise:
+                remember(self._kernels, _without_sizes(static, described), (scalar, single, device))
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
         return self.resizable and self._from_template(call, static, specs, device) or call.trace(specs, device)
@@ -163,6 +185,21 @@ class Definition:
             raise RuntimeError(f"Expected all tensors to be on the same device, but {self.name} found {found[0]} and "
                                f"{found[1]}. Move one with .to(device).")
         return found[0] if found else next((str(item) for item in static if isinstance(item, devices.device)), CPU)
+
+
+def _without_sizes(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Any, ...]:
+    """All that the checks of a call, its device and its dtype depend on."""
+    return ("any sizes", static, *[(item.dtype, item.device, not item.shape) if item.__class__ is Spec else item
+                                   for item in described])
+
+
+@functools.lru_cache(maxsize=_PASSING_PLANS)
+def _passing_plan(definition: Definition, key: tuple[Any, ...]) -> Plan:
+    """A plan for loading data. The many shapes of a data set must not push a model's kernels out of their caches."""
+    return definition._plan(key[0], key[1:], False)
+
+
+dtypes.Default.dependents.append(_passing_plan.cache_clear)
 
 
 class _Call:

@@ -11,14 +11,16 @@ import numpy as np
 
 from torchshim._engine import recording
 from torchshim._engine.values import Borrowed, Value, number
+from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.calls import call_taped
-from torchshim._tensor.definitions import Definition, remember
+from torchshim._tensor.definitions import Definition
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
 from torchshim._tensor.tensor import Tensor, wrap
 
 NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
+_ATOMS = frozenset({*NUMBER_TYPES, str, type(None), dtypes.dtype})
 _LARGE_LOAN = 1 << 18
 
 
@@ -44,13 +46,11 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
         else:
             needs_grad = _add_unusual(definition, operands, operand, items, key) or needs_grad
     try:
-        plan = definition.plans[tuple(key)]
-    except (KeyError, TypeError):
+        plan = definition.plans.get(tuple(key))
+    except TypeError:
         plan = None
-    if plan is None:  # outside the handler, or the user's shape error would be shown as caused by a KeyError
-        key[0] = _frozen(static)
-        plan = definition.plans.get(tuple(key)) or remember(definition.plans, tuple(key),
-                                                            definition.plan(key[0], key[1:]))
+    if plan is None:  # outside the handler, or the user's shape error would be shown as caused by a TypeError
+        plan = definition.plan((static and _frozen(static), *key[1:]))
     taped = needs_grad and mode.grad and plan.seeded
     if taped:
         recording.begin_step()
@@ -100,6 +100,8 @@ def as_number(item: Any) -> Any:
 
 def _frozen(item: Any) -> Any:
     """A static argument in a form that can be a key."""
+    if item.__class__ in _ATOMS:
+        return item
     if isinstance(item, (list, tuple, range)):
         return tuple(map(_frozen, item))
     return _frozen(item.tolist()) if isinstance(item, (Tensor, np.generic, np.ndarray)) else item

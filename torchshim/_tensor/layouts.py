@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from torchshim._engine.interning import Interned
 from torchshim._engine.values import Shape, Spec, spec_of
 from torchshim._tensor import dtypes
 
@@ -55,11 +55,15 @@ class Layout:
         self.size = tuple.__new__(Size, spec.shape)
         self.dtype = dtypes.from_numpy(spec.dtype)
         # The axes longer than one, outermost in memory first.
-        self.order = sorted((axis for axis, size in enumerate(spec.shape) if size > 1), key=lambda axis: -strides[axis])
-        packed = strides_in_order(spec.shape, self.order)
-        self.dense = not spec.size or all(strides[axis] == packed[axis] for axis in self.order)
-        self.contiguous = not spec.size or self.dense and self.order == sorted(self.order)
-        self.span = spec.size and 1 + sum((size - 1) * stride for size, stride in zip(spec.shape, strides))
+        axes = [axis for axis, size in enumerate(spec.shape) if size > 1]
+        self.order = sorted(axes, key=strides.__getitem__, reverse=True)
+        dense, span = True, 1
+        for axis in reversed(self.order):
+            dense = dense and strides[axis] == span
+            span += (spec.shape[axis] - 1) * strides[axis]
+        self.dense = dense or not spec.size
+        self.contiguous = dense and self.order == axes or not spec.size
+        self.span = spec.size and span
 
     def with_geometry(self, shape: Sequence[int], strides: Sequence[int]) -> Layout:
         """A layout of the same dtype and device."""
@@ -71,19 +75,21 @@ class Layout:
         return not self.dense and not self.strides[self.order[-1]]
 
 
-_layouts: weakref.WeakValueDictionary[tuple[Spec, Shape], Layout] = weakref.WeakValueDictionary()
+_is_contiguous = operator.attrgetter("contiguous")
+_layouts: Interned[Layout] = Interned(Layout)
+_KEPT = 512  # more would serve no model better, and a data set of many shapes would grow the heap for longer
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_KEPT)
 def layout_of(spec: Spec, strides: Shape) -> Layout:
     """The one Layout with these fields."""
-    return _layouts.get((spec, strides)) or _layouts.setdefault((spec, strides), Layout(spec, strides))
+    return _layouts.of((spec, strides))
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.lru_cache(maxsize=_KEPT)
 def contiguous_layout(spec: Spec) -> Layout:
     """The row-major layout."""
-    return layout_of(spec, strides_in_order(spec.shape, range(len(spec.shape))))
+    return _layouts.of((spec, strides_in_order(spec.shape, range(len(spec.shape)))))
 
 
 def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
@@ -91,15 +97,18 @@ def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
     strides, step = [1] * len(shape), 1
     for axis in reversed(order):
         strides[axis] = step
-        step *= max(shape[axis], 1)
+        step *= shape[axis] or 1
     return tuple(strides)
 
 
 def layout_following(spec: Spec, inputs: Sequence[Layout]) -> Layout:
     """The layout of an elementwise result: its axes lie in the order of the first input that tells two apart."""
-    if all(item.contiguous for item in inputs):
+    if all(map(_is_contiguous, inputs)):
         return contiguous_layout(spec)
     shape, rank = spec.shape, len(spec.shape)
+    if inputs[0].shape == shape and len(inputs[0].order) == rank and inputs[0].order == sorted(inputs[0].order) and (
+            0 not in inputs[0].strides and len(set(inputs[0].strides)) == rank):  # a crop, which decides every pair
+        return contiguous_layout(spec)
     if all(item.dense and item.shape == shape and item.strides == inputs[0].strides for item in inputs):
         return layout_of(spec, inputs[0].strides)
     tables = [[0] * (rank - len(item.shape)) + [stride if size == whole else 0 for size, stride, whole in

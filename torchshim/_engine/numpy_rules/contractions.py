@@ -37,9 +37,17 @@ def _dot(site: Site, dimension_numbers: Any, **_: Any) -> Function:
         result = product(left.transpose(left_order).reshape(rows), right.transpose(right_order).reshape(columns))
         return result.reshape(shape)
 
+    plain = len(left_shape) == len(right_shape) == 2 and len(left_sum) == 1 and not batch
+    chosen = _matrix_product(product, left_sum[0], right_sum[0]) if plain else dot
     if dtype.itemsize >= 4 and any(aval.dtype != dtype for aval in site.inputs):
-        return lambda left, right: dot(left.astype(dtype), right.astype(dtype))
-    return widened(dot, site)
+        return lambda left, right: chosen(left.astype(dtype), right.astype(dtype))
+    return widened(chosen, site)
+
+
+def _matrix_product(product: Function, left_sum: int, right_sum: int) -> Function:
+    if right_sum:
+        return (lambda left, right: product(left, right.T)) if left_sum else lambda left, right: product(left.T, right.T)
+    return product if left_sum else lambda left, right: product(left.T, right)
 
 
 class _Phase(NamedTuple):
