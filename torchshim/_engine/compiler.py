@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # `signal` wraps this in enum conversions that cost 10 us a step
 import collections
-import contextlib
 import functools
 import sys
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import allocator, disk_cache, fusion, lowering
-from torchshim._engine.devices import jax_device, on_host
+from torchshim._engine import allocator, costs, disk_cache, fusion, lowering
+from torchshim._engine.devices import foreign, jax_device, on_host, sharding_on, solo_device
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.program import jax_settings
-from torchshim._engine.values import Spec, as_host
+from torchshim._engine.values import NUMBER, Spec, as_host
 
 _OPTIONS = {"xla_allow_excess_precision": False}
 _CPU_OPTIONS = {
@@ -35,6 +34,7 @@ _CPU_OPTIONS = {
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
+_FEW_SCALARS = 8
 
 
 # The last output of each launch that nobody has waited for yet, oldest first.
@@ -44,8 +44,10 @@ _in_flight: collections.deque[Any] = collections.deque()
 def wait(unfinished: int = 0) -> None:
     """Return once XLA has finished everything that was launched, but for this many of the latest launches."""
     while len(_in_flight) > unfinished:
-        with contextlib.suppress(IndexError):  # another thread was faster
+        try:
             _in_flight.popleft().block_until_ready()
+        except IndexError:  # another thread was faster
+            return
 
 
 class Executable:
@@ -58,10 +60,7 @@ class Executable:
             specs.update(zip(reads, kernel.inputs))
             specs.update(enumerate(kernel.outputs, first))
         used = sorted(~slot for slot in specs if slot < 0)
-        self.packs: dict[np.dtype, list[int]] = {}
-        for index in used:
-            if not specs[~index].shape and on_host(specs[~index].device):
-                self.packs.setdefault(specs[~index].dtype, []).append(index)
+        self.packs = _packs(graph, {index: specs[~index] for index in used})
         packed = {index for pack in self.packs.values() for index in pack}
         # A failed guard is handled by interpreting the graph, which needs the inputs intact.
         heirs = {} if graph.guards else _heirs(graph, slots, set(used) - packed)
@@ -71,7 +70,7 @@ class Executable:
         self.outputs = [*heirs.values(), *sorted(set(slots).difference(heirs.values()))]
         self.serves = frozenset(self.outputs)
         self.operations = len(nodes)
-        self.device = jax_device(graph.device)
+        self.device = _device_for(graph)
         self.compiled, self.from_disk = self._compile(graph, nodes, specs, persist)
         scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
         self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
@@ -100,19 +99,22 @@ class Executable:
 
         shapes = [(specs[~index].shape, specs[~index].dtype) for index in (*self.donated, *self.kept)]
         shapes += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
-        sharding = jax.sharding.SingleDeviceSharding(self.device)
+        sharding = sharding_on(self.device)
         with jax_settings(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             jitted = jax.jit(step, donate_argnums=tuple(range(len(self.donated))), out_shardings=sharding)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*shape, sharding=sharding) for shape in shapes))
-            options = _options(self.device)
+            options = _options(jax_device(graph.device))
             if persist:
-                return disk_cache.load_or_compile(lowered, options, self.device)
+                return disk_cache.load_or_compile(lowered, options, self.device, self.device is not jax_device(graph.device))
             return lowered.compile(options), False
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs in the form that the program takes."""
         arrays, sources, arguments = graph.arrays, graph.sources, []
+        strangers = foreign(arrays, self.device)
+        for index in strangers:
+            arrays[index] = np.asarray(arrays[index])
         for index in self.donated:
             # Two references: the list's and the argument's.
             free = sources[index]() is None and sys.getrefcount(arrays[index]) == 2
@@ -122,7 +124,7 @@ class Executable:
                 arguments.append(jax.device_put(arrays[index], self.device, may_alias=False))
         for index in self.kept:
             array = arrays[index]
-            if isinstance(array, np.ndarray):
+            if isinstance(array, np.ndarray) and index not in strangers:
                 value = sources[index]()
                 if value is not None and value.slot != _SENT_ONCE:
                     value.slot = _SENT_ONCE
@@ -130,7 +132,7 @@ class Executable:
                     array = value.data = jax.device_put(array, self.device)
             arguments.append(array)
         for dtype, pack in self.packs.items():
-            arguments.append(np.array([as_host(arrays[index]) for index in pack], dtype))
+            arguments.append(np.array(list(map(as_host, map(arrays.__getitem__, pack))), dtype))
         return arguments
 
     def launch(self, graph: Graph) -> dict[int, Any] | None:
@@ -147,6 +149,26 @@ class Executable:
 
 
 _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
+
+
+def _device_for(graph: Graph) -> Any:
+    """Where a graph runs. Handing parts of a short step from thread to thread takes longer than computing them."""
+    short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH
+    solo = solo_device() if short else None
+    return jax_device(graph.device) if solo is None or foreign(graph.arrays, solo) else solo
+
+
+def _packs(graph: Graph, inputs: dict[int, Spec]) -> dict[np.dtype, list[int]]:
+    """The scalar inputs that are passed together, by dtype."""
+    scalars = [index for index, spec in inputs.items() if not spec.shape and on_host(spec.device)]
+    tensors = [index for index in scalars if inputs[index].device != NUMBER]
+    # Packing a result of a short step's forward pass would wait for that pass.
+    apart = tensors if graph.in_short_step and len(tensors) <= _FEW_SCALARS else ()
+    packs: dict[np.dtype, list[int]] = {}
+    for index in scalars:
+        if index not in apart:
+            packs.setdefault(inputs[index].dtype, []).append(index)
+    return packs
 
 
 def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
@@ -192,18 +214,21 @@ def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         return _jitted(kernel)(*(np.asarray(array) if on_host(spec.device) else array for spec, array in pairs))
 
 
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C while donated inputs are gone and their successors are not yet handed out."""
-    handler = _signal.getsignal(_signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    caught: list[Any] = []
-    _signal.signal(_signal.SIGINT, lambda *details: caught.append(details))
-    try:
-        yield
-    finally:
-        _signal.signal(_signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])
+class Uninterrupted:
+    """Holds back Ctrl-C while donated inputs are gone and their successors are not yet handed out."""
+
+    def __init__(self) -> None:
+        self.handler = _signal.getsignal(_signal.SIGINT)
+        self.holds = callable(self.handler) and threading.get_ident() == threading.main_thread().ident
+        self.caught: list[Any] = []
+
+    def __enter__(self) -> None:
+        if self.holds:
+            caught = self.caught
+            _signal.signal(_signal.SIGINT, lambda *details: caught.append(details))
+
+    def __exit__(self, *_: Any) -> None:
+        if self.holds:
+            _signal.signal(_signal.SIGINT, self.handler)
+            if self.caught:
+                self.handler(*self.caught[0])

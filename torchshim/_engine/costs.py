@@ -14,6 +14,9 @@ _MULTIPLY_ADDS_PER_NANOSECOND = 24
 _COMPILE_BASE = 40_000_000
 _COMPILE_PER_PRIMITIVE = 700_000
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
+SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
+SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
+PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax._src import xla_bridge
+from jaxlib import xla_client
 
 from torchshim._engine.values import CPU, NUMBER
 
 _ASYNCHRONOUS = "jax_cpu_enable_async_dispatch"
+_THREADS = "PJRT_NPROC"
 
 
 class _Process:
     forked_from_xla = False
+    has_solo = False
 
 
 def note_fork() -> None:
@@ -60,6 +64,38 @@ def _start() -> None:
         jax.local_devices()
     finally:
         jax.config.update(_ASYNCHRONOUS, previous)
+
+
+@functools.cache
+def solo_device() -> Any:
+    """A CPU device that computes on one thread of its own, beside the program; None where that cannot help.
+
+    XLA sizes a client's threads once, so this is a client of its own. Its arrays reach other devices through NumPy.
+    """
+    _start()
+    if core_count() == 1 or not jax.config.read(_ASYNCHRONOUS) or _THREADS in os.environ:
+        return None
+    os.environ[_THREADS] = "1"
+    try:
+        client: Any = xla_client.make_cpu_client(asynchronous=True, num_devices=1)
+    finally:
+        del os.environ[_THREADS]
+    _Process.has_solo = True
+    return client.devices()[0]
+
+
+def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
+    """The places of those JAX arrays that belong to the CPU's other client than `device`."""
+    if not _Process.has_solo or device.platform != "cpu":
+        return []
+    own = sharding_on(device)
+    return [place for place, array in enumerate(arrays) if getattr(array, "sharding", own) != own]
+
+
+@functools.cache
+def sharding_on(device: Any) -> Any:
+    """What places arrays on a JAX device."""
+    return jax.sharding.SingleDeviceSharding(device)
 
 
 @functools.cache

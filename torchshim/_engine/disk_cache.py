@@ -22,12 +22,12 @@ _DIGEST_BYTES = 32
 _SUFFIX = ".xla"
 
 
-def load_or_compile(lowered: Any, options: dict[str, Any], device: Any) -> tuple[Any, bool]:
+def load_or_compile(lowered: Any, options: dict[str, Any], device: Any, solo: bool) -> tuple[Any, bool]:
     """The executable for a lowered program, and whether it came from disk. A damaged entry counts as missing."""
     folder = _folder()
     if folder is None:
         return lowered.compile(options), False
-    identity = (lowered.as_text(), sorted(options.items()), device.device_kind, device.id, _machine())
+    identity = (lowered.as_text(), sorted(options.items()), device.device_kind, device.id, solo, _machine())
     path = folder / (hashlib.sha256(repr(identity).encode()).hexdigest() + _SUFFIX)
     with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
         content = path.read_bytes()

@@ -49,7 +49,7 @@ def execute(graph: Graph, reason: str) -> None:
     executable = _choose(graph, alive)
     if executable is not None:
         compiler.wait(0 if executable.awaited else 1)
-        with compiler.uninterrupted():
+        with compiler.Uninterrupted():
             arrays = executable.launch(graph)
             if arrays is not None:
                 report.current.compiled_runs += 1
@@ -64,7 +64,7 @@ def execute(graph: Graph, reason: str) -> None:
     if error is None:
         _deliver(graph, alive, arrays)
         return
-    with compiler.uninterrupted():
+    with compiler.Uninterrupted():
         _recover(graph, alive)
     raise error
 

@@ -29,7 +29,7 @@ Write = tuple[weakref.ref[Any], int | Value | None, int]
 
 _FIRST_ROOM = 16
 _new, _ref = object.__new__, weakref.ref
-_data_of = operator.attrgetter("data")
+_data_of, _cost_of, _kernel_of = operator.attrgetter("data"), operator.attrgetter("cost"), operator.itemgetter(0)
 
 
 class Graph:
@@ -47,6 +47,7 @@ class Graph:
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
+        self.in_short_step = False
         # Once sealed, the graph holds its inputs weakly too, and takes no more nodes.
         self.sealed = False
         self.arrays: list[Any] = []
@@ -78,9 +79,13 @@ class Graph:
         self.nodes.append((kernel, tuple(slots), first))  # last, so that an interrupt leaves no half-made node
         return outputs
 
+    def cost(self) -> int:
+        """The estimated time to interpret it."""
+        return sum(map(_cost_of, map(_kernel_of, self.nodes)))
+
     def is_tiny(self) -> bool:
         """Whether interpreting the graph costs less than a launch, so that it is never compiled."""
-        return self.room == _FIRST_ROOM and sum(node[0].cost for node in self.nodes) <= costs.LAUNCH
+        return self.room == _FIRST_ROOM and self.cost() <= costs.LAUNCH
 
     def seal(self) -> None:
         """Let go of the input values, keeping their arrays, so that it shows which of them nobody else holds."""

@@ -1,4 +1,4 @@
-"""The engine's front door: record a call, read a value, and decide where graphs are cut."""
+"""The engine's front door: record a call, read a value, and cut a graph that has grown too large."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from torchshim._engine.execution import Settings, execute
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Check, Kernel
 from torchshim._engine.tiny_loops import TinyLoop
-from torchshim._engine.values import META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
+from torchshim._engine.values import CPU, META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
 
 # Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
 _NODE_CAP = 2048
@@ -37,13 +37,14 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.graphs: dict[str, Graph] = {}
         self.at_once = False
-        self.in_step = False
         self.loop = TinyLoop()
+        self.uncut = False  # whether nothing has run since the training step began
+        self.short_step = False  # see `steps`
         self.ran_compiled = False  # whether the latest graph did
         self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
 
 
-_thread = _Thread()
+thread_state = _Thread()
 _data_of, _as_array = operator.attrgetter("data"), np.asarray
 _lock = threading.RLock()
 _guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
@@ -57,11 +58,11 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     if device == META:
         return [Value(spec) for spec in kernel.outputs]
     checks = _check_known(kernel, values) if kernel.checks else ()
-    graph = _thread.graphs.get(device)
+    graph = thread_state.graphs.get(device)
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
-    now = may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or _thread.at_once
-    if (now or _thread.loop.allowance and _thread.loop.admits(kernel.cost)) and Settings.executor == "auto" and (
-            not checks and devices.on_host(device)):
+    now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or thread_state.at_once
+           or thread_state.loop.allowance and thread_state.loop.admits(kernel.cost))
+    if now and Settings.executor == "auto" and not checks and devices.on_host(device):
         for value in values:
             if value.graph is not None:
                 break
@@ -73,7 +74,7 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
                 or graph.result_bytes >= _RESULT_BYTES_CAP):
             _grow_or_cut(graph, kernel)
         if graph is None or graph.sealed:
-            graph = _thread.graphs[device] = Graph(device)
+            graph = thread_state.graphs[device] = Graph(device)
         for value in values:
             if value.graph is not None and value.graph is not graph:
                 if value.graph.__class__ is Batch:
@@ -133,26 +134,29 @@ def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
                            default=kernel)
     if (kernel is graph.anchor or len(graph.nodes) >= 2 * _NODE_CAP or graph.input_bytes >= 2 * _INPUT_BYTES_CAP
             or graph.result_bytes >= 2 * _RESULT_BYTES_CAP):
-        _flush(graph, "the cap on a graph's size")
+        flush_graph(graph, "the cap on a graph's size")
 
 
-def _flush(graph: Graph, reason: str) -> None:
+def flush_graph(graph: Graph, reason: str) -> None:
+    """Run one graph."""
     with _lock:
         try:
+            graph.in_short_step = thread_state.short_step and graph.device == CPU
+            thread_state.uncut = False
             execute(graph, reason)
-            _thread.ran_compiled = graph.compiled
+            thread_state.ran_compiled = graph.compiled
         finally:
             collector.restore()
-            _thread.backward_pending = False
+            thread_state.backward_pending = False
             if not graph.guards:
                 _guarded.discard(graph)
 
 
 def flush(reason: str) -> None:
     """Run everything that this thread has recorded."""
-    for graph in list(_thread.graphs.values()):
+    for graph in list(thread_state.graphs.values()):
         if graph.nodes:
-            _flush(graph, reason)
+            flush_graph(graph, reason)
         else:
             graph.sealed = True
 
@@ -160,16 +164,16 @@ def flush(reason: str) -> None:
 def flush_checks(reason: str) -> None:
     """Run this thread's graphs if they hold a check, so that its error comes before what follows."""
     if _guarded:
-        for graph in list(_thread.graphs.values()):
+        for graph in list(thread_state.graphs.values()):
             if graph.guards:
-                _flush(graph, reason)
+                flush_graph(graph, reason)
 
 
 def synchronize(reason: str) -> None:
     """Run everything that this thread has recorded and every waiting check, and wait for the end."""
     flush(reason)
     for graph in list(_guarded):
-        _flush(graph, reason)
+        flush_graph(graph, reason)
     compiler.wait()
 
 
@@ -177,7 +181,7 @@ def settle(value: Value, reason: str) -> None:
     """Make a value concrete, or raise the error that it depends on."""
     graph = value.graph
     if isinstance(graph, Graph):
-        _flush(graph, reason)
+        flush_graph(graph, reason)
         graph = value.graph
     if isinstance(graph, Failure):
         raise graph.error()
@@ -187,10 +191,10 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
     """The contents of a value. The caller must not write to them."""
     graph = value.graph
     if graph is not None:
-        _thread.loop.note_read(graph.__class__ is Graph and graph.is_tiny())
+        thread_state.loop.note_read(graph.__class__ is Graph and graph.is_tiny())
         settle(value, reason)
-    elif _thread.loop.allowance:
-        _thread.loop.note_read(True)
+    elif thread_state.loop.allowance:
+        thread_state.loop.note_read(True)
     if value.data is None:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
     return np.asarray(value.data)
@@ -199,10 +203,12 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
 def to_jax(value: Value, reason: str = "a value was read") -> Any:
     """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
     settle(value, reason)
-    if isinstance(value.data, jax.Array):  # another object on the same buffer would not count as holding it
-        return value.data
+    device = devices.jax_device(value.spec.device)
     with jax.enable_x64(True):
-        return jax.device_put(value.data, devices.jax_device(value.spec.device))
+        if devices.foreign([value.data], device):
+            return jax.device_put(np.asarray(value.data), device)
+        # Another object on the same buffer would not count as holding it.
+        return value.data if isinstance(value.data, jax.Array) else jax.device_put(value.data, device)
 
 
 def transfer(value: Value, device: str) -> Value:
@@ -214,7 +220,8 @@ def transfer(value: Value, device: str) -> Value:
         return Value(spec, to_host(value, "a move between devices"))
     settle(value, "a move between devices")
     with jax.enable_x64(True):
-        return Value(spec, jax.device_put(value.data, devices.jax_device(device)))
+        return Value(spec, jax.device_put(as_host(value.data) if devices.on_host(value.spec.device) else value.data,
+                                          devices.jax_device(device)))
 
 
 def note_write(owner: Any, previous: Value | None, value: Value) -> None:
@@ -233,58 +240,19 @@ def note_write(owner: Any, previous: Value | None, value: Value) -> None:
             raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
 
 
-def begin_step() -> None:
-    """Called before each taped operation. The first one of a step starts a new graph.
-
-    That keeps data preparation, whose shapes often vary, out of the step's graph, and it cuts a loop with a
-    hand-written update at the same place in every round.
-    """
-    if not _thread.in_step:
-        _thread.in_step = True
-        flush("the start of a training step")
-
-
-def begin_backward() -> None:
-    """Called before a backward pass."""
-    _thread.backward_pending = True
-    _thread.loop.pause()
-
-
-def begin_update(reason: str) -> None:
-    """Called before an optimizer's step. Waiting checks run first, so that nothing is updated after an error.
-
-    A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
-    while the next step is. The update also keeps its shapes where the batches do not.
-    """
-    _thread.loop.pause()
-    if _thread.backward_pending:
-        flush(reason)
-    else:
-        flush_checks(reason)
-    # With a graph open, the updates of small parameters are recorded like the others, and do not run at once.
-    _thread.graphs = {device: Graph(device) if graph.sealed else graph for device, graph in _thread.graphs.items()}
-    for graph in _thread.graphs.values():
-        graph.follows_compiled = _thread.ran_compiled
-
-
-def end_step() -> None:
-    """Called after a backward pass."""
-    _thread.in_step = False
-
-
 def runs_at_once() -> bool:
     """Whether this thread is inside `at_once`."""
-    return _thread.at_once
+    return thread_state.at_once
 
 
 @contextlib.contextmanager
 def at_once() -> Iterator[None]:
     """Run this thread's host work as it is called, whatever its size. Meant for loading data."""
-    previous, _thread.at_once = _thread.at_once, True
+    previous, thread_state.at_once = thread_state.at_once, True
     try:
         yield
     finally:
-        _thread.at_once = previous
+        thread_state.at_once = previous
 
 
 @contextlib.contextmanager
@@ -321,7 +289,7 @@ def _report_unread_failures() -> None:
     with using_executor("interpret"):
         for graph in list(_guarded):
             try:
-                _flush(graph, "the end of the program")
+                flush_graph(graph, "the end of the program")
             except Exception as error:  # pylint: disable=broad-exception-caught
                 print(f"torchshim: an operation failed, and its result was never read: {type(error).__name__}: {error}",
                       file=sys.stderr)

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torchshim._engine import recording
+from torchshim._engine import recording, steps
 from torchshim._engine.values import Batch, NeedsLoop
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
@@ -165,7 +165,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     walk = _Walk(roots, None if inputs is None else targets, capture)
     previous = mode.grad
-    recording.begin_backward()
+    steps.begin_backward()
     try:
         _passes.stack.append(walk)
         mode.grad = create_graph
@@ -182,7 +182,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         mode.grad = previous
         _passes.stack.pop()
         if not _passes.stack and not create_graph:
-            recording.end_step()
+            steps.end_backward()
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import recording
+from torchshim._engine import recording, steps
 from torchshim._engine.values import Borrowed, Value, number
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
@@ -53,7 +53,7 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
         plan = definition.plan((static and _frozen(static), *key[1:]))
     taped = needs_grad and mode.grad and plan.seeded
     if taped:
-        recording.begin_step()
+        steps.begin_step()
     values, large_loan = [], False
     for item in items:
         if item.__class__ is not Value:

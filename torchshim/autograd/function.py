@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine import recording
+from torchshim._engine import steps
 from torchshim._engine.values import NeedsLoop
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history
@@ -249,7 +249,7 @@ class Function:
         context.needs_input_grad = tuple(edges.get(position) is not None for position in range(len(args)))
         taped = mode.grad and any(context.needs_input_grad)
         if taped:
-            recording.begin_step()
+            steps.begin_step()
         with grad_enabled(False):
             result = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
             if separate:

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchshim._engine import recording
+from torchshim._engine import recording, steps
 from torchshim._tensor import pointers
 from torchshim._tensor.grad_mode import set_grad_enabled
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
@@ -152,7 +152,7 @@ class Optimizer:
                     if not isinstance(changed, tuple) or len(changed) != 2:
                         raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed}")
                     args, kwargs = changed
-            recording.begin_update("the start of optimizer.step()")
+            steps.begin_update("the start of optimizer.step()")
             if pointers.loans:
                 pointers.recall(_tensors_of(self))
             self._opt_called = True
@@ -164,7 +164,7 @@ class Optimizer:
                 result = func(*args, **kwargs)
             for hook in [*self._optimizer_step_post_hooks.values(), *_global_optimizer_post_hooks.values()]:
                 hook(self, args, kwargs)
-            recording.flush(_STEP)
+            steps.end_update(_STEP)
             return result
 
         step.hooked = True  # type: ignore[attr-defined]
