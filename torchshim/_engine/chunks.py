@@ -17,7 +17,6 @@ from torchshim._engine.values import CPU, spec_of
 
 _LENGTHS = (1 << 16, 1 << 14)
 _FEWEST_PRIMITIVES = 5
-_LAUNCHED_TOGETHER = 8
 
 
 def suits(kernel: Any) -> bool:
@@ -45,11 +44,8 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
     results = [np.empty(size, spec.dtype) for spec in kernel.outputs]
     # The last chunk overlaps the one before.
     places = [slice(start, start + length) for start in (*range(0, size - length, length), size - length)]
-    for first in range(0, len(places), _LAUNCHED_TOGETHER):
-        group = places[first:first + _LAUNCHED_TOGETHER]
-        launched = [compiler.run_kernel(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
-                    for place in group]
-        for place, parts in zip(group, launched):
-            for result, part in zip(results, parts):
-                result[place] = np.asarray(part)
+    for place in places:
+        parts = compiler.run_kernel(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
+        for result, part in zip(results, parts):
+            result[place] = np.asarray(part)
     return [result.reshape(kernel.shape) for result in results]

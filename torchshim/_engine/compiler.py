@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from torchshim._engine import allocator, costs, disk_cache, fusion, lowering
-from torchshim._engine.devices import foreign, jax_device, on_host, sharding_on, solo_device
+from torchshim._engine.devices import foreign, inline_device, jax_device, on_host, sharding_on, solo_device
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.program import jax_settings
@@ -104,9 +104,10 @@ class Executable:
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             jitted = jax.jit(step, donate_argnums=tuple(range(len(self.donated))), out_shardings=sharding)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*shape, sharding=sharding) for shape in shapes))
-            options = _options(jax_device(graph.device))
+            usual = jax_device(graph.device)
+            options = _options(usual)
             if persist:
-                return disk_cache.load_or_compile(lowered, options, self.device, self.device is not jax_device(graph.device))
+                return disk_cache.load_or_compile(lowered, options, self.device, self.device is not usual)
             return lowered.compile(options), False
 
     def arguments(self, graph: Graph) -> list[Any]:
@@ -153,9 +154,8 @@ _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other us
 
 def _device_for(graph: Graph) -> Any:
     """Where a graph runs. Handing parts of a short step from thread to thread takes longer than computing them."""
-    short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH
-    solo = solo_device() if short else None
-    return jax_device(graph.device) if solo is None or foreign(graph.arrays, solo) else solo
+    short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not foreign(graph.arrays, solo_device())
+    return solo_device() if short else jax_device(graph.device)
 
 
 def _packs(graph: Graph, inputs: dict[int, Spec]) -> dict[np.dtype, list[int]]:
@@ -199,12 +199,13 @@ def _options(device: Any) -> dict[str, Any]:
 
 @functools.lru_cache(maxsize=4096)
 def _jitted(kernel: Kernel) -> Any:
-    device = jax_device(kernel.device)
+    # On the host it runs between calls of NumPy, whose threads still spin on the other cores.
+    device = inline_device() if on_host(kernel.device) else jax_device(kernel.device)
 
     def function(*arrays: Any) -> list[Any]:
         return [lowering.plain(item) for item in lowering.emit(kernel.program, arrays, device.platform == "cpu")]
 
-    return jax.jit(function, out_shardings=jax.sharding.SingleDeviceSharding(device), compiler_options=_options(device))
+    return jax.jit(function, out_shardings=sharding_on(device), compiler_options=_options(jax_device(kernel.device)))
 
 
 def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:

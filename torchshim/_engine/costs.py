@@ -25,11 +25,10 @@ def measure(program: Program) -> tuple[int, int, int]:
     """The primitives to compile, the primitives to execute (loops repeat theirs), and the arithmetic in them."""
     written = executed = work = 0
     for equation in program.equations:
-        bodies = [measure(body) for body in subprograms(equation)]
-        repeats = equation.params.get("length", 1) if bodies else 1
-        written += 1 + sum(body[0] for body in bodies)
-        executed += 1 + repeats * sum(body[1] for body in bodies)
-        work += _work(program, equation) + repeats * sum(body[2] for body in bodies)
+        written, executed, work = written + 1, executed + 1, work + _work(program, equation)
+        for body in map(measure, subprograms(equation)):
+            repeats = equation.params.get("length", 1)
+            written, executed, work = written + body[0], executed + repeats * body[1], work + repeats * body[2]
     return written, executed, work
 
 
@@ -38,7 +37,7 @@ def _work(program: Program, equation: Equation) -> int:
     if name in _FREE:
         return 0
     shapes = [program.avals[var].shape for var in (*equation.inputs, *equation.outputs)]
-    sizes = [math.prod(shape) for shape in shapes]
+    sizes = list(map(math.prod, shapes))
     if name == "dot_general":
         depth = math.prod(shapes[0][axis] for axis in equation.params["dimension_numbers"][0][0])
     elif name == "conv_general_dilated":

@@ -68,19 +68,27 @@ def _start() -> None:
 
 @functools.cache
 def solo_device() -> Any:
-    """A CPU device that computes on one thread of its own, beside the program; None where that cannot help.
+    """A CPU device that computes on one thread of its own. Its arrays reach other devices through NumPy."""
+    _Process.has_solo = True
+    return _single_threaded(jax.config.read(_ASYNCHRONOUS))
 
-    XLA sizes a client's threads once, so this is a client of its own. Its arrays reach other devices through NumPy.
-    """
-    _start()
-    if core_count() == 1 or not jax.config.read(_ASYNCHRONOUS) or _THREADS in os.environ:
-        return None
+
+@functools.cache
+def inline_device() -> Any:
+    """A CPU device that computes on the calling thread."""
+    return _single_threaded(False)
+
+
+def _single_threaded(asynchronous: bool) -> Any:
+    """XLA sizes a client's pool of threads when it makes the client, and only by a variable."""
+    usual = jax_device(CPU)
+    if core_count() == 1 or _THREADS in os.environ:
+        return usual
     os.environ[_THREADS] = "1"
     try:
-        client: Any = xla_client.make_cpu_client(asynchronous=True, num_devices=1)
+        client: Any = xla_client.make_cpu_client(asynchronous=asynchronous, num_devices=1)
     finally:
         del os.environ[_THREADS]
-    _Process.has_solo = True
     return client.devices()[0]
 
 

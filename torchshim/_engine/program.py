@@ -13,6 +13,7 @@ from jax.extend import core
 
 # These carry a derivative rule of their own, so they stay whole until they are executed.
 CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
+_JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 _INLINED = {"jit": "jaxpr", "pjit": "jaxpr", "closed_call": "call_jaxpr", "core_call": "call_jaxpr"}
 _IDENTITY_AT_SAME_SHAPE = frozenset({"broadcast_in_dim", "squeeze", "reduce_sum", "copy", "copy_p"})
 
@@ -121,5 +122,9 @@ def _is_identity(eqn: Any) -> bool:
 
 def subprograms(equation: Equation) -> list[Program]:
     """The bodies of a call, a loop or a conditional."""
-    found = (item for param in equation.params.values() for item in (param if isinstance(param, tuple) else (param,)))
-    return [from_jaxpr(item) for item in found if isinstance(item, (core.Jaxpr, core.ClosedJaxpr))]
+    bodies = []
+    for param in equation.params.values():
+        for item in param if isinstance(param, tuple) else (param,):
+            if isinstance(item, _JAXPRS):
+                bodies.append(from_jaxpr(item))
+    return bodies

@@ -13,6 +13,9 @@ from torchshim._engine.numpy_rules.registry import Site, is_narrow_float, rule, 
 Function = Callable[..., Any]
 
 _SHORT_SUM = 128  # NumPy adds this many in a row even where it sums pairwise
+_WORTH_BLAS = 1 << 14  # elements
+_FEW_ROWS = 8
+_ONES = np.ones(_SHORT_SUM, np.float32)
 
 
 def accumulator(dtype: np.dtype) -> np.dtype:
@@ -22,11 +25,31 @@ def accumulator(dtype: np.dtype) -> np.dtype:
 
 @rule("reduce_sum")
 def _sum(site: Site, axes: Sequence[int], **_: Any) -> Function:
-    dtype, shape, axes = site.dtype, site.inputs[0].shape, tuple(axes)
+    shape, axes = site.inputs[0].shape, tuple(sorted(axes))
+    plain, count = _plain_sum(site, axes), math.prod(shape[axis] for axis in axes)
+    if site.dtype != np.float32 or math.prod(shape) < _WORTH_BLAS or not 1 < count < math.prod(shape):
+        return plain
+    # NumPy starts its loop anew for each row, and casts as it goes. A product with ones does neither.
+    if axes[0] == len(shape) - len(axes) and count <= _SHORT_SUM:
+        return lambda x: (x.reshape(-1, count) @ _ONES[:count]).reshape(site.shape) if x.flags.c_contiguous else plain(x)
+    if axes[-1] == len(axes) - 1 and count > _SHORT_SUM:
+        return lambda x: _sum_of_rows(x.reshape(count, -1)).reshape(site.shape) if x.flags.c_contiguous else plain(x)
+    return plain
+
+
+def _sum_of_rows(rows: Any) -> Any:
+    """A few rows at a time in float32, and the rest in float64."""
+    whole = len(rows) // _FEW_ROWS * _FEW_ROWS
+    parts = (_ONES[:_FEW_ROWS] @ rows[:whole].reshape(_FEW_ROWS, -1)).reshape(-1, rows.shape[1])
+    return (np.add.reduce(parts, 0, np.float64) + np.add.reduce(rows[whole:], 0, np.float64)).astype(np.float32)
+
+
+def _plain_sum(site: Site, axes: tuple[int, ...]) -> Function:
+    dtype, shape = site.dtype, site.inputs[0].shape
     wide = accumulator(dtype)
     if wide == dtype or math.prod(shape[axis] for axis in axes) <= _SHORT_SUM and not is_narrow_float(dtype):
         return lambda x: np.add.reduce(x, axes, dtype)
-    trailing = sorted(axes) == list(range(len(shape) - len(axes), len(shape))) and not is_narrow_float(dtype)
+    trailing = list(axes) == list(range(len(shape) - len(axes), len(shape))) and not is_narrow_float(dtype)
 
     def total(x: Any) -> Any:
         if trailing and x.flags.c_contiguous:  # only here does NumPy sum pairwise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +34,9 @@ class Site(NamedTuple):
 # A rule takes a Site and the primitive's parameters. It returns the function to call on the operands, or None to
 # leave this case to XLA. That function must not write to its operands, which may be NumPy scalars.
 Rule = Callable[..., Callable[..., Any] | None]
+
+_FRESH = frozenset({"dot_general", "reduce_sum", "reduce_max"})  # like ufuncs, their rules make new arrays
+_WORTH_REUSING = 1 << 12  # elements
 
 RULES: dict[str, Rule] = {}
 POINTWISE: set[str] = set()  # primitives that treat every element alike, and whose rules broadcast
@@ -75,9 +79,29 @@ def _through_xla(equation: Equation) -> Callable[..., Any]:
 
 
 def _function_for(program: Program, equation: Equation) -> Callable[..., Any]:
-    site = Site([program.avals[var] for var in equation.inputs], [program.avals[var] for var in equation.outputs])
+    aval_of = program.avals.__getitem__
+    site = Site(list(map(aval_of, equation.inputs)), list(map(aval_of, equation.outputs)))
     found = RULES.get(equation.primitive.name)
     return (found and found(site, **equation.params)) or _through_xla(equation)
+
+
+def _overwritten(program: Program, functions: Sequence[Any], last_use: dict[int, int]) -> dict[int, int]:
+    """For the places of some ufuncs, a large operand that can take the result: it is dead, and has no view."""
+    own: set[int] = set()
+    found = {}
+    for place, (equation, function) in enumerate(zip(program.equations, functions)):
+        if function.__class__ is not np.ufunc and equation.primitive.name not in _FRESH:
+            own.difference_update(equation.inputs)
+            continue
+        result = program.avals[equation.outputs[0]]
+        if math.prod(result.shape) >= _WORTH_REUSING:
+            own.add(equation.outputs[0])
+            for var in equation.inputs if function.__class__ is np.ufunc else ():
+                operand = program.avals[var]
+                if var in own and last_use[var] == place and (operand.shape, operand.dtype) == (result.shape,
+                                                                                                result.dtype):
+                    found[place] = var
+    return found
 
 
 @functools.lru_cache(maxsize=4096)
@@ -88,7 +112,7 @@ def _defined(source: str) -> Callable[..., Any]:
 
 
 def translate(program: Program) -> Callable[..., Sequence[Any]]:
-    """A function from NumPy arrays to a list of them. It frees each intermediate after its last use.
+    """A function from NumPy arrays to a list of them. It frees or reuses each intermediate at its last use.
 
     It is generated, with a line for each primitive: on small arrays a loop over them costs as much as they do.
     Programs that differ only in shapes share their source.
@@ -101,12 +125,16 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
             bound[names[var]] = constant
     last_use = {var: place for place, equation in enumerate(program.equations) for var in equation.inputs}
     last_use.update(dict.fromkeys(program.outputs, -1))
-    lines = []
+    lines, functions = [], [_function_for(program, equation) for equation in program.equations]
+    reused = _overwritten(program, functions, last_use)
     for place, equation in enumerate(program.equations):
-        bound[f"f{place}"] = _function_for(program, equation)
-        operands = ", ".join(names[var] for var in equation.inputs)
-        names.update((var, f"v{place}_{index}") for index, var in enumerate(equation.outputs))
-        targets = ", ".join(names[var] for var in equation.outputs)
+        bound[f"f{place}"] = functions[place]
+        operands = ", ".join(map(names.__getitem__, equation.inputs))
+        if place in reused:
+            operands += f", out={names[reused[place]]}"
+        for index, var in enumerate(equation.outputs):
+            names[var] = f"v{place}_{index}"
+        targets = ", ".join(map(names.__getitem__, equation.outputs))
         lines.append(f"{f'[{targets}]' if equation.primitive.multiple_results else targets} = f{place}({operands})")
         lines += [f"del {names[var]}" for var in dict.fromkeys(equation.inputs)
                   if last_use[var] == place and names[var] not in bound]
