@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import runpy
 import sys
@@ -30,6 +31,7 @@ def run_program(program: str, arguments: Sequence[str], module: bool) -> None:
 def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
     """Run a program under the alias, and then raise any failure whose result it never read."""
     alias()
+    gc.freeze()  # all that exists so far lasts as long as the process, and a full collection takes 0.1 s to look at it
     if module and program.startswith("torch."):  # an aliased module has no code of its own to run
         program = "torchshim" + program.removeprefix("torch")
     try:

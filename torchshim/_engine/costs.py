@@ -11,6 +11,7 @@ AT_ONCE = 300_000  # host work below this may skip recording
 _PER_PRIMITIVE = 1_500
 _PER_NODE = 2_000
 _MULTIPLY_ADDS_PER_NANOSECOND = 24
+_PER_RESULT = 8_000
 _COMPILE_BASE = 40_000_000
 _COMPILE_PER_PRIMITIVE = 700_000
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
@@ -52,6 +53,11 @@ def _work(program: Program, equation: Equation) -> int:
 def interpreting(executed: int, work: int) -> int:
     """The time to interpret one kernel."""
     return _PER_NODE + executed * _PER_PRIMITIVE + work
+
+
+def launching(results: int) -> int:
+    """The time to launch a program, and to hand its results to a program that is interpreted."""
+    return LAUNCH + results * _PER_RESULT
 
 
 def compiling(primitives: int) -> int:

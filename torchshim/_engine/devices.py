@@ -19,7 +19,7 @@ _THREADS = "PJRT_NPROC"
 
 class _Process:
     forked_from_xla = False
-    has_solo = False
+    solo: Any = None
 
 
 def note_fork() -> None:
@@ -69,21 +69,26 @@ def _start() -> None:
 @functools.cache
 def solo_device() -> Any:
     """A CPU device that computes on one thread of its own. Its arrays reach other devices through NumPy."""
-    _Process.has_solo = True
-    return _single_threaded(jax.config.read(_ASYNCHRONOUS))
+    _Process.solo = _single_threaded(jax.config.read(_ASYNCHRONOUS))
+    return _Process.solo or jax_device(CPU)
+
+
+def is_solo(array: Any) -> bool:
+    """Whether a JAX array lies on `solo_device`, where the user's own JAX cannot compute with it."""
+    return _Process.solo is not None and array.sharding == sharding_on(_Process.solo)
 
 
 @functools.cache
 def inline_device() -> Any:
     """A CPU device that computes on the calling thread."""
-    return _single_threaded(False)
+    return _single_threaded(False) or jax_device(CPU)
 
 
 def _single_threaded(asynchronous: bool) -> Any:
-    """XLA sizes a client's pool of threads when it makes the client, and only by a variable."""
-    usual = jax_device(CPU)
+    """The device of a new client; None if there is one core, or the user has chosen the number of XLA's threads."""
+    jax_device(CPU)  # the usual client comes first, since the variable below is the only way to size a client's pool
     if core_count() == 1 or _THREADS in os.environ:
-        return usual
+        return None
     os.environ[_THREADS] = "1"
     try:
         client: Any = xla_client.make_cpu_client(asynchronous=asynchronous, num_devices=1)
@@ -94,7 +99,7 @@ def _single_threaded(asynchronous: bool) -> Any:
 
 def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
     """The places of those JAX arrays that belong to the CPU's other client than `device`."""
-    if not _Process.has_solo or device.platform != "cpu":
+    if _Process.solo is None or device.platform != "cpu":
         return []
     own = sharding_on(device)
     return [place for place, array in enumerate(arrays) if getattr(array, "sharding", own) != own]

@@ -104,7 +104,7 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
     forced = Settings.executor == "compile"
     executable: Any = _executables.pop(structure, False)
     if executable is False:
-        reason = "TORCHSHIM_EXECUTOR=compile" if forced else _hot(graph)
+        reason = "TORCHSHIM_EXECUTOR=compile" if forced else _hot(graph, len(slots))
         if not reason:
             return None
         executable = _compile(graph, slots, reason, forced)
@@ -116,7 +116,7 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
     return executable
 
 
-def _hot(graph: Graph) -> str:
+def _hot(graph: Graph, results: int) -> str:
     """Count a sighting, and say why the graph should now be compiled, if it should."""
     kernels, reads, _ = zip(*graph.nodes)
     cost = sum(map(_cost_of, kernels))
@@ -125,7 +125,8 @@ def _hot(graph: Graph) -> str:
     key = hash((*map(_serial_of, kernels), reads))
     count = _sightings.pop(key, 0) + 1
     # Interpreting an update would wait for the gradients, and hand the next step its weights as host arrays.
-    if count > 1 and graph.follows_compiled or costs.worth_compiling(count, cost, sum(map(_primitives_of, kernels))):
+    if count > 1 and graph.follows_compiled or cost > costs.launching(results) and costs.worth_compiling(
+            count, cost, sum(map(_primitives_of, kernels))):
         return f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
     _sightings[key] = count
     if len(_sightings) > _KEPT_SIGHTINGS:

@@ -203,12 +203,10 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
 def to_jax(value: Value, reason: str = "a value was read") -> Any:
     """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
     settle(value, reason)
-    device = devices.jax_device(value.spec.device)
+    if isinstance(value.data, jax.Array) and not devices.is_solo(value.data):
+        return value.data  # another object on the same buffer would not count as holding it
     with jax.enable_x64(True):
-        if devices.foreign([value.data], device):
-            return jax.device_put(np.asarray(value.data), device)
-        # Another object on the same buffer would not count as holding it.
-        return value.data if isinstance(value.data, jax.Array) else jax.device_put(value.data, device)
+        return jax.device_put(as_host(value.data), devices.jax_device(value.spec.device))
 
 
 def transfer(value: Value, device: str) -> Value:
@@ -219,9 +217,9 @@ def transfer(value: Value, device: str) -> Value:
     if devices.on_host(device) or value.spec.device == META:
         return Value(spec, to_host(value, "a move between devices"))
     settle(value, "a move between devices")
+    array = as_host(value.data) if devices.on_host(value.spec.device) else value.data
     with jax.enable_x64(True):
-        return Value(spec, jax.device_put(as_host(value.data) if devices.on_host(value.spec.device) else value.data,
-                                          devices.jax_device(device)))
+        return Value(spec, jax.device_put(array, devices.jax_device(device)))
 
 
 def note_write(owner: Any, previous: Value | None, value: Value) -> None:

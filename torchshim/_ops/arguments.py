@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +37,7 @@ def new_shape(given: Sequence[Any], keyword: Any = None) -> Shape:
 
 def wrap_dims(dims: Any, rank: int) -> tuple[int, ...]:
     """One or several dimensions as distinct indices."""
-    wrapped = tuple(wrap_dim(dim, rank) for dim in (dims if isinstance(dims, (tuple, list)) else (dims,)))
+    wrapped = tuple(map(wrap_dim, dims if isinstance(dims, (tuple, list)) else (dims,), itertools.repeat(rank)))
     if len(set(wrapped)) < len(wrapped):
         raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
     return wrapped

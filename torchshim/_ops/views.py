@@ -141,7 +141,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 @_geometry
 def _picked(layout: Layout, axes: Shape) -> Place:
-    return layout.with_geometry([layout.shape[axis] for axis in axes], [layout.strides[axis] for axis in axes]), 0
+    return layout.with_geometry(map(layout.shape.__getitem__, axes), map(layout.strides.__getitem__, axes)), 0
 
 
 @public(TORCH, TENSOR)

@@ -16,6 +16,8 @@ Place = tuple[Layout, int]  # a layout and an offset
 # From a tensor's layout and further arguments, the layout of a view and the distance to its first element.
 Geometry = Callable[..., Place]
 
+_new_tuple = tuple.__new__  # calling a named tuple's class takes three times as long
+
 
 class View(NamedTuple):
     """What a view knows of its base: when the base's edge is no longer `base_edge`, its own is stale."""
@@ -54,7 +56,7 @@ def view_at(input: Tensor, layout: Layout, offset: int) -> Tensor:
     """A view of `input`. If that needs a gradient and gradients are enabled, the caller sets the view's edge."""
     result = on_storage(input._storage, layout, offset)
     base = input if input._view is None else input._view.base
-    result._view = View(base, base._edge, mode.grad and (input._view is None or input._view.taped))
+    result._view = _new_tuple(View, (base, base._edge, mode.grad and (input._view is None or input._view.taped)))
     result._counter = input._counter
     if base._edge is not None:
         result._edge = SINK

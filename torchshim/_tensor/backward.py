@@ -236,7 +236,7 @@ class _Walk:
         grads = self.grads.get(node)
         if grads is None:
             grads = self.grads[node] = [None] * len(node.layouts)
-        grads[index] = grad if grads[index] is None else primitives.add(grads[index], grad)
+        grads[index] = grad if grads[index] is None else primitives.add_gradients(grads[index], grad)
 
     def run(self, retain_graph: bool) -> None:
         """Run each node once all that feed it have run."""

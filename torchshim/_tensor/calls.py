@@ -27,8 +27,8 @@ class Plan:
     def __init__(self, kernel: Kernel, layouts: Sequence[Layout], single: bool = False,
                  differentiable: int | None = None, residuals: bool = False) -> None:
         self.kernel, self.layouts, self.single, self.residuals = kernel, layouts, single, residuals
-        self.seeded = tuple([index for index, spec in enumerate(kernel.outputs[:differentiable])
-                            if casts.is_inexact(spec.dtype)])
+        self.seeded = tuple(index for index, spec in enumerate(kernel.outputs[:differentiable])
+                            if casts.is_inexact(spec.dtype))
         self._taped: dict[tuple[int, ...], tuple[Derivative, Sequence[int]]] = {}
 
     def taped(self, wanted: tuple[int, ...]) -> tuple[Derivative, Sequence[int]]:

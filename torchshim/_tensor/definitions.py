@@ -53,9 +53,9 @@ def remember(cache: dict[Any, Any], key: Any, item: Any) -> Any:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """The shape that all of `shapes` expand to."""
-    distinct = set(shapes) - {()}
+    distinct = set(map(tuple, shapes)) - {()}
     if len(distinct) == 1:
-        return tuple(distinct.pop())
+        return distinct.pop()
     rank = max(map(len, shapes), default=0)
     result = [1] * rank
     for shape in shapes:

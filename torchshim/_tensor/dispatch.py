@@ -50,7 +50,7 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     except TypeError:
         plan = None
     if plan is None:  # outside the handler, or the user's shape error would be shown as caused by a TypeError
-        plan = definition.plan((static and _frozen(static), *key[1:]))
+        plan = definition.plan((static if _ATOMS.issuperset(map(type, static)) else _frozen(static), *key[1:]))
     taped = needs_grad and mode.grad and plan.seeded
     if taped:
         steps.begin_step()
@@ -138,6 +138,7 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
         exec(compile(source, __file__, "exec"), scope)  # pylint: disable=exec-used
         front: Any = scope["front"]
         front.__defaults__, front.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+        front._definition = definition
         return functools.wraps(function)(front)
 
     return decorate

@@ -65,7 +65,7 @@ class Layout:
         self.contiguous = dense and self.order == axes or not spec.size
         self.span = spec.size and span
 
-    def with_geometry(self, shape: Sequence[int], strides: Sequence[int]) -> Layout:
+    def with_geometry(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
         """A layout of the same dtype and device."""
         return layout_of(spec_of(tuple(shape), self.spec.dtype, self.spec.device), tuple(strides))
 

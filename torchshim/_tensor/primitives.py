@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from torchshim._engine import casts, recording
+from torchshim._engine.kernels import Kernel
 from torchshim._engine.values import Shape, Value, detached, spec_of
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history, write_value
@@ -34,6 +36,19 @@ def _copy(target: Raw, source: Operand) -> Array:
 def add(input: Operand, other: Operand) -> Array:
     """The sum of two tensors or numbers."""
     return input + other
+
+
+def add_gradients(first: Tensor, second: Tensor) -> Tensor:
+    """As `add`, for tensors of one spec. A weight that is used many times has as many of these as it has uses."""
+    layout, storage, other = first._layout, first._storage, second._storage
+    if mode.grad or not (layout is storage.direct is other.direct is second._layout and layout.contiguous):
+        return add(first, second)
+    return wrap(recording.record(_sum_kernel(layout), (storage.value, other.value), True)[0], layout)
+
+
+@functools.lru_cache(maxsize=1024)
+def _sum_kernel(layout: Layout) -> Kernel:
+    return add._definition.plan(((), layout, layout)).kernel  # type: ignore[attr-defined]
 
 
 @kernel()

@@ -197,8 +197,9 @@ class Storage:
 
 def _strided(host: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     dtype = layout.spec.dtype
-    strides = [stride * dtype.itemsize for stride in layout.strides]
-    return np.ndarray(layout.shape, dtype, host, offset * dtype.itemsize if layout.span else 0, strides)
+    size = dtype.itemsize
+    return np.ndarray(layout.shape, dtype, host, offset * size if layout.span else 0,
+                      layout.strides if size == 1 else tuple(map(size.__mul__, layout.strides)))
 
 
 def _peek(base: Value, base_layout: Layout, layout: Layout, offset: int) -> Any:

@@ -1,0 +1,59 @@
+"""The interpreter's short cuts for large arrays: sums as products, and results written over dead operands."""
+
+import math
+import tracemalloc
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from testing.oracle import agree, agree_with_gradients
+from torchshim._engine import numpy_rules, recording
+from torchshim._engine.program import trace
+
+
+@pytest.fixture(autouse=True)
+def interpreted():
+    with recording.using_executor("interpret"):
+        yield
+
+
+@pytest.mark.parametrize("shape, dims", [((300, 128), 1), ((50, 30, 4, 5), (2, 3)), ((1003, 70), 0),
+                                         ((13, 31, 60), (0, 1)), ((40, 200, 9), 1), ((20_000, 2), 0)])
+@pytest.mark.parametrize("odd", [0.0, math.inf, math.nan])
+def test_sums(shape, dims, odd):
+    def program(torch):
+        values = torch.rand(shape)
+        values.view(-1)[-3] = odd
+        return values.sum(dims), values.flip(0).sum(dims), (values.mT.contiguous().mT * 2).sum(dims)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("function", [
+    lambda torch, x: torch.nn.functional.layer_norm(x, (96,)), lambda torch, x: x.softmax(1),
+    lambda torch, x: x.log_softmax(0), lambda torch, x: x.var(0), lambda torch, x: x.logsumexp(1),
+    lambda torch, x: torch.nn.functional.scaled_dot_product_attention(x[None], x[None] / 8, x[None], is_causal=True)])
+def test_kernels_of_many_steps(function):
+    agree_with_gradients(function, (200, 96))
+
+
+def test_only_what_is_dead_and_has_no_view_is_overwritten():
+    def function(x):
+        viewed, kept = x + 1, x + 2
+        view = viewed.T
+        return [viewed * 2, view * 3, kept * 4, kept, x * 5]
+
+    array = np.ones((128, 128), np.float32)
+    results = numpy_rules.translate(trace(function, [array]))(array)
+    assert [np.unique(item).tolist() for item in (*results, array)] == [[4], [6], [12], [3], [5], [1]]
+
+
+def test_a_chain_of_steps_takes_one_array():
+    array = np.ones((512, 512), np.float32)
+    run = numpy_rules.translate(trace(lambda x: [jnp.exp(jnp.sin(x + 1) * 2) - x], [array]))
+    tracemalloc.start()
+    run(array)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * array.nbytes
