@@ -27,7 +27,7 @@ class Interned(Generic[Item]):
     def of(self, key: tuple[Any, ...]) -> Item:
         """The one result of `build(*key)`."""
         entry = self._entries.get(key)
-        item = entry and entry()
+        item: Item | None = None if entry is None else entry()
         while item is None:
             if entry is not None:
                 self._forget(entry)

@@ -45,9 +45,7 @@ def _dot(site: Site, dimension_numbers: Any, **_: Any) -> Function:
 
 
 def _matrix_product(product: Function, left_sum: int, right_sum: int) -> Function:
-    if right_sum:
-        return (lambda left, right: product(left, right.T)) if left_sum else lambda left, right: product(left.T, right.T)
-    return product if left_sum else lambda left, right: product(left.T, right)
+    return lambda left, right: product(left if left_sum else left.T, right.T if right_sum else right)
 
 
 class _Phase(NamedTuple):

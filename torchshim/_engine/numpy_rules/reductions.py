@@ -31,7 +31,8 @@ def _sum(site: Site, axes: Sequence[int], **_: Any) -> Function:
         return plain
     # NumPy starts its loop anew for each row, and casts as it goes. A product with ones does neither.
     if axes[0] == len(shape) - len(axes) and count <= _SHORT_SUM:
-        return lambda x: (x.reshape(-1, count) @ _ONES[:count]).reshape(site.shape) if x.flags.c_contiguous else plain(x)
+        ones = _ONES[:count]
+        return lambda x: (x.reshape(-1, count) @ ones).reshape(site.shape) if x.flags.c_contiguous else plain(x)
     if axes[-1] == len(axes) - 1 and count > _SHORT_SUM:
         return lambda x: _sum_of_rows(x.reshape(count, -1)).reshape(site.shape) if x.flags.c_contiguous else plain(x)
     return plain
