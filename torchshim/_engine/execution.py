@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import operator
 import os
 import warnings
@@ -10,7 +11,7 @@ from typing import Any
 
 import jax
 
-from torchshim._engine import allocator, compiler, costs, report
+from torchshim._engine import allocator, compiler, costs, holes, report
 from torchshim._engine.devices import xla_usable
 from torchshim._engine.graph import Graph
 from torchshim._engine.interpreter import interpret
@@ -136,7 +137,8 @@ def _hot(graph: Graph, results: int) -> str:
 
 def _compile(graph: Graph, slots: set[int], reason: str, forced: bool) -> compiler.Executable | None:
     try:
-        executable = compiler.Executable(graph, slots, persist=not forced)
+        with contextlib.nullcontext() if forced else holes.plugged_afterwards():
+            executable = compiler.Executable(graph, slots, persist=not forced)
     except jax.errors.JaxRuntimeError as error:
         if forced:
             _deliver(graph, graph.alive(), dict.fromkeys(slots, Failure(error)))
