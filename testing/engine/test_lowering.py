@@ -63,6 +63,16 @@ def test_narrow_convolutions_without_stride(name, taps, padding):
 
 
 @pytest.mark.usefixtures("compiled_as_large")
+@pytest.mark.parametrize("name, taps, padding", [
+    ("conv2d", (3, 3), 1), ("conv2d", (2, 3), (3, 0)), ("conv2d", (1, 3), 2), ("conv2d", (3, 1), 0),
+    ("conv_transpose2d", (3, 3), 0), ("conv_transpose2d", (3, 2), 2)])
+def test_narrow_convolutions_of_a_long_batch(name, taps, padding):
+    channels = (2, 3) if name == "conv2d" else (3, 2)
+    agree_with_gradients(lambda torch, image, weight: getattr(torch, name)(image, weight, padding=padding) / 16,
+                         (32, 3, 5, 9), (*channels, *taps))
+
+
+@pytest.mark.usefixtures("compiled_as_large")
 @pytest.mark.parametrize("odd", [math.inf, math.nan])
 def test_a_pixel_that_is_not_finite_reaches_only_its_neighbours(odd):
     def program(torch):

@@ -21,6 +21,8 @@ _PARTIAL_SUM = 4
 _MOST_SHIFTS = 3  # copies of an operand
 _MOST_SCRATCH = 1 << 25  # elements
 _SHORT_BATCH, _LONG_BATCH = 4, 32
+_FEW_OUTPUTS = 64  # channels; with more, gathering the patches is a small part of the work
+_LONG_ROW = 8  # pixels
 
 
 def is_weight_gradient(params: Params) -> bool:
@@ -61,9 +63,12 @@ def _dense_form(image: Any, gradient: Any, taps: Sequence[int], params: Params) 
     pixels, inputs = math.prod(gradient.shape[:-1]), image.shape[-1]
     if is_filter_heavy(pixels, inputs, gradient.shape[-1], taps):
         return _by_unrolling
-    if (len(image) < _LONG_BATCH and is_plain(image, params) and max(taps) <= _MOST_SHIFTS
+    if (is_plain(image, params) and max(taps) <= _MOST_SHIFTS
             and _MOST_SHIFTS * (image.size + gradient.size) <= _MOST_SCRATCH):
-        return _by_shifts
+        if len(image) < _LONG_BATCH:
+            return _by_shifts
+        if gradient.shape[-1] <= _FEW_OUTPUTS and image.shape[2] >= _LONG_ROW:
+            return _by_rows
     if len(image) < _SHORT_BATCH and is_large(image.shape) and pixels * inputs * math.prod(taps) <= _MOST_SCRATCH:
         return _by_unrolling
     return None
@@ -94,6 +99,17 @@ def _by_shifts(image: Any, gradient: Any, taps: Sequence[int], params: Params) -
     columns = _side_by_side([moved(gradient, 2, column - before, image.shape[2]) for column in range(taps[1])])
     result = lax.dot_general(columns, rows, (((0,), (0,)), ((), ())), params["precision"])
     return stored(result.reshape(taps[1], gradient.shape[-1], taps[0], -1).transpose(1, 3, 2, 0))
+
+
+def _by_rows(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> Any:
+    """XLA's convolution over the rows of taps only, with the gradient moved to each column: fewer patches."""
+    (above, _), (before, _) = params["padding"]
+    image, gradient = moved(stored(image), 1, above, gradient.shape[1] + taps[0] - 1), stored(gradient)
+    columns = _side_by_side([moved(gradient, 2, column - before, image.shape[2]) for column in range(taps[1])])
+    axes = (0, 3, 1, 2)  # the channels are its batch, the examples and rows its space, and the columns its features
+    result = convolve(stored(jnp.moveaxis(image, -1, 0)), columns.reshape(*gradient.shape[:2], image.shape[2], -1),
+                      {**params, "padding": ((0, 0), (0, 0))}, axes, (3, 2, 0, 1), axes)
+    return stored(result.reshape(image.shape[-1], *taps, -1).transpose(3, 0, 1, 2))
 
 
 def _sum_by_channel(left: Any, right: Any) -> Any:
