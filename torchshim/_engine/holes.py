@@ -1,8 +1,8 @@
 """Keeping the holes that XLA's compiler leaves in the heap away from the programs that it has compiled.
 
 A large compilation leaves over ten thousand free blocks of different sizes. glibc walks lists of those, under its lock,
-whenever one of XLA's threads takes a buffer, which made a step a fifth slower than in a run that loads its programs from
-disk. So their pages go back to the system, and their addresses are taken until the compiler next needs them.
+whenever one of XLA's threads takes a buffer, which made a step a fifth slower than in a run that loads its programs
+from disk. So their pages go back to the system, and their addresses are taken until the compiler next needs them.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ def _plug(library: Any) -> None:
     usage = library.mallinfo2()
     end = library.sbrk(0) - usage.keepcost
     size = left = usage.fordblks - usage.keepcost
-    spared = []  # held only so that the smaller blocks are not cut from them
+    spared: list[int] = []  # held only so that the smaller blocks are not cut from them
     try:
         while size >= _SMALLEST and left > 0:
             address = library.malloc(size)
