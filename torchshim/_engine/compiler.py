@@ -5,9 +5,9 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]  # `signal` wraps this in enum conversions that cost 10 us a step
 import collections
 import functools
+import itertools
 import sys
 import threading
-import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -15,22 +15,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import allocator, costs, disk_cache, fusion, lowering
+from torchshim._engine import allocator, building, costs, crew, fusion, lowering
 from torchshim._engine.devices import foreign, inline_device, jax_device, on_host, sharding_on, solo_device
-from torchshim._engine.graph import Graph
+from torchshim._engine.graph import Graph, Node
 from torchshim._engine.kernels import Kernel
-from torchshim._engine.program import jax_settings
+from torchshim._engine.program import Equation, Program, jax_settings, splice
 from torchshim._engine.values import NUMBER, Spec, as_host
 
-_OPTIONS = {"xla_allow_excess_precision": False}
-_CPU_OPTIONS = {
-    # XLA's default adds convolutions, whose gradients that library computes three times slower.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
-    "xla_cpu_enable_fast_min_max": False,
-    "xla_cpu_prefer_vector_width": 256,  # at 512 bits XLA's arctangent returns garbage
-    # Otherwise a donated weight is copied, in case its update should run before its last reader.
-    "xla_cpu_copy_insertion_use_region_analysis": True,
-}
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
@@ -71,44 +62,53 @@ class Executable:
         self.serves = frozenset(self.outputs)
         self.operations = len(nodes)
         self.device = _device_for(graph)
-        self.compiled, self.from_disk = self._compile(graph, nodes, specs, persist)
-        scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
+        self.crew: crew.Crew | None = None
+        built = self._compile(graph, nodes, specs, persist)
+        parts = [built, self.crew.built] if self.crew else [built]
+        self.compiled, self.from_disk = built.copies[0], all(part.from_disk for part in parts)
+        scratch = sum(part.scratch() for part in parts) if on_host(graph.device) else 0
         self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
         # Running ahead of a large graph gains little on the CPU, and holds its memory together with the next one's.
         self.awaited = on_host(graph.device) and scratch + sum(
             specs[slot].nbytes for slot in self.outputs) >= _LARGE_SCRATCH
 
-    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> tuple[Any, bool]:
-        guards, cpu = graph.guards_by_slot(), self.device.platform == "cpu"
-        stored = fusion.worth_storing(nodes, self.outputs) if cpu else ()
+    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> building.Built:
+        apart = [*self.donated, *self.kept]
+        inputs = {~index: specs[~index] for index in itertools.chain(apart, *self.packs.values())}
+        signature = [(specs[~index].shape, specs[~index].dtype) for index in apart]
+        signature += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
+
+        def unpack(arguments: Sequence[Any]) -> list[Any]:
+            return [*arguments[:len(apart)], *(jax.lax.index_in_dim(array, place, keepdims=False)
+                                               for array in arguments[len(apart):len(signature)]
+                                               for place in range(len(array)))]
 
         def step(*arguments: Any) -> list[Any]:
-            env = {~index: array for index, array in zip([*self.donated, *self.kept], arguments)}
-            for pack, array in zip(self.packs.values(), arguments[len(env):]):
-                env.update((~index, jax.lax.index_in_dim(array, place, keepdims=False))
-                           for place, index in enumerate(pack))
-            alarms = []
-            for kernel, reads, first in nodes:
-                for guard in guards.get(first, ()):
-                    operands = [env[reads[index]] for index in guard.check.reads]
-                    alarms.append(jnp.any(lowering.plain(lowering.emit(guard.check.kernel.program, operands, cpu)[0])))
-                for slot, item in enumerate(lowering.emit(kernel.program, [env[slot] for slot in reads], cpu), first):
-                    env[slot] = lowering.stored(item) if slot in stored else item
-            results = [lowering.plain(env[slot]) for slot in self.outputs]
-            return [*results, functools.reduce(jnp.logical_or, alarms, jnp.asarray(False))]
+            results = list(map(lowering.plain, (
+                self.crew.emit_tail(unpack(arguments), arguments[len(signature):]) if self.crew
+                else lowering.emit(program, unpack(arguments), self.device.platform == "cpu"))))
+            alarms = map(jnp.any, results[len(self.outputs):])
+            return [*results[:len(self.outputs)], functools.reduce(jnp.logical_or, alarms, jnp.asarray(False))]
 
-        shapes = [(specs[~index].shape, specs[~index].dtype) for index in (*self.donated, *self.kept)]
-        shapes += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
-        sharding = sharding_on(self.device)
-        with jax_settings(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Some donated buffers were not usable")
-            jitted = jax.jit(step, donate_argnums=tuple(range(len(self.donated))), out_shardings=sharding)
-            lowered = jitted.lower(*(jax.ShapeDtypeStruct(*shape, sharding=sharding) for shape in shapes))
-            usual = jax_device(graph.device)
-            options = _options(usual)
-            if persist:
-                return disk_cache.load_or_compile(lowered, options, self.device, self.device is not usual)
-            return lowered.compile(options), False
+        program = _flattened(graph, nodes, inputs, self.outputs)
+        if self.device is jax_device(graph.device) and (plan := crew.plan_for(graph, program)):
+            self.crew = crew.Crew(plan, signature, unpack, persist)
+        return building.build(step, [*signature, *(self.crew.signature if self.crew else ())], [self.device], persist,
+                              len(self.donated))
+
+    def run_shares(self, graph: Graph) -> list[Any]:
+        """Compute what the cores do apart, if anything. This leaves the inputs intact, so it may be interrupted."""
+        if self.settling:
+            self.settling -= 1
+            allocator.return_freed_memory()
+        if not self.crew:
+            return []
+        arrays = map(graph.arrays.__getitem__, (*self.donated, *self.kept))
+        return self.crew.run([*map(as_host, arrays), *self._packed(graph)])
+
+    def _packed(self, graph: Graph) -> list[np.ndarray]:
+        return [np.array(list(map(as_host, map(graph.arrays.__getitem__, pack))), dtype)
+                for dtype, pack in self.packs.items()]
 
     def arguments(self, graph: Graph) -> list[Any]:
         """The graph's inputs in the form that the program takes."""
@@ -132,17 +132,12 @@ class Executable:
                 elif value is not None:  # it keeps coming back, like a frozen weight: move it for good
                     array = value.data = jax.device_put(array, self.device)
             arguments.append(array)
-        for dtype, pack in self.packs.items():
-            arguments.append(np.array(list(map(as_host, map(arrays.__getitem__, pack))), dtype))
-        return arguments
+        return arguments + self._packed(graph)
 
-    def launch(self, graph: Graph) -> dict[int, Any] | None:
-        """Start the program. Returns the arrays by slot, or None if a guard failed."""
-        if self.settling:
-            self.settling -= 1
-            allocator.return_freed_memory()
+    def launch(self, graph: Graph, shares: Sequence[Any]) -> dict[int, Any] | None:
+        """Start the program on what `run_shares` gave. Returns the arrays by slot, or None if a guard failed."""
         with jax.enable_x64(True):
-            results = self.compiled(*self.arguments(graph))
+            results = self.compiled(*self.arguments(graph), *shares)
         _in_flight.append(results[-1])
         if graph.guards and np.asarray(results[-1]):
             return None
@@ -150,6 +145,23 @@ class Executable:
 
 
 _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
+
+
+def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], outputs: Sequence[int]) -> Program:
+    """The nodes as one program. After the outputs, it gives each guard's mask of bad elements."""
+    program = Program([jax.core.ShapedArray(spec.shape, spec.dtype) for spec in inputs.values()], {}, [])
+    variables, guards, masks = {slot: var for var, slot in enumerate(inputs)}, graph.guards_by_slot(), []
+    stored = fusion.worth_storing(nodes, outputs) if on_host(graph.device) else ()
+    for kernel, reads, first in nodes:
+        operands = [variables[slot] for slot in reads]
+        for _, check, _ in guards.get(first, ()):
+            masks.append(splice(program, check.kernel.program, [operands[index] for index in check.reads])[0])
+        for slot, var in enumerate(splice(program, kernel.program, operands), first):
+            if slot in stored:
+                program.equations.append(Equation(jax.lax.optimization_barrier_p, {}, (var,), (len(program.avals),)))
+                program.avals.append(program.avals[var])
+            variables[slot] = len(program.avals) - 1 if slot in stored else var
+    return program.cut(range(len(inputs)), [*map(variables.__getitem__, outputs), *masks])
 
 
 def _device_for(graph: Graph) -> Any:
@@ -181,22 +193,6 @@ def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) ->
             if slot in slots and ~origin in candidates and graph.sources[~origin]() is None}
 
 
-@functools.cache
-def _options(device: Any) -> dict[str, Any]:
-    """Our compiler options, less those that this version of XLA does not know."""
-    wanted = {**_OPTIONS, **(_CPU_OPTIONS if device.platform == "cpu" else {})}
-    probe = jax.jit(lambda: 0, out_shardings=jax.sharding.SingleDeviceSharding(device)).lower()
-
-    def accepted(options: dict[str, Any]) -> bool:
-        try:
-            probe.compile(options)
-        except jax.errors.JaxRuntimeError:
-            return False
-        return True
-
-    return wanted if accepted(wanted) else {name: item for name, item in wanted.items() if accepted({name: item})}
-
-
 @functools.lru_cache(maxsize=4096)
 def _jitted(kernel: Kernel) -> Any:
     # On the host it runs between calls of NumPy, whose threads still spin on the other cores.
@@ -205,7 +201,8 @@ def _jitted(kernel: Kernel) -> Any:
     def function(*arrays: Any) -> list[Any]:
         return [lowering.plain(item) for item in lowering.emit(kernel.program, arrays, device.platform == "cpu")]
 
-    return jax.jit(function, out_shardings=sharding_on(device), compiler_options=_options(jax_device(kernel.device)))
+    options = building.options(jax_device(kernel.device))
+    return jax.jit(function, out_shardings=sharding_on(device), compiler_options=options)
 
 
 def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:

@@ -84,6 +84,12 @@ def inline_device() -> Any:
     return _single_threaded(False) or jax_device(CPU)
 
 
+@functools.cache
+def core_device(core: int) -> Any:  # pylint: disable=unused-argument  # it is the cache's key
+    """A CPU device with one thread of its own for each core's share of a graph; None if there can be none."""
+    return _single_threaded(True)
+
+
 def _single_threaded(asynchronous: bool) -> Any:
     """The device of a new client; None if there is one core, or the user has chosen the number of XLA's threads."""
     jax_device(CPU)  # the usual client comes first, since the variable below is the only way to size a client's pool

@@ -6,14 +6,12 @@ import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import platform
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import jax
-from jax.experimental import serialize_executable
 
 from torchshim._engine.devices import core_count
 
@@ -22,24 +20,24 @@ _DIGEST_BYTES = 32
 _SUFFIX = ".xla"
 
 
-def load_or_compile(lowered: Any, options: dict[str, Any], device: Any, solo: bool) -> tuple[Any, bool]:
-    """The executable for a lowered program, and whether it came from disk. A damaged entry counts as missing."""
+def path_for(lowered: Any, options: dict[str, Any], device: Any, solo: bool) -> Path | None:
+    """Where the machine code of a lowered program is kept; None if there is no cache."""
     folder = _folder()
     if folder is None:
-        return lowered.compile(options), False
+        return None
     identity = (lowered.as_text(), sorted(options.items()), device.device_kind, device.id, solo, _machine())
-    path = folder / (hashlib.sha256(repr(identity).encode()).hexdigest() + _SUFFIX)
-    with contextlib.suppress(OSError, jax.errors.JaxRuntimeError):
+    return folder / (hashlib.sha256(repr(identity).encode()).hexdigest() + _SUFFIX)
+
+
+def read(path: Path) -> bytes | None:
+    """An entry. A damaged one counts as missing."""
+    with contextlib.suppress(OSError):
         content = path.read_bytes()
         digest, payload = content[:_DIGEST_BYTES], content[_DIGEST_BYTES:]
         if digest == hashlib.sha256(payload).digest():
             os.utime(path)
-            return serialize_executable.deserialize_and_load(
-                payload, lowered.in_tree, lowered.out_tree, device.client, [device]), True
-    compiled = lowered.compile(options)
-    with contextlib.suppress(OSError, ValueError, pickle.PicklingError, jax.errors.JaxRuntimeError):
-        _store(path, serialize_executable.serialize(compiled)[0])
-    return compiled, False
+            return payload
+    return None
 
 
 def _folder() -> Path | None:
@@ -66,7 +64,8 @@ def _machine() -> tuple[Any, ...]:
     return jax.__version__, jax.lib.__version__, platform.machine(), features, core_count(), os.environ.get("XLA_FLAGS")
 
 
-def _store(path: Path, payload: bytes) -> None:
+def store(path: Path, payload: bytes) -> None:
+    """Write an entry, and drop the oldest ones beyond the limit."""
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=_SUFFIX, delete=False) as file:
         file.write(hashlib.sha256(payload).digest() + payload)
     os.replace(file.name, path)

@@ -50,8 +50,9 @@ def execute(graph: Graph, reason: str) -> None:
     executable = _choose(graph, alive)
     if executable is not None:
         compiler.wait(0 if executable.awaited else 1)
+        shares = executable.run_shares(graph)
         with compiler.Uninterrupted():
-            arrays = executable.launch(graph)
+            arrays = executable.launch(graph, shares)
             if arrays is not None:
                 report.current.compiled_runs += 1
                 graph.compiled = True

@@ -55,25 +55,26 @@ def stored(value: Any) -> Any:
 
 def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
     """Apply a program to traced values, plain or permuted."""
+    return program.evaluate(arguments, lambda equation, *operands: apply(equation, operands, cpu))
 
-    def apply(equation: Equation, *operands: Any) -> Sequence[Any]:
-        name = equation.primitive.name
-        if name in CUSTOM_CALLS:
-            return subprograms(equation)[0].evaluate(operands, apply)
-        if name in _PRODUCTS and cpu:
-            return [_PRODUCTS[name](equation, *operands)]
-        if name == "optimization_barrier" and cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
-            return [stored(operands[0])]
-        if name in _CONTROL:
-            return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
-        order = next((item.order for item in operands if isinstance(item, Permuted)), None)
-        if order is not None:
-            results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, order, *operands)
-            if results is not None:
-                return results
-        return mending.bind(equation, *map(plain, operands))
 
-    return program.evaluate(arguments, apply)
+def apply(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+    """Apply one primitive to traced values, plain or permuted."""
+    name = equation.primitive.name
+    if name in CUSTOM_CALLS:
+        return emit(subprograms(equation)[0], operands, cpu)
+    if name in _PRODUCTS and cpu:
+        return [_PRODUCTS[name](equation, *operands)]
+    if name == "optimization_barrier" and cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
+        return [stored(operands[0])]
+    if name in _CONTROL:
+        return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
+    order = next((item.order for item in operands if isinstance(item, Permuted)), None)
+    if order is not None:
+        results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, order, *operands)
+        if results is not None:
+            return results
+    return mending.bind(equation, *map(plain, operands))
 
 
 def _mended(jaxpr: Any, cpu: bool) -> Callable[..., list[Any]]:
@@ -82,7 +83,12 @@ def _mended(jaxpr: Any, cpu: bool) -> Callable[..., list[Any]]:
 
 
 def _scan(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
-    body, consts, carried = _mended(params["jaxpr"], cpu), params["num_consts"], params["num_carry"]
+    return scan(_mended(params["jaxpr"], cpu), params, operands)
+
+
+def scan(body: Callable[..., list[Any]], params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
+    """The scan with these parameters, around another body."""
+    consts, carried = params["num_consts"], params["num_carry"]
 
     def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         results = body(*operands[:consts], *carry, *items)

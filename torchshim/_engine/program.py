@@ -115,6 +115,31 @@ def _inline(program: Program, closed: Any, arguments: Sequence[int]) -> list[int
     return [read(atom) for atom in jaxpr.outvars]
 
 
+def splice(target: Program, program: Program, arguments: Sequence[int]) -> list[int]:
+    """Append a program to `target` with its custom calls inlined, and give the variables of its results."""
+    env = dict(zip(program.inputs, arguments))
+
+    def fresh(var: int) -> int:
+        env[var] = len(target.avals)
+        target.avals.append(program.avals[var])
+        return env[var]
+
+    target.constants.update((fresh(var), constant) for var, constant in program.constants.items())
+    for equation in program.equations:
+        inputs = tuple(env[var] for var in equation.inputs)
+        if equation.primitive.name in CUSTOM_CALLS:
+            env.update(zip(equation.outputs, splice(target, subprograms(equation)[0], inputs)))
+        else:
+            target.equations.append(equation._replace(inputs=inputs, outputs=tuple(map(fresh, equation.outputs))))
+    return [env[var] for var in program.outputs]
+
+
+def inlined(program: Program) -> Program:
+    """The program without custom calls."""
+    flat, inputs = Program([program.avals[var] for var in program.inputs], {}, []), range(len(program.inputs))
+    return flat.cut(inputs, splice(flat, program, inputs))
+
+
 def _is_identity(eqn: Any) -> bool:
     return (eqn.primitive.name in _IDENTITY_AT_SAME_SHAPE and len(eqn.invars) == 1
             and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape)

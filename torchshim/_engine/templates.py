@@ -16,7 +16,7 @@ import numpy as np
 from jax import export
 
 from torchshim._engine.kernels import Check, Function, ProgramKernel, TracedCheck, trace_with_checks
-from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, subprograms
+from torchshim._engine.program import Equation, Program, inlined, subprograms
 from torchshim._engine.values import Spec
 
 MOST_SYMBOLS = 10
@@ -62,30 +62,10 @@ def _filler(item: Any) -> Callable[[Sequence[int]], Any] | None:
 
 def _flattened(program: Program) -> Program:
     """The program with its custom calls written out."""
-    flat = Program([program.avals[var] for var in program.inputs], {}, [])
-
-    def fresh(aval: Any) -> int:
-        flat.avals.append(aval)
-        return len(flat.avals) - 1
-
-    def add(part: Program, arguments: Sequence[int]) -> list[int]:
-        env = {var: fresh(part.avals[var]) for var in part.constants}
-        flat.constants.update((env[var], constant) for var, constant in part.constants.items())
-        env.update(zip(part.inputs, arguments))
-        for equation in part.equations:
-            inputs, bodies = tuple(env[var] for var in equation.inputs), subprograms(equation)
-            if equation.primitive.name in CUSTOM_CALLS:
-                outputs = add(bodies[0], inputs)
-            elif any(_filler(aval.shape) for body in bodies for aval in body.avals):
-                raise NotImplementedError("a loop over symbolic sizes")
-            else:
-                outputs = [fresh(part.avals[var]) for var in equation.outputs]
-                flat.equations.append(equation._replace(inputs=inputs, outputs=tuple(outputs)))
-            env.update(zip(equation.outputs, outputs))
-        return [env[var] for var in part.outputs]
-
-    inputs = range(len(program.inputs))
-    return flat.cut(inputs, add(program, inputs))
+    flat = inlined(program)
+    if any(_filler(aval.shape) for item in flat.equations for body in subprograms(item) for aval in body.avals):
+        raise NotImplementedError("a loop over symbolic sizes")
+    return flat
 
 
 class Template:
