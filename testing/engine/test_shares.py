@@ -20,7 +20,7 @@ def two_cores(monkeypatch):
 def small_graphs_count_as_long(monkeypatch):
     monkeypatch.setattr(costs, "SHORT_FORWARD", 0)
     monkeypatch.setattr(costs, "may_share", lambda *_: True)
-    monkeypatch.setattr(costs, "worth_sharing", lambda divided, rest, *_: divided > 2 * rest)
+    monkeypatch.setattr(costs, "worth_sharing", lambda whole, share, *_: share < 0.7 * whole)
     with recording.using_executor("compile"):
         yield
 
@@ -97,7 +97,7 @@ def test_batch_statistics_keep_a_graph_whole():
 def test_dropout_drops_the_same_elements():
     def program():
         torch.manual_seed(0)
-        inputs, weight = torch.randn(8, 64), torch.randn(64, 2048, requires_grad=True)
+        inputs, weight = torch.randn(128, 64), torch.randn(64, 128, requires_grad=True)
         outputs = torch.nn.functional.dropout(inputs @ weight)
         (outputs @ weight.T).square().sum().backward()
         return (outputs == 0).tolist()
@@ -147,6 +147,15 @@ def test_a_batch_that_the_cores_do_not_divide_stays_whole(monkeypatch):
     monkeypatch.setattr(devices, "core_count", lambda: 3)
     long_step(4096)
     assert execution._executables and not share_counts()
+
+
+@pytest.mark.parametrize("rows, expected", [(4, []), (256, [2])])
+def test_a_graph_that_mostly_reads_weights_stays_whole(rows, expected):
+    hidden, weight = torch.ones(rows, 2048), torch.eye(2048)
+    with recording.using_executor("compile"):
+        for _ in range(48):
+            hidden = (hidden @ weight).relu()
+        assert hidden.sum().item() == rows * 2048 and share_counts() == expected
 
 
 def test_ctrl_c_while_the_shares_run_loses_nothing(monkeypatch):

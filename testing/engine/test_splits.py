@@ -109,7 +109,7 @@ def test_shares_add_up_to_the_whole(name):
             for var, axis in itertools.product(program.inputs, range(4)):
                 if arguments[var].shape[axis:axis + 1] == (6,):
                     plan = shares.Plan(program, count, {var: Split(axis, rounds)}, [var])
-                    axes[var] += str(axis) * bool(plan.divided and not plan.late)
+                    axes[var] += str(axis) * (any(any(step.results) for step in plan.steps) and not plan.late)
                     for ours, theirs in zip(by_shares(plan, arguments), expected, strict=True):
                         np.testing.assert_allclose(ours, theirs, 1e-12, 1e-12, err_msg=f"{var}, {axis}", strict=True)
             assert rounds > 1 or axes == expected_axes

@@ -82,8 +82,8 @@ def may_share(cost: int, cores: int) -> bool:
     return 1 < cores <= _MOST_SHARES and cost > SHORT_GRAPH
 
 
-def worth_sharing(divided: int, rest: int, handed: int, cores: int) -> bool:
-    """Whether to deal out the work `divided`. Each core hands on so many bytes, and may repeat the `rest`."""
+def worth_sharing(whole: int, share: int, handed: int, cores: int) -> bool:
+    """Whether to deal out the work `whole`, if each core then does the work `share` and hands on so many bytes."""
     size = cores * handed
-    shared = divided / cores + rest + size * _PER_HANDED_BYTE + cores * _PER_SHARE
-    return size <= _MOST_HANDED_BYTES and shared < (1 + _SPREADING_LOSS) * (divided + rest) / cores
+    shared = share + size * _PER_HANDED_BYTE + cores * _PER_SHARE
+    return size <= _MOST_HANDED_BYTES and shared < (1 + _SPREADING_LOSS) * whole / cores

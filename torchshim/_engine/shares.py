@@ -12,6 +12,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -43,13 +44,11 @@ class Plan:
         self.splits = dict(splits)
         self.seeds = frozenset(whole)
         self.steps: list[Division | _Loop] = []
-        self.divided: list[Equation] = []  # at their full size
         self.late: set[int] = set()  # the variables that only the tail can compute
         for equation in program.equations:
             step = self._divide(equation)
             if step is not None:
                 self.steps.append(step)
-                self.divided.append(equation)
                 self.splits.update(zip(equation.outputs, step.results))  # type: ignore[arg-type]
             elif all(map(self._is_whole, equation.inputs)):
                 self.steps.append(Division(equation, [None] * len(equation.inputs), [None] * len(equation.outputs)))
@@ -106,9 +105,26 @@ class Plan:
 
     def share_shape(self, var: int) -> tuple[int, ...]:
         """The shape in which a core has a variable that was dealt out."""
-        along = self.splits[var].axis
-        return tuple(size // self.count if axis == along else size
-                     for axis, size in enumerate(self.program.avals[var].shape))
+        return self._aval(var, self.splits[var]).shape
+
+    def _aval(self, var: int, split: Split | None) -> jax.ShapeDtypeStruct:
+        aval, along = self.program.avals[var], split and split.axis
+        shape = [size // self.count if axis == along else size for axis, size in enumerate(aval.shape)]
+        return jax.ShapeDtypeStruct(shape, aval.dtype)
+
+    def work(self) -> int:
+        """The time of one core's share and of the tail. Every core reads the weights whole."""
+        avals = self.program.avals
+        total = sum(_work(avals, equation) for equation in self.program.equations
+                    if not self.late.isdisjoint(equation.outputs))
+        for step in self.steps:
+            equation = step.equation
+            if isinstance(step, _Loop):
+                total += equation.params["length"] * step.body.work()
+            else:
+                used = zip((*equation.inputs, *equation.outputs), (*step.operands, *step.results))
+                total += _work({var: self._aval(var, split) for var, split in used}, equation)
+        return total
 
     def joined(self, var: int, parts: Sequence[Any]) -> Any:
         """A variable, from each core's share of it."""
@@ -162,20 +178,19 @@ def _seeds(program: Program, count: int) -> Iterator[tuple[int, Split]]:
                     yield var, Split(axis)
 
 
-def _work(program: Program, equations: Iterable[Equation]) -> int:
+def _work(avals: Any, equation: Equation) -> int:
     """Without that on masks and hashes, of which XLA computes only the elements that are read."""
-    counted = [equation for equation in equations if equation.primitive.name not in POINTWISE
-               or program.avals[equation.outputs[0]].dtype.kind not in "iub"]
-    return costs.measure(Program(program.avals, {}, counted))[2]
+    if equation.primitive.name in POINTWISE and avals[equation.outputs[0]].dtype.kind in "iub":
+        return 0
+    return costs.measure(Program(avals, {}, [equation]))[2]
 
 
 def choose(program: Program, count: int) -> Plan | None:
     """A plan that is expected to be faster than XLA's own use of `count` cores, if there is one."""
-    total = _work(program, program.equations)
+    whole = sum(_work(program.avals, equation) for equation in program.equations)
     for var, split in dict.fromkeys(_seeds(program, count)):
         plan = Plan(program, count, {var: split}, [var])
         handed = sum(math.prod(plan.share_shape(item)) * program.avals[item].dtype.itemsize for item in plan.tail()[0])
-        divided = _work(program, plan.divided)
-        if costs.worth_sharing(divided, total - divided, handed, count):
+        if costs.worth_sharing(whole, plan.work(), handed, count):
             return plan
     return None
