@@ -62,7 +62,8 @@ class Plan:
         given = [self.splits.get(var) for var in equation.inputs]
         if not any(given) or not self.late.isdisjoint(equation.inputs):
             return None
-        avals, step = self.program.avals, None
+        avals = self.program.avals
+        step: Division | _Loop | None = None
         if equation.primitive.name == "scan":
             step = _divide_loop(equation, given, self.count)
         elif all(0 not in avals[var].shape for var in (*equation.inputs, *equation.outputs)):
