@@ -1,8 +1,11 @@
 """Fixtures for every test."""
 
+import os
+
 import pytest
 import torch as pytorch
 
+import torchshim
 from torchshim._engine import recording
 
 pytorch.set_num_threads(1)
@@ -29,3 +32,17 @@ def clean_engine():
     yield
     with recording.using_executor("interpret"):
         recording.synchronize("the end of a test")
+
+
+@pytest.fixture(name="gpu")
+def gpu_fixture(monkeypatch):
+    """A virtual GPU, or the real one under tools/test-gpu. It computes at full precision, as PyTorch's CPU does."""
+    monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", os.environ.get("TORCHSHIM_VIRTUAL_GPUS", "1"))
+    monkeypatch.setattr(torchshim.backends.cudnn, "allow_tf32", False)
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Run a test on the host, and again on a GPU."""
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("gpu")

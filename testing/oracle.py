@@ -69,6 +69,11 @@ def agree(program, tolerance=None):
     assert_same(_run(program, torchshim), _run(program, pytorch), tolerance)
 
 
+def agree_on(device, program, tolerance=None):
+    """`program(torch, device)` gives on one of torchshim's devices what it gives on PyTorch's CPU."""
+    agree(lambda torch: program(torch, "cpu" if torch is pytorch else device), tolerance)
+
+
 def agree_with_gradients(function, *shapes, dtype="float32", tolerance=None):
     """`function(torch, *inputs)` agrees on normal inputs of these shapes, and so do the gradients of the inputs."""
 

@@ -14,8 +14,6 @@ from torchshim._tensor import devices
 def two_gpus(monkeypatch):
     monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", "2")
     monkeypatch.setattr(devices.Current, "index", 0)
-    yield
-    torch._engine.devices.on_host.cache_clear()
 
 
 def test_without_an_accelerator():

@@ -4,7 +4,6 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, assert_same, pytorch
-from torchshim._engine import devices
 from torchshim._ops import device_sums
 from torchshim.nn import parallel
 
@@ -13,10 +12,8 @@ from torchshim.nn import parallel
 def three_gpus(monkeypatch):
     """Three virtual devices."""
     monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", "3")
-    devices.on_host.cache_clear()
     yield
     torchshim.cuda.synchronize()
-    devices.on_host.cache_clear()
 
 
 def network(torch):

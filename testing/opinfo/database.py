@@ -38,6 +38,12 @@ CALLS = {
 }
 
 
+class Ours:
+    """Where torchshim's side of a sample lies. PyTorch's is always on the CPU."""
+
+    device = "cpu"
+
+
 def _weight_first(look_up):
     return lambda weight, ids, **kwargs: look_up(ids, weight, **kwargs)
 
@@ -94,7 +100,7 @@ def mirror_tensor(item, torch):
     size = plain.untyped_storage().nbytes() // plain.element_size()
     flat = plain.as_strided((size,), (1,), 0)
     copy = flat.clone() if torch is pytorch else torchshim.tensor(
-        (flat.float() if flat.dtype is pytorch.bfloat16 else flat).numpy(), dtype=dtype)
+        (flat.float() if flat.dtype is pytorch.bfloat16 else flat).numpy(), dtype=dtype, device=Ours.device)
     if plain.is_contiguous() and plain.numel() == size and size and torch is not pytorch:
         return torchshim.tensor(copy.reshape(plain.shape))  # as most tensors are: no view of anything
     return copy.as_strided(plain.shape, plain.stride(), plain.storage_offset()).detach()
@@ -106,11 +112,13 @@ def mirror(item, torch, grad):  # pylint: disable=too-many-return-statements
         return mirror_tensor(item, torch).requires_grad_(grad and item.requires_grad)
     if isinstance(item, (pytorch.dtype, pytorch.layout, pytorch.memory_format)):
         return getattr(torch, str(item).removeprefix("torch."))
+    if isinstance(item, (pytorch.device, str)) and str(item) == "cpu" and torch is not pytorch:
+        return torch.device(Ours.device)
     if isinstance(item, (pytorch.device, pytorch.Size)):
         return torch.Size(item) if isinstance(item, pytorch.Size) else torch.device(str(item))
     if isinstance(item, pytorch.nn.PairwiseDistance):
         return torch.nn.PairwiseDistance(item.norm, item.eps, item.keepdim)
-    if isinstance(item, pytorch.nn.LinearCrossEntropyOptions):
+    if type(item).__name__ == "LinearCrossEntropyOptions":
         return torch.nn.LinearCrossEntropyOptions(**mirror(dataclasses.asdict(item), torch, grad))
     if isinstance(item, dict):
         return {key: mirror(entry, torch, grad) for key, entry in item.items()}

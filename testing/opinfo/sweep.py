@@ -24,6 +24,7 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=["*"])
     parser.add_argument("--executor", choices=["interpret", "compile", "both"], default="both")
+    parser.add_argument("--device", default="cpu", help="where torchshim computes")
     parser.add_argument("--dtypes", default=",".join(checks.DTYPES))
     parser.add_argument("--limit", type=int, help="the most samples per dtype")
     parser.add_argument("--shard", default="0/1", help="I/N: take every N-th entry, from the I-th")
@@ -36,6 +37,8 @@ def main():
     """Run the sweep. The exit status is 1 if anything differs without a known reason."""
     args = parse()
     pytorch.set_num_threads(1)
+    database.Ours.device, torchshim.backends.cudnn.allow_tf32 = args.device, False
+    torchshim.set_default_device(args.device)
     names = [name for name, info in database.ENTRIES.items()
              if any(fnmatch.fnmatchcase(item, pattern) for pattern in args.names for item in (name, info.name))]
     start, step = map(int, args.shard.split("/"))

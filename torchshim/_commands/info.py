@@ -34,7 +34,7 @@ def _devices() -> dict[str, str]:
         for name in (f"cuda:{index}" for index in range(devices.accelerator_count())):
             device = devices.jax_device(name)
             kind = f"{device.device_kind} ({device.platform})"
-            found[name] = "virtual, on the CPU" if devices.on_host(name) else kind
+            found[name] = "virtual, on the CPU" if devices.virtual_count() else kind
     except (RuntimeError, ValueError) as error:  # a broken installation is when this command is needed most
         found["error"] = str(error)
     return found

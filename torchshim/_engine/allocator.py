@@ -1,4 +1,4 @@
-"""Having the C library keep freed memory.
+"""Having the C library keep as much freed memory as a step needs again.
 
 XLA allocates a step's scratch space anew for each run. By default glibc maps and unmaps a block of that size each time,
 and the page faults take a quarter of a training step.
@@ -10,29 +10,43 @@ import ctypes
 import functools
 import os
 import platform
+from typing import Any
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
 _LARGEST = 2 ** 31 - 1
+_USUAL_BLOCK = 32 << 20  # as far as glibc raises its threshold for mapping by itself
+
+
+class _Kept:
+    block = total = 0
 
 
 @functools.cache
-def keep_freed_memory() -> bool:
-    """Tune glibc's allocator, unless the user has, and say whether it did.
+def tunable() -> Any:
+    """glibc, unless there is none or the user has tuned it.
 
     Call it before any thread starts: one that has made an arena of its own leaves that for XLA's threads to use.
     """
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
-        return False
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_TRIM_THRESHOLD, _LARGEST)
-    mallopt(_ARENA_MAX, 1)  # the arenas of other threads map every block above 64 MB
-    if not mallopt(_MMAP_THRESHOLD, _LARGEST):  # older versions refuse a threshold this high
-        mallopt(_MMAP_MAX, 0)
-    return True
+        return None
+    library = ctypes.CDLL(None)
+    library.mallopt(_ARENA_MAX, 1)  # the arenas of other threads map every block above 64 MB
+    return library
+
+
+def keep(block: int, total: int) -> None:
+    """Keep freed blocks up to this size, and so many bytes of them. Larger blocks go back to the system."""
+    if (block > _Kept.block or total > _Kept.total) and (library := tunable()):
+        _Kept.block = max(_Kept.block, block + block // 8, _USUAL_BLOCK)
+        _Kept.total = max(_Kept.total, 2 * total, 2 * _Kept.block)
+        library.mallopt(_TRIM_THRESHOLD, min(_Kept.total, _LARGEST))
+        # Older versions refuse a threshold above the usual one.
+        if not library.mallopt(_MMAP_THRESHOLD, min(_Kept.block, _LARGEST)):
+            library.mallopt(_MMAP_MAX, 0)
 
 
 def return_freed_memory() -> None:
     """Give the system the pages of all free blocks, so that those which are never used again do not count."""
-    if keep_freed_memory():
-        ctypes.CDLL(None).malloc_trim(0)
+    if library := tunable():
+        library.malloc_trim(0)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import compiler, costs, report
+from torchshim._engine import costs, report, single_kernels
 from torchshim._engine.kernels import ElementwiseKernel
-from torchshim._engine.values import CPU, spec_of
+from torchshim._engine.values import CPU, is_subnormal, spec_of
 
 _LENGTHS = (1 << 16, 1 << 14)
 _FEWEST_PRIMITIVES = 5
@@ -29,7 +29,8 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
     """The kernel's results: from NumPy, until that has cost as much as compiling would."""
     size = kernel.outputs[0].size
     whole = tuple(item.size > 1 for item in arguments)
-    if not all(item.size == size and item.flags.c_contiguous for item, flag in zip(arguments, whole) if flag):
+    if not all(item.size == size and item.flags.c_contiguous if flag else not is_subnormal(item.item())
+               for item, flag in zip(arguments, whole)):
         return kernel.run(*arguments)
     key, known = (next(length for length in _LENGTHS if length <= size), whole), kernel.scalar.derivatives
     length, chunk = key[0], known.get(key, 0)
@@ -45,7 +46,7 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
     # The last chunk overlaps the one before.
     places = [slice(start, start + length) for start in (*range(0, size - length, length), size - length)]
     for place in places:
-        parts = compiler.run_kernel(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
+        parts = single_kernels.run(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
         for result, part in zip(results, parts):
             result[place] = np.asarray(part)
     return [result.reshape(kernel.shape) for result in results]

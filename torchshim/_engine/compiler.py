@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # `signal` wraps this in enum conversions that cost 10 us a step
 import collections
 import functools
 import itertools
 import sys
-import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -15,12 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import allocator, building, costs, crew, fusion, lowering
-from torchshim._engine.devices import foreign, inline_device, jax_device, on_host, sharding_on, solo_device
+from torchshim._engine import allocator, building, costs, fusion, lowering
+from torchshim._engine.devices import compute_device, foreign, on_host, solo_device
 from torchshim._engine.graph import Graph, Node
-from torchshim._engine.kernels import Kernel
-from torchshim._engine.program import Equation, Program, jax_settings, splice
-from torchshim._engine.values import NUMBER, Spec, as_host
+from torchshim._engine.program import Equation, Program, splice
+from torchshim._engine.values import NUMBER, Spec, as_host, is_index_sized, is_subnormal
 
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
 _LARGE_SCRATCH = 64 << 20
@@ -62,63 +59,64 @@ class Executable:
         self.serves = frozenset(self.outputs)
         self.operations = len(nodes)
         self.device = _device_for(graph)
-        self.crew: crew.Crew | None = None
-        built = self._compile(graph, nodes, specs, persist)
-        parts = [built, self.crew.built] if self.crew else [built]
-        self.compiled, self.from_disk = built.copies[0], all(part.from_disk for part in parts)
-        scratch = sum(part.scratch() for part in parts) if on_host(graph.device) else 0
+        self.job = self._compile(graph, nodes, specs, persist)
+        self.compiled = self.job.compiled
+        self.tried = False  # whether it has run, and stood the check
+        scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
         self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
+        self.room = scratch + sum(specs[slot].nbytes for slot in self.outputs[len(heirs):])
         # Running ahead of a large graph gains little on the CPU, and holds its memory together with the next one's.
         self.awaited = on_host(graph.device) and scratch + sum(
             specs[slot].nbytes for slot in self.outputs) >= _LARGE_SCRATCH
+        if on_host(graph.device):
+            allocator.keep(scratch, self.room)
 
-    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> building.Built:
+    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> building.Job:
         apart = [*self.donated, *self.kept]
         inputs = {~index: specs[~index] for index in itertools.chain(apart, *self.packs.values())}
         signature = [(specs[~index].shape, specs[~index].dtype) for index in apart]
         signature += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
-
-        def unpack(arguments: Sequence[Any]) -> list[Any]:
-            return [*arguments[:len(apart)], *(jax.lax.index_in_dim(array, place, keepdims=False)
-                                               for array in arguments[len(apart):len(signature)]
-                                               for place in range(len(array)))]
+        target = lowering.target_for(self.device)
+        program = _flattened(graph, nodes, inputs, self.outputs, target)
 
         def step(*arguments: Any) -> list[Any]:
-            results = list(map(lowering.plain, (
-                self.crew.emit_tail(unpack(arguments), arguments[len(signature):]) if self.crew
-                else lowering.emit(program, unpack(arguments), self.device.platform == "cpu"))))
+            scalars = [jax.lax.index_in_dim(array, place, keepdims=False)
+                       for array in arguments[len(apart):] for place in range(len(array))]
+            results = list(map(lowering.plain, lowering.emit(program, [*arguments[:len(apart)], *scalars], target)))
             alarms = map(jnp.any, results[len(self.outputs):])
             return [*results[:len(self.outputs)], functools.reduce(jnp.logical_or, alarms, jnp.asarray(False))]
 
-        program = _flattened(graph, nodes, inputs, self.outputs)
-        if self.device is jax_device(graph.device) and (plan := crew.plan_for(graph, program)):
-            self.crew = crew.Crew(plan, signature, unpack, persist)
-        return building.build(step, [*signature, *(self.crew.signature if self.crew else ())], [self.device], persist,
-                              len(self.donated))
+        return building.finish(building.Job(step, signature, self.device, persist, len(self.donated)))
 
-    def run_shares(self, graph: Graph) -> list[Any]:
-        """Compute what the cores do apart, if anything. This leaves the inputs intact, so it may be interrupted."""
+    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
+        """The packed scalars for a launch, or None if this run must be left to the interpreter."""
+        wait(0 if self.awaited else 1)
         if self.settling:
             self.settling -= 1
             allocator.return_freed_memory()
-        if not self.crew:
-            return []
-        arrays = map(graph.arrays.__getitem__, (*self.donated, *self.kept))
-        return self.crew.run([*map(as_host, arrays), *self._packed(graph)])
+        if self.awaited:
+            try:  # XLA would find out only after it has taken the donated inputs
+                np.empty(self.room, np.uint8)
+            except MemoryError:
+                return None
+        packed = self._packed(graph)
+        flushed = self.device.platform == "cpu" and any(
+            any(map(is_subnormal, set(pack.tolist()))) for pack in packed if pack.dtype.kind in "fc")
+        return None if flushed else packed
 
     def _packed(self, graph: Graph) -> list[np.ndarray]:
         return [np.array(list(map(as_host, map(graph.arrays.__getitem__, pack))), dtype)
                 for dtype, pack in self.packs.items()]
 
-    def arguments(self, graph: Graph) -> list[Any]:
-        """The graph's inputs in the form that the program takes."""
+    def _arrays(self, graph: Graph) -> list[Any]:
+        """The inputs that are not packed. The first run is given copies to overwrite."""
         arrays, sources, arguments = graph.arrays, graph.sources, []
         strangers = foreign(arrays, self.device)
         for index in strangers:
             arrays[index] = np.asarray(arrays[index])
         for index in self.donated:
             # Two references: the list's and the argument's.
-            free = sources[index]() is None and sys.getrefcount(arrays[index]) == 2
+            free = self.tried and sources[index]() is None and sys.getrefcount(arrays[index]) == 2
             if free and not isinstance(arrays[index], np.ndarray):
                 arguments.append(arrays[index])
             else:
@@ -129,15 +127,18 @@ class Executable:
                 value = sources[index]()
                 if value is not None and value.slot != _SENT_ONCE:
                     value.slot = _SENT_ONCE
-                elif value is not None:  # it keeps coming back, like a frozen weight: move it for good
+                elif value is not None and (on_host(graph.device) or not is_index_sized(value.spec)):
+                    # It keeps coming back, like a frozen weight: move it for good.
                     array = value.data = jax.device_put(array, self.device)
             arguments.append(array)
-        return arguments + self._packed(graph)
+        return arguments
 
-    def launch(self, graph: Graph, shares: Sequence[Any]) -> dict[int, Any] | None:
-        """Start the program on what `run_shares` gave. Returns the arrays by slot, or None if a guard failed."""
+    def launch(self, graph: Graph, packed: Sequence[Any]) -> dict[int, Any] | None:
+        """Start the program on what `prepare` gave. Returns the arrays by slot, or None if a guard failed."""
         with jax.enable_x64(True):
-            results = self.compiled(*self.arguments(graph), *shares)
+            results = self.compiled(*self._arrays(graph), *packed)
+        if not self.tried:
+            jax.block_until_ready(results)  # so that a lack of memory shows while the inputs are intact
         _in_flight.append(results[-1])
         if graph.guards and np.asarray(results[-1]):
             return None
@@ -147,11 +148,12 @@ class Executable:
 _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
 
 
-def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], outputs: Sequence[int]) -> Program:
+def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], outputs: Sequence[int],
+               target: lowering.Target) -> Program:
     """The nodes as one program. After the outputs, it gives each guard's mask of bad elements."""
     program = Program([jax.core.ShapedArray(spec.shape, spec.dtype) for spec in inputs.values()], {}, [])
     variables, guards, masks = {slot: var for var, slot in enumerate(inputs)}, graph.guards_by_slot(), []
-    stored = fusion.worth_storing(nodes, outputs) if on_host(graph.device) else ()
+    stored = fusion.worth_storing(nodes, outputs) if target.cpu else ()
     for kernel, reads, first in nodes:
         operands = [variables[slot] for slot in reads]
         for _, check, _ in guards.get(first, ()):
@@ -167,7 +169,7 @@ def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], out
 def _device_for(graph: Graph) -> Any:
     """Where a graph runs. Handing parts of a short step from thread to thread takes longer than computing them."""
     short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not foreign(graph.arrays, solo_device())
-    return solo_device() if short else jax_device(graph.device)
+    return solo_device() if short else compute_device(graph.device)
 
 
 def _packs(graph: Graph, inputs: dict[int, Spec]) -> dict[np.dtype, list[int]]:
@@ -191,42 +193,3 @@ def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) ->
             origins[slot] = origins.get(previous, previous)
     return {~origin: slot for slot, origin in origins.items()
             if slot in slots and ~origin in candidates and graph.sources[~origin]() is None}
-
-
-@functools.lru_cache(maxsize=4096)
-def _jitted(kernel: Kernel) -> Any:
-    # On the host it runs between calls of NumPy, whose threads still spin on the other cores.
-    device = inline_device() if on_host(kernel.device) else jax_device(kernel.device)
-
-    def function(*arrays: Any) -> list[Any]:
-        return [lowering.plain(item) for item in lowering.emit(kernel.program, arrays, device.platform == "cpu")]
-
-    options = building.options(jax_device(kernel.device))
-    return jax.jit(function, out_shardings=sharding_on(device), compiler_options=options)
-
-
-def run_kernel(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
-    """Run one kernel through XLA."""
-    pairs = zip(kernel.inputs, arguments)
-    with jax_settings():
-        return _jitted(kernel)(*(np.asarray(array) if on_host(spec.device) else array for spec, array in pairs))
-
-
-class Uninterrupted:
-    """Holds back Ctrl-C while donated inputs are gone and their successors are not yet handed out."""
-
-    def __init__(self) -> None:
-        self.handler = _signal.getsignal(_signal.SIGINT)
-        self.holds = callable(self.handler) and threading.get_ident() == threading.main_thread().ident
-        self.caught: list[Any] = []
-
-    def __enter__(self) -> None:
-        if self.holds:
-            caught = self.caught
-            _signal.signal(_signal.SIGINT, lambda *details: caught.append(details))
-
-    def __exit__(self, *_: Any) -> None:
-        if self.holds:
-            _signal.signal(_signal.SIGINT, self.handler)
-            if self.caught:
-                self.handler(*self.caught[0])

@@ -18,11 +18,6 @@ LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that
 SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
 SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
 PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
-_MOST_SHARES = 8
-_SPREADING_LOSS = 0.25  # the time that XLA adds by spreading each primitive over its threads, as a part of the rest
-_MOST_HANDED_BYTES = 64 << 20
-_PER_HANDED_BYTE = 0.25
-_PER_SHARE = 1_500_000
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
@@ -75,15 +70,3 @@ def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> 
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
     return interpreting_time * repeats >= compiling(primitives)
-
-
-def may_share(cost: int, cores: int) -> bool:
-    """Whether a graph is long enough to be dealt out to the cores."""
-    return 1 < cores <= _MOST_SHARES and cost > SHORT_GRAPH
-
-
-def worth_sharing(whole: int, share: int, handed: int, cores: int) -> bool:
-    """Whether to deal out the work `whole`, if each core then does the work `share` and hands on so many bytes."""
-    size = cores * handed
-    shared = share + size * _PER_HANDED_BYTE + cores * _PER_SHARE
-    return size <= _MOST_HANDED_BYTES and shared < (1 + _SPREADING_LOSS) * whole / cores

@@ -11,6 +11,7 @@ import jax
 from jax._src import xla_bridge
 from jaxlib import xla_client
 
+from torchshim._engine.switches import InForce
 from torchshim._engine.values import CPU, NUMBER
 
 _ASYNCHRONOUS = "jax_cpu_enable_async_dispatch"
@@ -19,7 +20,7 @@ _THREADS = "PJRT_NPROC"
 
 class _Process:
     forked_from_xla = False
-    solo: Any = None
+    threads: dict[Any, int] = {}  # of each CPU device whose client we made
 
 
 def note_fork() -> None:
@@ -57,6 +58,10 @@ def core_count() -> int:
 def _start() -> None:
     """Start JAX's backends, unless the user's own JAX has, with the settings that can only be chosen then."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # its other name
+        os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "1")  # XLA would leave a quarter of a card unused
+    if jax.config.jax_platforms and "cpu" not in jax.config.jax_platforms.split(","):
+        jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")
     # On a single core nothing can overlap, and handing a graph to another thread only costs time.
     previous = jax.config.read(_ASYNCHRONOUS)
     jax.config.update(_ASYNCHRONOUS, previous and (core_count() > 1 or _ASYNCHRONOUS.upper() in os.environ))
@@ -66,46 +71,48 @@ def _start() -> None:
         jax.config.update(_ASYNCHRONOUS, previous)
 
 
-@functools.cache
+def compute_device(device: str) -> Any:
+    """The JAX device on which compiled graphs run: on the host, one with as many threads as the user allows."""
+    threads = InForce.switches.threads
+    return _limited(threads, True) if device == CPU and threads and threads < core_count() else jax_device(device)
+
+
 def solo_device() -> Any:
-    """A CPU device that computes on one thread of its own. Its arrays reach other devices through NumPy."""
-    _Process.solo = _single_threaded(jax.config.read(_ASYNCHRONOUS))
-    return _Process.solo or jax_device(CPU)
+    """A CPU device that computes on one thread of its own."""
+    return compute_device(CPU) if core_count() == 1 or _THREADS in os.environ else _limited(1, True)
 
 
-def is_solo(array: Any) -> bool:
-    """Whether a JAX array lies on `solo_device`, where the user's own JAX cannot compute with it."""
-    return _Process.solo is not None and array.sharding == sharding_on(_Process.solo)
-
-
-@functools.cache
 def inline_device() -> Any:
     """A CPU device that computes on the calling thread."""
-    return _single_threaded(False) or jax_device(CPU)
+    return compute_device(CPU) if core_count() == 1 or _THREADS in os.environ else _limited(1, False)
 
 
 @functools.cache
-def core_device(core: int) -> Any:  # pylint: disable=unused-argument  # it is the cache's key
-    """A CPU device with one thread of its own for each core's share of a graph; None if there can be none."""
-    return _single_threaded(True)
-
-
-def _single_threaded(asynchronous: bool) -> Any:
-    """The device of a new client; None if there is one core, or the user has chosen the number of XLA's threads."""
+def _limited(threads: int, asynchronous: bool) -> Any:
+    """The device of a new CPU client. Its arrays reach other devices, and the user's own JAX, through NumPy."""
     jax_device(CPU)  # the usual client comes first, since the variable below is the only way to size a client's pool
-    if core_count() == 1 or _THREADS in os.environ:
-        return None
-    os.environ[_THREADS] = "1"
+    given, os.environ[_THREADS] = os.environ.get(_THREADS), str(threads)
     try:
-        client: Any = xla_client.make_cpu_client(asynchronous=asynchronous, num_devices=1)
+        client: Any = xla_client.make_cpu_client(asynchronous=asynchronous and jax.config.read(_ASYNCHRONOUS),
+                                                 num_devices=1)
     finally:
-        del os.environ[_THREADS]
-    return client.devices()[0]
+        if given is None:
+            del os.environ[_THREADS]
+        else:
+            os.environ[_THREADS] = given
+    (device,) = client.devices()
+    _Process.threads[device] = threads
+    return device
+
+
+def threads_of(device: Any) -> int | None:
+    """The number of threads of a device whose client we made; None for one of JAX's own."""
+    return _Process.threads.get(device)
 
 
 def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
-    """The places of those JAX arrays that belong to the CPU's other client than `device`."""
-    if _Process.solo is None or device.platform != "cpu":
+    """The places of those JAX arrays that belong to another of the CPU's clients than `device`."""
+    if not _Process.threads or device.platform != "cpu":
         return []
     own = sharding_on(device)
     return [place for place, array in enumerate(arrays) if getattr(array, "sharding", own) != own]
@@ -129,16 +136,26 @@ def accelerator_count() -> int:
     return virtual_count() or len(_accelerators())
 
 
-@functools.cache
-def on_host(device: str) -> bool:
-    """Whether NumPy can read the device's memory in place."""
-    return device in (CPU, NUMBER) or (device.startswith("cuda") and virtual_count() > 0)
+on_host = frozenset({CPU, NUMBER}).__contains__  # whether NumPy computes for a device
 
 
 def jax_device(device: str) -> Any:
     """The JAX device behind a name. This starts JAX's backends."""
     require_xla(f"Computing on {device}")
     _start()
-    if on_host(device):
+    if on_host(device) or virtual_count():
         return jax.local_devices(backend="cpu")[0]
     return _accelerators()[int(device.partition(":")[2])]
+
+
+@functools.cache
+def memory_of(device: str) -> int:
+    """The bytes that XLA may use on an accelerator; 0 for a device that has no memory of its own."""
+    return 0 if not device.startswith("cuda") else (jax_device(device).memory_stats() or {}).get("bytes_limit", 0)
+
+
+def capability(device: str) -> tuple[int, int]:
+    """The compute capability of an NVIDIA GPU; (0, 0) for any other device."""
+    found = getattr(jax_device(device), "compute_capability", "") if device.startswith("cuda") else ""
+    major, _, minor = str(found).partition(".")
+    return (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else (0, 0)

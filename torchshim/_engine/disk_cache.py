@@ -1,4 +1,4 @@
-"""Compiled programs on disk, so that the second run of a script skips XLA's compiler."""
+"""Checked programs on disk, so that the second run of a script skips XLA's compiler."""
 
 from __future__ import annotations
 
@@ -18,14 +18,16 @@ from torchshim._engine.devices import core_count
 _LIMIT_BYTES = 1 << 30
 _DIGEST_BYTES = 32
 _SUFFIX = ".xla"
+_FORMAT = 2  # part of every key. An entry has all of its program's arguments, and has passed the first-run check.
 
 
-def path_for(lowered: Any, options: dict[str, Any], device: Any, solo: bool) -> Path | None:
+def path_for(lowered: Any, options: dict[str, Any], device: Any, threads: int | None) -> Path | None:
     """Where the machine code of a lowered program is kept; None if there is no cache."""
     folder = _folder()
     if folder is None:
         return None
-    identity = (lowered.as_text(), sorted(options.items()), device.device_kind, device.id, solo, _machine())
+    identity = (_FORMAT, lowered.as_text(), sorted(options.items()), device.device_kind, device.id, threads,
+                device.client.platform_version, _machine())
     return folder / (hashlib.sha256(repr(identity).encode()).hexdigest() + _SUFFIX)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import operator
+import sys
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +30,7 @@ class Guard(NamedTuple):
 Write = tuple[weakref.ref[Any], int | Value | None, int]
 
 _FIRST_ROOM = 16
+_FIRST_INPUT_ROOM = 64 << 20
 _new, _ref = object.__new__, weakref.ref
 _data_of, _cost_of, _kernel_of = operator.attrgetter("data"), operator.attrgetter("cost"), operator.itemgetter(0)
 
@@ -46,8 +49,11 @@ class Graph:
         self.room = _FIRST_ROOM  # the number of nodes at which the recorder next looks at the graph's size
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
+        self.updates = False  # whether it is an optimizer's step
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
         self.in_short_step = False
+        self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.
+        self.input_room = _FIRST_INPUT_ROOM  # the size of the inputs at which the recorder next looks at them
         # Once sealed, the graph holds its inputs weakly too, and takes no more nodes.
         self.sealed = False
         self.arrays: list[Any] = []
@@ -94,6 +100,18 @@ class Graph:
             self.sources = list(map(_ref, self.inputs))
             self.sealed = True
         self.inputs = {}
+
+    def snapshot(self) -> Graph:
+        """A sealed graph with the nodes that are complete, which can run while this one is busy."""
+        twin = copy.copy(self)
+        twin.nodes = list(self.nodes)
+        twin.seal()
+        return twin
+
+    def abandoned_bytes(self) -> int:
+        """The size of the inputs that only this graph keeps alive."""
+        # Three references: the key, the loop's variable and the argument.
+        return sum(value.spec.nbytes for value in self.inputs if sys.getrefcount(value) <= 3)
 
     def alive(self) -> dict[int, Value]:
         """The pending results that somebody still holds, by slot."""

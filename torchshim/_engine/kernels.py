@@ -15,7 +15,7 @@ import numpy as np
 from torchshim._engine import costs, numpy_rules
 from torchshim._engine.devices import on_host
 from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, subprograms, trace
-from torchshim._engine.values import Shape, Spec, spec_of
+from torchshim._engine.values import Shape, Spec, is_index_sized, spec_of
 
 Function = Callable[..., Sequence[Any]]
 
@@ -48,7 +48,9 @@ class Kernel:
         """Set the figures that the choice of executor rests on."""
         self.primitives = written
         self.cost = costs.interpreting(executed, work)
-        self.small = self.cost <= costs.AT_ONCE and on_host(self.device)
+        # An accelerator's indices and labels stay on the host while they are few, where checks need not wait for them.
+        self.small = self.cost <= costs.AT_ONCE and (
+            on_host(self.device) or self.integral and all(map(is_index_sized, (*self.inputs, *self.outputs))))
 
     def function(self, *arrays: Any) -> Sequence[Any]:
         """The kernel as a JAX function."""

@@ -15,9 +15,24 @@ from jax import lax
 
 from torchshim._engine import contraction, convolutions, filter_gradients, fusion, mending
 from torchshim._engine.numpy_rules import POINTWISE
-from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, subprograms
+from torchshim._engine.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, scan_counts, subprograms
+from torchshim._engine.switches import InForce
 
 Order = tuple[int, ...]
+
+
+class Target(NamedTuple):
+    """What a program is lowered for."""
+
+    cpu: bool
+    tf32: tuple[str, ...]  # the primitives that may round their float32 operands
+
+
+def target_for(device: Any) -> Target:
+    """The target for a JAX device, under the switches in force."""
+    switches, cpu = InForce.switches, device.platform == "cpu"
+    allowed = {"dot_general": switches.tf32_products, "conv_general_dilated": switches.tf32_convolutions}
+    return Target(cpu, tuple(name for name, flag in allowed.items() if flag and not cpu))
 
 
 class Permuted(NamedTuple):
@@ -53,42 +68,39 @@ def stored(value: Any) -> Any:
     return value._replace(array=fusion.stored(value.array)) if isinstance(value, Permuted) else fusion.stored(value)
 
 
-def emit(program: Program, arguments: Sequence[Any], cpu: bool) -> list[Any]:
+def emit(program: Program, arguments: Sequence[Any], target: Target) -> list[Any]:
     """Apply a program to traced values, plain or permuted."""
-    return program.evaluate(arguments, lambda equation, *operands: apply(equation, operands, cpu))
+    return program.evaluate(arguments, lambda equation, *operands: apply(equation, operands, target))
 
 
-def apply(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequence[Any]:
     """Apply one primitive to traced values, plain or permuted."""
     name = equation.primitive.name
     if name in CUSTOM_CALLS:
-        return emit(subprograms(equation)[0], operands, cpu)
-    if name in _PRODUCTS and cpu:
+        return emit(subprograms(equation)[0], operands, target)
+    if name in _PRODUCTS and target.cpu:
         return [_PRODUCTS[name](equation, *operands)]
-    if name == "optimization_barrier" and cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
+    if name in target.tf32:
+        equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
+    if name == "optimization_barrier" and target.cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
         return [stored(operands[0])]
     if name in _CONTROL:
-        return _CONTROL[name](equation.params, [plain(item) for item in operands], cpu)
+        return _CONTROL[name](equation.params, [plain(item) for item in operands], target)
     order = next((item.order for item in operands if isinstance(item, Permuted)), None)
     if order is not None:
-        results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, order, *operands)
+        results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, target, order, *operands)
         if results is not None:
             return results
-    return mending.bind(equation, *map(plain, operands))
+    return mending.bind(equation, list(map(plain, operands)), target.cpu)
 
 
-def _mended(jaxpr: Any, cpu: bool) -> Callable[..., list[Any]]:
+def _mended(jaxpr: Any, target: Target) -> Callable[..., list[Any]]:
     program = from_jaxpr(jaxpr)
-    return lambda *arguments: [plain(item) for item in emit(program, arguments, cpu)]
+    return lambda *arguments: [plain(item) for item in emit(program, arguments, target)]
 
 
-def _scan(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
-    return scan(_mended(params["jaxpr"], cpu), params, operands)
-
-
-def scan(body: Callable[..., list[Any]], params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
-    """The scan with these parameters, around another body."""
-    consts, carried = params["num_consts"], params["num_carry"]
+def _scan(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
+    body, (consts, carried) = _mended(params["jaxpr"], target), scan_counts(params)
 
     def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         results = body(*operands[:consts], *carry, *items)
@@ -99,19 +111,19 @@ def scan(body: Callable[..., list[Any]], params: dict[str, Any], operands: Seque
     return [*carry, *stacked]
 
 
-def _while(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+def _while(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
     if params["cond_jaxpr"].out_avals[0].shape:  # a batch of loops, which only the primitive itself can express
         return lax.while_p.bind(*operands, **params)
-    condition, body = _mended(params["cond_jaxpr"], cpu), _mended(params["body_jaxpr"], cpu)
+    condition, body = _mended(params["cond_jaxpr"], target), _mended(params["body_jaxpr"], target)
     first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     return lax.while_loop(lambda carry: condition(*operands[:first], *carry)[0],
                           lambda carry: body(*operands[first:second], *carry), list(operands[second:]))
 
 
-def _cond(params: dict[str, Any], operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
+def _cond(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
     if "branches_platforms" in params:  # the branches for other platforms may not compile here
         return lax.cond_p.bind(*operands, **params)
-    return lax.switch(operands[0], [_mended(branch, cpu) for branch in params["branches"]], *operands[1:])
+    return lax.switch(operands[0], [_mended(branch, target) for branch in params["branches"]], *operands[1:])
 
 
 # Control flow is built again, so that its bodies are mended too.
@@ -148,20 +160,24 @@ def _with(equation: Equation, **params: Any) -> Equation:
     return equation._replace(params={**equation.params, **params})
 
 
-def _pointwise(equation: Equation, order: Order, *operands: Any) -> Sequence[Any] | None:
+def _bind_in_order(equation: Equation, target: Target, order: Order, operands: Sequence[Any]) -> Sequence[Any]:
+    return mending.bind(equation, [_arranged(item, order) for item in operands], target.cpu)
+
+
+def _pointwise(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any] | None:
     if len({len(item.shape) for item in operands if item.shape}) > 1:
         return None
-    results = mending.bind(equation, *(_arranged(item, order) for item in operands))
+    results = _bind_in_order(equation, target, order, operands)
     return [_held(item, order) if np.ndim(item) else item for item in results]
 
 
 def _per_axis(*names: str) -> Callable[..., Sequence[Any]]:
     """The rule for a primitive whose parameters `names` hold one entry per axis."""
 
-    def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
+    def rule(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any]:
         given = {name: equation.params[name] for name in names if equation.params[name] is not None}
         moved = _with(equation, **{name: tuple(entries[axis] for axis in order) for name, entries in given.items()})
-        return [_held(item, order) for item in mending.bind(moved, *(_arranged(item, order) for item in operands))]
+        return [_held(item, order) for item in _bind_in_order(moved, target, order, operands)]
 
     return rule
 
@@ -169,25 +185,26 @@ def _per_axis(*names: str) -> Callable[..., Sequence[Any]]:
 def _along(name: str) -> Callable[..., Sequence[Any]]:
     """The rule for a primitive that works along the axis in parameter `name`."""
 
-    def rule(equation: Equation, order: Order, *operands: Any) -> Sequence[Any]:
+    def rule(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any]:
         moved = _with(equation, **{name: order.index(equation.params[name])})
-        return [_held(item, order) for item in mending.bind(moved, *(_arranged(item, order) for item in operands))]
+        return [_held(item, order) for item in _bind_in_order(moved, target, order, operands)]
 
     return rule
 
 
-def _reduce(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any]:
+def _reduce(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any]:
     axes = equation.params["axes"]
-    (result,) = mending.bind(_with(equation, axes=tuple(sorted(order.index(axis) for axis in axes))), operand.array)
+    moved = _with(equation, axes=tuple(sorted(order.index(axis) for axis in axes)))
+    (result,) = mending.bind(moved, [operand.array], target.cpu)
     left = [axis for axis in order if axis not in axes]
     return [_held(result, [sorted(left).index(axis) for axis in left])]
 
 
-def _transpose(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any]:
+def _transpose(equation: Equation, _: Target, order: Order, operand: Permuted) -> Sequence[Any]:
     return [_held(operand.array, [tuple(equation.params["permutation"]).index(axis) for axis in order])]
 
 
-def _reshape(equation: Equation, order: Order, operand: Permuted) -> Sequence[Any] | None:
+def _reshape(equation: Equation, _: Target, order: Order, operand: Permuted) -> Sequence[Any] | None:
     """Keep the layout through a reshape that only splits axes, or merges axes that are neighbours in memory."""
     old, new = operand.shape, equation.params["new_sizes"]
     if equation.params["dimensions"] is not None or 0 in old:

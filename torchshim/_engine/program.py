@@ -145,6 +145,14 @@ def _is_identity(eqn: Any) -> bool:
             and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape)
 
 
+def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
+    """How many of a scan's operands are constants, and how many are carried."""
+    if "num_consts" in params:  # before JAX 0.11
+        return params["num_consts"], params["num_carry"]
+    consts, carry, _ = params["ft_in"].unpack()
+    return len(consts), len(carry)
+
+
 def subprograms(equation: Equation) -> list[Program]:
     """The bodies of a call, a loop or a conditional."""
     bodies = []

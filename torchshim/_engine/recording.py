@@ -19,16 +19,19 @@ import jax
 import numpy as np
 
 from torchshim._engine import collector, compiler, devices, report
-from torchshim._engine.execution import Settings, execute
+from torchshim._engine.execution import Settings, execute, peek
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Check, Kernel
+from torchshim._engine.switches import InForce
 from torchshim._engine.tiny_loops import TinyLoop
-from torchshim._engine.values import CPU, META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host, detached, spec_of
+from torchshim._engine.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host,
+                                      detached, in_pytorchs_terms, is_index_sized, spec_of)
 
 # Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
 _NODE_CAP = 2048
 _INPUT_BYTES_CAP = 1 << 30
 _RESULT_BYTES_CAP = 8 << 30
+_ABANDONED_BYTES_CAP = 64 << 20  # of inputs that nobody else holds, such as the batches of a loop that reads nothing
 
 
 class _Thread(threading.local):
@@ -62,18 +65,18 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
     now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or thread_state.at_once
            or thread_state.loop.allowance and thread_state.loop.admits(kernel.cost))
-    if now and Settings.executor == "auto" and not checks and devices.on_host(device):
+    if now and Settings.executor == "auto" and not checks and (kernel.small or device == CPU):
         for value in values:
-            if value.graph is not None:
+            if value.graph is not None or device != CPU and not _on_host(value):
                 break
         else:
             return run_now(kernel, values)
     with _lock:
-        if graph is not None and not graph.sealed and (
-                len(graph.nodes) >= graph.room or graph.input_bytes >= _INPUT_BYTES_CAP
+        if graph is not None and not graph.sealed and not graph.busy and (
+                len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
                 or graph.result_bytes >= _RESULT_BYTES_CAP):
             _grow_or_cut(graph, kernel)
-        if graph is None or graph.sealed:
+        if graph is None or graph.sealed or graph.busy:
             graph = thread_state.graphs[device] = Graph(device)
         for value in values:
             if value.graph is not None and value.graph is not graph:
@@ -82,12 +85,26 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
                 settle(value, "a value from another device or thread")
         if checks:
             _guarded.add(graph)
-        return graph.append(kernel, values, checks)
+        try:
+            graph.busy = True
+            if not graph.sealed:
+                return graph.append(kernel, values, checks)
+        finally:
+            graph.busy = False
+    return record(kernel, values)  # a signal handler has run the graph meanwhile
+
+
+def _on_host(value: Value) -> bool:
+    """Whether NumPy can read a concrete value where it is."""
+    return devices.on_host(value.spec.device) or isinstance(value.data, HOST_TYPES)
 
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """Run a kernel on NumPy, on concrete host values whose checks have passed."""
-    arrays = _silent.copy().run(kernel.run, *map(_as_array, map(_data_of, values)))
+    try:
+        arrays = _silent.copy().run(kernel.run, *map(_as_array, map(_data_of, values)))
+    except MemoryError as error:
+        raise in_pytorchs_terms(error) from None
     if Borrowed in map(type, values):
         for value in values:
             if value.__class__ is Borrowed:
@@ -113,7 +130,7 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
     waiting = []
     for check in kernel.checks:
         operands = [values[index] for index in check.reads]
-        if all(value.graph is None and devices.on_host(value.spec.device) for value in operands):
+        if all(value.graph is None and _on_host(value) for value in operands):
             error = check.verdict(*_silent.copy().run(check.kernel.run, *[as_host(value.data) for value in operands]))
             if error is not None:
                 raise error
@@ -128,24 +145,42 @@ def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
         graph.room = min(2 * graph.room, _NODE_CAP)
         collector.allow_for(graph.room)
         return
+    fullness = _fullness(graph)
+    if fullness < 1:
+        graph.input_room = graph.input_bytes + max(_ABANDONED_BYTES_CAP // 2, graph.input_bytes // 16)
+        return
     if graph.anchor is None:
         counts = collections.Counter(node[0] for node in graph.nodes)
         graph.anchor = min((item for item, count in counts.items() if count > 1), key=counts.__getitem__,
                            default=kernel)
-    if (kernel is graph.anchor or len(graph.nodes) >= 2 * _NODE_CAP or graph.input_bytes >= 2 * _INPUT_BYTES_CAP
-            or graph.result_bytes >= 2 * _RESULT_BYTES_CAP):
+    if kernel is graph.anchor or fullness >= 2:
         flush_graph(graph, "the cap on a graph's size")
+
+
+def _fullness(graph: Graph) -> float:
+    """How near a graph is to the nearest of its caps. On an accelerator those follow the device's memory."""
+    scale = max(1, devices.memory_of(graph.device) // (4 * _INPUT_BYTES_CAP))
+    # A backward pass and an update are the last to read their inputs anyway.
+    counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
+    return max(len(graph.nodes) / _NODE_CAP, graph.input_bytes / (scale * _INPUT_BYTES_CAP),
+               graph.result_bytes / (scale * _RESULT_BYTES_CAP),
+               graph.abandoned_bytes() / (scale * _ABANDONED_BYTES_CAP) if counts else 0)
 
 
 def flush_graph(graph: Graph, reason: str) -> None:
     """Run one graph."""
     with _lock:
+        if graph.busy:
+            peek(graph)
+            return
         try:
+            graph.busy = True
             graph.in_short_step = thread_state.short_step and graph.device == CPU
             thread_state.uncut = False
             execute(graph, reason)
             thread_state.ran_compiled = graph.compiled
         finally:
+            graph.busy = False
             collector.restore()
             thread_state.backward_pending = False
             if not graph.guards:
@@ -203,7 +238,7 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
 def to_jax(value: Value, reason: str = "a value was read") -> Any:
     """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
     settle(value, reason)
-    if isinstance(value.data, jax.Array) and not devices.is_solo(value.data):
+    if isinstance(value.data, jax.Array) and not devices.threads_of(value.data.device):
         return value.data  # another object on the same buffer would not count as holding it
     with jax.enable_x64(True):
         return jax.device_put(as_host(value.data), devices.jax_device(value.spec.device))
@@ -217,9 +252,16 @@ def transfer(value: Value, device: str) -> Value:
     if devices.on_host(device) or value.spec.device == META:
         return Value(spec, to_host(value, "a move between devices"))
     settle(value, "a move between devices")
-    array = as_host(value.data) if devices.on_host(value.spec.device) else value.data
-    with jax.enable_x64(True):
-        return Value(spec, jax.device_put(array, devices.jax_device(device)))
+    array = value.data
+    if _on_host(value):
+        array = np.array(array) if value.__class__ is Borrowed else as_host(array)
+        if is_index_sized(spec) or not spec.shape:  # it goes with the launch that reads it
+            return Value(spec, array)
+    try:
+        with jax.enable_x64(True):
+            return Value(spec, jax.device_put(array, devices.jax_device(device)))
+    except jax.errors.JaxRuntimeError as error:
+        raise in_pytorchs_terms(error) from None
 
 
 def note_write(owner: Any, previous: Value | None, value: Value) -> None:
@@ -261,6 +303,14 @@ def using_executor(name: str) -> Iterator[None]:
         yield
     finally:
         Settings.executor = previous
+
+
+def switch(**changes: Any) -> None:
+    """Change some of the `Switches` for what is called from now on."""
+    changed = InForce.switches._replace(**changes)
+    if changed != InForce.switches:
+        flush("a change of settings")
+        InForce.switches = changed
 
 
 def _before_fork() -> None:

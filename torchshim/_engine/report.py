@@ -34,10 +34,12 @@ class Report:
     """What the engine has done. Print it for a summary.
 
     `cuts` counts graph executions by (reason, line of the user's code). `notes` counts slow paths in the same way.
+    `rejected` counts the compiled programs that gave wrong results on their first run, and are not used.
     """
 
     compilations: list[Compilation] = dataclasses.field(default_factory=list)
     compiles: int = 0
+    rejected: int = 0
     compiled_runs: int = 0
     interpreted_runs: int = 0
     cuts: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
@@ -45,7 +47,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled, "
-                 f"{self.interpreted_runs} interpreted"]
+                 f"{self.interpreted_runs} interpreted" + f"; {self.rejected} programs rejected" * bool(self.rejected)]
         for item in self.compilations:
             verb = "loaded from disk" if item.from_disk else "compiled"
             lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")

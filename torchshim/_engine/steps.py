@@ -85,7 +85,7 @@ def begin_update(reason: str) -> None:
     thread_state.graphs = {device: Graph(device) if graph.sealed else graph
                            for device, graph in thread_state.graphs.items()}
     for graph in thread_state.graphs.values():
-        graph.follows_compiled = thread_state.ran_compiled
+        graph.updates, graph.follows_compiled = True, thread_state.ran_compiled
 
 
 def end_update(reason: str) -> None:

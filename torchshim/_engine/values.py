@@ -14,6 +14,7 @@ Shape = tuple[int, ...]
 CPU = "cpu"
 META = "meta"
 NUMBER = "number"  # the "device" of a Python number, which goes with any other
+_INDEX_BYTES = 256 << 10
 
 
 class Spec:
@@ -40,6 +41,11 @@ def spec_of(shape: Shape, dtype: np.dtype, device: str) -> Spec:
     return _specs.of((shape, dtype, device))
 
 
+def is_index_sized(spec: Spec) -> bool:
+    """Whether values of this spec are integers, and so few that uploading them costs about what a launch does."""
+    return spec.dtype.kind in "iub" and spec.nbytes <= _INDEX_BYTES
+
+
 class Failure:
     """Stands where the graph of a value stood, once the value is known to depend on an error."""
 
@@ -53,6 +59,19 @@ class Failure:
             return self.kind(message)
         except TypeError:
             return RuntimeError(message)
+
+
+class OutOfMemoryError(RuntimeError):
+    """A device, or the host, has no room for a tensor. The program can go on with less."""
+
+    __module__ = "torchshim"
+
+
+def in_pytorchs_terms(error: Exception) -> Exception:
+    """The error, or an OutOfMemoryError if it is NumPy's or XLA's word for that."""
+    if isinstance(error, MemoryError) or isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" in str(error):
+        return OutOfMemoryError(f"out of memory: {str(error).replace('RESOURCE_EXHAUSTED: ', '')}")
+    return error
 
 
 class NeedsLoop(RuntimeError):
@@ -117,17 +136,23 @@ def number(item: bool | int | float | complex) -> Value:
         raise OverflowError(f"the integer {item} does not fit in 64 bits") from None
 
 
+def is_subnormal(item: Any) -> bool:
+    """Whether XLA on the CPU would take a number for zero, in float32 or in float64, although it is not."""
+    size = abs(item)
+    return 7e-46 < size < 1.1754943e-38 or 0 < size < 2.2250738585072014e-308
+
+
 def from_host(array: np.ndarray | np.generic) -> Value:
     """A CPU value that takes over `array`: nobody may write to it afterwards."""
     return Value(spec_of(array.shape, array.dtype, CPU), array)
 
 
-_HOST_TYPES = (np.ndarray, np.generic)
+HOST_TYPES = (np.ndarray, np.generic)
 
 
 def as_host(array: Any) -> Any:
     """A NumPy view of an array; a copy if it lives on an accelerator."""
-    return array if isinstance(array, _HOST_TYPES) else np.asarray(array)
+    return array if isinstance(array, HOST_TYPES) else np.asarray(array)
 
 
 def detached(array: Any) -> Any:

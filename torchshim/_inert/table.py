@@ -42,8 +42,7 @@ _ABSENT_DEVICE = {"is_available": answering(False, _ONLY_CUDA), "device_count": 
 
 # A text in the place of a maker names the entry, or the working name, that this one is another path to.
 TABLE: dict[str, dict[str, Maker | str]] = {
-    "torch": {**_each("SymBool SymFloat SymInt", empty_class(_FAKE)),
-              "OutOfMemoryError": error_class("A device that runs out of memory raises JAX's RuntimeError.")},
+    "torch": _each("SymBool SymFloat SymInt", empty_class(_FAKE)),
     "torch._C": {
         "DispatchKey": own_class(_DispatchKey, f"Its members select nothing. {_DISPATCHER}"),
         "DispatchKeySet": own_class(_DispatchKeySet, f"Sets can be made and joined, and select nothing. {_DISPATCHER}"),
@@ -78,7 +77,7 @@ TABLE: dict[str, dict[str, Maker | str]] = {
         **_each("allow_in_graph assume_constant_result disable", marker(_ENGINE)),
         "reset": without_effect("The engine's caches are bounded, and never hold anything stale."),
         "cudagraph_mark_step_begin": without_effect("The engine finds the steps of a loop by itself.")},
-    "torch.cuda": {**_each("CUDAGraph graph", empty_class(_GRAPHS)), "OutOfMemoryError": "torch.OutOfMemoryError"},
+    "torch.cuda": _each("CUDAGraph graph", empty_class(_GRAPHS)),
     "torch.distributed._functional_collectives": _each(
         "all_to_all_single_autograd wait_tensor", refusing("Use the collectives of torch.distributed.nn.functional.")),
     "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": {

@@ -40,7 +40,7 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
     spec, names = flats[0]._layout.spec, [item._layout.spec.device for item in flats]
     if len(flats) == 1 or not spec.size:
         return flats[0]
-    on_host = any(map(devices.on_host, names))
+    on_host = any(map(devices.on_host, names)) or devices.virtual_count() > 0
     members = _stand_ins(len(names)) if on_host else [devices.jax_device(name) for name in names]
     sharding, program = _program(tuple(members))
     read = recording.to_host if on_host else recording.to_jax

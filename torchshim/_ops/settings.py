@@ -9,6 +9,7 @@ from typing import Any
 
 from torchshim._catalog.records import common, constrained
 from torchshim._engine import report as engine_report
+from torchshim._engine.values import OutOfMemoryError
 from torchshim._tensor import devices, dtypes, grad_mode, layouts
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
@@ -25,7 +26,7 @@ for _name, _dtype in dtypes.BY_NAME.items():
     export(TORCH, _name, _dtype)
 for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtypes.dtype, devices.device,
               grad_mode.no_grad, grad_mode.enable_grad, grad_mode.set_grad_enabled, grad_mode.inference_mode,
-              grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled):
+              grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled, OutOfMemoryError):
     export(TORCH, _item.__name__, _item)
 # No tensor has these layouts. Code compares with them, and a factory that is given one says that it cannot.
 for _name in ("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"):

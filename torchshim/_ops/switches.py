@@ -1,26 +1,38 @@
-"""PyTorch's process-wide switches for threads, determinism and precision. They are remembered, and XLA decides."""
+"""PyTorch's process-wide switches for threads, determinism and precision."""
 
 from __future__ import annotations
 
+import importlib
 import operator
 
+import threadpoolctl
+
+from torchshim._engine import recording
 from torchshim._engine.devices import core_count
+from torchshim._engine.switches import InForce
 from torchshim._tensor.publish import TORCH, public
 
 _CORES = core_count()
-_THREADS = "The number is remembered. XLA uses every core that the process may run on; limit those with `taskset`."
-_DETERMINISM = ("The choice is remembered. On the CPU every operation is deterministic anyway; for a GPU, set "
-                "XLA_FLAGS=--xla_gpu_deterministic_ops=true.")
+_DETERMINISM = ("While it is on, no graph is compiled whole, since that would change the last bits of its results. "
+                "Every operation is then deterministic, so `warn_only` changes nothing.")
 _DEBUG_MODES = ("default", "warn", "error")
 _PRECISIONS = ("highest", "high", "medium")
 
 
 class Switches:
-    """What was last set."""
+    """What was last set, beside what the engine keeps."""
 
-    threads = interop_threads = _CORES
-    deterministic = warn_only = False
+    interop_threads = _CORES
+    warn_only = False
+    attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)
     matmul_precision = "highest"
+
+
+def means_tf32(name: str, default: bool) -> bool:
+    """What a value of an `fp32_precision` switch asks for."""
+    if name not in ("ieee", "tf32", "none"):
+        raise RuntimeError(f'fp32_precision must be "ieee", "tf32" or "none", but got {name!r}')
+    return default if name == "none" else name == "tf32"
 
 
 def _thread_count(given: int) -> int:
@@ -29,19 +41,22 @@ def _thread_count(given: int) -> int:
     return operator.index(given)
 
 
-@public(TORCH, inert=_THREADS)
+@public(TORCH, differences="It also limits the BLAS threads of the program's own NumPy and SciPy. No more threads than "
+        "cores are used.")
 def set_num_threads(num: int, /) -> None:
-    """Ask for a number of threads within one operation."""
-    Switches.threads = _thread_count(num)
+    """Limit the threads that compute on the CPU."""
+    recording.switch(threads=_thread_count(num))
+    importlib.import_module("scipy.linalg")  # it brings a second BLAS, which can be limited only once it is loaded
+    threadpoolctl.threadpool_limits(min(get_num_threads(), core_count()), "blas")
 
 
 @public(TORCH)
 def get_num_threads() -> int:
     """What `set_num_threads` was given, or else the number of cores."""
-    return Switches.threads
+    return InForce.switches.threads or _CORES
 
 
-@public(TORCH, inert=_THREADS)
+@public(TORCH, inert="Operations share the threads that `set_num_threads` allows.")
 def set_num_interop_threads(num: int, /) -> None:
     """Ask for a number of threads across operations."""
     Switches.interop_threads = _thread_count(num)
@@ -53,18 +68,19 @@ def get_num_interop_threads() -> int:
     return Switches.interop_threads
 
 
-@public(TORCH, inert=_DETERMINISM)
+@public(TORCH, differences=_DETERMINISM)
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Ask for the same bits on every run."""
     if not isinstance(mode, bool) or not isinstance(warn_only, bool):
         raise TypeError(f"mode and warn_only must be bools, but got {mode!r} and {warn_only!r}")
-    Switches.deterministic, Switches.warn_only = mode, warn_only
+    recording.switch(deterministic=mode)
+    Switches.warn_only = warn_only
 
 
 @public(TORCH)
 def are_deterministic_algorithms_enabled() -> bool:
     """The mode that `use_deterministic_algorithms` was given."""
-    return Switches.deterministic
+    return InForce.switches.deterministic
 
 
 @public(TORCH)
@@ -73,7 +89,7 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
     return Switches.warn_only
 
 
-@public(TORCH, inert=_DETERMINISM)
+@public(TORCH, differences=_DETERMINISM)
 def set_deterministic_debug_mode(debug_mode: int | str) -> None:
     """`use_deterministic_algorithms` by name or number: "default" (0), "warn" (1) or "error" (2)."""
     if not isinstance(debug_mode, (int, str)):
@@ -86,14 +102,15 @@ def set_deterministic_debug_mode(debug_mode: int | str) -> None:
 @public(TORCH)
 def get_deterministic_debug_mode() -> int:
     """The deterministic mode as a number: 0 for off, 1 for warning and 2 for raising."""
-    return 2 - Switches.warn_only if Switches.deterministic else 0
+    return 2 - Switches.warn_only if InForce.switches.deterministic else 0
 
 
-@public(TORCH, inert="The choice is remembered. Float32 products always run at full precision, which each allows.")
+@public(TORCH, differences='"high" and "medium" both mean TF32 on a GPU. The CPU always computes at full precision.')
 def set_float32_matmul_precision(precision: str) -> None:
     """Allow float32 matrix products less precision: "highest", "high" or "medium"."""
     if precision not in _PRECISIONS:
         raise ValueError(f"precision must be one of {', '.join(_PRECISIONS)}, but got {precision!r}")
+    recording.switch(tf32_products=precision != "highest")
     Switches.matmul_precision = precision
 
 

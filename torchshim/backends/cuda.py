@@ -1,4 +1,4 @@
-"""The flags for matrix products and attention on a GPU. There is one implementation of each here."""
+"""The flags for matrix products and attention on a GPU."""
 
 import contextlib as _contextlib
 from collections.abc import Callable as _Callable, Iterator as _Iterator
@@ -6,10 +6,12 @@ from collections.abc import Callable as _Callable, Iterator as _Iterator
 from torchshim import cuda as _cuda
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
-from torchshim._ops.switches import Switches as _Switches
+from torchshim._ops.switches import Switches as _Switches, means_tf32 as _means_tf32
+from torchshim._ops.switches import set_float32_matmul_precision as _set_precision
 
-_remembered = _constrained(inert="The choice is remembered. Attention has one implementation, which XLA compiles.")
-_attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)
+_two_kernels = _constrained(differences="cuDNN's attention stands for the flash, efficient and cuDNN kernels. The plain "
+                           "one takes every other call, even where it is switched off.")
+_attention = _Switches.attention
 
 
 def is_built() -> bool:
@@ -18,11 +20,11 @@ def is_built() -> bool:
 
 
 class _Matmul:
-    """What a matrix product may leave out. It never does."""
+    """What a matrix product may leave out. Only TF32 is ever used."""
 
     allow_fp16_reduced_precision_reduction = allow_bf16_reduced_precision_reduction = True
     allow_fp16_accumulation = False
-    fp32_precision = "none"
+    _exact = "none"
 
     @property
     def allow_tf32(self) -> bool:
@@ -31,7 +33,17 @@ class _Matmul:
 
     @allow_tf32.setter
     def allow_tf32(self, allowed: bool) -> None:
-        _Switches.matmul_precision = "high" if allowed else "highest"
+        _set_precision("high" if allowed else "highest")
+
+    @property
+    def fp32_precision(self) -> str:
+        """The same switch by name: "tf32", or else "ieee" or "none"."""
+        return "tf32" if self.allow_tf32 else self._exact
+
+    @fp32_precision.setter
+    def fp32_precision(self, name: str) -> None:
+        self.allow_tf32 = _means_tf32(name, False)
+        self._exact = "ieee" if name == "ieee" else "none"
 
 
 matmul = _Matmul()
@@ -48,7 +60,7 @@ def _attention_flag(kind: str) -> tuple[_Callable[[bool], None], _Callable[[], b
 
     enable.__name__ = enable.__qualname__ = f"enable_{kind}_sdp"
     query.__name__ = query.__qualname__ = f"{kind}_sdp_enabled"
-    return _remembered(enable), query
+    return _two_kernels(enable), query
 
 
 enable_flash_sdp, flash_sdp_enabled = _attention_flag("flash")
@@ -57,7 +69,7 @@ enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _attention_flag("mem_effic
 enable_cudnn_sdp, cudnn_sdp_enabled = _attention_flag("cudnn")
 
 
-@_remembered
+@_two_kernels
 @_contextlib.contextmanager
 def sdp_kernel(enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True,
                enable_cudnn: bool = True) -> _Iterator[None]:

@@ -1,9 +1,14 @@
 """cuDNN's flags. Whether and how cuDNN is called is XLA's choice."""
 
 import contextlib as _contextlib
+import sys as _sys
+import types as _types
 from collections.abc import Iterator as _Iterator
+from typing import Any as _Any
 
 from torchshim._catalog.records import constrained as _constrained
+from torchshim._engine import recording as _recording
+from torchshim._ops.switches import means_tf32 as _means_tf32
 
 # pylint: disable=redefined-outer-name
 
@@ -16,6 +21,24 @@ fp32_precision = "none"
 depthwise_kernel = "auto"
 
 
+class _Module(_types.ModuleType):
+    """This module, which passes its two TF32 switches on to the engine."""
+
+    def __setattr__(self, name: str, given: _Any) -> None:
+        if name in ("allow_tf32", "fp32_precision"):
+            wanted = {**vars(self), name: given}
+            _recording.switch(tf32_convolutions=_means_tf32(wanted["fp32_precision"], bool(wanted["allow_tf32"])))
+        super().__setattr__(name, given)
+
+
+_sys.modules[__name__].__class__ = _Module
+
+
+def _set(chosen: dict[str, _Any]) -> None:
+    for name, given in chosen.items():
+        setattr(_sys.modules[__name__], name, given)
+
+
 def is_available() -> bool:
     """Always False: torchshim has no cuDNN of its own to offer."""
     return False
@@ -25,7 +48,7 @@ def version() -> None:
     """Always None, as in a PyTorch without cuDNN."""
 
 
-@_constrained(inert="It sets this module's flags, which change nothing.")
+@_constrained(differences="Of these flags, only the two for TF32 change anything.")
 @_contextlib.contextmanager
 def flags(enabled: bool = False, benchmark: bool = False, benchmark_limit: int = 10, deterministic: bool = False,
           allow_tf32: bool = True, fp32_precision: str = "none", depthwise_kernel: str = "auto") -> _Iterator[None]:
@@ -33,8 +56,8 @@ def flags(enabled: bool = False, benchmark: bool = False, benchmark_limit: int =
     given = {"enabled": enabled, "benchmark": benchmark, "benchmark_limit": benchmark_limit, "allow_tf32": allow_tf32,
              "deterministic": deterministic, "fp32_precision": fp32_precision, "depthwise_kernel": depthwise_kernel}
     previous = {name: globals()[name] for name in given}
-    globals().update(given)
+    _set(given)
     try:
         yield
     finally:
-        globals().update(previous)
+        _set(previous)

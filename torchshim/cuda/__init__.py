@@ -1,6 +1,7 @@
 """JAX's accelerators, under the name that PyTorch scripts use for theirs."""
 
 from torchshim._catalog.records import common as _common
+from torchshim._engine.values import OutOfMemoryError
 from torchshim._namespace import populate as _populate
 from torchshim.cuda._devices import (current_device, device, device_count, device_of, get_device_capability,
                                      get_device_name, get_device_properties, init, is_available, is_bf16_supported,
@@ -20,7 +21,8 @@ _common("torch.cuda", "`cuda:N` is the N-th local accelerator that JAX sees, of 
         "its state does the same for the CPU.")
 
 __all__ = [
-    "Event", "Stream", "StreamContext", "current_device", "current_stream", "default_stream", "device", "device_count",
+    "Event", "OutOfMemoryError", "Stream", "StreamContext",
+    "current_device", "current_stream", "default_stream", "device", "device_count",
     "device_of", "empty_cache", "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state",
     "get_rng_state_all", "init", "initial_seed", "is_available", "is_bf16_supported", "is_current_stream_capturing",
     "is_initialized", "manual_seed", "manual_seed_all", "max_memory_allocated", "max_memory_reserved", "mem_get_info",

@@ -25,7 +25,7 @@ def index_of(device: Any) -> int:
 def memory_figures(device: Any) -> dict[str, int]:
     """What JAX's allocator reports. A virtual device has none."""
     name = f"cuda:{index_of(device)}"
-    return {} if hardware.on_host(name) else hardware.jax_device(name).memory_stats() or {}
+    return hardware.jax_device(name).memory_stats() or {}
 
 
 def device_count() -> int:
@@ -102,13 +102,11 @@ class _Properties:
 def get_device_properties(device: Any = None) -> _Properties:
     """The description of an accelerator."""
     name = f"cuda:{index_of(device)}"
-    if hardware.on_host(name):
+    if hardware.virtual_count():
         return _Properties("torchshim virtual GPU", 0, 0, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
                            os.cpu_count() or 1)
     found = hardware.jax_device(name)
-    major, _, minor = str(getattr(found, "compute_capability", "")).partition(".")
-    capability = (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else (0, 0)
-    return _Properties(found.device_kind, *capability, memory_figures(name).get("bytes_limit", 0),
+    return _Properties(found.device_kind, *hardware.capability(name), memory_figures(name).get("bytes_limit", 0),
                        getattr(found, "core_count", 1))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._catalog.records import common, constrained
-from torchshim._engine import recording
+from torchshim._engine import devices, recording
 from torchshim._engine.report import note
 from torchshim._engine.values import Value, number
 from torchshim._tensor import dtypes, primitives
@@ -188,7 +188,7 @@ class RuleOptimizer(Optimizer):
             known: dict[Any, Any] = {}
             for param in group["params"]:
                 if param.grad is not None:
-                    full = writes.nbytes >= _PART_BYTES
+                    full = writes.nbytes >= max(_PART_BYTES, devices.memory_of(param._layout.spec.device) // 16)
                     if full or param._storage in writes.storages:  # this update must see the one before it
                         writes.commit(self.state)
                         writes = _Writes()

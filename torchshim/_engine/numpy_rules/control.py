@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.numpy_rules.registry import Site, rule, translate
-from torchshim._engine.program import from_jaxpr
+from torchshim._engine.program import from_jaxpr, scan_counts
 
 Function = Callable[..., Any]
 
@@ -28,9 +28,8 @@ def _remat(_: Site, jaxpr: Any, **__: Any) -> Function:
 
 
 @rule("scan")
-def _scan(site: Site, *, jaxpr: Any, length: int, num_consts: int, num_carry: int, reverse: bool,
-          **_: Any) -> Function:
-    body = _body(jaxpr)
+def _scan(site: Site, *, jaxpr: Any, length: int, reverse: bool, **params: Any) -> Function:
+    body, (num_consts, num_carry) = _body(jaxpr), scan_counts(params)
 
     def scan(*operands: Any) -> list[Any]:
         consts, sequences = operands[:num_consts], operands[num_consts + num_carry:]

@@ -28,6 +28,7 @@ for _name, _function in {
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
     "shift_left": np.left_shift, "real": np.real, "imag": np.imag, "conj": np.conj,
     "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
 }.items():
     _register(_name, _function)

@@ -125,7 +125,9 @@ def _sort(_: Site, dimension: int, num_keys: int, **__: Any) -> Function:
 
 
 @rule("top_k")
-def _top_k(site: Site, k: int, axis: int = -1) -> Function:
+def _top_k(site: Site, k: int, axis: int = -1, is_stable: bool = True) -> Function:
+    del is_stable  # this order is the stable one
+
     def top(x: Any) -> list[Any]:
         # Sorting the reversed row and reversing again puts the first of equal elements first.
         backwards = np.argsort(np.flip(_sortable(x), axis), axis, kind="stable")

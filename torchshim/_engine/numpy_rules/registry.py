@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -82,7 +83,18 @@ def _function_for(program: Program, equation: Equation) -> Callable[..., Any]:
     aval_of = program.avals.__getitem__
     site = Site(list(map(aval_of, equation.inputs)), list(map(aval_of, equation.outputs)))
     found = RULES.get(equation.primitive.name)
-    return (found and found(site, **equation.params)) or _through_xla(equation)
+    known = found is not None and _takes(found, tuple(equation.params))
+    return (known and found(site, **equation.params)) or _through_xla(equation)  # type: ignore[misc]
+
+
+@functools.cache
+def _takes(found: Rule, names: tuple[str, ...]) -> bool:
+    """Whether a rule knows these parameters. A newer JAX may have added one."""
+    try:
+        inspect.signature(found).bind(None, **dict.fromkeys(names))
+    except TypeError:
+        return False
+    return True
 
 
 def _overwritten(program: Program, functions: Sequence[Any], last_use: dict[int, int]) -> dict[int, int]:

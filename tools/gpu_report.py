@@ -1,0 +1,146 @@
+"""Check and time torchshim on a GPU, and write a report. Start it through tools/test-gpu.
+
+    tools/test-gpu                            # everything
+    tools/test-gpu samples tests              # only the checks
+    tools/test-gpu speed --only gpt124m mlp   # only some rows of the table
+    tools/test-gpu --virtual --only mlp       # a rehearsal on a virtual GPU, against PyTorch's CPU
+
+All runs of the table warm up side by side and are then timed one at a time, while the others wait.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.compare import same
+
+PARTS = ("samples", "tests", "speed")
+TESTS = ("testing/devices/test_training.py", "testing/engine/test_hot_loops.py")
+# The arguments of benchmarks/workload.py. Only a model that trains at fixed shapes is also given to torch.compile.
+FIXED = {"gpt124m": "gpt124m --steps 40",
+         **{f"resnet50-{batch}": f"resnet50 --steps 40 --batch {batch}" for batch in (1, 4, 16)},
+         "mlp": "mlp --steps 400", "gpt": "gpt --steps 100"}
+ROWS = {**FIXED, "ragged": "ragged --steps 6", "decode": "decode --steps 12"}
+SHIM = (sys.executable, "-m", "torchshim", "run")
+DESCRIBE = """
+import jax, platform, torch, os
+print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores, Python {platform.python_version()},",
+      f"JAX {jax.__version__}, PyTorch {torch.__version__}")
+"""
+
+
+def start(args, name, command):
+    """A process whose errors go to a log."""
+    with open(args.logs / f"{name}.log", "w", encoding="utf-8") as log:
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+
+
+def finish(process, deadline, line=None):
+    """What a process prints until it ends, or is ended at the deadline."""
+    try:
+        return process.communicate(line, max(1, deadline - time.monotonic()))[0]
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return process.communicate()[0] + "\nstopped at the time limit"
+
+
+def checks(args):
+    """Run the op samples and the tests side by side. Gives the report's lines, and whether all passed."""
+    commands, shards = {}, max(1, os.cpu_count() - len(TESTS))
+    for shard in range(shards if "samples" in args.parts else 0):
+        commands[f"samples-{shard}"] = ["testing.opinfo.sweep", *args.ops, "--device=cuda", "--executor=interpret",
+                                        "--dtypes=float32", "--limit=1", f"--shard={shard}/{shards}"]
+    for path in TESTS if "tests" in args.parts else ():
+        commands[Path(path).stem] = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-k", "not cpu", path]
+    deadline = time.monotonic() + args.limit
+    processes = {name: start(args, name, [sys.executable, "-u", "-m", *words]) for name, words in commands.items()}
+    with concurrent.futures.ThreadPoolExecutor(len(processes)) as pool:
+        outputs = dict(zip(processes, pool.map(lambda process: finish(process, deadline), processes.values())))
+    counts, lines = dict.fromkeys(("agree", "known differences", "missing", "differ"), 0), []
+    for name, text in outputs.items():
+        for line in text.splitlines():
+            title, _, rest = line.partition(": ")
+            if title in counts:
+                counts[title] += int(rest.split()[0])
+        if processes[name].returncode or not name.startswith("samples"):
+            lines += [f"## {name}: exit status {processes[name].returncode}", "```", text.strip(), "```"]
+    if "samples" in args.parts:
+        lines += ["## Entries of op_db", ", ".join(f"{title}: {count}" for title, count in counts.items())]
+    return lines, not any(process.returncode for process in processes.values())
+
+
+def measure(args):
+    """The figures of each (row, side) whose run finished."""
+    ours = ["benchmarks/workload.py", "--pause", "--device=cuda"]
+    theirs = [sys.executable, *ours[:2], "--device=cpu" if args.virtual else "--device=cuda"]
+    sides = {"torchshim": [*SHIM, *ours], "eager": theirs, "compile": [*theirs, "--compile"]}
+    processes = {(row, side): start(args, f"{row}-{side}", [*command, *ROWS[row].split()])
+                 for row in args.only for side, command in sides.items()
+                 if side != "compile" or row in FIXED and not args.no_compile}
+    with concurrent.futures.ThreadPoolExecutor(len(processes)) as pool:
+        warming = {pool.submit(process.stdout.readline): process for process in processes.values()}
+        for late in concurrent.futures.wait(warming, args.limit).not_done:
+            warming[late].kill()
+    figures = {}
+    for key, process in processes.items():
+        with contextlib.suppress(ValueError):
+            figures[key] = json.loads(finish(process, time.monotonic() + args.limit / 4, "\n"))
+    return figures
+
+
+def speed(args):
+    """The table of speeds, and whether torchshim gave PyTorch's values in every row."""
+    figures, good = measure(args), True
+    lines = ["## Speed", "| Workload | Against eager | Against `torch.compile` | Step ms, eager / compile / torchshim "
+             "| Warm-up s | Values |", "|---|--:|--:|--:|--:|---|"]
+    for row in args.only:
+        eager, _, ours = sides = [figures.get((row, side)) for side in ("eager", "compile", "torchshim")]
+        # Both sides convolve in TF32 by default, which has the digits of a 16-bit float.
+        agree = bool(eager and ours) and same(row, eager["values"], ours["values"], row.startswith(("gpt124", "resnet")))
+        ratios = [f"{item['step_ms'] / ours['step_ms']:.3g}" if item and ours else "-" for item in sides[:2]]
+        steps = " / ".join(f"{item['step_ms']:.2f}" if item else "-" for item in sides)
+        warm = " / ".join(f"{item['total_s'] - item['step_ms'] * len(item['values']) / 1e3:.0f}" if item else "-"
+                          for item in sides)
+        verdict = "same" if agree else "DIFFER" if eager and ours else "FAILED"
+        lines.append(f"| {row} | {' | '.join(ratios)} | {steps} | {warm} | {verdict} |")
+        good = good and agree
+    return lines, good
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    parser.add_argument("--only", nargs="+", choices=ROWS, default=list(ROWS), help="the rows of the table")
+    parser.add_argument("--ops", nargs="+", default=["*"], help="patterns for op_db's names")
+    parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile")
+    parser.add_argument("--virtual", action="store_true")
+    parser.add_argument("--limit", type=float, default=240, help="seconds for the checks, and for warming up")
+    parser.add_argument("--report", type=Path, default=Path("build/gpu/report.md"), help="logs go beside it")
+    args = parser.parse_args()
+    if not set(args.parts) <= set(PARTS):
+        parser.error(f"the parts are {', '.join(PARTS)}")
+    args.logs = args.report.parent
+    args.logs.mkdir(parents=True, exist_ok=True)
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.update(TORCHSHIM_CACHE_DIR=cache, XLA_PYTHON_CLIENT_PREALLOCATE="false",
+                          TORCHSHIM_VIRTUAL_GPUS=str(int(args.virtual)))
+        describing = start(args, "machine", [sys.executable, "-c", DESCRIBE])
+        results = [part(args) for part, names in ((checks, PARTS[:2]), (speed, PARTS[2:]))
+                   if set(names) & set(args.parts)]
+    lines = ["# torchshim on a GPU", describing.communicate()[0], *(line for part, _ in results for line in part),
+             f"\nThis took {time.monotonic() - began:.0f} s."]
+    args.report.write_text("\n".join(lines) + "\n", "utf-8")
+    print(*lines, sep="\n")
+    return not all(good for _, good in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
