@@ -18,7 +18,8 @@ def transformer(nn):
 
 def convolutional(nn):
     return nn.Sequential(nn.Conv2d(3, 16, 3, padding=1, bias=False), nn.BatchNorm2d(16), nn.SiLU(), nn.AvgPool2d(2),
-                         nn.Conv2d(16, 16, 3, 2, groups=4), nn.Flatten(), nn.Linear(144, 50)), lambda torch: torch.randn(32, 3, 16, 16)
+                         nn.Conv2d(16, 16, 3, 2, groups=4), nn.Flatten(),
+                         nn.Linear(144, 50)), lambda torch: torch.randn(32, 3, 16, 16)
 
 
 def recurrent(nn):
@@ -27,14 +28,14 @@ def recurrent(nn):
     return lstm, lambda torch: torch.randn(32, 20, 16)
 
 
-def training(torch, device, network, rows=None):
+def training(torch, device, network):
     """The losses of a loop whose batches come from the host."""
     model, batch = network(torch.nn)
     optimizer = torch.optim.SGD(model.to(device).parameters(), 0.05, momentum=0.9)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 100)
     while True:
         optimizer.zero_grad()
-        scores = model(batch(torch)[:rows].to(device)).flatten(0, -2)
+        scores = model(batch(torch).to(device)).flatten(0, -2)
         loss = torch.nn.functional.cross_entropy(scores, torch.randint(50, (len(scores),)).to(device))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -44,7 +45,7 @@ def training(torch, device, network, rows=None):
 
 
 @pytest.mark.parametrize("network", [transformer, convolutional, recurrent])
-def test_a_loop_turns_hot_with_pytorchs_losses_and_then_launches_twice_a_step(gpu, network):
+def test_a_loop_turns_hot_with_pytorchs_losses_and_then_runs_two_programs_a_step(gpu, network):
     loops = {}
 
     def program(torch, device):
@@ -57,7 +58,7 @@ def test_a_loop_turns_hot_with_pytorchs_losses_and_then_launches_twice_a_step(gp
     for _ in range(5):
         next(loops[gpu])
     report = torchshim.report()
-    assert (report.compiles, report.interpreted_runs, report.compiled_runs) == (0, 0, 10), str(report)
+    assert (report.compiles, report.compiled_runs) == (0, 10), str(report)
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])

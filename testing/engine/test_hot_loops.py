@@ -33,9 +33,10 @@ def test_sums_of_broadcast_products(device, left, right, dim):
 
 def test_a_cast_before_a_sum_rounds_and_overflows(device):
     def program(torch, device):
-        x = torch.randn(512, 1024).to(device)
+        x = torch.rand(512, 1024).to(device) * 3
+        third = x.double() * 0.3
         return [(x.half().float() - x).abs().sum(), (x.bfloat16().float() - x).abs().sum(),
-                (x * 4e4).half().float().isinf().sum(), (x.double().mul(1 / 3).float().double() - x.double() / 3).abs().sum().float() * 1e3]
+                (x * 4e4).half().float().isinf().sum(), (third.float().double() - third).abs().sum() * 1e3]
 
     agree_on(device, program)
 

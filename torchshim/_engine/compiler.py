@@ -160,7 +160,8 @@ def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], out
             masks.append(splice(program, check.kernel.program, [operands[index] for index in check.reads])[0])
         for slot, var in enumerate(splice(program, kernel.program, operands), first):
             if slot in stored:
-                program.equations.append(Equation(jax.lax.optimization_barrier_p, {}, (var,), (len(program.avals),)))
+                program.equations.append(Equation(jax.lax.optimization_barrier_p, {"stored": True}, (var,),
+                                                  (len(program.avals),)))
                 program.avals.append(program.avals[var])
             variables[slot] = len(program.avals) - 1 if slot in stored else var
     return program.cut(range(len(inputs)), [*map(variables.__getitem__, outputs), *masks])

@@ -14,6 +14,10 @@ _MULTIPLY_ADDS_PER_NANOSECOND = 24
 _PER_RESULT = 8_000
 _COMPILE_BASE = 40_000_000
 _COMPILE_PER_PRIMITIVE = 700_000
+# What a large graph has taken on a busy machine, where the figure above is that of a small one on an idle machine.
+_PAUSE_PER_NODE, _PAUSE_PER_PRIMITIVE = 10_000_000, 2_000_000
+_SHORT_PAUSE = 5_000_000_000
+_NEAR_REPEATS = 200
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
 SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
 SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
@@ -65,8 +69,11 @@ def compiling(primitives: int) -> int:
     return _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
 
 
-def worth_compiling(sightings: int, interpreting_time: int, primitives: int) -> bool:
+def worth_compiling(sightings: int, interpreting_time: int, primitives: int, nodes: int) -> bool:
     """Whether a graph that has now been seen `sightings` times should be compiled."""
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
-    return interpreting_time * repeats >= compiling(primitives)
+    # A long pause is risked only for a near gain. A Python loop over small tensors takes a thousand rounds to repay it.
+    pause = nodes * _PAUSE_PER_NODE + primitives * _PAUSE_PER_PRIMITIVE
+    return interpreting_time * repeats >= compiling(primitives) and (
+        pause <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= pause)

@@ -126,7 +126,6 @@ def sharding_on(device: Any) -> Any:
 
 @functools.cache
 def _accelerators() -> list[Any]:
-    require_xla("Looking for accelerators")
     _start()
     return [device for device in jax.local_devices() if device.platform != "cpu"]
 

@@ -195,7 +195,7 @@ def _hot(graph: Graph, results: int) -> str:
     count = _sightings.pop(key, 0) + 1
     # Interpreting an update would wait for the gradients, and hand the next step its weights as host arrays.
     if count > 1 and graph.follows_compiled or cost > costs.launching(results) and costs.worth_compiling(
-            count, cost, sum(map(_primitives_of, kernels))):
+            count, cost, sum(map(_primitives_of, kernels)), len(kernels)):
         return f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
     _sightings[key] = count
     if len(_sightings) > _KEPT_SIGHTINGS:

@@ -1,7 +1,8 @@
 """Telling XLA on the CPU where a fused loop must end.
 
 XLA copies a cheap producer into each of its consumers. Along a residual stream that work grows with the square of the
-depth, and inside a transpose it reads every operand against the grain. It drops `optimization_barrier` before it fuses.
+depth, and inside a transpose it reads every operand against the grain. Where each step reads its input at
+several offsets, as a stencil does, the code doubles with every step. It drops `optimization_barrier` before it fuses.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax import lax
@@ -21,6 +22,8 @@ from torchshim._engine.program import CUSTOM_CALLS, Program, subprograms
 
 _LARGE = 1 << 14  # elements; anything smaller is cheaper to compute again than to give a loop of its own
 _MOVES = frozenset({"reshape", "transpose", "squeeze", "broadcast_in_dim", "slice", "pad", "rev"})
+_JOINS = frozenset({"dynamic_slice", "dynamic_update_slice", "concatenate", "split", "gather"})  # these fuse too
+_LONGEST, _LONGEST_REPEATED = 256, 32  # primitives in a loop
 _identity = jax.jit(lax.optimization_barrier)
 
 
@@ -34,33 +37,47 @@ def stored(array: Any, always: bool = False) -> Any:
     return set_xla_metadata(_identity(array), inlineable="false") if always or is_large(array.shape) else array
 
 
-Leaves = frozenset[Any]  # the large arrays that a fused loop reads
+class _Loop(NamedTuple):
+    """What XLA would fuse to compute a value."""
+
+    leaves: frozenset[Any] = frozenset()  # the large arrays that it reads
+    length: int = 0  # its primitives. One that is read at two places counts twice, since its code is emitted twice.
 
 
-def _leaves(program: Program, given: Sequence[Leaves]) -> list[Leaves]:
-    found = collections.defaultdict(frozenset, zip(program.inputs, given))
-    for equation in program.equations:
+def _loops(program: Program, given: Sequence[_Loop]) -> list[_Loop]:
+    found = collections.defaultdict(_Loop, zip(program.inputs, given))
+    # Within a kernel, the elementwise readers of a value share its code. So each source counts once.
+    sources = collections.defaultdict(frozenset, {var: frozenset([var]) for var in program.inputs})
+    lengths = dict.fromkeys(range(-len(program.equations), 0), 1) | {var: found[var].length for var in program.inputs}
+    for place, equation in enumerate(program.equations):
         name, operands = equation.primitive.name, [found[var] for var in equation.inputs]
         if name in CUSTOM_CALLS:
-            found.update(zip(equation.outputs, _leaves(subprograms(equation)[0], operands)))
+            for var, loop in zip(equation.outputs, _loops(subprograms(equation)[0], operands)):
+                found[var], sources[var], lengths[var] = loop, frozenset([var]), loop.length
             continue
+        fuses = name in POINTWISE or name in _MOVES
+        parts = frozenset([~place]).union(*map(sources.__getitem__, equation.inputs))
+        if name not in POINTWISE and name not in _MOVES and name not in _JOINS:
+            parts = frozenset()
         for var in equation.outputs:
-            if is_large(program.avals[var].shape):
-                fuses = name in POINTWISE or name in _MOVES
-                found[var] = frozenset().union(*operands) if fuses else frozenset([object()])
+            leaves = frozenset().union(*(item.leaves for item in operands)) if fuses else frozenset([object()])
+            sources[var] = parts
+            found[var] = _Loop(leaves if is_large(program.avals[var].shape) else frozenset(),
+                               sum(map(lengths.__getitem__, parts)))
     return [found[var] for var in program.outputs]
 
 
 def worth_storing(nodes: Sequence[Node], outputs: Collection[int]) -> set[int]:
-    """The results with several readers that would take more than one large array to compute again."""
+    """The results with several readers that would take more than one large array, or a long loop, to compute again."""
     readers = collections.Counter([*outputs, *(slot for _, reads, _ in nodes for slot in set(reads))])
-    found: dict[int, Leaves] = {}
+    found: dict[int, _Loop] = {}
     chosen = set()
     for kernel, reads, first in nodes:
-        given = [found.get(slot, frozenset([slot] * is_large(spec.shape))) for slot, spec in zip(reads, kernel.inputs)]
-        for slot, leaves in enumerate(_leaves(kernel.program, given), first):
-            if len(leaves) > 1 and readers[slot] > 1:
+        given = [found.get(slot) or _Loop(frozenset([slot] * is_large(spec.shape)))
+                 for slot, spec in zip(reads, kernel.inputs)]
+        for slot, loop in enumerate(_loops(kernel.program, given), first):
+            if loop.length > _LONGEST or readers[slot] > 1 and (len(loop.leaves) > 1 or loop.length > _LONGEST_REPEATED):
                 chosen.add(slot)
             else:
-                found[slot] = leaves
+                found[slot] = loop
     return chosen

@@ -65,7 +65,9 @@ def plain(value: Any) -> Any:
 
 def stored(value: Any) -> Any:
     """A value that is written to memory in the order that it has."""
-    return value._replace(array=fusion.stored(value.array)) if isinstance(value, Permuted) else fusion.stored(value)
+    if isinstance(value, Permuted):
+        return value._replace(array=fusion.stored(value.array, always=True))
+    return fusion.stored(value, always=True)
 
 
 def emit(program: Program, arguments: Sequence[Any], target: Target) -> list[Any]:
@@ -82,7 +84,8 @@ def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequen
         return [_PRODUCTS[name](equation, *operands)]
     if name in target.tf32:
         equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
-    if name == "optimization_barrier" and target.cpu and len(operands) == 1 and fusion.is_large(operands[0].shape):
+    if name == "optimization_barrier" and target.cpu and len(operands) == 1 and (
+            equation.params.get("stored") or fusion.is_large(operands[0].shape)):
         return [stored(operands[0])]
     if name in _CONTROL:
         return _CONTROL[name](equation.params, [plain(item) for item in operands], target)

@@ -10,7 +10,7 @@ import gc
 from pathlib import Path
 from typing import Any
 
-_PER_PRIMITIVE = 1  # a loop takes up to three, and fuses more primitives than that
+_PER_PRIMITIVE = 2  # a loop takes three; the programs with the shortest loops take one for each primitive
 _SPARE = 512
 _LIMIT, _TAKEN = Path("/proc/sys/vm/max_map_count"), Path("/proc/self/maps")
 
