@@ -72,7 +72,7 @@ def test_describing_a_device():
 
 @pytest.mark.usefixtures("two_gpus")
 def test_random_state():
-    torch.cuda.manual_seed(5)
+    torch.cuda.manual_seed_all(5)
     states, first = torch.cuda.get_rng_state_all(), torch.rand(3, device="cuda").tolist()
     torch.cuda.set_rng_state_all(states)
     assert torch.rand(3, device="cuda").tolist() == first and torch.cuda.initial_seed() == 5
@@ -83,6 +83,45 @@ def test_random_state():
         torch.cuda.set_rng_state(torch.arange(16).byte())  # the size of PyTorch's state on a GPU
         runs.append(torch.rand(3, device="cuda").tolist())
     assert runs[0] == runs[1] != first
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_an_accelerator_leaves_the_cpus_stream_alone():
+    def program(module):
+        if module is torch:
+            torch.cuda.manual_seed(100)
+            noise = torch.nn.functional.dropout(torch.randn(40, device="cuda:1")).bernoulli_().exponential_()
+            noise.multinomial(1).random_(3)
+            torch.cuda.set_rng_state(torch.cuda.get_rng_state(1))
+        return module.randperm(6)
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("two_gpus")
+def test_each_device_has_a_stream_of_its_own():
+    def draws():
+        return [torch.rand(3, device=name).tolist() for name in ("cpu", "cuda:0", "cuda:1")]
+
+    torch.manual_seed(3)
+    first, second = draws(), draws()
+    own = torch.rand(3, device="cuda", generator=torch.Generator("cuda").manual_seed(3)).tolist()
+    assert first[0] != first[1] == first[2] == own
+    torch.manual_seed(3)
+    with torch.random.fork_rng():
+        draws()
+    with torch.random.fork_rng([1]):
+        assert draws() == first
+    assert draws() == [first[0], second[1], first[2]]
+
+
+@pytest.mark.usefixtures("two_gpus")
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_draws_the_same_mask_again(reentrant):
+    ones = torch.ones(100, device="cuda:1", requires_grad=True)
+    kept = torch.utils.checkpoint.checkpoint(lambda x: torch.dropout(x, 0.5, True), ones, use_reentrant=reentrant)
+    kept.sum().backward()
+    assert torch.equal(ones.grad, kept) and 0 < kept.count_nonzero() < 100
 
 
 @pytest.mark.usefixtures("two_gpus")

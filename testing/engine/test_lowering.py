@@ -124,3 +124,17 @@ def test_a_residual_stream_is_not_added_up_again_at_each_layer():
 def test_a_depthwise_filter_is_not_left_to_the_dense_convolution(options):
     train_once(torchshim.nn.Conv2d(8, 8, 3, **options), torchshim.randn(2, 8, 9, 9, requires_grad=True))
     assert " convolution(" not in last_program(2)
+
+
+def test_a_stencil_does_not_double_its_code_with_every_step():
+    def size(steps):
+        start = torchshim.randn(200, requires_grad=True)
+        with recording.using_executor("compile"):
+            field = start
+            for _ in range(steps):
+                field = field[2:] + field[:-2]
+            field.square().sum().backward()
+            start.grad.numpy()
+        return max(len(part) for part in last_program().partition("ENTRY")[0].split("\n\n"))
+
+    assert size(24) < 1.5 * size(12)

@@ -9,9 +9,9 @@ from torchshim._engine import batching
 from torchshim._engine.values import NeedsLoop
 from torchshim._ops import joining, views
 from torchshim._tensor import mapping, primitives
-from torchshim._tensor.generator import default_generator
+from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import mode
-from torchshim._tensor.tensor import Tensor, host_array
+from torchshim._tensor.tensor import Tensor
 
 # From one example of each tensor to a flat list of results. Those that are no tensors must not vary.
 PerExample = Callable[[Sequence[Tensor]], Sequence[Any]]
@@ -24,14 +24,14 @@ def map_examples(function: PerExample, tensors: Sequence[Tensor], chunk_size: in
     It is called once per chunk, on tensors that stand for all examples. If it does something that cannot be done so,
     such as reading a value, it is called for each example in turn instead.
     """
-    size, state = tensors[0].shape[0], default_generator.get_state()
+    size, state = tensors[0].shape[0], default_states()
 
     def has_drawn() -> bool:
-        return host_array(default_generator.get_state()).tobytes() != host_array(state).tobytes()
+        return default_states() != state
 
     def call(examples: Sequence[Tensor]) -> Sequence[Any]:
         if randomness == "same":
-            default_generator.set_state(state)
+            restore_defaults(state)
         results = function(examples)
         if randomness == "error" and has_drawn():
             raise RuntimeError("vmap: called random operation while in randomness error mode. Pass randomness='same' "
@@ -48,7 +48,7 @@ def map_examples(function: PerExample, tensors: Sequence[Tensor], chunk_size: in
         except NeedsLoop:
             if not size:
                 raise
-        default_generator.set_state(state)
+        restore_defaults(state)
     return _combined(joining.stack, [call(row) for row in zip(*map(joining.unbind, tensors))])
 
 

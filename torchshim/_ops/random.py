@@ -1,4 +1,4 @@
-"""Random tensors. They are drawn on the host, from the stream that PyTorch uses on the CPU."""
+"""Random tensors. They are drawn on the host, from their device's stream. The CPU's is PyTorch's."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from torchshim._ops.arguments import new_shape
 from torchshim._ops.creation import checked_number, factory, finish, from_host, new_layout
 from torchshim._ops.type_info import finfo
 from torchshim._tensor import dtypes, generator as streams, primitives
-from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.generator import Generator, default_generator, stream_for
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.publish import TENSOR, TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
 common(TORCH, "One seed gives PyTorch's CPU numbers for `rand`, `randn`, `randint`, `randperm`, `uniform_`, `normal_` "
        "and `random_`, and for `normal`, `bernoulli`, `multinomial`, `exponential_`, `cauchy_`, `geometric_` and "
-       "`log_normal_`, on every device (to within rounding). Dropout masks differ from PyTorch's, and so does what is "
-       "drawn after one.")
+       "`log_normal_`, on the CPU (to within rounding). Dropout masks differ from PyTorch's, and so does what is "
+       "drawn after one. Each accelerator has a stream of its own, whose numbers are not PyTorch's.")
 
 export(TORCH, "Generator", Generator)
 export(TORCH, "default_generator", default_generator)
@@ -53,7 +53,7 @@ def _uniform(layout: Layout, low: float, high: float, generator: Generator | Non
         raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={low} and to={high}")
 
     def draw(count: int, dtype: dtypes.dtype) -> np.ndarray:
-        unit = streams.uniform(generator or default_generator, count, dtype)
+        unit = streams.uniform(stream_for(layout.spec.device, generator), count, dtype)
         if (low, high) == (0, 1) and dtype.itemsize > 2:
             return unit
         start, stop = np.array([low, high]).astype(unit.dtype)
@@ -71,7 +71,7 @@ def normal_draws(layout: Layout, mean: float, std: float, generator: Generator |
         raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
     scale = std / math.sqrt(2) if layout.dtype.is_complex else std
     return _inexact("normal_", layout, lambda count, dtype: streams.normal(
-        generator or default_generator, count, dtype, layout.contiguous) * scale + mean)
+        stream_for(layout.spec.device, generator), count, dtype, layout.contiguous) * scale + mean)
 
 
 def _integers(layout: Layout, low: int, high: int, generator: Generator | None) -> Tensor:
@@ -83,8 +83,8 @@ def _integers(layout: Layout, low: int, high: int, generator: Generator | None) 
         if low < least or high - 1 > most:
             raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {dtype}")
     start = 0 if high - low == 1 << 64 else low  # the whole range takes the bits as they are
-    return drawn(layout, lambda count: streams.integers(generator or default_generator, count, high - low).view(
-        np.int64) + start)
+    stream = stream_for(layout.spec.device, generator)
+    return drawn(layout, lambda count: streams.integers(stream, count, high - low).view(np.int64) + start)
 
 
 @public(TENSOR)
@@ -119,9 +119,10 @@ def random_(input: Tensor, a: int | None = None, to: Any = ..., *, generator: Ge
     high = 2 if dtype is dtypes.bool_ else (1 << digits) + 1 if digits else np.iinfo(dtype._numpy).max + 1
     if to is not ... or bounds:
         return primitives.assign(input, _integers(input._layout, low, high, generator))
+    stream = stream_for(input._layout.spec.device, generator)
     words = streams.words64 if dtype.itemsize == 8 else streams.words32
     return primitives.assign(input, drawn(input._layout, lambda count: (
-        words(generator or default_generator, count) % np.uint64(high - low)).view(np.int64) + low))
+        words(stream, count) % np.uint64(high - low)).view(np.int64) + low))
 
 
 def _random_factories(name: str, make: Callable[[Layout, float, float, Generator | None], Tensor], law: str) -> None:
@@ -172,31 +173,32 @@ def randperm(n: int, *, generator: Generator | None = None, requires_grad: bool 
     checked_number(max(layout.shape[0] - 1, 0), layout.dtype)
     if layout.dtype.is_floating_point and layout.shape[0] - 1 > 2 / finfo(layout.dtype).eps:
         raise RuntimeError(f"randperm: {layout.dtype} cannot hold every integer below {n}")
-    return from_host(layout, lambda: streams.permutation(generator or default_generator, layout.shape[0]),
+    return from_host(layout, lambda: streams.permutation(stream_for(layout.spec.device, generator), layout.shape[0]),
                      requires_grad)
 
 
 @public(TORCH)
 def manual_seed(seed: int) -> Generator:  # pylint: disable=redefined-outer-name
-    """Restart the default stream, which serves every device."""
+    """Restart the default stream of every device, and return the CPU's."""
+    streams.seed_accelerators(int(seed))
     return default_generator.manual_seed(int(seed))
 
 
 @public(TORCH)
 def seed() -> int:
-    """Restart the default stream from an unpredictable seed, and return it."""
-    return default_generator.seed()
+    """Restart the default stream of every device from an unpredictable seed, and return that."""
+    return manual_seed(default_generator.seed()).initial_seed()
 
 
 @public(TORCH)
 def initial_seed() -> int:
-    """The seed that the default stream started from."""
+    """The seed that the CPU's default stream started from."""
     return default_generator.initial_seed()
 
 
 @public(TORCH)
 def get_rng_state() -> Tensor:
-    """The state of the default stream."""
+    """The state of the CPU's default stream."""
     return default_generator.get_state()
 
 

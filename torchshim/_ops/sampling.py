@@ -22,7 +22,7 @@ from torchshim._tensor import dtypes, generator as streams, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, alias, host_array
@@ -30,8 +30,12 @@ from torchshim._tensor.tensor import Tensor, alias, host_array
 _OWN_NUMBERS = "A seed fixes the draws, but not to PyTorch's, and what is drawn after them differs too."
 
 
-def _units(generator: Generator | None, count: int) -> np.ndarray:
-    return streams.uniform(generator or default_generator, count, dtypes.float64)
+def _stream(like: Tensor, generator: Generator | None) -> Generator:
+    return stream_for(like._layout.spec.device, generator)
+
+
+def _units(like: Tensor, generator: Generator | None, count: int) -> np.ndarray:
+    return streams.uniform(_stream(like, generator), count, dtypes.float64)
 
 
 def _fill(input: Tensor, draw: Callable[[int], np.ndarray]) -> Tensor:
@@ -56,11 +60,11 @@ def _trials(like: Tensor, p: Any, generator: Generator | None) -> Tensor:
     if not isinstance(p, Tensor):
         if not 0 <= p <= 1:
             raise RuntimeError(f"bernoulli_ expects p to be in [0, 1], but got p={p}")
-        return drawn(layout, lambda count: _units(generator, count) < p)
+        return drawn(layout, lambda count: _units(like, generator, count) < p)
     _expect_floating("bernoulli", p)
     precision = dtypes.float64 if p.dtype is dtypes.float64 else dtypes.float32
     units = drawn(new_layout(layout.shape, precision, like, memory_format=None),
-                  lambda count: streams.uniform(generator or default_generator, count, precision))
+                  lambda count: streams.uniform(_stream(like, generator), count, precision))
     return _bernoulli(units, views.expand(primitives.move(p, layout.spec.device), layout.shape), layout.dtype)
 
 
@@ -103,9 +107,9 @@ def multinomial(input: Tensor, num_samples: int, replacement: bool = False, *,
             raise RuntimeError("invalid multinomial distribution (sum of probabilities <= 0)")
         if replacement and count > 1:
             totals = np.cumsum(wide, axis=1)
-            return np.array([np.searchsorted(row / row[-1], _units(generator, count)) for row in totals])
+            return np.array([np.searchsorted(row / row[-1], _units(input, generator, count)) for row in totals])
         # A race: the category whose exponential waiting time ends first is drawn first.
-        waits = (-np.log1p(-_units(generator, weights.size))).astype(weights.dtype).reshape(weights.shape)
+        waits = (-np.log1p(-_units(input, generator, weights.size))).astype(weights.dtype).reshape(weights.shape)
         speeds = np.where(wide > 0, (weights / waits).astype(wide.dtype), -1)
         return speeds.argmax(axis=1) if count == 1 else np.argsort(-speeds, axis=1, kind="stable")[:, :count]
 
@@ -118,7 +122,7 @@ def exponential_(input: Tensor, lambd: float = 1, *, generator: Generator | None
     _expect_floating("exponential_", input, RuntimeError)
     if lambd <= 0 or math.isnan(lambd):
         raise RuntimeError(f"exponential_ expects lambda > 0.0, but found lambda={lambd}")
-    return _fill(input, lambda count: -1 / float(lambd) * np.log1p(-_units(generator, count)))
+    return _fill(input, lambda count: -1 / float(lambd) * np.log1p(-_units(input, generator, count)))
 
 
 @public(TENSOR)
@@ -127,7 +131,8 @@ def cauchy_(input: Tensor, median: float = 0, sigma: float = 1, *, generator: Ge
     _expect_floating("cauchy_", input, RuntimeError)
     if sigma <= 0 or math.isnan(sigma):
         raise RuntimeError(f"cauchy_ expects sigma > 0.0, but found sigma={sigma}")
-    return _fill(input, lambda count: float(median) + float(sigma) * np.tan(math.pi * (_units(generator, count) - 0.5)))
+    return _fill(input, lambda count: float(median) + float(sigma) * np.tan(
+        math.pi * (_units(input, generator, count) - 0.5)))
 
 
 @public(TENSOR)
@@ -137,7 +142,7 @@ def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -
         raise RuntimeError(f"geometric_ expects p to be in (0, 1), but got p={p}")
     if input.dtype.is_complex or input.dtype is dtypes.bool_:
         raise NotImplementedError(f"geometric_ is not implemented for {input.dtype}")
-    return _fill(input, lambda count: np.ceil(np.log(_units(generator, count)) / math.log1p(-p)))
+    return _fill(input, lambda count: np.ceil(np.log(_units(input, generator, count)) / math.log1p(-p)))
 
 
 @public(TENSOR)
@@ -147,7 +152,7 @@ def log_normal_(input: Tensor, mean: float = 1, std: float = 2, *, generator: Ge
     if std <= 0 or math.isnan(std):
         raise RuntimeError(f"log_normal_ expects std > 0.0, but found std={std}")
     return _fill(input, lambda count: np.exp(
-        streams.normal(generator or default_generator, count, dtypes.float64, False) * float(std) + float(mean)))
+        streams.normal(_stream(input, generator), count, dtypes.float64, False) * float(std) + float(mean)))
 
 
 @kernel(None, elementwise=True)
@@ -184,7 +189,7 @@ def _per_element(name: str, parameters: list[Tensor], generator: Generator | Non
     """`draw(sampler, *parameters)`, where NumPy's samplers take their bits from our stream."""
     for item in parameters:
         _expect_floating(name, item)
-    sampler = np.random.Generator((generator or default_generator)._bits)
+    sampler = np.random.Generator(_stream(parameters[0], generator)._bits)
     layout = new_layout(broadcast_shapes([item._layout.shape for item in parameters]), like=parameters[0])
     return from_host(layout, lambda: draw(sampler, *(host_array(item, name).astype(np.float64) for item in parameters)))
 

@@ -1,4 +1,4 @@
-"""Random state. One seed gives the numbers that PyTorch draws on the CPU."""
+"""Random state. One seed gives the numbers that PyTorch draws on the CPU, and others on an accelerator."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from torchshim._engine.values import CPU
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
@@ -20,6 +21,12 @@ _STATE = struct.Struct(f"<QiiQ{_WORDS}Qdddi4xf?3x")
 _DEFAULT_SEED = 67280421310721
 _BLOCK = 16
 _CHUNK = 1 << 18
+
+
+def _checked(seed: int) -> int:
+    if not -(1 << 63) <= operator.index(seed) < 1 << 64:
+        raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
+    return operator.index(seed) % (1 << 64)
 
 
 class Generator:
@@ -37,11 +44,10 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Generator:
         """Restart the stream from a seed."""
-        seed = operator.index(seed)
-        if not -(1 << 63) <= seed < 1 << 64:
-            raise ValueError(f"a seed must fit in 64 bits, but got {seed}")
-        self._seed, self._spare = seed % (1 << 64), None
-        self._set_words(np.random.RandomState(self._seed % (1 << 32)).get_state()[1], _WORDS)  # type: ignore[index]
+        self._seed, self._spare = _checked(seed), None
+        # With the CPU's words, noise on an accelerator would repeat the data that the host has drawn.
+        key: Any = [*divmod(self._seed, 1 << 32)] if self.device.type == "cuda" else self._seed % (1 << 32)
+        self._set_words(np.random.RandomState(key).get_state()[1], _WORDS)  # type: ignore[index]
         return self
 
     def seed(self) -> int:
@@ -83,15 +89,50 @@ class Generator:
     def __setstate__(self, state: tuple[int, Any, Tensor]) -> None:
         self.set_state(state[2])
 
-    def _untouched_since(self, seed: int) -> bool:
-        """Whether `manual_seed(seed)` would change nothing."""
-        return np.array_equal(host_array(self.get_state()), host_array(Generator().manual_seed(seed).get_state()))
-
     def _set_words(self, words: np.ndarray, position: int) -> None:
         self._bits.state = {"bit_generator": "MT19937", "state": {"key": words, "pos": position}}
 
 
 default_generator = Generator()
+States = tuple[int, dict[str, bytes]]
+
+
+class _Defaults:
+    """The default stream of each device. An accelerator's is made on first use, so that seeding starts no device."""
+
+    streams = {CPU: default_generator}
+    seed = _DEFAULT_SEED  # of those still to be made
+
+
+def stream_for(device: str, given: Generator | None = None) -> Generator:
+    """The generator that was given, or else the default one of a device, by the engine's name."""
+    if given is not None:
+        return given
+    if not device.startswith("cuda"):
+        return default_generator
+    return _Defaults.streams.get(device) or _Defaults.streams.setdefault(
+        device, Generator(device).manual_seed(_Defaults.seed))
+
+
+def seed_accelerators(seed: int) -> None:
+    """Restart the default stream of every accelerator."""
+    _Defaults.seed = _checked(seed)
+    for name, stream in list(_Defaults.streams.items()):
+        if name != CPU:
+            stream.manual_seed(seed)
+
+
+def default_states() -> States:
+    """The states of all default streams. Equal ones compare equal."""
+    return _Defaults.seed, {name: host_array(item.get_state()).tobytes() for name, item in _Defaults.streams.items()}
+
+
+def restore_defaults(states: States) -> None:
+    """Go back to what `default_states` gave."""
+    _Defaults.seed = states[0]
+    _Defaults.streams = {name: item for name, item in _Defaults.streams.items() if name in states[1]}
+    for name, state in states[1].items():
+        stream_for(name).set_state(wrap_host(np.frombuffer(state, np.uint8)))
 
 
 def words32(generator: Generator, count: int) -> np.ndarray:

@@ -17,8 +17,7 @@ _common("torch.cuda", "`cuda:N` is the N-th local accelerator that JAX sees, of 
         "TORCHSHIM_VIRTUAL_GPUS=N there are N devices that compute on the CPU.",
         "The current device belongs to the process, not to each thread.",
         "All work on a device runs in the order of the calls, so streams order nothing and overlap nothing.",
-        "One random stream serves the CPU and every accelerator. Where there is an accelerator, seeding it or setting "
-        "its state does the same for the CPU.")
+        "Each accelerator has a random stream of its own. It follows the seed, but its numbers are not PyTorch's.")
 
 __all__ = [
     "Event", "OutOfMemoryError", "Stream", "StreamContext",

@@ -1,11 +1,13 @@
-"""The accelerators' random state, which is that of the one default stream. Without one, seeding has no effect."""
+"""The accelerators' random state: a stream for each. Without one, seeding has no effect."""
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Iterable
 from typing import Any
 
-from torchshim._tensor.generator import default_generator as _stream
+from torchshim._tensor.devices import Current
+from torchshim._tensor.generator import Generator, seed_accelerators, stream_for
 from torchshim._tensor.tensor import Tensor
 from torchshim.cuda import _devices
 
@@ -13,37 +15,42 @@ __all__ = ["get_rng_state", "get_rng_state_all", "initial_seed", "manual_seed", 
            "set_rng_state", "set_rng_state_all"]
 
 
+def _stream(device: Any = None) -> Generator:
+    return stream_for(f"cuda:{_devices.index_of(device)}")
+
+
 def manual_seed(seed: int) -> None:  # pylint: disable=redefined-outer-name
-    """Restart the stream from a seed."""
-    wanted = int(seed)
-    # The usual call follows `torch.manual_seed` with the same seed. It need not start JAX's backends to change nothing.
-    if not _stream._untouched_since(wanted) and _devices.is_available():
-        _stream.manual_seed(wanted)
+    """Restart the current accelerator's stream from a seed."""
+    stream_for(f"cuda:{Current.index}").manual_seed(int(seed))
+
+
+def manual_seed_all(seed: int) -> None:  # pylint: disable=redefined-outer-name
+    """Restart every accelerator's stream from a seed."""
+    seed_accelerators(int(seed))
 
 
 def seed() -> None:
-    """Restart the stream from an unpredictable seed."""
-    if _devices.is_available():
-        _stream.seed()
+    """Restart the current accelerator's stream from an unpredictable seed."""
+    manual_seed(secrets.randbits(63))
 
 
-manual_seed_all, seed_all = manual_seed, seed
+def seed_all() -> None:
+    """Restart every accelerator's stream from one unpredictable seed."""
+    manual_seed_all(secrets.randbits(63))
 
 
 def initial_seed() -> int:
-    """The seed that the stream started from."""
-    _devices.init()
-    return _stream.initial_seed()
+    """The seed that the current accelerator's stream started from."""
+    return _stream().initial_seed()
 
 
 def get_rng_state(device: Any = "cuda") -> Tensor:
-    """The state of the stream."""
-    _devices.index_of(device)
-    return _stream.get_state()
+    """The state of an accelerator's stream."""
+    return _stream(device).get_state()
 
 
 def get_rng_state_all() -> list[Tensor]:
-    """The state of the stream, once for each accelerator."""
+    """The state of each accelerator's stream."""
     return [get_rng_state(index) for index in range(_devices.device_count())]
 
 
@@ -54,11 +61,10 @@ def set_rng_state(new_state: Tensor, device: Any = "cuda") -> None:
     """
     if not _devices.is_available():
         return
-    _devices.index_of(device)
     if isinstance(new_state, Tensor) and new_state.nbytes == 16:
-        _stream.manual_seed(hash(tuple(new_state.tolist())))
+        _stream(device).manual_seed(hash(tuple(new_state.tolist())))
     else:
-        _stream.set_state(new_state)
+        _stream(device).set_state(new_state)
 
 
 def set_rng_state_all(new_states: Iterable[Tensor]) -> None:

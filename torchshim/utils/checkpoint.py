@@ -15,7 +15,7 @@ from torchshim._namespace import populate as _populate
 from torchshim._ops.barrier import behind_barrier
 from torchshim._tensor import backward, saving
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.generator import default_generator
+from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
@@ -69,23 +69,23 @@ class _Conditions:
     """The random state and the autocast settings of the first run."""
 
     def __init__(self, preserve_rng_state: bool) -> None:
-        self.random = default_generator.get_state() if preserve_rng_state else None
+        self.random = default_states() if preserve_rng_state else None
         self.autocast = mode.autocast
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """Go back to them for a while, with the tape on."""
-        random, autocast = None if self.random is None else default_generator.get_state(), mode.autocast
+        random, autocast = None if self.random is None else default_states(), mode.autocast
         try:
             mode.autocast = self.autocast
             if self.random is not None:
-                default_generator.set_state(self.random)
+                restore_defaults(self.random)
             with grad_enabled(True):
                 yield
         finally:
             mode.autocast = autocast
             if random is not None:
-                default_generator.set_state(random)
+                restore_defaults(random)
 
 
 def _fenced(items: Sequence[Any], grads: Sequence[Any]) -> list[Any]:

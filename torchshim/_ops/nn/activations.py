@@ -206,7 +206,7 @@ def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: b
         raise RuntimeError(f"Lower bound should be less than or equal to the upper bound, and both finite, but got "
                            f"{lower} and {upper}")
     if training:
-        return _rrelu(input, lower, upper, noise.fresh_seed(generator))
+        return _rrelu(input, lower, upper, noise.fresh_seed(input, generator))
     return _leaky_relu(input, (lower + upper) / 2)
 
 

@@ -138,7 +138,7 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     1 / sqrt(E). With `enable_gqa`, each head of the key and the value serves a group of the query's heads.
     """
     check_probability(dropout_p, RuntimeError)
-    dropped = (float(dropout_p), noise.fresh_seed()) if 0 < dropout_p < 1 else (None, None)
+    dropped = (float(dropout_p), noise.fresh_seed(query)) if 0 < dropout_p < 1 else (None, None)
     if scale is None:
         scale = 1 / math.sqrt(math.prod(expect_tensor("scaled_dot_product_attention", query).shape[-1:]) or 1)
     if attn_mask is None and not dropout_p and fused_attention.suits(query, key, value, is_causal, enable_gqa):

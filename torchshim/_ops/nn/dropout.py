@@ -46,7 +46,7 @@ def drop(input: Tensor, p: float, training: bool, inplace: bool = False, leading
         return input
     if leading is not None and input.ndim < leading:
         raise RuntimeError(f"Feature dropout requires at least {leading} dimensions in the input, but got {input.ndim}")
-    result = input * 0 if p == 1 else _dropout(input, float(p), noise.fresh_seed(), leading, alpha)
+    result = input * 0 if p == 1 else _dropout(input, float(p), noise.fresh_seed(input), leading, alpha)
     if input._layout.dense and not input._layout.contiguous:  # keep the strides, on which a later `view` depends
         result = primitives.copy_as(result, input._layout)
     return deliver(input, result, inplace)

@@ -1,4 +1,4 @@
-"""Random numbers drawn inside the graph: a hash of each element's position, keyed by a seed from the host's stream."""
+"""Random numbers drawn inside the graph: a hash of each element's position, keyed by a seed from the device's stream."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ _ROUNDS = ((17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB))
 _WORD = 1 << 32
 
 
-def fresh_seed(generator: streams.Generator | None = None) -> Tensor:
-    """The next 64 bits of a stream, as a 0-d tensor: an input of the graph, which suits any device."""
-    high, low = streams.words32(generator or streams.default_generator, 2).tolist()
+def fresh_seed(like: Tensor, generator: streams.Generator | None = None) -> Tensor:
+    """The next 64 bits of the stream for a tensor's device, as a 0-d tensor on the host: an input of the graph."""
+    high, low = streams.words32(streams.stream_for(like._layout.spec.device, generator), 2).tolist()
     return wrap_host(np.uint64(high << 32 | low))
 
 

@@ -126,4 +126,4 @@ def gumbel_softmax(logits: Tensor, tau: Any = 1, hard: bool = False, eps: float 
     if eps != 1e-10:
         warnings.warn("`eps` parameter is deprecated and has no effect.", stacklevel=2)
     tau = tau.reshape(()) if isinstance(tau, Tensor) else tau
-    return _gumbel_softmax(logits, tau, noise.fresh_seed(), hard, dim)
+    return _gumbel_softmax(logits, tau, noise.fresh_seed(logits), hard, dim)

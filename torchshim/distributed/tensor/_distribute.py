@@ -8,9 +8,10 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine.values import META
+from torchshim._engine.values import CPU, META
 from torchshim._ops.arguments import new_shape
 from torchshim._tensor import layouts
+from torchshim._tensor.generator import stream_for
 from torchshim._tensor.tensor import Tensor, alias
 from torchshim.distributed._collectives import broadcast
 from torchshim.distributed._group import ProcessGroup
@@ -108,8 +109,8 @@ def constant(make: Callable[..., Tensor], shape: Sequence[int], mesh: DeviceMesh
 
 
 def drawn(make: Callable[..., Tensor], what: str, group: ProcessGroup | None, generator: Any = None) -> Tensor:
-    """The whole tensor that `make()` gives on the first rank of a group."""
-    with contextlib.nullcontext() if group is None else _random.first_stream(group, what, generator):
+    """The whole tensor that `make()` draws on the CPU of the first rank of a group."""
+    with contextlib.nullcontext() if group is None else _random.first_stream(group, what, stream_for(CPU, generator)):
         return make()
 
 

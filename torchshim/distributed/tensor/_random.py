@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchshim._tensor.generator import Generator, default_generator
+from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.tensor import host_array, wrap_host
 from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed.tensor._calls import Call
@@ -18,9 +18,8 @@ _ALSO_RANDOM = ("dropout", "rrelu", "gumbel_softmax", "fractional_max_pool", "_l
 
 
 @contextlib.contextmanager
-def first_stream(group: ProcessGroup, what: str, generator: Generator | None = None) -> Iterator[None]:
+def first_stream(group: ProcessGroup, what: str, generator: Generator) -> Iterator[None]:
     """Within the block every rank draws what the group's first does. A rank seeded otherwise then gets its own back."""
-    generator = generator or default_generator
     own = generator.get_state()
     words = host_array(own)
     first = group._compute(f"drawing random numbers for {what}", lambda transport: transport.broadcast(words, 0))
@@ -51,4 +50,5 @@ def shared_stream(call: Call) -> contextlib.AbstractContextManager[None]:
     """The block in which a call on DTensors runs."""
     if not draws(call) or call.mesh._coordinate is None or call.tensors[0].is_meta:
         return contextlib.nullcontext()
-    return first_stream(call.mesh._whole_group(), call.name, call.get("generator"))
+    return first_stream(call.mesh._whole_group(), call.name,
+                        stream_for(call.tensors[0]._layout.spec.device, call.get("generator")))
