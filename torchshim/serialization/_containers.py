@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import mmap
 import pickle
 import struct
 import sys
@@ -14,6 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from torchshim.serialization import _readers
 from torchshim.serialization._restricted import Surveyor, allowed_names
 
 ZIP_MARK = b"PK\x03\x04"
@@ -145,7 +145,7 @@ class ZipReader:
                                "save its state_dict().")
         if "data.pkl" not in self._entries:
             raise RuntimeError("the file is a zip archive, but not a checkpoint: it has no data.pkl in its top folder")
-        self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else None
+        self._mapping = _readers.mapped(file) if mapped else None
         order = self._record("byteorder").tobytes() if "byteorder" in self._entries else b"little"
         if order not in (b"little", b"big"):
             raise damaged(f"its byte order is {order[:20]!r}")

@@ -7,15 +7,15 @@ import io
 import os
 import pickle
 import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import META
 from torchshim._ops import global_tensors, storage_objects
 from torchshim._ops.storage_objects import StorageType, UntypedStorage
 from torchshim._tensor import dtypes, memory
-from torchshim.serialization import _containers, _locations, _names, _restricted
+from torchshim.serialization import _containers, _locations, _names, _readers, _restricted
 from torchshim.serialization._containers import StreamReader, ZipReader, damaged
 
 _HEAD = 512
@@ -39,7 +39,7 @@ def _opened(f: Any, mapped: bool) -> Iterator[ZipReader | StreamReader]:
     is_path = isinstance(f, (str, os.PathLike))
     if mapped and not is_path:
         raise ValueError("f must be a file path in order to use the mmap argument")
-    with open(f, "rb") if is_path else contextlib.nullcontext(f) as file:
+    with _readers.opened(f) if is_path else contextlib.nullcontext(f) as file:
         try:
             start = file.tell()
             head = file.read(_HEAD)
@@ -138,13 +138,19 @@ def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights
     if weights_only and pickle_module is not None:
         raise RuntimeError("Can not safely load weights when explicit pickle_module is specified")
     kind = _restricted.RestrictedUnpickler if weights_only else _unrestricted(pickle_module or pickle)
-    with _opened(f, bool(mmap)) as reader:
-        unpickler = kind(io.BytesIO(reader.pickled), **{"encoding": "utf-8", **pickle_load_args})
-        storages = unpickler.persistent_load = _Storages(reader, map_location)  # type: ignore[method-assign]
+    return unpickle(f, map_location, lambda file: kind(file, **{"encoding": "utf-8", **pickle_load_args}), bool(mmap))
+
+
+def unpickle(f: Any, map_location: Any, make_unpickler: Callable[[IO[bytes]], Any], mapped: bool = False) -> Any:
+    """The object in a file, as the given kind of unpickler builds it."""
+    with _opened(f, mapped) as reader, _locations.mapping_to(map_location):
+        unpickler = make_unpickler(io.BytesIO(reader.pickled))
+        storages = unpickler.persistent_load = _Storages(reader, map_location)
         try:
             return unpickler.load()
         except Exception as error:
-            if not weights_only or error is storages.failure or isinstance(error, pickle.UnpicklingError):
+            if (not isinstance(unpickler, _restricted.RestrictedUnpickler) or error is storages.failure
+                    or isinstance(error, (pickle.UnpicklingError, _locations.AbsentDevice))):
                 raise
             raise damaged(f"its pickle cannot be read ({type(error).__name__}: {error})") from error
 

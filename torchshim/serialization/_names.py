@@ -11,6 +11,7 @@ from torchshim._catalog.missing import pytorch_name
 from torchshim._ops import pickling
 from torchshim._ops.storage_objects import STORAGE_TYPES
 from torchshim._tensor import layouts
+from torchshim.serialization._locations import DEVICE_REBUILDERS
 
 Name = tuple[str, str]  # a module, and a name in it
 
@@ -27,12 +28,12 @@ MOVED: dict[Name, Any] = {
     ("torch.serialization", "_get_layout"): _get_layout,
     **{("torch._utils", item.__name__): item for item in (
         pickling._rebuild_tensor, pickling._rebuild_tensor_v2, pickling._rebuild_tensor_v3,
-        pickling._rebuild_meta_tensor_no_storage)}}
+        pickling._rebuild_meta_tensor_no_storage, *DEVICE_REBUILDERS)}}
 _NAME_OF_MOVED = {id(item): name for name, item in MOVED.items()}
 MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()}
 
 # PyTorch's native functions and classes name the private modules that hold them.
-_PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
+PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
 ABSENT_KINDS = {"_rebuild_sparse_tensor": "sparse", "_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested",
                 "_rebuild_wrapper_subclass": "wrapper-subclass"}
 
@@ -72,7 +73,7 @@ def counterpart(module: str, name: str) -> Any:
     if name == "_VariableFunctionsClass":  # holds the native functions of the top-level namespace
         return importlib.import_module("torchshim")
     try:
-        home = importlib.import_module("torchshim" + _PUBLIC_MODULES.get(module, module).removeprefix("torch"))
+        home = importlib.import_module("torchshim" + PUBLIC_MODULES.get(module, module).removeprefix("torch"))
         return functools.reduce(getattr, name.removeprefix("_VariableFunctionsClass.").split("."), home)
     except (ImportError, AttributeError) as error:
         raise pickle.UnpicklingError(f"the file needs {module}.{name}, which torchshim does not provide") from error

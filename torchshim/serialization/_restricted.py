@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import _codecs
+import _compat_pickle
 import collections
+import collections.abc
 import functools
 import importlib
 import pickle
 import struct
 import sys
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
@@ -17,6 +20,7 @@ from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedS
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.tensor import Tensor
 from torchshim.serialization import _names
+from torchshim.serialization._locations import DEVICE_REBUILDERS
 from torchshim.serialization._names import Name
 from torchshim.torch_version import TorchVersion
 
@@ -30,6 +34,12 @@ _ARGUMENTS: dict[Any, tuple[type, ...]] = {
     collections.OrderedDict: (*_SEQUENCES, dict), collections.Counter: (dict,), set: _SEQUENCES, frozenset: _SEQUENCES,
     layouts.Size: _SEQUENCES, bytes: (bytes,), bytearray: (bytes, str), complex: (int, float),
     devices.device: (str, int), _codecs.encode: (str,), TorchVersion: (str,)}
+# Whole modules in files of the first release have a type annotation on each table of hooks. It is read and dropped.
+_ANNOTATION = "__orig_class__"
+_ANNOTATION_PARTS: dict[Name, Any] = {
+    ("types", "GenericAlias"): types.GenericAlias, ("builtins", "int"): int, ("builtins", "Ellipsis"): ...,
+    ("collections.abc", "_CallableGenericAlias"): type(collections.abc.Callable[..., Any]),
+    ("collections.abc", "Callable"): collections.abc.Callable, ("typing", "Any"): Any}
 
 
 def add_safe_globals(safe_globals: Iterable[Any]) -> None:
@@ -70,14 +80,16 @@ def _by_name(items: Iterable[Any]) -> dict[Name, Any]:
             table[module, name] = item[0]
         else:
             table[_names.name_in_file(item) or (item.__module__, item.__qualname__)] = item
-    return table
+    return table | {(private, name): item for private, public in _names.PUBLIC_MODULES.items()
+                    for (module, name), item in table.items() if module == public}
 
 
 @functools.cache
 def _built_in() -> tuple[dict[Name, Any], list[Any]]:
     """What a file may name, and which of that rebuilds tensors."""
     utils = importlib.import_module("torchshim._utils")
-    rebuilders = [*(getattr(utils, name) for name in utils.__all__), utils.Parameter, pickling._rebuild_from_type_v2]
+    rebuilders = [*(getattr(utils, name) for name in utils.__all__), utils.Parameter, pickling._rebuild_from_type_v2,
+                  *DEVICE_REBUILDERS]
     named = _by_name([*rebuilders, *_ARGUMENTS, *STORAGE_TYPES.values(), Tensor, TypedStorage, UntypedStorage])
     return named | _names.MOVED | {("torch", name): item for name, item in dtypes.BY_NAME.items()}, rebuilders
 
@@ -95,7 +107,7 @@ def allowed_names() -> dict[Name, Any]:
 
 def modern_name(module: str, name: str) -> Name:
     """A name in Python 3's spelling. Pickle's protocol 2 uses Python 2's."""
-    return {"__builtin__": "builtins", "copy_reg": "copyreg"}.get(module, module), name
+    return _compat_pickle.NAME_MAPPING.get((module, name)) or (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
 
 
 def _refusal(what: str) -> pickle.UnpicklingError:
@@ -115,6 +127,17 @@ class BoundedUnpickler(pickle._Unpickler):
     def _load_bytearray(self) -> None:
         (length,) = struct.unpack("<Q", self.read(8))
         self.stack.append(bytearray(self.read(length)))
+
+    def _in_annotation(self) -> bool:
+        """Whether what is being read is the annotation of an OrderedDict: that, its state and the key lie below."""
+        for stack in (self.stack, *self.metastack[-2:]):
+            top = stack[-12:]
+            for table, state, key in zip(top, top[1:], top[2:]):
+                if key.__class__ is str and key == _ANNOTATION and state.__class__ is dict and (
+                        table.__class__ is collections.OrderedDict
+                        or getattr(table.__class__, "label", None) == ("collections", "OrderedDict")):
+                    return True
+        return False
 
     def _refuse_step(self) -> None:
         raise _refusal("the file uses a pickle instruction that checkpoints do not")
@@ -141,6 +164,8 @@ class RestrictedUnpickler(BoundedUnpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         found = self._allowed.get(modern_name(module, name))
+        if found is None and modern_name(module, name) in _ANNOTATION_PARTS and self._in_annotation():
+            return _ANNOTATION_PARTS[modern_name(module, name)]
         if found is None:
             _names.refuse_absent_kind(module, name)
             raise _refusal(f"Unsupported global: GLOBAL {'.'.join(modern_name(module, name))} is not an allowed global")
@@ -160,7 +185,10 @@ class RestrictedUnpickler(BoundedUnpickler):
                 raise _refusal(f"the file calls {getattr(function, '__name__', type(function).__name__)}({given})")
 
     def _check_top_call(self) -> None:
-        self._check_call(*self.stack[-2:])
+        if any(self.stack[-2] is item for item in _ANNOTATION_PARTS.values()) and self._in_annotation():
+            self.stack[-2:] = tuple, ()
+        else:
+            self._check_call(*self.stack[-2:])
 
     def _check_change(self, target: Any) -> None:
         kind = type(target)
@@ -170,6 +198,8 @@ class RestrictedUnpickler(BoundedUnpickler):
     def _check_state(self) -> None:
         target, state = self.stack[-2:]
         self._check_change(target)
+        if target.__class__ is collections.OrderedDict and state.__class__ is dict:
+            state.pop(_ANNOTATION, None)
         # An attribute that hid a method of a container would be called by a later step.
         if id(type(target)) not in self._trusted and (
                 state.__class__ is not dict or any(name in ("append", "extend", "add", "__setstate__")
@@ -210,7 +240,8 @@ class Surveyor(BoundedUnpickler):
         self.storages: list[tuple[Any, ...]] = []
 
     def find_class(self, module: str, name: str) -> Any:
-        self.names.add(modern_name(module, name))
+        if modern_name(module, name) not in _ANNOTATION_PARTS or not self._in_annotation():
+            self.names.add(modern_name(module, name))
         return type("Stand", (Stand,), {"label": (module, name)})
 
     def persistent_load(self, pid: Any) -> Any:

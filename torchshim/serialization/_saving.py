@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import errno
 import io
 import os
 import pickle
-import secrets
-import stat
 import types
-from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +18,7 @@ from torchshim._tensor import layouts, memory
 from torchshim._tensor.storage import Storage
 from torchshim.serialization import _containers, _names
 from torchshim.serialization._locations import location_tag
+from torchshim.serialization._replacing import replacing
 
 
 class _Pickler(pickle._Pickler):
@@ -65,35 +62,7 @@ def _contents(storage: Any) -> np.ndarray:
     return memory.raw_bytes(storage._storage)[:len(storage) * storage.element_size()]
 
 
-@contextlib.contextmanager
-def _replacing(path: str) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` only once it is whole."""
-    previous = os.stat(path) if os.path.exists(path) else None
-    if previous and not stat.S_ISREG(previous.st_mode):  # a pipe or a device
-        with open(path, "wb") as file:
-            yield file
-        return
-    if previous and not os.access(path, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-    folder, name = os.path.split(os.path.realpath(path))
-    if not os.path.isdir(folder):
-        raise RuntimeError(f"Parent directory {os.path.dirname(path) or folder} does not exist.")
-    partial = os.path.join(folder, f".{name[:50]}.{secrets.token_hex(6)}.tmp")
-    try:
-        with open(partial, "xb") as file:
-            if previous:
-                os.chmod(partial, stat.S_IMODE(previous.st_mode))
-            yield file
-            if previous:  # after a power cut, the old contents must not be gone before the new are on the disk
-                file.flush()
-                os.fsync(file.fileno())
-        os.replace(partial, os.path.join(folder, name))
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
-
-
-@constrained(differences="A path is replaced only once the new file is whole, so its folder must be writable. "
+@constrained(differences="A path gets its new contents only once they are whole, so the disk needs room for both. "
              "`pickle_module` must build on Python's own pickler, as `pickle` and `dill` do.")
 def save(obj: Any, f: Any, pickle_module: Any = pickle, pickle_protocol: int = 2,
          _use_new_zipfile_serialization: bool = True, _disable_byteorder_record: bool = False, *,
@@ -121,7 +90,7 @@ def save(obj: Any, f: Any, pickle_module: Any = pickle, pickle_protocol: int = 2
     pickler.zipped, pickler.storages = _use_new_zipfile_serialization, {}
     pickler.dump(obj)
     found = dict(pickler.storages.values())
-    with _replacing(os.fsdecode(f)) if is_path else contextlib.nullcontext(f) as file:
+    with replacing(os.fsdecode(f)) if is_path else contextlib.nullcontext(f) as file:
         if _use_new_zipfile_serialization:
             _containers.write_zip(file, buffer.getvalue(), ((key, _contents(item)) for key, item in found.items()),
                                   not _disable_byteorder_record)

@@ -13,7 +13,7 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops import global_tensors
 from torchshim._ops.conversion import parse_to
-from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
+from torchshim._tensor.nodes import RemovableHandle, add_hook
 from torchshim._tensor.pointers import loans, recall_for_call
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules import _hooks, _members, _state
@@ -37,7 +37,7 @@ _HOOK_TABLES = ("_backward_pre_hooks", "_backward_hooks", "_forward_hooks", "_fo
 
 def _blank_state() -> dict[str, Any]:
     return {"training": True, "_parameters": {}, "_buffers": {}, "_modules": {}, "_non_persistent_buffers_set": set(),
-            "_is_full_backward_hook": None, **{name: Hooks() for name in _HOOK_TABLES}}
+            "_is_full_backward_hook": None, **{name: collections.OrderedDict() for name in _HOOK_TABLES}}
 
 
 def _addindent(s_: str, numSpaces: int) -> str:
