@@ -84,7 +84,8 @@ class Trap:
 
 
 def test_no_code_from_the_folder_runs(tmp_path):
-    dcp.save({"step": Trap(tmp_path / "ran")}, checkpoint_id=tmp_path)
+    with pytest.warns(UserWarning, match="'step' is rebuilt by .*mkdir"):
+        dcp.save({"step": Trap(tmp_path / "ran")}, checkpoint_id=tmp_path)
     with pytest.raises(CheckpointException, match="UnpicklingError: 'step' in .*add_safe_globals"):
         dcp.load({"step": 0}, checkpoint_id=tmp_path)
     edit_index(lambda index: setattr(index, "planner_data", Trap(tmp_path / "ran")))(tmp_path)

@@ -30,9 +30,9 @@ class Source:
         self.entries: dict[str, Any] = self.metadata.state_dict_metadata
         reader._check_present(self.metadata.storage_data.values())
 
-    def object(self, name: str) -> Any:
-        """An entry that is no tensor."""
-        return self.reader._read(MetadataIndex(name), self.metadata)
+    def object(self, name: str, like: Any = None) -> Any:
+        """An entry that is no tensor, which takes the place of `like`."""
+        return self.reader._read(MetadataIndex(name), self.metadata, like)
 
     def pieces(self, name: str, box: Box) -> Iterator[tuple[Box, Tensor]]:
         """The parts of the saved records that make up a box."""
@@ -102,7 +102,7 @@ def load_from_folder(reader: FileSystemReader, state: dict[Any, Any], options: D
         entries = wanted(state, {name: getattr(item, "size", None) for name, item in source.entries.items()}, options)
         for name, entry in entries.items():
             if not isinstance(source.entries[name], TensorStorageMetadata):
-                objects[name] = source.object(name)
+                objects[name] = source.object(name, entry.value)
                 continue
             for box, _ in _shards.parts_of(entry.value):
                 for _ in source.pieces(name, box):

@@ -19,7 +19,7 @@ from typing import Any
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
-from torchshim.distributed.checkpoint import _index
+from torchshim.distributed.checkpoint import _index, _objects
 from torchshim.distributed.checkpoint._index import _StorageInfo
 from torchshim.distributed.checkpoint.metadata import Metadata, MetadataIndex
 from torchshim.serialization._containers import damaged
@@ -188,7 +188,7 @@ class _Window(io.RawIOBase):
 
 
 @constrained(unsupported={"_extension_registry": _NO_EXTENSIONS},
-             differences="No code from the folder is run: the index and the objects are read as by `weights_only`.")
+             differences="No code from the folder is run: docs/checkpoints.md lists the objects that are built.")
 class FileSystemReader(_Folder):
     """Where `load` reads."""
 
@@ -207,11 +207,11 @@ class FileSystemReader(_Folder):
             raise FileNotFoundError(f"{self.path} holds no distributed checkpoint: {cause}")
         return _index.loads(path.read_bytes(), path)
 
-    def _read(self, key: MetadataIndex, metadata: Metadata) -> Any:
+    def _read(self, key: MetadataIndex, metadata: Metadata, like: Any = None) -> Any:
         place = metadata.storage_data[key]
         with open(self.path / place.relative_path, "rb") as file:
             try:
-                return torch.load(_Window(file, place), None if key.offset is None else "cpu")
+                return _objects.load(_Window(file, place), None if key.offset is None else "cpu", like)
             except Exception as error:
                 raise type(error)(f"{key.fqn!r} in {file.name}: {error}") from None
 

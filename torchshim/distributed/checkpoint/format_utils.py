@@ -9,7 +9,7 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed.checkpoint import _background, _boxes, _entries, _full, _reading
+from torchshim.distributed.checkpoint import _background, _boxes, _entries, _full, _objects, _reading
 from torchshim.distributed.checkpoint._team import Team
 from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
 from torchshim.distributed.checkpoint.filesystem import FileSystemReader
@@ -17,7 +17,7 @@ from torchshim.distributed.checkpoint.state_dict_saver import save
 
 __all__ = ["BroadcastingTorchSaveReader", "DynamicMetaLoadPlanner", "dcp_to_torch_save", "torch_save_to_dcp"]
 
-_RESTRICTED = "The file is read with `weights_only`, so `add_safe_globals` applies."
+_RESTRICTED = "No code from the file is run: its objects are built as those of a distributed checkpoint."
 
 
 def dcp_to_torch_save(dcp_checkpoint_dir: Any, torch_save_path: Any) -> None:
@@ -35,7 +35,7 @@ def dcp_to_torch_save(dcp_checkpoint_dir: Any, torch_save_path: Any) -> None:
 @constrained(differences=_RESTRICTED)
 def torch_save_to_dcp(torch_save_path: Any, dcp_checkpoint_dir: Any) -> None:
     """Write the dict in a file as a distributed checkpoint. Run it in one process."""
-    save(torch.load(torch_save_path, "cpu"), checkpoint_id=dcp_checkpoint_dir, no_dist=True)
+    save(_objects.load(torch_save_path, "cpu"), checkpoint_id=dcp_checkpoint_dir, no_dist=True)
 
 
 class DynamicMetaLoadPlanner(DefaultLoadPlanner):
@@ -57,7 +57,8 @@ class BroadcastingTorchSaveReader:
         def read() -> dict[str, Any]:
             if not self.checkpoint_id:
                 raise RuntimeError("name the file, as `checkpoint_id`")
-            whole = torch.load(self.checkpoint_id, "cpu") if team.rank == self.coordinator_rank else {}
+            like = [entry.value for entry in _entries.walk(state) if not isinstance(entry.value, Tensor)]
+            whole = _objects.load(self.checkpoint_id, "cpu", like) if team.rank == self.coordinator_rank else {}
             return {name: entry.value for name, entry in _entries.flatten(whole, options.flatten_state_dict)[0].items()}
 
         saved = team.privately(read)

@@ -16,7 +16,8 @@ from torchshim.distributed.checkpoint.stateful import Stateful
 __all__ = ["load", "load_state_dict"]
 
 
-@constrained(differences=("Objects are read as by `torch.load` with `weights_only`, so `add_safe_globals` applies.",
+@constrained(differences=("An object whose pickle calls functions of its own is built only if the entry that it "
+                          "replaces is of the same kind, or `add_safe_globals` allows them.",
                           "Every shard must be present, also one that this rank does not read."))
 def load(state_dict: Any, *, checkpoint_id: Any = None, storage_reader: Any = None,
          planner: DefaultLoadPlanner | None = None, process_group: Any = None, no_dist: bool = False) -> None:

@@ -7,7 +7,6 @@ import contextlib
 import copy
 import enum
 import functools
-import io
 import uuid
 import warnings
 import zlib
@@ -15,11 +14,10 @@ from typing import Any
 
 import numpy as np
 
-import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
-from torchshim.distributed.checkpoint import _arguments, _background, _entries, _index, _plan, _shards
+from torchshim.distributed.checkpoint import _arguments, _background, _entries, _index, _objects, _plan, _shards
 from torchshim.distributed.checkpoint._plan import Offer
 from torchshim.distributed.checkpoint._team import Team, group_for
 from torchshim.distributed.checkpoint.api import CheckpointException
@@ -67,9 +65,13 @@ class _Save:
         for name, entry in _entries.flatten(_entries.opened(state), nested)[0].items():
             value = entry.value
             if not isinstance(value, Tensor):
-                torch.save(value, file := io.BytesIO())
-                offers.append(Offer(name, entry.path, file.tell(), zlib.crc32(file.getvalue())))
-                self.records[offers[-1].key] = file.getvalue()
+                record = _objects.dumps(value)
+                offers.append(Offer(name, entry.path, len(record), zlib.crc32(record)))
+                self.records[offers[-1].key] = record
+                if needed := _objects.beyond_data(record):
+                    warnings.warn(f"{name!r} is rebuilt by {', '.join(needed)}. To load it, have a value of the same "
+                                  "kind in the state dict, or pass those to torch.serialization.add_safe_globals.",
+                                  stacklevel=2)
                 continue
             if value.is_meta:
                 raise ValueError(f"{name!r} is on the meta device, and has no values to save")
