@@ -71,3 +71,13 @@ def test_importing_and_tracing_start_no_backend_and_leave_jax_defaults(tmp_path)
         assert not xla_bridge.backends_are_initialized() and "torch" not in sys.modules
         assert jax.numpy.ones(1).dtype == "float32"
     """, aliased=False)
+
+
+def test_a_child_runs_a_module_of_torch(tmp_path):
+    done = run_script(tmp_path, """
+        import runpy, subprocess, sys
+        subprocess.run([sys.executable, "-m", "torch.distributed.run", "--help"], check=True)
+        sys.argv[1:] = ["--help"]
+        runpy.run_module("torch.distributed.checkpoint.format_utils", run_name="__main__")
+    """)
+    assert "--virtual-gpus" in done.stdout and "dcp_to_torch" in done.stdout

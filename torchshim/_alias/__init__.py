@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import torchshim
@@ -33,13 +33,21 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         own = "torchshim" + fullname.removeprefix("torch")
         try:
-            if own not in sys.modules and importlib.util.find_spec(own) is None:
+            found = getattr(sys.modules[own], "__spec__", None) if own in sys.modules else importlib.util.find_spec(own)
+            if found is None and own not in sys.modules:
                 return None
         except ModuleNotFoundError:  # the error explains an import; a library that only probes expects None
             if sys._getframe(2).f_globals.get("__name__") != "importlib.util":
                 raise
             return None
-        return importlib.machinery.ModuleSpec(fullname, self, loader_state=own)
+        spec = importlib.machinery.ModuleSpec(fullname, self, origin=found and found.origin, loader_state=own)
+        spec.submodule_search_locations = found and found.submodule_search_locations
+        return spec
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        """The counterpart's code, which `python -m` runs."""
+        spec: Any = importlib.util.find_spec("torchshim" + fullname.removeprefix("torch"))
+        return spec.loader.get_code(spec.name) if hasattr(spec.loader, "get_code") else None
 
     def exec_module(self, module: Any) -> None:
         """Put the counterpart in the place of the empty module that the import system made."""

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from torchshim._alias import alias
 from torchshim._engine import recording
-from torchshim._ranks import ending
+from torchshim._ranks import ending, environment
 from torchshim._tracebacks import starts_program
 from torchshim.distributed.run import _launch, _launches
 
@@ -32,13 +32,15 @@ def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
     """Run a program under the alias, and then raise any failure whose result it never read."""
     alias()
     gc.freeze()  # all that exists so far lasts as long as the process, and a full collection takes 0.1 s to look at it
-    if module and program.startswith("torch."):  # an aliased module has no code of its own to run
-        program = "torchshim" + program.removeprefix("torch")
+    if os.environ.get(environment.OWNER) == str(os.getppid()) and "RANK" in os.environ:
+        ending.listen(int(os.environ["RANK"]))
     try:
         run_program(program, arguments, module)
     except SystemExit as request:
         if request.code not in (None, 0):
             ending.fail(request)
+            if ending.Rank.cause:
+                sys.exit(ending.FOLLOWER_STATUS)
             raise
     recording.synchronize("the end of the program")
 

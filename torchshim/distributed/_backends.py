@@ -20,9 +20,8 @@ common("torch.distributed",
        "Tensors on an accelerator travel through host memory, on either transport.",
        "Ranks compare the name, dtype and shape of each collective first, and all raise if they differ. Dimensions of "
        "size 1 do not count.",
-       "The results of an asynchronous call reach its tensors when you wait for it, when `is_completed()` returns "
-       "True, or at the group's next blocking collective.",
-       "When a rank raises or is killed, the other ranks stop at once, without an exception that they could catch.")
+       "When a rank raises or is killed, the others' collectives raise `DistBackendError`, and a rank that meets none "
+       "gets `SystemExit`. They may catch either to save their work, but the job ends after 30 seconds.")
 
 _XLA_NAMES = ("xla", "nccl", "hccl", "xccl")
 _NAMES = (*_XLA_NAMES, "gloo", "mpi")

@@ -50,15 +50,22 @@ class Hub:
                 self._tell(self._ranks, READY, b"0")
                 self._all_told.set()
         try:
-            while (message := connection.receive())[0] == POST:
+            while (message := connection.receive())[0] != LEFT:
                 self._all_told.wait()  # or a quick rank's first message could reach another ahead of READY
-                self._tell(map(int, message[1].split()), POST, greeting[1], *message[2:])
+                if message[0] == POST:
+                    self._tell(map(int, message[1].split()), POST, greeting[1], *message[2:])
+                else:
+                    self._tell_all(rank, *message)
         except OSError:
-            message = [FAILED, death_of(rank).encode()]
+            self._tell_all(rank, FAILED, death_of(rank).encode())
+        self._tell_all(rank, LEFT)
+
+    def _tell_all(self, sender: int, kind: bytes, *fields: bytes) -> None:
         with self._lock:
             # Rank 0 and the sender last: either may end as soon as it hears this, and rank 0 takes us with it.
-            self._tell(sorted(self._ranks, key=lambda other: (other == 0, other == rank)), message[0], greeting[1],
-                       *message[1:])
-            del self._ranks[rank]
-            if not self._ranks or message[0] == FAILED:
+            self._tell(sorted(self._ranks, key=lambda other: (other == 0, other == sender)), kind, b"%d" % sender,
+                       *fields)
+            if kind == LEFT:
+                del self._ranks[sender]
+            if not self._ranks or kind == FAILED:
                 self.finished.set()

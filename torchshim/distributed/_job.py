@@ -30,6 +30,11 @@ class Card(NamedTuple):
     size: int
     backend: str
 
+    @property
+    def pid(self) -> int:
+        """The process's id on its host."""
+        return int(self.process.partition("-")[0])
+
 
 class Job:
     """The ranks that called `init_process_group` together."""
@@ -38,24 +43,40 @@ class Job:
         self.rank, self.cards = rank, cards
         self._handlers: dict[str, Callable[[int, Any], None]] = {}  # by topic, called as each message arrives
         self._left: dict[int, float] = {}
+        self._finished = {rank}  # the ranks that have nothing more to save
+        self._active = connection is not None
+        self._announced = threading.Event()
         self._mail: dict[tuple[str, int], collections.deque[Any]] = {}
         self._changed = threading.Condition()
         self._connection = connection
-        self.waits = Waits(rank, lambda news: self.post([item for item in range(len(cards)) if item != rank], "waits",
-                                                        news))
+        self.waits = Waits(rank, lambda news: self._tell_others("waits", news))
         self.subscribe("waits", self.waits.hear)
+        self.subscribe("leaving", lambda sender, _: self._note_left(sender))
+        self.subscribe("finished", lambda sender, _: self._finished.add(sender))
         if connection is not None:
-            self._reader = background(self._read, connection)
             ending.watch(rank)
+            ending.Rank.link = self
+            self._reader = background(self._read, connection)
             if ending.Rank.under_mpirun:
-                witness.call(rank)
-            ending.Rank.announce = lambda cause: self._sign_off(_hub.FAILED, cause.encode(errors="replace"))
+                witness.call(rank, ending.grace_seconds(),
+                             [card.pid for card in cards if card.host == cards[rank].host])
 
     def post(self, ranks: Sequence[int], topic: str, content: Any) -> None:
         """Send something that JSON can hold. Messages from one rank to another keep their order."""
-        if self._connection is None:
+        if not self._active:
             raise DistBackendError("this process has left the job; call init_process_group again")
-        self._connection.send([_hub.POST, " ".join(map(str, ranks)).encode(), json.dumps([topic, content]).encode()])
+        self._post(ranks, topic, content)
+
+    def _post(self, ranks: Sequence[int], topic: str, content: Any) -> None:
+        self._send(_hub.POST, " ".join(map(str, ranks)).encode(), json.dumps([topic, content]).encode())
+
+    def _tell_others(self, topic: str, content: Any = None) -> None:
+        self._post([rank for rank in range(len(self.cards)) if rank != self.rank], topic, content)
+
+    def _send(self, *message: bytes) -> None:
+        if (connection := self._connection) is not None:
+            with contextlib.suppress(OSError):  # the reader learns of it too, and ends every wait
+                connection.send(message)
 
     def collect(self, ranks: Sequence[int], topic: str, what: str, seconds: float) -> list[Any]:
         """The next message on a topic from each of `ranks`."""
@@ -82,8 +103,14 @@ class Job:
         """Whether nothing more can come from a rank."""
         return rank in self._left and time.monotonic() - self._left[rank] > _GRACE_SECONDS
 
+    def check_failures(self, what: str) -> None:
+        """Raise if the job is ending because another rank has failed."""
+        if cause := ending.reason_to_stop_waiting():
+            raise DistBackendError(f"rank {self.rank} cannot finish {what}, because {cause}")
+
     def check_waiting(self, absent: list[int], what: str, start: float, seconds: float) -> None:
         """Raise if it is no use waiting longer for these ranks."""
+        self.check_failures(what)
         if gone := [rank for rank in absent if self.has_left(rank)]:
             raise DistBackendError(f"rank {self.rank} is waiting in {what}, but {name_ranks(gone)} left the job "
                                    "without taking part. Every rank of a group must make the same calls.")
@@ -97,17 +124,25 @@ class Job:
             try:
                 kind, sender, *fields = connection.receive()
             except OSError:
-                kind, sender, fields = _hub.FAILED, b"0", [_hub.death_of(0).encode()]
+                if self._connection is not None:
+                    self._finished.add(0)
+                    self._announced.set()
+                    ending.follow(_hub.death_of(0))
+                return
             if kind == _hub.POST:
                 self._deliver(int(sender), *json.loads(fields[0]))
-            elif self._connection is None and (kind == _hub.FAILED or int(sender) == self.rank):
-                return
-            elif kind == _hub.FAILED:
-                if not ending.Rank.failed:
-                    ending.follow(fields[0].decode())
-                return
-            else:
-                self._left[int(sender)] = time.monotonic()
+            elif int(sender) == self.rank:
+                self._announced.set()
+                if kind == _hub.LEFT:
+                    return
+            elif kind == _hub.LEFT:
+                self._note_left(int(sender))
+                self._finished.add(int(sender))
+            elif self._connection is not None:
+                ending.follow(fields[0].decode())
+
+    def _note_left(self, rank: int) -> None:
+        self._left.setdefault(rank, time.monotonic())
 
     def _deliver(self, sender: int, topic: str, content: Any) -> None:
         with self._changed:
@@ -125,16 +160,29 @@ class Job:
                 for content in self._mail.pop(key):
                     handler(key[1], content)
 
-    def _sign_off(self, *message: bytes) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            ending.Rank.announce = None
-            witness.dismiss()
-            with contextlib.suppress(OSError):
-                connection.send(message)
-            self._reader.join(5)  # until the hub has passed it on
-            connection.close()
+    def announce(self, cause: str) -> None:
+        """Tell the others that this rank has failed."""
+        self._send(_hub.FAILED, cause.encode(errors="replace"))
+        self._announced.wait(5)  # until the hub has passed it on
+
+    def wait_for_others(self) -> None:
+        """After a failure: tell the others that this rank has cleaned up, and wait until they all have."""
+        self._tell_others("finished")
+        while len(self._finished) < len(self.cards):
+            time.sleep(0.02)
+
+    def withdraw(self) -> None:
+        """Take part in nothing more, but stay in touch: the exception that is being handled may yet end the job."""
+        self._active = False
+        self._tell_others("leaving")
 
     def leave(self) -> None:
         """Tell the others that this rank has finished. What it does afterwards is no fault."""
-        self._sign_off(_hub.LEFT)
+        connection, self._connection, self._active = self._connection, None, False
+        if connection is not None:
+            ending.Rank.link = None
+            witness.dismiss()
+            with contextlib.suppress(OSError):
+                connection.send([_hub.LEFT])
+            self._reader.join(5)  # until the hub has passed it on
+            connection.close()

@@ -9,10 +9,10 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from torchshim._ranks import cores, ending
+from torchshim._ranks import cores, ending, interrupting
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-GRACE_SECONDS = 5.0  # between the signal that asks ranks to stop and SIGKILL
+_KILL_SECONDS = 5.0
 _CULPRIT_SECONDS = 3.0
 
 Statuses = Callable[[], Sequence[int | None]]
@@ -49,13 +49,33 @@ def _catching_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _stop(processes: Sequence[subprocess.Popen[bytes]], first_signal: int) -> None:
-    """End the ranks, and everything that they started."""
-    for number in (first_signal, signal.SIGKILL):
+def stop(send: Callable[[int], None], statuses: Statuses, asked_by: int | None = None,
+         hurried: Callable[[], bool] = lambda: False) -> None:
+    """End processes by ever firmer signals, the first of which tells of a failure unless the signal is given."""
+    grace = ending.grace_seconds()
+    if asked_by is None:
+        send(interrupting.NOTICE)
+        wait_until(lambda: None not in statuses() or hurried(), min(grace, ending.EXIT_DELAY + 0.5))
+    send(asked_by or signal.SIGTERM)
+    wait_until(lambda: None not in statuses() or hurried(), grace)
+    send(signal.SIGKILL)
+    wait_until(lambda: None not in statuses(), _KILL_SECONDS)
+
+
+def _stop(processes: Sequence[subprocess.Popen[bytes]], caught: list[int]) -> None:
+    """End the ranks, and everything that they started. Another Ctrl-C cuts their time short."""
+
+    def send(number: int) -> None:
         for process in processes:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, number)
-        wait_until(lambda: all(process.poll() is not None for process in processes), GRACE_SECONDS)
+                if number == interrupting.NOTICE:
+                    process.send_signal(number)
+                else:
+                    os.killpg(process.pid, number)
+
+    known = caught.count(signal.SIGINT)
+    stop(send, lambda: [process.poll() for process in processes], caught[0] if caught else None,
+         lambda: caught.count(signal.SIGINT) > known)
 
 
 def _attempt(commands: Sequence[Sequence[str]], variables: Sequence[Mapping[str, str]], caught: list[int]) -> int:
@@ -86,13 +106,14 @@ def _attempt(commands: Sequence[Sequence[str]], variables: Sequence[Mapping[str,
             status = code if code > 0 else 128 - code
     finally:
         if status:
-            _stop(processes, caught[0] if caught else signal.SIGTERM)
+            _stop(processes, caught)
     return status
 
 
 def supervise(commands: Sequence[Sequence[str]], variables: Callable[[int], Sequence[Mapping[str, str]]],
               max_restarts: int) -> int:
     """Run a command for each rank, with `variables(attempt)`, and return the job's exit status."""
+    ending.grace_seconds()  # a bad value must not wait for a failure to show
     with _catching_signals() as caught:
         attempt = 0
         while (status := _attempt(commands, variables(attempt), caught)) and not caught and attempt < max_restarts:

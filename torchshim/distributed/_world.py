@@ -57,15 +57,16 @@ class World:
     def close(self) -> None:
         """Finish what is under way, and leave the job."""
         World.current = None
+        troubled = ending.Rank.status or sys.exception() is not None
         try:
-            if not ending.Rank.failed and sys.exception() is None:  # else the others may never come
+            if not troubled:  # else the others may never come
                 self.matcher.close()
                 for item in reversed(self.groups):
                     item._close()
         finally:
             for item in self.groups:
                 item._broken = "it was destroyed"
-            self.job.leave()
+            (self.job.withdraw if troubled or ending.Rank.status else self.job.leave)()
 
 
 def world() -> World:
@@ -95,13 +96,20 @@ class GroupMember(metaclass=_WithWorld):
 def _at_exit() -> None:
     """Leave the job. Rank 0 then stays for as long as others need its hub."""
     error = sys.exception()  # a multiprocessing.Process gets here with its error still on the way out
-    if World.current is not None and error is not None and not (isinstance(error, SystemExit) and not error.code):
+    if ending.Rank.link is not None and error is not None and not (isinstance(error, SystemExit) and not error.code):
         ending.fail(error)
     if World.current is not None:
         World.current.close()
+    _leave_for_good()
     for hub in _rendezvous.hubs:
-        if not ending.Rank.failed:
+        if not ending.Rank.status:
             hub.finished.wait()
+
+
+def _leave_for_good() -> None:
+    """Part from a job that this rank had only withdrawn from, unless a failure is ending it."""
+    if isinstance(ending.Rank.link, Job) and not ending.Rank.status:
+        ending.Rank.link.leave()
 
 
 def _meeting_place(init_method: str | None, store: Store | None, rank: int, size: int,
@@ -145,9 +153,13 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
         _backends.require_mpi()
         if store is None and init_method is None and world_size in (-1, 1) and "WORLD_SIZE" not in os.environ:
             store, rank, world_size = HashStore(), 0, 1  # as MPI itself has it, without a launcher
+    _leave_for_good()
     store, rank, world_size = _meeting_place(init_method, store, rank, world_size, timeout)
     job = _rendezvous.join(store, rank, world_size, backend, _mpi_rank(backend, world_size), seconds)
     joined = World(job, store)
+    if World.exit_hook is None or not World.exit_hook.still_active():
+        # Unlike atexit, this also runs at the end of a multiprocessing.Process, and never in a forked worker.
+        World.exit_hook = multiprocessing.util.Finalize(None, _at_exit, exitpriority=-1)
     try:
         if joined.has_mpi:
             mpi.start(world_size)
@@ -157,9 +169,6 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
         raise
     joined.default.group_desc, joined.default.bound_device_id = "default_pg", device
     World.current = joined
-    if World.exit_hook is None or not World.exit_hook.still_active():
-        # Unlike atexit, this also runs at the end of a multiprocessing.Process, and never in a forked worker.
-        World.exit_hook = multiprocessing.util.Finalize(None, _at_exit, exitpriority=-1)
 
 
 def _bound_device(device_id: Any) -> devices.device | None:

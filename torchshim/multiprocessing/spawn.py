@@ -19,7 +19,7 @@ from torchshim._catalog.records import constrained
 from torchshim._engine import recording
 from torchshim._ranks import cores, ending, environment
 from torchshim._tracebacks import formatted
-from torchshim.distributed._launcher import GRACE_SECONDS, culprit, wait_until
+from torchshim.distributed._launcher import culprit, stop, wait_until
 
 __all__ = ["ProcessContext", "ProcessException", "ProcessExitedException", "ProcessRaisedException", "SpawnContext",
            "spawn", "start_processes"]
@@ -95,10 +95,13 @@ class ProcessContext:
                                      signal.Signals(-process.exitcode).name if process.exitcode < 0 else None)
 
     def _stop(self) -> None:
-        for method in ("terminate", "kill"):
+        def send(number: int) -> None:
             for process in self.processes:
-                getattr(process, method)()
-            wait_until(lambda: None not in self._statuses(), GRACE_SECONDS)
+                if process.exitcode is None:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(process.pid, number)
+
+        stop(send, self._statuses)
 
 
 class SpawnContext(ProcessContext):
@@ -114,7 +117,7 @@ def _end_with_parent() -> None:
 def _child(function: Callable[..., Any], index: int, args: Sequence[Any], error_file: str,
            variables: Mapping[str, str]) -> None:
     os.environ.update(variables)  # a fork server does not pass them on
-    ending.Rank.number = index
+    ending.listen(index)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         function(index, *args)
@@ -123,7 +126,11 @@ def _child(function: Callable[..., Any], index: int, args: Sequence[Any], error_
         with contextlib.suppress(OSError), open(error_file, "r+", encoding="utf-8") as file:
             file.write(formatted(error))
         ending.fail(error)
-        sys.exit(1)
+        sys.exit(ending.Rank.status or 1)
+    except SystemExit as request:
+        if request.code and ending.Rank.cause:
+            sys.exit(ending.FOLLOWER_STATUS)
+        raise
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._ranks import environment
+from torchshim._ranks import ending, environment
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
@@ -69,6 +69,8 @@ def _poll(done: Callable[[], bool], nbytes: int = 0, check: Callable[[float], No
     """Wait without holding a core, as a blocking MPI call would, and without being deaf to Ctrl-C."""
     begin = time.monotonic()
     while not done():
+        if cause := ending.reason_to_stop_waiting():
+            raise DistBackendError(f"rank {ending.Rank.number} cannot finish a collective, because {cause}")
         waited = time.monotonic() - begin
         if waited < _SPIN_SECONDS + nbytes / _SLOWEST_BYTES_A_SECOND:
             os.sched_yield()

@@ -107,8 +107,10 @@ class XlaTransport(Transport):
             try:
                 return np.asarray(program(whole).addressable_data(0))
             except (jax.errors.JaxRuntimeError, ValueError) as error:
-                time.sleep(2)  # if a rank has died, the news ends this process with a better message
-                raise DistBackendError(f"an XLA collective failed on rank {self.job.rank}: {error}") from None
+                text = str(error)
+        time.sleep(1.2)  # if a rank has died, the news of that gives a better message
+        self.job.check_failures("a collective")
+        raise DistBackendError(f"an XLA collective failed on rank {self.job.rank}: {text}")
 
     def _run(self, body: str, rows: Sequence[np.ndarray], count: int) -> np.ndarray:
         return self._launch(self._sharding, body, _padded(rows, count))
