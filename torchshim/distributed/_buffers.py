@@ -65,4 +65,14 @@ def write(tensor: Tensor, array: np.ndarray) -> None:
     spec = tensor._layout.spec
     if spec.size:
         array = np.require(array.view(spec.dtype), requirements=["C", "A"]).reshape(spec.shape)
-        write_value(data(tensor), value_of(wrap_host(array, spec.device)))
+        target, value = data(tensor), value_of(wrap_host(array, spec.device))
+        with recording._lock:  # the program may be writing to other parts of the storage in its own thread
+            write_value(target, value)
+
+
+def target_for_later(tensor: Tensor) -> Tensor:
+    """The memory that a tensor has now, for another thread to write to."""
+    storage = tensor._storage
+    if tensor._layout is not storage.direct and (value := storage.value) is not None:
+        recording.settle(value, "a collective")  # or that thread would cut this one's graph, wherever it then stands
+    return data(tensor)

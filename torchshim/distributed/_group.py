@@ -18,7 +18,7 @@ from torchshim.distributed._backends import open_transport
 from torchshim.distributed._errors import DistBackendError, name_ranks
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import Transport
-from torchshim.distributed._work import Outcome, Work, Worker
+from torchshim.distributed._work import Work, Worker
 
 # Given a transport and a flat array for each input, the array for each output.
 Move = Callable[..., Sequence[np.ndarray]]
@@ -95,8 +95,9 @@ class ProcessGroup:
                 return move(self._transports[kind], *arrays)
 
             if async_op:
-                self._unfinished.append(Work(self._worker.submit(call, Outcome()), outputs, what))
-                return self._unfinished[-1]
+                self._unfinished.append(work := Work(outputs, what))
+                work._start(self._worker, call)
+                return work
             for tensor, array in zip(outputs, call()):
                 _buffers.write(tensor, array)
         return None
@@ -117,7 +118,7 @@ class ProcessGroup:
         storages = {id(tensor._storage) for tensor in inputs or ()}
         due = max((place for place, work in enumerate(self._unfinished, 1)
                    if inputs is None or any(id(tensor._storage) in storages for tensor in work._outputs)), default=0)
-        while self._unfinished and (due > 0 or self._unfinished[0]._reported):
+        while self._unfinished and (due > 0 or self._unfinished[0]._is_over()):
             work, due = self._unfinished.popleft(), due - 1
             if not work._reported:
                 work.wait()

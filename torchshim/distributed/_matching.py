@@ -19,7 +19,7 @@ from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE
-from torchshim.distributed._work import Outcome, Work, Worker
+from torchshim.distributed._work import Work, Worker
 
 _CONNECT_SECONDS = 300
 
@@ -42,21 +42,20 @@ class _Transfer(Work):
 
     def __init__(self, matcher: Matcher, group: ProcessGroup, peers: list[int], outputs: list[Tensor],
                  what: str) -> None:
-        self.arrival = Outcome()
-        super().__init__(self.arrival, outputs, what)
+        super().__init__(outputs, what)
         self.matcher, self.group, self.peers = matcher, group, peers
 
     def _check_waiting(self, start: float) -> None:
         job = self.group._job
         with self.matcher.lock:
-            if self.arrival.running() or self.arrival.done():
+            if self._outcome.running() or self._outcome.done():
                 return
             try:
                 job.check_waiting([rank for rank in self.peers if not job.has_left(rank)] or self.peers, self._what,
                                   start, self.group._seconds)
             except DistBackendError:
                 if self.matcher.receives.pop(self, None):  # it must not swallow a later message
-                    self.arrival.set_exception(DistBackendError(f"{self._what} was given up"))
+                    self._outcome.set_exception(DistBackendError(f"{self._what} was given up"))
                 raise
 
 
@@ -76,8 +75,7 @@ class _Lane:
                 self._connected = True
             return [self._transport.broadcast(data, 0) if data.size else data]
 
-        transfer.arrival.set_running_or_notify_cancel()
-        self._worker.submit(move, transfer.arrival)
+        transfer._start(self._worker, move)
 
     def close(self) -> None:
         """Finish the queued transfers, and free the transport."""
@@ -140,7 +138,7 @@ class Matcher:
                          f"rank {rank} receives {_buffers.describe(tensor)}")
         self._job.post([offer.sender], "answer", [offer.number, complaint])
         if complaint:
-            transfer.arrival.set_exception(DistBackendError(complaint))
+            transfer._outcome.set_exception(DistBackendError(complaint))
         else:
             transfer._source = transfer.group._ranks.index(offer.sender)
             self._lane(offer.transport, offer.sender, rank).submit(np.empty(tensor._layout.spec.nbytes, BYTE), transfer)
@@ -149,7 +147,7 @@ class Matcher:
         with self.lock:
             (transfer, transport, data), complaint = self._sends.pop(content[0]), content[1]
             if complaint:
-                transfer.arrival.set_exception(DistBackendError(complaint))
+                transfer._outcome.set_exception(DistBackendError(complaint))
             else:
                 self._lane(transport, self._job.rank, receiver).submit(data, transfer)
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import queue
 import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
+
+import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
@@ -49,18 +52,29 @@ class Worker:
 
 
 class Work:
-    """The handle of an asynchronous call.
+    """The handle of an asynchronous call, whose results another thread moves and writes to the tensors."""
 
-    Another thread moves the data, but only the caller's writes to tensors: a write to a view replaces its whole
-    storage, and would race with the program's own writes to other parts.
-    """
-
-    def __init__(self, outcome: Outcome, outputs: Sequence[Tensor], what: str) -> None:
-        self._outcome: Outcome | None = outcome  # an array for each output; None once they are written
-        self._outputs = self._results = outputs
+    def __init__(self, outputs: Sequence[Tensor], what: str) -> None:
+        self._outcome = Outcome()
+        self._results = outputs
+        self._outputs = [_buffers.target_for_later(tensor) for tensor in outputs]
         self._what = what
         self._reported = False
         self._source: int | None = None
+
+    def _start(self, worker: Worker, move: Callable[[], Sequence[np.ndarray]]) -> None:
+        """Have a worker call `move`, which gives an array for each output."""
+
+        def run() -> None:
+            for tensor, array in zip(self._outputs, move()):
+                _buffers.write(tensor, array)
+
+        self._outcome.set_running_or_notify_cancel()
+        worker.submit(run, self._outcome)
+
+    def _is_over(self) -> bool:
+        """Whether there is nothing left to wait for, and no error that nobody has seen."""
+        return self._reported or self.is_completed() and self.is_success()
 
     def _check_waiting(self, start: float) -> None:
         """Raise if the call can never finish. A collective's own thread sees to that."""
@@ -68,16 +82,12 @@ class Work:
     def wait(self, timeout: timedelta = timedelta(0)) -> bool:
         """Block until the results are in their tensors, or raise the call's error. Zero means the group's timeout."""
         start, outcome, seconds = time.monotonic(), self._outcome, timeout.total_seconds()
-        if outcome is None:
-            return True
         while not outcome.done() and not concurrent.futures.wait([outcome], min(seconds or 0.1, 0.1)).done:
             self._check_waiting(start)
             if 0 < seconds < time.monotonic() - start:
                 raise DistBackendError(f"{self._what} did not finish within the {seconds:g} s given to wait()")
         self._reported = True
-        for tensor, array in zip(self._outputs, outcome.result()):
-            _buffers.write(tensor, array)
-        self._outcome = None
+        outcome.result()
         return True
 
     def synchronize(self) -> None:
@@ -85,14 +95,12 @@ class Work:
         self.wait()
 
     def is_completed(self) -> bool:
-        """Whether the call has finished, well or badly. If it went well, the results are then in their tensors."""
-        if self._outcome is not None and not self._outcome.done():
-            return False
-        return self.exception() is not None or self.wait()
+        """Whether the call has finished, well or badly."""
+        return self._outcome.done()
 
     def exception(self) -> BaseException | None:
         """The call's error, if it has failed."""
-        return self._outcome.exception() if self._outcome is not None and self._outcome.done() else None
+        return self._outcome.exception() if self._outcome.done() else None
 
     def is_success(self) -> bool:
         """Whether the call has met no error so far."""
@@ -112,9 +120,42 @@ class Work:
 
     _source_rank = source_rank
 
-    @constrained(differences="Waits for the call, and returns a future that is already complete.")
+    @constrained(differences="The future's `then` and `add_done_callback` wait for the call, and run the callback in "
+                 "the calling thread.")
     def get_future(self) -> Future[list[Tensor]]:
         """A future whose value is `result()`."""
-        future: Future[list[Tensor]] = Future()
-        future.set_result(self.result())
-        return future
+        return _FutureOfWork(self)
+
+
+class _FutureOfWork(Future[list[Tensor]]):
+    """Completes in the thread that asks. A callback in the worker's could make collectives in another order by rank."""
+
+    def __init__(self, work: Work) -> None:
+        super().__init__()
+        self._work = work
+
+    def _complete(self) -> None:
+        try:
+            result = self._work.result()
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            with contextlib.suppress(concurrent.futures.InvalidStateError):
+                self._outcome.set_exception(error)
+        else:
+            with contextlib.suppress(concurrent.futures.InvalidStateError):
+                self._outcome.set_result(result)
+
+    def done(self) -> bool:
+        if self._work.is_completed():
+            self._complete()
+        return super().done()
+
+    def wait(self) -> list[Tensor]:
+        self._complete()
+        return super().wait()
+
+    def value(self) -> list[Tensor]:
+        return self.wait()
+
+    def add_done_callback(self, callback: Callable[[Future[list[Tensor]]], Any]) -> None:
+        self._complete()
+        super().add_done_callback(callback)

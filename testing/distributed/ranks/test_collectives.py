@@ -1,5 +1,7 @@
 """The collectives on tensors and objects, against PyTorch's gloo."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -179,6 +181,39 @@ def test_a_call_sees_the_results_of_earlier_asynchronous_ones():
 
 
 @with_peers
+def eventually(item, expected):
+    """Whether a tensor comes to hold these values, without a call of `torch.distributed`."""
+    deadline = time.monotonic() + 60
+    while item.tolist() != expected and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return item.tolist() == expected
+
+
+def test_a_finished_call_is_seen_without_a_wait():
+    size, rank = dist.get_world_size(), dist.get_rank()
+    whole, rows = torchshim.ones(1), torchshim.ones(3, 2) * 2
+    dist.all_reduce(whole, async_op=True)
+    dist.all_reduce(rows[0], async_op=True)
+    rows[1] += 5
+    if size > 1:
+        dist.irecv(rows[2], (rank - 1) % size)
+        dist.isend(torchshim.full((2,), 9.0), (rank + 1) % size)
+    assert eventually(whole, [size]) and eventually(rows, [[2 * size] * 2, [7, 7], [9 if size > 1 else 2] * 2])
+    dist.barrier()
+
+
+@pytest.mark.ranks(2)
+def test_taking_a_future_does_not_wait_for_the_others():
+    total, note = torchshim.ones(1), torchshim.ones(1)
+    if dist.get_rank():
+        dist.recv(note, 0)
+    future = dist.all_reduce(total, async_op=True).get_future()
+    if not dist.get_rank():
+        assert not future.done()
+        dist.send(note, 1)
+    assert future.wait()[0].item() == 2 and future.done()
+
+
 def test_an_asynchronous_call_returns_before_the_others_arrive():
     def program(torch):
         item, token = tensor(torch, 3), torch.zeros(1)
