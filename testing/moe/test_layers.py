@@ -139,6 +139,19 @@ def test_padding_changes_no_experts_result(expert):
     torch.testing.assert_close(*results)
 
 
+def test_mixing_behind_a_layer_of_zeros_is_found():
+    def expert(width):
+        made = nn.Sequential(nn.Softmax(0), nn.Linear(width, 3))
+        nn.init.zeros_(made[1].weight)
+        return made
+
+    layer, tokens = listed(expert, top_k=1), torch.randn(21, 6)
+    layer(tokens).sum().backward()
+    used = [item[1].weight for item in layer.experts if item[1].bias.grad.any()]
+    assert used and not any(weight.any() for weight in used)
+    torch.testing.assert_close([weight.grad for weight in used], [torch.ones(3, 6)] * len(used))
+
+
 def test_dropped_tokens_do_not_reach_an_activation_that_mixes_tokens():
     seen = []
     layer = perceptrons(activation=nn.BatchNorm1d(5), gate=functools.partial(moe.GShardGate, capacity=(0.2, 1)))

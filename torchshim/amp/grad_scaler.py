@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,9 @@ from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor
 
 __all__ = ["GradScaler"]
+
+# Wrappers of models whose gradients differ between ranks. Their `_share_overflow` has all ranks skip the same steps.
+_spread_models: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()
 
 
 def _single(number: float) -> float:
@@ -78,11 +82,15 @@ class GradScaler:
         self._check_used("unscale_")
         if id(optimizer) in self._progress:
             raise RuntimeError("unscale_() or step() was already called on this optimizer since the last update().")
-        grads = [item.grad for group in optimizer.param_groups for item in group["params"] if item.grad is not None]
+        parameters = [item for group in optimizer.param_groups for item in group["params"]]
+        grads = [item.grad for item in parameters if item.grad is not None]
         if any(grad.dtype is dtypes.float16 for grad in grads):
             raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32 and use autocast.")
         with np.errstate(divide="ignore"):
-            self._progress[id(optimizer)] = _Progress(unscale(grads, _single(np.float64(1) / self._current)))
+            flags = unscale(grads, _single(np.float64(1) / self._current))
+        for model in list(_spread_models):
+            flags = model._share_overflow(parameters, flags)
+        self._progress[id(optimizer)] = _Progress(flags)
 
     def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         """Unscale the gradients and call `optimizer.step`, unless one of them is infinite or NaN."""

@@ -17,6 +17,7 @@ from torchshim.autograd import Function
 from torchshim.moe._traffic import padded_length
 from torchshim.nn.modules.module import Module
 from torchshim.nn.modules.batchnorm import _BatchNorm
+from torchshim.nn.parameter import Parameter
 
 _TRIAL_ROWS = 16
 
@@ -38,12 +39,16 @@ def checked(output: Any, rows: Tensor) -> Tensor:
 
 
 @contextlib.contextmanager
-def _spare_buffers(module: Module) -> Iterator[None]:
-    """Within it, a module has copies of its buffers."""
-    originals = [(part._buffers, dict(part._buffers)) for part in module.modules()]
+def _on_trial(module: Module) -> Iterator[None]:
+    """Within it, a module has copies of its buffers, and noise for parameters of zeros, which hide what feeds them."""
+    originals = [(table, dict(table)) for part in module.modules() for table in (part._buffers, part._parameters)]
+    noise = np.random.default_rng(0)
     try:
-        for table, _ in originals:
-            table.update({name: item.clone() for name, item in table.items() if item is not None})
+        for part in module.modules():
+            part._buffers.update({name: item.clone() for name, item in part._buffers.items() if item is not None})
+            part._parameters.update({
+                name: torch.tensor(noise.uniform(0.1, 1, item.shape)).to(item) for name, item in part._parameters.items()
+                if item.__class__ is Parameter and item.is_floating_point() and not item.any()})
         yield
     finally:
         for table, before in originals:
@@ -60,7 +65,7 @@ def keeps_tokens_apart(module: Module, run: Callable[[Tensor], Tensor], like: Te
     trial[1, ::2] = trial[0, ::2]
     outputs = []
     for rows in trial:
-        with torch.random.fork_rng(), _spare_buffers(module):
+        with torch.random.fork_rng(), _on_trial(module):
             outputs.append(run(rows)[::2])
     unit = torch.finfo(outputs[0].dtype).eps * outputs[0].nan_to_num().abs().max().item()
     return bool(torch.allclose(outputs[0], outputs[1], rtol=0, atol=4 * unit, equal_nan=True))

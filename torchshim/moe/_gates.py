@@ -85,15 +85,15 @@ class _BalancedGate(NaiveGate):
             raise ValueError(f"capacity must be two positive factors, for training and evaluation, but is {capacity!r}")
         self.capacity = capacity
 
-    def _balance(self, logits: Tensor, first: Tensor) -> Tensor:
-        """Set the loss, and return all probabilities. The ranks' losses average to that of their joint batch."""
+    def _balance(self, logits: Tensor, first: Tensor, scale: float, ranks: int = 1) -> Tensor:
+        """Set the loss, and return all probabilities. The losses of `ranks` average to that of their joint batch."""
         probabilities = logits.softmax(-1, dtype=torch.promote_types(logits.dtype, torch.float32))
-        counts, ranks = marks_of(first, self.tot_expert).sum(0), self.world_size if self._in_layer else 1
+        counts = marks_of(first, self.tot_expert).sum(0)
         if ranks > 1:
             dist.all_reduce(counts, group=self._group)
         tokens = counts.sum().clamp(min=1)
         means = probabilities.sum(0) * ranks / tokens
-        self.set_loss(self.tot_expert * (means * counts).sum() / tokens)
+        self.set_loss(scale * (means * counts).sum() / tokens)
         return probabilities
 
     def _within_capacity(self, indices: Tensor) -> Tensor:
@@ -124,7 +124,7 @@ class GShardGate(_BalancedGate):
         first, second = indices.unbind(1)
         if self.random_routing:
             second = second.masked_fill(2 * scores[:, 1] < torch.rand(len(inp), device=inp.device), DROPPED)
-        self._balance(logits, first)
+        self._balance(logits, first, self.num_expert ** 2 / self.tot_expert)
         return self._within_capacity(torch.stack([first, second], 1)), scores
 
 
@@ -147,5 +147,6 @@ class SwitchGate(_BalancedGate):
         if self.training and self.switch_eps:
             logits = logits + (2 * torch.rand_like(logits) - 1) * self.switch_eps
         indices = logits.argmax(-1, keepdim=True)
-        scores = self._balance(logits, indices).gather(1, indices)
+        ranks = self.world_size if self._in_layer else 1
+        scores = self._balance(logits, indices, self.tot_expert, ranks).gather(1, indices)
         return self._within_capacity(indices), scores.to(logits.dtype)

@@ -15,6 +15,7 @@ from torchshim._catalog.records import constrained
 from torchshim._tensor import backward
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
+from torchshim.amp import grad_scaler
 from torchshim.distributed import _replicas
 from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed._membership import own_group
@@ -72,6 +73,7 @@ class DistributedGroupedDataParallel(Module):
         self._reduced, self._steps = False, 0
         self._handles: list[Any] = []
         weakref.finalize(self, _remove, self._handles)
+        grad_scaler._spread_models[self] = None
         self._watch()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -144,6 +146,17 @@ class DistributedGroupedDataParallel(Module):
         self._reduced = False
         if self.require_backward_grad_sync:
             backward.queue_callback(self.allreduce_gradients)
+
+    def _share_overflow(self, parameters: list[Tensor], flags: list[Tensor]) -> list[Tensor]:
+        """`GradScaler`'s flags for some parameters, joined with those of the ranks that hold the other experts."""
+        if not any("_differs_by_rank" in vars(item) for item in parameters):
+            return flags
+        layers = self._layers()
+        spread = [layer for item in parameters if (layer := layers.get(id(item))) is not None and layer.world_size > 1]
+        for group in dict.fromkeys(own_group(layer.moe_group) for layer in spread):
+            flags = [torch.tensor(any(flag.item() for flag in flags), device="cpu")]
+            dist.all_reduce(flags[0], group=group)
+        return flags
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         if mode.grad:

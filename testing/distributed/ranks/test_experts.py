@@ -25,13 +25,13 @@ def close(actual, expected):
 
 
 def train(model, ranks, steps=10):
-    """The losses of some steps on the joined batches of `ranks`."""
+    """The losses of some steps on the joined batches of `ranks`. GShard's balance loss depends on their number."""
     optimizer, losses = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, weight_decay=0.01), []
     for step in range(steps):
         images, labels = batch(ranks, step)
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(images), labels) + 0.1 * sum(
-            item.get_loss() for item in model.modules() if isinstance(item, moe.BaseGate) and item.has_loss)
+            item.get_loss() for item in model.modules() if isinstance(item, moe.SwitchGate))
         loss.backward()
         optimizer.step()
         losses.append(loss.detach())
@@ -87,12 +87,29 @@ def test_uneven_batches_agree_with_a_dense_mixture(kind, experts, crowded):
     counts, state = [7, 0, 20, 3][:SIZE], dense.copied(moe.full_state_dict(model))
     tokens = normal(torch, counts[RANK], 6).requires_grad_()
     output = model(tokens)
-    (output.sin().sum() + model.module.gate.get_loss()).backward()
+    (output.sin().sum() + (balance := model.module.gate.get_loss())).backward()
     theirs = [normal(pytorch, count, 6, rank=rank).requires_grad_() for rank, count in enumerate(counts)]
-    expected, balance, _ = dense.mixture(state, pytorch.cat(theirs), experts=experts)
-    (expected.sin().sum() / SIZE + balance).backward()
-    assert_same([output, tokens.grad / SIZE, whole_gradients(model)],
-                [expected.split(counts)[RANK], theirs[RANK].grad, {name: item.grad for name, item in state.items()}])
+    expected = dense.mixture(state, pytorch.cat(theirs), experts=experts)[0]
+    # FastMoE's loss is that of the rank's own tokens, and grows with the square of the experts on one rank.
+    balances = [dense.mixture(state, item, experts=experts)[1] / SIZE ** 2 if len(item) else item.sum()
+                for item in theirs]
+    ((expected.sin().sum() + sum(balances)) / SIZE).backward()
+    assert_same([output, balance, tokens.grad / SIZE, whole_gradients(model)],
+                [expected.split(counts)[RANK], balances[RANK], theirs[RANK].grad,
+                 {name: item.grad for name, item in state.items()}])
+
+
+@pytest.mark.ranks(2)
+def test_an_overflow_in_one_ranks_experts_skips_the_step_on_all():
+    model = moe.DistributedGroupedDataParallel(layer_of("listed").float())
+    optimizer, scaler = torch.optim.SGD(model.parameters(), 0.1), torch.amp.GradScaler("cpu", 8.0)
+    before = copy.deepcopy(list(model.parameters()))
+    scaler.scale(model(normal(torch, 5, 6).float()).sum()).backward()
+    if RANK:
+        model.module.experts[0].weight.grad[0, 0] = float("inf")
+    scaler.step(optimizer)
+    scaler.update()
+    assert scaler.get_scale() == 4 and all(map(torch.equal, model.parameters(), before))
 
 
 @pytest.mark.ranks(2)
