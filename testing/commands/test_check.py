@@ -59,7 +59,7 @@ MARKED = {
         torch.set_num_threads(2)  # warning torch.set_num_threads
         isinstance(x, torch.jit.ScriptModule)  # note torch.jit.ScriptModule
         torch.fx.symbolic_trace(x)  # error torch.fx.symbolic_trace
-        @torch.jit.script  # warning torch.jit.script
+        @torch.jit.ignore  # warning torch.jit.ignore
         def f(): ...
     """,
     "methods": """

@@ -98,7 +98,7 @@ TABLE: dict[str, dict[str, Maker | str]] = {
     "torch.fx.node": _each("Node Target", empty_class(_FX)),
     "torch.fx.proxy": {"Proxy": empty_class(_FX)},
     "torch.jit": {
-        **_each("export ignore interface script script_if_tracing unused _overload _overload_method _script_if_tracing",
+        **_each("export ignore interface script_if_tracing unused _overload _overload_method _script_if_tracing",
                 marker(_SCRIPT)),
         **_each("ScriptFunction ScriptModule", empty_class(_SCRIPT))},
     "torch.mps": _ABSENT_DEVICE,

@@ -5,6 +5,7 @@ from typing import Any as _Any, Final
 from torchshim._catalog.records import common as _common
 from torchshim._namespace import populate as _populate
 from torchshim.jit import annotations
+from torchshim.jit._scripting import script
 
 _common("torch.jit", "There is no TorchScript: nothing can be traced, saved or loaded. Its decorators leave Python "
         "code as it is, and the engine compiles that like any other.")
@@ -31,7 +32,6 @@ ScriptModule: _Any
 export: _Any
 ignore: _Any
 interface: _Any
-script: _Any
 script_if_tracing: _Any
 unused: _Any
 
