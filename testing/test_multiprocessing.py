@@ -1,8 +1,12 @@
-"""The names that `torch.multiprocessing` takes over from Python."""
+"""`torch.multiprocessing`: the names that it takes over from Python, and tensors that go to other processes."""
+
+import sys
 
 import pytest
 
+from testing.distributed.jobs import PROGRAMS, RUN
 from testing.oracle import agree, submodule
+from testing.processes import run, run_script
 
 NAMES = """Array AuthenticationError Barrier BoundedSemaphore BufferTooShort Condition JoinableQueue Lock Manager Pipe
     ProcessError Queue RLock RawArray RawValue Semaphore SimpleQueue TimeoutError Value allow_connection_pickling
@@ -13,3 +17,26 @@ NAMES = """Array AuthenticationError Barrier BoundedSemaphore BufferTooShort Con
 @pytest.mark.parametrize("name", NAMES)
 def test_name_is_the_same_object_as_in_pytorch(name):
     agree(lambda torch: getattr(submodule(torch, "multiprocessing"), name))
+
+
+@pytest.mark.parametrize("start", [RUN, pytest.param([sys.executable], marks=pytest.mark.thorough)],
+                         ids=["torchshim", "pytorch"])
+def test_writes_of_other_processes_are_seen(start):
+    assert run(*start, PROGRAMS / "shared_writes.py").stdout.splitlines() == [
+        "[1.0, 2.0] [[2.0, 7.0], [2.0, 7.0]] [[0.5, 0.5]] None True", *["[0, 3, 6] [4.0, 4.0]"] * 2,
+        "[[5.0, 15.0], [5.0, 15.0]] [[4.0, 14.0], [4.0, 14.0]]", "[1.0] [1.0] 1"]
+
+
+def test_a_result_outlives_its_worker_and_many_tensors_can_be_sent(tmp_path):
+    done = run_script(tmp_path, """
+        import multiprocessing, resource, torch
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        context = multiprocessing.get_context("fork")
+        queue = context.Queue()
+        (child := context.Process(target=lambda: queue.put(torch.arange(3)))).start()
+        child.join()
+        print(queue.get().tolist())
+        queue.put([torch.ones(1) for _ in range(300)])
+        print(sum(queue.get()).item())
+        """)
+    assert done.stdout == "[0, 1, 2]\n300.0\n"

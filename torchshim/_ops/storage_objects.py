@@ -7,7 +7,6 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Iterator
-from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
@@ -246,20 +245,6 @@ def _unpickled(data: np.ndarray, device: str) -> UntypedStorage:
 
 def _zeroed(nbytes: int, device: str) -> UntypedStorage:
     return untyped(memory.zeroed(nbytes, device))
-
-
-def _reduce_for_process(storage: UntypedStorage) -> tuple[Any, ...]:
-    mapping = memory.shared_map(storage._storage)
-    if mapping is None:
-        return storage.__reduce__()
-    return _received, (reduction.DupFd(mapping.descriptor), storage.nbytes())
-
-
-def _received(handle: Any, nbytes: int) -> UntypedStorage:
-    return untyped(memory.over_descriptor(handle.detach(), nbytes))
-
-
-reduction.ForkingPickler.register(UntypedStorage, _reduce_for_process)
 
 
 class TypedStorage(_Elements):

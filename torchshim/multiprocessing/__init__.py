@@ -15,7 +15,7 @@ __all__ = [*_multiprocessing.__all__, "ProcessContext", "ProcessException", "Pro
            "set_sharing_strategy", "spawn", "start_processes"]
 
 _common("torch.multiprocessing",
-        "A tensor that is sent to another process arrives as a copy, unless you call `share_memory_()` on it first.",
+        "A CPU tensor that is sent to another process shares its memory with it. One on an accelerator is copied.",
         "A process forked after JAX has computed runs on NumPy alone, and cannot use the `xla` backend. Prefer the "
         '"spawn" start method.')
 
