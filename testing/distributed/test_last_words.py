@@ -27,7 +27,8 @@ def ended(start, folder, fault, way, count=2, **variables):
 
 @pytest.mark.parametrize("start, fault, way", [
     pytest.param(*case, marks=[] if case in QUICK else pytest.mark.thorough)
-    for case in itertools.product(LAUNCHERS, ["raises", "destroys", "killed"], SAVED)])
+    for case in itertools.product(LAUNCHERS, ["raises", "destroys", "killed"], SAVED)
+    if case[:2] != ("mpi", "killed")])  # mpirun itself then kills the others
 def test_a_survivor_saves_on_its_way_out(start, fault, way, tmp_path):
     job, saved = ended(start, tmp_path, fault, way)
     assert saved == [f"{label}0" for label in SAVED[way]] and "is ended" not in job.output, job.output
@@ -38,7 +39,7 @@ def test_a_survivor_saves_on_its_way_out(start, fault, way, tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("start, fault", list(itertools.product(["xla", "mpi"], ["raises", "killed"])))
+@pytest.mark.parametrize("start, fault", [("xla", "raises"), ("xla", "killed"), ("mpi", "raises")])
 def test_every_survivor_saves(start, fault, tmp_path):
     job, saved = ended(start, tmp_path, fault, "waits", 3)
     assert saved == ["except0", "except1", "finally0", "finally1"] and "is ended" not in job.output, job.output

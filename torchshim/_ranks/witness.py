@@ -1,26 +1,17 @@
-"""Standing in for a rank that is killed under `mpirun`, which gives only a process id and ends the others too fast."""
+"""Naming a rank that is killed under `mpirun`, which gives only a process id and ends the other ranks too fast."""
 
 from __future__ import annotations
 
 import contextlib
 import os
 import subprocess
-from collections.abc import Sequence
 from typing import Any
 
-# It reads a line that a dead rank never sends. Until it exits it keeps the rank's link to mpirun open, and it stays
-# for as long as the other ranks may clean up.
+# It reads a line that a dead rank never sends. Until it exits it keeps the rank's link to mpirun open.
 _SCRIPT = """
 trap 'echo "torchshim: rank $0 was stopped by SIGTERM" >&2; exit' TERM
 trap '' INT
-read -r line && exit
-echo "torchshim: rank $0 was killed, or crashed" >&2
-rounds=$(($1 * 5))
-shift
-sleep 0.2
-for pid; do
-    while [ -e "/proc/$pid/exe" ] && [ $((rounds -= 1)) -gt 0 ]; do sleep 0.2; done
-done
+read -r line || { echo "torchshim: rank $0 was killed, or crashed" >&2; sleep 0.2; }
 """
 
 
@@ -28,14 +19,13 @@ class _Witness:
     process: Any = None
 
 
-def call(rank: int, seconds: int, others: Sequence[int]) -> None:
-    """Start a shell that reports this process's death, unless it is dismissed first, and then outwaits `others`."""
-    dismiss()
+def call(rank: int) -> None:
+    """Start a shell that reports this process's death, unless it is dismissed first."""
     link = [int(os.environ["PMI_FD"])] if "PMI_FD" in os.environ else []
     with contextlib.suppress(OSError):
         # pylint: disable-next=consider-using-with
-        _Witness.process = subprocess.Popen(["sh", "-c", _SCRIPT, *map(str, (rank, seconds, *others))],
-                                            stdin=subprocess.PIPE, bufsize=0, pass_fds=link)
+        _Witness.process = subprocess.Popen(["sh", "-c", _SCRIPT, str(rank)], stdin=subprocess.PIPE, bufsize=0,
+                                            pass_fds=link)
 
 
 def dismiss() -> None:

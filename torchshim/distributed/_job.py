@@ -30,11 +30,6 @@ class Card(NamedTuple):
     size: int
     backend: str
 
-    @property
-    def pid(self) -> int:
-        """The process's id on its host."""
-        return int(self.process.partition("-")[0])
-
 
 class Job:
     """The ranks that called `init_process_group` together."""
@@ -58,8 +53,7 @@ class Job:
             ending.Rank.link = self
             self._reader = background(self._read, connection)
             if ending.Rank.under_mpirun:
-                witness.call(rank, ending.grace_seconds(),
-                             [card.pid for card in cards if card.host == cards[rank].host])
+                witness.call(rank)
 
     def post(self, ranks: Sequence[int], topic: str, content: Any) -> None:
         """Send something that JSON can hold. Messages from one rank to another keep their order."""
