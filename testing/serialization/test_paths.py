@@ -23,7 +23,7 @@ def read(torch, file):
     (tempfile.NamedTemporaryFile, lambda file: file.name),
     (tempfile.NamedTemporaryFile, lambda file: f"/dev/fd/{file.fileno()}"),
     (tempfile.TemporaryFile, lambda file: f"/dev/fd/{file.fileno()}"),
-    (lambda: open(os.memfd_create("saved"), "r+b"), lambda file: f"/proc/self/fd/{file.fileno()}")])
+    (lambda: os.fdopen(os.memfd_create("saved"), "r+b"), lambda file: f"/proc/self/fd/{file.fileno()}")])
 def test_an_open_file_gets_every_save(make, name):
     def program(torch):
         with make() as file:

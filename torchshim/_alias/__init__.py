@@ -40,8 +40,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             if sys._getframe(2).f_globals.get("__name__") != "importlib.util":
                 raise
             return None
-        spec = importlib.machinery.ModuleSpec(fullname, self, origin=found and found.origin, loader_state=own)
-        spec.submodule_search_locations = found and found.submodule_search_locations
+        spec = importlib.machinery.ModuleSpec(fullname, self, loader_state=own)
+        if found is not None:
+            spec.origin, spec.submodule_search_locations = found.origin, found.submodule_search_locations
         return spec
 
     def get_code(self, fullname: str) -> CodeType | None:

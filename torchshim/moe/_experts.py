@@ -47,7 +47,8 @@ def _on_trial(module: Module) -> Iterator[None]:
         for part in module.modules():
             part._buffers.update({name: item.clone() for name, item in part._buffers.items() if item is not None})
             part._parameters.update({
-                name: torch.tensor(noise.uniform(0.1, 1, item.shape)).to(item) for name, item in part._parameters.items()
+                name: torch.tensor(noise.uniform(0.1, 1, item.shape)).to(item)
+                for name, item in part._parameters.items()
                 if item.__class__ is Parameter and item.is_floating_point() and not item.any()})
         yield
     finally:

@@ -30,7 +30,7 @@ from torchshim.serialization._restricted import RestrictedUnpickler, Surveyor
 _TYPES = (bool, int, float, complex, str, bytes, list, tuple, dict)  # as the factory of a defaultdict, for instance
 _NUMPY_STATES = (np.ndarray, np.dtype, np.random.RandomState, np.random.Generator, np.random.BitGenerator,
                  np.random.SeedSequence)
-_SPECIAL_METHODS = ("__new__", "__del__", "__setstate__")
+_SPECIAL_METHODS = ("__new__", "__del__", "__setstate__", "__reduce__", "__reduce_ex__")
 
 
 def dumps(value: Any) -> bytes:
