@@ -79,7 +79,7 @@ def test_weights_pass_between_short_and_long_graphs():
 def test_the_users_jax_can_compute_with_its_results():
     model, step = training(torch)
     counted(step)
-    expected, array = model[0].weight.detach().clone() + 1, torch.to_jax(model[0].weight)
+    expected, array = model[0].weight.detach().clone() + 1, torch.to_jax(model[0].weight.detach())
     expected.numpy()
     step().item()
     assert torch.equal(torch.from_jax(array + jnp.ones(256)), expected)

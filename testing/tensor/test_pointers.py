@@ -1,16 +1,16 @@
-"""`data_ptr()`: what a pointer shows, and that a model which gave one out trains as if it had not."""
+"""`data_ptr()`: what a pointer shows, for how long, and that a model which was saved trains as if it had not been."""
 
 import ctypes
 import pickle
-import signal
+import struct
 import threading
+import types
 
 import numpy as np
 import pytest
 
 import torchshim
 from testing.oracle import agree
-from testing.processes import run_script
 
 
 def training(torch):
@@ -30,6 +30,11 @@ def training(torch):
 
 def floats(address, count=12):
     return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(ctypes.c_float)), (count,))
+
+
+def borrowed(tensor):
+    """A pointer that a library asked for."""
+    return types.FunctionType((lambda item: item.data_ptr()).__code__, {"__name__": "safetensors.torch"})(tensor)
 
 
 def cuts_of(step):
@@ -55,7 +60,7 @@ def test_a_step_after_a_save_is_cut_as_before(executor):  # pylint: disable=unus
     _, tensors, step = training(torchshim)
     before = cuts_of(step)
     for _ in range(2):
-        assert all(floats(tensor.data_ptr(), 1).size for tensor in tensors)
+        assert all(floats(borrowed(tensor), 1).size for tensor in tensors)
         assert cuts_of(step) == before
         assert all(tensor._storage.host is None for tensor in tensors)
 
@@ -63,12 +68,12 @@ def test_a_step_after_a_save_is_cut_as_before(executor):  # pylint: disable=unus
 def test_an_address_outlasts_training_and_each_new_pointer_is_live(executor):  # pylint: disable=unused-argument
     def program(torch):
         model, tensors, step = training(torch)
-        addresses, seen = [int(tensor.data_ptr()) for tensor in tensors], []
+        addresses, seen = list(map(borrowed, tensors)), []
         for _ in range(2):
             step()
             copy = tensors[0].clone()
-            seen += [floats(tensors[0].data_ptr()).copy(), copy]
-            floats(tensors[0].data_ptr())[1] = 7
+            seen += [floats(borrowed(tensors[0])).copy(), copy]
+            floats(borrowed(tensors[0]))[1] = 7
         step()
         return (seen, model.state_dict(), addresses == [tensor.data_ptr() for tensor in tensors],
                 tensors[0].numpy().ctypes.data == addresses[0])
@@ -83,11 +88,14 @@ class Descriptor(ctypes.Structure):
 @pytest.mark.parametrize("hold, read", [
     (lambda address: address, floats), (lambda address: address + 8, lambda held: floats(held - 8)),
     (floats, lambda held: held), (ctypes.c_void_p, floats), ((ctypes.c_float * 12).from_address, np.ctypeslib.as_array),
+    (int, floats), (lambda address: struct.pack("P", address), lambda held: floats(*struct.unpack("P", held))),
     (lambda address: Descriptor(12, address), lambda held: floats(held.data))])
-def test_a_pointer_that_is_held_stays_live_through_training(hold, read):
+def test_a_pointer_stays_live_through_training_wherever_it_is_kept(hold, read):
     def program(torch):
         model, tensors, step = training(torch)
+        borrowed(tensors[0])
         held = hold(tensors[0].data_ptr())
+        borrowed(tensors[0])
         step()
         read(held)[0] = 3
         step()
@@ -96,12 +104,12 @@ def test_a_pointer_that_is_held_stays_live_through_training(hold, read):
     agree(program)
 
 
-def test_a_pointer_stays_live_for_the_thread_that_asked_for_it():
+def test_a_loan_lasts_for_the_thread_that_asked_for_it():
     _, tensors, step = training(torchshim)
     asked, stepped, seen = threading.Event(), threading.Event(), []
 
     def save():
-        address = int(tensors[0].data_ptr())
+        address = borrowed(tensors[0])
         asked.set()
         stepped.wait()
         seen.extend(floats(address))
@@ -142,14 +150,11 @@ def test_a_storage_can_grow_and_be_shared_after_a_pointer():
     agree(program)
 
 
-@pytest.mark.thorough
-def test_a_stale_pointer_faults_and_never_shows_old_numbers(tmp_path):
-    done = run_script(tmp_path, """
-        import ctypes, resource, torch
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        layer = torch.nn.Linear(2, 2)
-        address = int(layer.weight.data_ptr())
-        layer(torch.ones(2))
-        print(ctypes.c_float.from_address(address).value)
-    """, check=False)
-    assert (done.returncode, done.stdout) == (-signal.SIGSEGV, "")
+def test_a_pointer_outlives_a_call():
+    def program(torch):
+        layer = torch.nn.Linear(4, 3)
+        pointer = int(layer.weight.data_ptr())
+        layer(torch.ones(4))
+        return floats(pointer).copy()
+
+    agree(program)

@@ -215,15 +215,6 @@ class Window:
         """The view of a concrete base as a NumPy array, without a copy where the strides allow."""
         return self._access(offset)._read(np, as_host(base.data), offset)
 
-    def poke(self, array: np.ndarray, offset: int, source: Any) -> bool:
-        """Write into a base array that nobody else can see. Returns False, having done nothing, if it cannot."""
-        access = self._access(offset)
-        grid = access._to_grid(array)
-        if self.repeated or not np.may_share_memory(grid, array):
-            return False
-        grid[access._index(np, offset)] = access._to_block(source)
-        return True
-
     def read(self, base: Value, offset: int, may_run: bool) -> Value:
         """The view's elements."""
         access = self._access(offset)

@@ -34,4 +34,4 @@ def behind_barrier(tensors: Sequence[Tensor], after: Sequence[Tensor]) -> list[T
         group, awaited = ([item for item in items if item._layout.spec.device == device] for items in (tensors, after))
         with grad_enabled(False):
             copies.update(zip(map(id, group), _barrier(group, awaited)))
-    return [wrap(value_of(copies[id(item)]), item._layout if item._layout.dense else None) for item in tensors]
+    return [wrap(value_of(copies[id(item)]), item._layout.plain if item._layout.dense else None) for item in tensors]

@@ -11,11 +11,12 @@ from jax import lax
 from torchshim._engine.values import spec_of
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.elementwise import only, with_slopes
-from torchshim._ops.views import view_in_storage
+from torchshim._ops.views import clone, view_in_storage
 from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.aliasing import Place, make_view
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.layouts import layout_of
+from torchshim._tensor.layouts import CONJUGATED, NEGATED, Layout, layout_of
 from torchshim._tensor.promotion import INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, op, public, write_out
 from torchshim._tensor.tensor import Tensor
@@ -65,7 +66,8 @@ def _as_reals(input: Tensor, pairs: bool, part: int, name: str) -> Tensor:
     layout = input._layout
     spec = spec_of(layout.shape + (2,) * pairs, layout.dtype.to_real()._numpy, layout.spec.device)
     strides = tuple(2 * stride for stride in layout.strides) + (1,) * pairs
-    return view_in_storage(input, layout_of(spec, strides), 2 * input._offset + part, name)
+    sign = NEGATED if layout.sign and part else ""
+    return view_in_storage(input, layout_of(spec, strides).with_sign(sign), 2 * input._offset + part, name)
 
 
 @public(TORCH)
@@ -99,6 +101,8 @@ def view_as_real(input: Tensor) -> Tensor:
     """A view with a last dimension that holds the real and the imaginary part."""
     if not expect_tensor("view_as_real", input).dtype.is_complex:
         raise RuntimeError(f"view_as_real is only supported for complex tensors, not {input.dtype}")
+    if input._layout.sign:
+        raise RuntimeError("view_as_real cannot show a conjugated view. Call resolve_conj() first, for a copy.")
     return _as_reals(input, True, 0, "ViewAsReal")
 
 
@@ -108,6 +112,8 @@ def view_as_complex(input: Tensor) -> Tensor:
     layout = expect_tensor("view_as_complex", input)._layout
     if layout.dtype not in (dtypes.float32, dtypes.float64):
         raise RuntimeError(f"view_as_complex takes a float32 or float64 tensor, not {layout.dtype}")
+    if layout.sign:
+        raise RuntimeError("view_as_complex cannot show a negated view. Call resolve_neg() first, for a copy.")
     steps = [stride for size, stride in zip(layout.shape[:-1], layout.strides) if size != 1]
     if layout.shape[-1:] != (2,) or layout.strides[-1] != 1 or any(count % 2 for count in (*steps, input._offset)):
         raise RuntimeError("view_as_complex needs a last dimension of size 2 and stride 1, and an even offset and "
@@ -129,20 +135,35 @@ def conj_physical(input: Tensor) -> Tensor:
     return _conj(input) if expect_tensor("conj", input).dtype.is_complex else input
 
 
-@public(TORCH, TENSOR, differences="The conjugate of a complex tensor is a copy, where PyTorch's is a flagged view.")
+def _conjugated(layout: Layout) -> Place:
+    return layout.with_sign("" if layout.sign else CONJUGATED), 0
+
+
+@public(TORCH, TENSOR)
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate; a real tensor itself."""
-    return conj_physical(input)
+    """A view that shows the complex conjugate; a real tensor itself."""
+    return make_view(input, "Conj", _conjugated) if expect_tensor("conj", input).dtype.is_complex else input
 
 
-@public(TORCH, TENSOR, aliases=("resolve_neg",))
-def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself, since no conjugation or negation is ever left pending."""
-    return expect_tensor("resolve_conj", input)
-
-
-@public(TORCH, TENSOR, aliases=("is_neg",), differences="Always False, since `conj` copies.")
+@public(TORCH, TENSOR)
 def is_conj(input: Tensor) -> bool:
-    """Whether a conjugation or negation is pending, which it never is."""
-    expect_tensor("is_conj", input)
-    return False
+    """Whether the tensor shows the conjugates of what its memory holds."""
+    return expect_tensor("is_conj", input)._layout.sign is CONJUGATED
+
+
+@public(TORCH, TENSOR)
+def is_neg(input: Tensor) -> bool:
+    """Whether the tensor shows the negatives of what its memory holds, as the `imag` of a conjugated view does."""
+    return expect_tensor("is_neg", input)._layout.sign is NEGATED
+
+
+@public(TORCH, TENSOR)
+def resolve_conj(input: Tensor) -> Tensor:
+    """A copy of a conjugated view; any other tensor itself."""
+    return clone(input) if is_conj(input) else input
+
+
+@public(TORCH, TENSOR)
+def resolve_neg(input: Tensor) -> Tensor:
+    """A copy of a negated view; any other tensor itself."""
+    return clone(input) if is_neg(input) else input

@@ -154,7 +154,7 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
         raise TypeError(f"can't convert {input.device} device type tensor to numpy. Use Tensor.cpu() first.")
     if input.dtype is dtypes.bfloat16:
         raise TypeError("NumPy has no bfloat16; use tensor.float().numpy()")
-    input = primitives.move(input, CPU)
+    input = primitives.move(views.clone(input) if force and input._layout.sign else input, CPU)
     return input._storage.exposed(input._layout, input._offset)
 
 

@@ -72,7 +72,7 @@ def finish(result: Tensor, requires_grad: bool) -> Tensor:
 
 def from_host(layout: Layout, compute: Callable[[], Any], requires_grad: bool = False) -> Tensor:
     """A tensor with the elements of a fresh NumPy array, which is not computed for the meta device."""
-    spec = layout.spec
+    spec, layout = layout.spec, layout.plain
     if spec.device == META:
         return finish(wrap(Value(spec), layout), requires_grad)
     with np.errstate(all="ignore"):

@@ -41,9 +41,12 @@ def from_jax(array: Any) -> Tensor:
 
 @public(TORCH, extension=_JAX)
 def to_jax(input: Tensor) -> Any:
-    """A tensor's present contents as a JAX array, without history. The result of a compiled graph is not copied."""
+    """A tensor's present contents as a JAX array. The result of a compiled graph is not copied."""
     if expect_tensor("to_jax", input).is_meta:
         raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+    if mode.grad and edge_of(input):
+        raise RuntimeError("to_jax() got a tensor that requires grad, but no gradient can come back from a JAX array. "
+                           "Pass tensor.detach(), or call JAX from the two passes of an autograd.Function.")
     return recording.to_jax(value_of(input), "to_jax()")
 
 
@@ -96,7 +99,7 @@ def _dlpack_device(self: Tensor) -> tuple[DLDeviceType, int]:
         raise ValueError("a tensor on the meta device has no memory to share through DLPack")
     if hardware.on_host(name):
         return DLDeviceType.kDLCPU, 0
-    kind, index = to_jax(self).__dlpack_device__()
+    kind, index = to_jax(alias(self)).__dlpack_device__()
     return DLDeviceType(int(kind)), index
 
 
@@ -106,6 +109,8 @@ def _dlpack(self: Tensor, *, stream: Any = -1, max_version: Any = None, dl_devic
     """A DLPack capsule on the tensor's memory."""
     if edge_of(self):
         raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+    if self._layout.sign:
+        raise BufferError(f"DLPack cannot describe a {self._layout.sign} view; clone() it first")
     if _dlpack_device(self)[0] != DLDeviceType.kDLCPU:
         return to_jax(self).__dlpack__(stream=None if stream == -1 else stream, max_version=max_version,
                                        dl_device=dl_device, copy=copy)

@@ -17,8 +17,8 @@ from torchshim._tensor.tensor import Tensor, alias
 common(TENSOR, "Where PyTorch refuses a backward pass because a saved tensor was changed in place, or refuses an "
        "in-place write to a view that `split` or `unbind` made, torchshim goes on and gives the gradient of the "
        "program as written. Tensors saved by an `autograd.Function` raise as in PyTorch.",
-       "A write through `.data` between forward and backward reaches the gradient if the backward pass reads that "
-       "tensor. Assigning to `.data` in between does not.")
+       "A write through `.data`, or an assignment to it, between forward and backward reaches the gradient if the "
+       "backward pass reads that tensor. For some functions it reads an input where PyTorch's reads the result.")
 
 
 def requires_grad(input: Tensor) -> bool:
@@ -91,6 +91,9 @@ def set_data(input: Tensor, new: Tensor) -> None:
         raise TypeError(f"Variable data has to be a tensor, but got {type(new).__name__}")
     if edge_of(input) is not None and not (new.dtype.is_floating_point or new.dtype.is_complex):
         raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+    cell = input._storage.cell and input._storage.cell()
+    if cell:  # the tape has saved this tensor, or another view of its storage
+        cell.moved = {**(cell.moved or {}), id(input): input}
     input._storage, input._layout, input._offset, input._view = new._storage, new._layout, new._offset, None
     if input._leaf is not None:
         input._leaf.layouts = (new._layout,)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -41,8 +42,7 @@ def _binary(name: str, symbol: str, function: Callable[[Any, Any], Tensor], auto
     _operator(f"__{name}__", function, f"self {symbol} other", autocast)
     _operator(f"__r{name}__", reflected or (lambda self, other: function(other, expect_tensor(name, self))),
               f"other {symbol} self", autocast)
-    _operator(f"__i{name}__", lambda self, other: primitives.assign_result(self, function(self, other)),
-              f"self {symbol}= other")
+    _operator(f"__i{name}__", functools.partial(primitives.update, function), f"self {symbol}= other")
 
 
 def _divide_into(self: Tensor, other: Any) -> Tensor:

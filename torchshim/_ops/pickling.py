@@ -16,12 +16,13 @@ from torchshim._ops import gradients, storage_objects, views
 from torchshim._ops.creation import finish
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
 from torchshim._tensor import dtypes, memory
-from torchshim._tensor.layouts import Layout, layout_of
+from torchshim._tensor.layouts import CONJUGATED, NEGATED, Layout, layout_of
 from torchshim._tensor.publish import TENSOR, export
 from torchshim._tensor.storage import Storage
-from torchshim._tensor.tensor import Tensor, alias, host_array, on_storage, wrap, wrap_host
+from torchshim._tensor.tensor import Tensor, alias, on_storage, wrap
 
 _MOST_ELEMENTS = (1 << 63) - 1
+_FLAGS = {CONJUGATED: "conj", NEGATED: "neg"}
 
 
 def checked_layout(size: Sequence[int], stride: Sequence[int], offset: int, dtype: dtypes.dtype, device: str) -> Layout:
@@ -46,10 +47,11 @@ def _rebuild_tensor_v3(storage: Any, storage_offset: int, size: Sequence[int], s
     if layout.span:
         inner.check_bounds(layout, storage_offset)
     memory.fit(inner, layout, storage_offset)
-    result = on_storage(inner, layout, storage_offset)
-    if metadata and not result.is_meta:  # PyTorch conjugates and negates lazily, and saves the flags
-        array = host_array(result).conj() if metadata.get("conj") else host_array(result)
-        result = wrap_host(-array if metadata.get("neg") else array.copy(), layout.spec.device)
+    conjugated, negated = (bool(metadata and metadata.get(flag)) for flag in _FLAGS.values())
+    sign = (CONJUGATED if conjugated else "") if layout.dtype.is_complex else NEGATED if negated else ""
+    result = on_storage(inner, layout.with_sign(sign), storage_offset)
+    if negated and layout.dtype.is_complex:  # only a private function of PyTorch makes such a view
+        result = -result
     return finish(result, requires_grad)
 
 
@@ -108,9 +110,10 @@ def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]
         return _rebuild_meta_tensor_no_storage, (layout.dtype, layout.shape, layout.strides, requires_grad)
     storage = storage_objects.untyped(input._storage)
     view: tuple[Any, ...] = (input._offset, layout.shape, layout.strides, requires_grad, collections.OrderedDict())
+    flags = [{_FLAGS[layout.sign]: True}] if layout.sign else []
     if layout.dtype in storage_objects.TYPE_NAMES:
-        return _rebuild_tensor_v2, (storage_objects.typed(storage, layout.dtype), *view)
-    return _rebuild_tensor_v3, (storage, *view, layout.dtype)
+        return _rebuild_tensor_v2, (storage_objects.typed(storage, layout.dtype), *view, *flags)
+    return _rebuild_tensor_v3, (storage, *view, layout.dtype, *flags)
 
 
 def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,16 +11,34 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
-from torchshim._ops import creation, updates
+from torchshim._ops import creation, slice_writes, updates, views
 from torchshim._ops.axes import expect_index, positions, require_in_range, with_axis
 from torchshim._ops.gathering import check_fits, index_vector
+from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor
 
 _REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "amax": "amax", "amin": "amin", "max": "amax",
                "min": "amin"}
+
+
+def _in_place_too(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Publish the in-place method of a function that changes only the slices at `index` along `dim`."""
+
+    @functools.wraps(function)
+    def in_place(input: Tensor, dim: int, index: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        with writing:
+            if slice_writes.at_indices(input, dim, index, [*args, *kwargs.values()],
+                                       lambda part, local: function(part, dim, local, *args, **kwargs)):
+                return input
+            return primitives.update(function, input, dim, index, *args, **kwargs)
+
+    in_place.__doc__ = f"The in-place form of `{function.__name__}`."
+    public(TENSOR, name=f"{function.__name__}_")(in_place)
+    return function
 
 
 def _check_dtypes(name: str, input: Array, source: Array) -> None:
@@ -58,7 +78,8 @@ def _scatter(input: Array, dim: int, index: Raw, src: Array, *, reduce: str | No
     return _combine(array, places, values, reduce, include_self).reshape(input.shape)
 
 
-@public(TORCH, TENSOR, exact_out=True, inplace=True)
+@_in_place_too
+@public(TORCH, TENSOR, exact_out=True)
 def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: Any = None,
             reduce: str | None = None) -> Tensor:
     """A copy with a number, or the elements of `src`, written where `gather` with this index would read."""
@@ -72,13 +93,15 @@ def scatter(input: Tensor, dim: int, index: Tensor, src: Any = None, *, value: A
     return _scatter(input, dim, index, number, reduce=reduce, uniform=True)
 
 
-@public(TORCH, TENSOR, exact_out=True, inplace=True, autocast="widest")
+@_in_place_too
+@public(TORCH, TENSOR, exact_out=True, autocast="widest")
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """A copy with the elements of `src` added where `gather` with this index would read."""
     return _scatter(input, dim, index, src, reduce="sum")
 
 
-@public(TORCH, TENSOR, exact_out=True, inplace=True)
+@_in_place_too
+@public(TORCH, TENSOR, exact_out=True)
 def scatter_reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *,
                    include_self: bool = True) -> Tensor:
     """As `scatter_add`, combining by "sum", "prod", "mean", "amax" or "amin", with or without the old elements."""
@@ -102,13 +125,15 @@ def _slices(name: str, input: Array, dim: int, index: Array, source: Array,
     return array, [*[None] * axis, require_in_range(index, array.shape[axis], axis, error)], values
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True, autocast="widest")
+@_in_place_too
+@op(TORCH, TENSOR, promote=None, exact_out=True, autocast="widest")
 def index_copy(input: Array, dim: int, index: Raw, source: Array) -> Array:
     """A copy with the slices of `source` written at some indices of a dimension."""
     return updates.overwrite(*_slices("index_copy", input, dim, index, source, IndexError)).reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True)
+@_in_place_too
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def index_add(input: Array, dim: int, index: Raw, source: Array, *, alpha: Scalar = 1) -> Array:
     """A copy with the slices of `source`, times `alpha`, added at some indices of a dimension."""
     error = RuntimeError if input.ndim > 1 else IndexError
@@ -116,7 +141,8 @@ def index_add(input: Array, dim: int, index: Raw, source: Array, *, alpha: Scala
     return updates.add_at(array, places, values * cast(alpha, values.dtype)).reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, inplace=True)
+@_in_place_too
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def index_reduce(input: Array, dim: int, index: Raw, source: Array, reduce: str, *, include_self: bool = True) -> Array:
     """As `index_add`, combining by "prod", "mean", "amax" or "amin", with or without the old elements."""
     reduce = _reduction("index_reduce", reduce, {name: name for name in ("prod", "mean", "amax", "amin")})
@@ -139,13 +165,14 @@ def _index_fill(input: Array, dim: int, index: Raw, value: Array) -> Array:
     return jnp.where(chosen, cast(value, input.dtype), array).reshape(input.shape)
 
 
-@public(TORCH, TENSOR, inplace=True)
+@_in_place_too
+@public(TORCH, TENSOR)
 def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     """A copy with one value throughout the slices at some indices of a dimension."""
     return _index_fill(input, dim, index, value if isinstance(value, Tensor) else creation.scalar_like(input, value))
 
 
-@op(TORCH, TENSOR, promote=None, inplace=True)
+@op(TORCH, TENSOR, promote=None)
 def put(input: Array, index: Raw, source: Array, accumulate: bool = False) -> Array:
     """A copy with the elements of `source` written at, or added to, some indices of the flattened tensor."""
     expect_index("put", index, narrow=False)
@@ -156,6 +183,16 @@ def put(input: Array, index: Raw, source: Array, accumulate: bool = False) -> Ar
     places = [require_in_range(index.reshape(-1), input.size, 0, IndexError, True)]
     update = updates.add_at if accumulate else updates.overwrite
     return update(input.reshape(-1), places, source.reshape(-1)).reshape(input.shape)
+
+
+@public(TENSOR)
+def put_(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
+    """The in-place form of `put`."""
+    with writing:
+        if input._layout.contiguous and slice_writes.at_indices(
+                views.view(input, input.numel()), 0, index, [source], lambda part, local: put(part, local, source, accumulate)):
+            return input
+        return primitives.update(put, input, index, source, accumulate)
 
 
 @op(TORCH, TENSOR, promote=None, inplace=True)

@@ -36,11 +36,10 @@ def storage(self: Tensor) -> TypedStorage:
 
 @public(TENSOR, aliases=("const_data_ptr",),
         differences=(
-            "On the CPU the storage becomes live memory, so each operation copies it and each write to it ends a "
-            "compiled graph. For parameters, buffers and optimizer state that lasts until their module's next call or "
-            "their optimizer's next step, or longer if the number, or a ctypes object made from it, is still held.",
-            "After that the address stays the same, but using it without a new `data_ptr()` is a segmentation fault. "
-            "Hold the number for as long as native code keeps the pointer.",
+            "On the CPU the storage becomes live memory for good, so each operation copies it and each write to it "
+            "ends a compiled graph. `is_set_to` compares tensors without that cost.",
+            "A pointer that transformers, accelerate, huggingface_hub or safetensors asks for, to compare it or to "
+            "read it at once, lasts only until the next call of its module or the next step of its optimizer.",
             "It can differ from the address of a NumPy view that is gone. On an accelerator the number tells storages "
             "and offsets apart, but is no address."))
 def data_ptr(input: Tensor) -> int:
@@ -103,7 +102,8 @@ def resize_(input: Tensor, *sizes: Any, size: Any = None, memory_format: Any = N
         raise RuntimeError("resize_(): unsupported memory format preserve_format")
     if memory_format is None and spec is input._layout.spec:
         return input
-    return _place(input, input._storage, layout_in_format(spec, memory_format, contiguous_layout(spec)), input._offset)
+    layout = layout_in_format(spec, memory_format, contiguous_layout(spec)).with_sign(input._layout.sign)
+    return _place(input, input._storage, layout, input._offset)
 
 
 @public(TORCH, TENSOR)

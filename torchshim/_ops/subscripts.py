@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._ops import creation, joining, updates, views
+from torchshim._ops import creation, joining, slice_writes, updates, views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.axes import require_in_range
 from torchshim._tensor import dtypes, primitives
@@ -19,6 +19,7 @@ from torchshim._tensor.dispatch import as_number, kernel
 from torchshim._tensor.layouts import Layout
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
@@ -173,9 +174,14 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     return _index(view, *_positions(view, advanced)) if advanced else view
 
 
+def _fills(advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> bool:
+    """Whether one value is written under one mask, which needs no read of the mask."""
+    return len(advanced) == 1 and [*advanced.values()][0].dtype in _MASKS and values.numel() == 1 and not accumulate
+
+
 def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> Tensor:
-    (dim, mask), *others = advanced.items()
-    if not others and mask.dtype in _MASKS and values.numel() == 1 and not accumulate:  # needs no read of the mask
+    if _fills(advanced, values, accumulate):
+        ((dim, mask),) = advanced.items()
         _check_mask(view, dim, mask)
         mask = views.reshape(mask, (*mask.shape, *[1] * (view.ndim - dim - mask.ndim)))
         return _masked_fill(view, primitives.move(mask, view._layout.spec.device),
@@ -185,6 +191,21 @@ def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: 
                            f"destination and {values.dtype} for the source.")
     indices, dims = _positions(view, advanced)
     return _index_put(view, indices, values, dims, accumulate)
+
+
+def _put_in_place(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> None:
+    if _fills(advanced, values, accumulate):
+        ((dim, index),) = advanced.items()
+        _check_mask(view, dim, index)
+        write = slice_writes.under_mask
+    else:
+        indices, dims = _positions(view, advanced)
+        advanced, dim = dict(zip(dims, indices)), max(dims, key=view._layout.shape.__getitem__)
+        write = slice_writes.at_indices
+    with writing:
+        if not write(view, dim, advanced[dim], [values, *advanced.values()],
+                     lambda part, local: _put(part, {**advanced, dim: local}, values, accumulate)):
+            primitives.assign(view, _put(view, advanced, values, accumulate))
 
 
 @public(TENSOR, name="__setitem__")
@@ -197,7 +218,7 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         value = creation.scalar_like(input, value)
     if advanced:
         values = primitives.move(value, view._layout.spec.device) if value.ndim else value
-        primitives.assign(view, _put(view, advanced, values, False))
+        _put_in_place(view, advanced, values, False)
     elif not value.ndim:
         creation.fill_(view, value)
     else:
@@ -206,9 +227,8 @@ def setitem(input: Tensor, index: Any, value: Any) -> None:
         primitives.copy_into(view, value if value.shape == view.shape else views.expand(value, view.shape))
 
 
-@public(TORCH, TENSOR, inplace=(TORCH, TENSOR), autocast="widest")
-def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
-    """A copy with `values` written at, or added to, the places that the index tensors give."""
+def _listed(input: Tensor, indices: Sequence[Tensor]) -> tuple[Tensor, dict[int, Tensor]]:
+    """As `_parse`, for the index tensors of `index_put`."""
     if not indices:
         raise RuntimeError("index_put needs at least one index tensor")
     view, advanced, dim = input, {}, 0
@@ -220,8 +240,22 @@ def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumula
         dim += item.ndim if item.dtype in _MASKS else 1
     if dim > view.ndim or len(indices) > input.ndim:
         raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+    return view, advanced
+
+
+@public(TORCH, TENSOR, autocast="widest")
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written at, or added to, the places that the index tensors give."""
+    view, advanced = _listed(input, indices)
     result = _put(view, advanced, expect_tensor("index_put", values), accumulate)
     return result if view is input else views.reshape(result, input.shape)
+
+
+@public(TORCH, TENSOR)
+def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """The in-place form of `index_put`."""
+    _put_in_place(*_listed(input, indices), expect_tensor("index_put", values), accumulate)
+    return input
 
 
 @public(TENSOR, name="__delitem__")

@@ -43,7 +43,7 @@ def _resolved(size: int, shape: Shape) -> Shape:
 def _reshaped(layout: Layout, shape: Shape) -> Any:
     """The place of a reshaped view, or None where the strides allow none."""
     if layout.contiguous:
-        return contiguous_layout(spec_of(shape, layout.spec.dtype, layout.spec.device)), 0
+        return layout.with_geometry(shape, layouts.strides_in_order(shape, range(len(shape)))), 0
     runs: list[list[int]] = []  # [count, stride] of each stretch with even steps, innermost first
     for size, stride in reversed(list(zip(layout.shape, layout.strides))):
         if size > 1 and runs and runs[-1][0] * runs[-1][1] == stride:
@@ -74,6 +74,8 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Ten
 
 def _view_bytes(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     layout, old, new = input._layout, input.dtype.itemsize, dtype.itemsize
+    if layout.sign and dtype is not layout.dtype:
+        raise RuntimeError(f"cannot view the bytes of a {layout.sign} view as {dtype}; clone() it first")
     shape, strides = list(layout.shape), list(layout.strides)
     if old != new:
         counts = (shape[-1], input._offset, *strides[:-1]) if shape else ()
@@ -82,7 +84,8 @@ def _view_bytes(input: Tensor, dtype: dtypes.dtype) -> Tensor:
                                f"the other strides and the offset must come to whole elements of {new} bytes")
         shape[-1], strides[:-1] = shape[-1] * old // new, [stride * old // new for stride in strides[:-1]]
     result = alias(input)
-    result._layout = layout_of(spec_of(tuple(shape), dtype._numpy, layout.spec.device), tuple(strides))
+    spec = spec_of(tuple(shape), dtype._numpy, layout.spec.device)
+    result._layout = layout_of(spec, tuple(strides)).with_sign(layout.sign)
     result._offset = input._offset * old // new
     memory.fit(result._storage, result._layout, result._offset)
     return result

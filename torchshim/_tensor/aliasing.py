@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.values import Value, spec_of
+from torchshim._engine.values import Borrowed, Value, spec_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import SINK, Edge, Node
-from torchshim._tensor.storage import Storage, filled, spread
+from torchshim._tensor.storage import Storage, filled, spread, writing
 from torchshim._tensor.tensor import Tensor, on_storage, value_of, wrap
 
 Place = tuple[Layout, int]  # a layout and an offset
@@ -95,7 +95,7 @@ def _scratch(part: Place, whole: Place) -> tuple[Layout, int, int]:
     (layout, offset), (other, other_offset) = part, whole
     if (layout.dtype is other.dtype and other.dense
             and other_offset <= offset and offset + layout.span <= other_offset + other.span):
-        return other, offset - other_offset, 0
+        return other.plain, offset - other_offset, 0
     size, other_size = layout.dtype.itemsize, other.dtype.itemsize
     start = min(offset * size, other_offset * other_size) // max(size, other_size) * max(size, other_size)
     stop = max((offset + layout.span) * size, (other_offset + other.span) * other_size)
@@ -106,7 +106,9 @@ def _scratch(part: Place, whole: Place) -> tuple[Layout, int, int]:
 def regather(tensor: Tensor, source: Place, target: Place) -> Tensor:
     """Add `tensor` into zeros at the place `source`, and read the place `target`. Its adjoint swaps the two."""
     scratch, source_offset, target_offset = _scratch(source, target)
-    value = tensor._storage.read(tensor._layout, tensor._offset) if tensor._storage.host is None else value_of(tensor)
+    value = tensor._storage.read(tensor._layout, tensor._offset)
+    if isinstance(value, Borrowed):
+        value = value.copy()
     storage = Storage(spread(value, source[0], source_offset, scratch), scratch)
     result = wrap(storage.read(target[0], target_offset))
     if mode.grad and edge_of(tensor):
@@ -147,11 +149,18 @@ class _Overwrite(Node):
 
 def write_value(target: Tensor, value: Value, taped: bool = False) -> None:
     """Replace a tensor's elements by a value of the same spec, leaving its history as it is."""
-    storage, counter = target._storage, target._counter
-    if storage.cell is not None and (counter is None or taped):  # a write through `.data` is meant to be seen
-        storage.hand_over()
-    storage.write(target._layout, target._offset, value)
-    count_write(target)
+    storage = target._storage
+    with writing:
+        if storage.cell is not None:
+            keep_for_tape(target, taped)
+        storage.write(target._layout, target._offset, value, not taped)
+        count_write(target)
+
+
+def keep_for_tape(target: Tensor, taped: bool = False) -> None:
+    """Before a write, leave the old contents to the tape. One through `.data` is meant to be seen."""
+    if target._counter is None or taped:
+        target._storage.hand_over()
 
 
 def count_write(target: Tensor) -> None:

@@ -19,7 +19,7 @@ from torchshim._tensor.definitions import broadcast_shapes
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import Anomalies, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
-from torchshim._tensor.storage import filled
+from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.tensor import Tensor, host_array, wrap
 
 
@@ -45,9 +45,10 @@ class AccumulateGrad(Node):
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         tensor = self.owner()
         if tensor is not None and tensor._edge is not None and grads[0] is not None:
-            accumulate(tensor, grads[0])
-            if tensor._grad is not None and tensor._grad._storage.version == 0 and tensor._grad._storage.host is None:
-                recording.note_write(self, None, tensor._grad._storage.value)
+            with writing:
+                storage = accumulate(tensor, grads[0])._storage
+                if storage.version == 0 and storage.host is None:
+                    recording.note_write(self, None, storage.value)
             for hook in list(self.hooks.accumulated.values()) if self.hooks else ():
                 if hook(tensor) is not None:
                     raise RuntimeError("a hook that runs after a gradient was accumulated must return None")
@@ -61,15 +62,17 @@ class AccumulateGrad(Node):
             tensor._grad = None
 
 
-def accumulate(tensor: Tensor, grad: Tensor) -> None:
-    """Add to a tensor's `.grad`."""
-    if tensor._grad is None:
+def accumulate(tensor: Tensor, grad: Tensor) -> Tensor:
+    """Add to a tensor's `.grad`, and return that. It needs the lock, as several threads may run backward passes."""
+    total = tensor._grad
+    if total is None:
         layout = tensor._layout
-        tensor._grad = primitives.copy_as(grad, layout if layout.dense else contiguous_layout(layout.spec))
+        total = tensor._grad = primitives.copy_as(grad, layout if layout.dense else contiguous_layout(layout.spec))
     elif mode.grad:
-        tensor._grad = primitives.add(tensor._grad, grad)
+        total = tensor._grad = primitives.add(total, grad)
     else:
-        primitives.assign(tensor._grad, primitives.add(tensor._grad, grad))
+        primitives.assign(total, primitives.add(total, grad))
+    return total
 
 
 class _Passes(threading.local):
@@ -175,7 +178,8 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         found = [walk.captured.get(target) for target in targets]
         for item, grad in dict(zip(inputs or (), found)).items():
             if not capture and grad is not None and item._edge[0] is not item._leaf:  # type: ignore[index]
-                accumulate(item, grad)
+                with writing:
+                    accumulate(item, grad)
         for callback in walk.callbacks:
             callback()
     finally:
@@ -285,7 +289,8 @@ class _Walk:
             tensor = reference()
             if tensor is not None and grads[index] is not None and (
                     self.capture or index not in self.targets.get(node, ())):
-                accumulate(tensor, grads[index])
+                with writing:
+                    accumulate(tensor, grads[index])
 
 
 def _watched_backward(node: Node, grads: Sequence[Any]) -> Sequence[Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import weakref
+from collections.abc import Container, Sequence
 from typing import Any
 
 from torchshim._engine import casts, recording
@@ -18,15 +19,19 @@ from torchshim._tensor.saving import ALREADY_FREED, pack
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, on_storage, wrap
 
+_ref = weakref.ref
+
 
 class Plan:
     """A kernel with what its tensors need: their layouts, and which of them carry a gradient."""
 
-    __slots__ = ("kernel", "layouts", "single", "seeded", "residuals", "_taped")
+    __slots__ = ("kernel", "layouts", "single", "seeded", "residuals", "follows", "picks", "_taped")
 
     def __init__(self, kernel: Kernel, layouts: Sequence[Layout], single: bool = False,
                  differentiable: int | None = None, residuals: bool = False) -> None:
         self.kernel, self.layouts, self.single, self.residuals = kernel, layouts, single, residuals
+        self.follows: Container[int] = range(len(kernel.inputs))  # the inputs whose new `.data` a backward pass sees
+        self.picks = bool(kernel.inputs) and 2 * kernel.cost < kernel.inputs[0].size  # a few elements of the first
         self.seeded = tuple(index for index, spec in enumerate(kernel.outputs[:differentiable])
                             if casts.is_inexact(spec.dtype))
         self._taped: dict[tuple[int, ...], tuple[Derivative, Sequence[int]]] = {}
@@ -66,7 +71,8 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
         saved = node.saved = {}
         for index in kept:
             item = known[index]
-            saved[index] = item if item.__class__ is Value else (item._storage.saved(), item._layout, item._offset)
+            saved[index] = item if item.__class__ is Value else (
+                item._storage.saved(), item._layout, item._offset, _ref(item))
     return outputs
 
 
@@ -80,7 +86,15 @@ def _unpacked(item: Any, grads: Sequence[Any]) -> Any:
     if item.__class__ is Value:
         return item
     tensor = item.unpack(grads)
-    return tensor._storage.saved(), tensor._layout, tensor._offset
+    return tensor._storage.saved(), tensor._layout, tensor._offset, _ref(tensor)
+
+
+def _followed(item: Any) -> Any:
+    """What was saved, at the place to which `.data` has been pointed since, if the tensor there is of the same kind."""
+    tensor = item[0].moved.get(id(item[3]()))
+    if tensor is None or tensor._layout.spec is not item[1].spec:
+        return item
+    return tensor._storage.saved(), tensor._layout, tensor._offset, item[3]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -121,7 +135,11 @@ class Call(Node):
         rule, values = self.plan.taped(self.wanted)[0], []
         for index in rule.saved:
             item = saved[index]
-            values.append(item if item.__class__ is Value else item[0].storage.read(item[1], item[2]))
+            if item.__class__ is not Value:
+                if item[0].moved and index in self.plan.follows:
+                    item = _followed(item)
+                item = item[0].storage.read(item[1], item[2])
+            values.append(item)
         for index in rule.seeds:
             grad = grads[index]
             values.append(filled(self.layouts[index].spec, 0, False) if grad is None
@@ -137,6 +155,8 @@ class Call(Node):
         for index in rule.saved:
             item = saved[index]
             if item.__class__ is not Value:
+                if item[0].moved and index in plan.follows:
+                    item = _followed(item)
                 item = on_storage(item[0].storage, item[1], item[2])
                 item._edge = edges.get(index)
             items.append(item)

@@ -67,8 +67,13 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     if taped:
         outputs = call_taped(plan, items, values)
         return outputs[0] if plan.single else tuple(outputs)
-    results = (recording.record_on_large_loan(plan.kernel, values) if large_loan
-               else recording.record(plan.kernel, values, True))
+    if large_loan:
+        results = recording.record_on_large_loan(plan.kernel, values)
+    elif plan.picks and items[0]._storage.is_buffer():  # a graph would copy the buffer, or make its next write do so
+        with recording.at_once():
+            results = recording.record(plan.kernel, values)
+    else:
+        results = recording.record(plan.kernel, values, True)
     if plan.single:
         return wrap(results[0], plan.layouts[0])
     return tuple(map(wrap, results, plan.layouts))

@@ -45,13 +45,20 @@ class Size(tuple[int, ...]):
         return math.prod(self)
 
 
+CONJUGATED, NEGATED = "conjugated", "negated"
+
+
 class Layout:
-    """A spec with strides. Layouts are interned by `layout_of`, so they hash and compare by identity."""
+    """A spec with strides. Layouts are interned by `layout_of`, so they hash and compare by identity.
 
-    __slots__ = ("spec", "shape", "size", "strides", "dtype", "order", "dense", "contiguous", "span", "__weakref__")
+    A view with a `sign` shows the conjugates or the negatives of what memory holds. One without is plain.
+    """
 
-    def __init__(self, spec: Spec, strides: Shape) -> None:
-        self.spec, self.shape, self.strides = spec, spec.shape, strides
+    __slots__ = ("spec", "shape", "size", "strides", "sign", "dtype", "order", "dense", "contiguous", "span",
+                 "__weakref__")
+
+    def __init__(self, spec: Spec, strides: Shape, sign: str = "") -> None:
+        self.spec, self.shape, self.strides, self.sign = spec, spec.shape, strides, sign
         self.size = tuple.__new__(Size, spec.shape)
         self.dtype = dtypes.from_numpy(spec.dtype)
         # The axes longer than one, outermost in memory first.
@@ -66,8 +73,18 @@ class Layout:
         self.span = spec.size and span
 
     def with_geometry(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
-        """A layout of the same dtype and device."""
-        return layout_of(spec_of(tuple(shape), self.spec.dtype, self.spec.device), tuple(strides))
+        """A layout of the same dtype, device and sign."""
+        result = layout_of(spec_of(tuple(shape), self.spec.dtype, self.spec.device), tuple(strides))
+        return result.with_sign(self.sign) if self.sign else result
+
+    def with_sign(self, sign: str) -> Layout:
+        """The layout of the same places with another sign."""
+        return _layouts.of((self.spec, self.strides, sign)) if sign else layout_of(self.spec, self.strides)
+
+    @property
+    def plain(self) -> Layout:
+        """The layout of the same places without a sign."""
+        return self.with_sign("") if self.sign else self
 
     @property
     def repeats(self) -> bool:

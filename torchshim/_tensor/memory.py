@@ -12,9 +12,9 @@ import numpy as np
 
 from torchshim._engine import recording
 from torchshim._engine.values import CPU, META, Borrowed, Value, spec_of
-from torchshim._tensor import dtypes
+from torchshim._tensor import dtypes, host_arrays
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
-from torchshim._tensor.storage import Storage, _strided, filled
+from torchshim._tensor.storage import Storage, filled, writing
 
 
 def flat_layout(count: int, dtype: dtypes.dtype, device: str) -> Layout:
@@ -24,11 +24,12 @@ def flat_layout(count: int, dtype: dtypes.dtype, device: str) -> Layout:
 
 def raw_bytes(storage: Storage) -> np.ndarray:
     """The contents in the order of memory, as uint8. Read them at once, and do not write to them."""
-    if storage.host is not None:
-        return storage.host[:storage.layout.spec.nbytes]
-    array, layout = recording.to_host(storage.value, "a storage was read"), storage.layout
+    with writing:
+        if storage.host is not None:
+            return storage.host[:storage.layout.spec.nbytes]
+        array, layout = recording.to_host(storage.value, "a storage was read"), storage.layout
     if not layout.contiguous:
-        array = array.transpose(sorted(range(array.ndim), key=lambda axis: -layout.strides[axis]))
+        array = array.transpose(host_arrays.memory_order(layout))
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
@@ -67,20 +68,21 @@ def fit(storage: Storage, layout: Layout, offset: int) -> None:
         return
     if offset or not layout.dense or layout.spec.nbytes != spec.nbytes:
         layout = flat_layout(spec.nbytes // layout.dtype.itemsize, layout.dtype, spec.device)
-    if storage.host is not None:
-        storage.layout = layout
-    elif storage.value.data.__class__ is np.ndarray:
-        storage.replace(Value(layout.spec, _strided(raw_bytes(storage), layout, 0)), layout)
-    elif layout.dtype is not dtypes.bool_:  # which would lose every byte above 1
-        storage.replace(storage.read(layout, 0, True), layout)
+    layout = layout.plain
+    with writing:
+        if storage.host is not None:
+            storage.layout = layout
+        elif storage.value.data.__class__ is np.ndarray:
+            storage.replace(Value(layout.spec, host_arrays.strided(raw_bytes(storage), layout, 0)), layout)
+        elif layout.dtype is not dtypes.bool_:  # which would lose every byte above 1
+            storage.replace(storage.read(layout, 0, True), layout)
 
 
 def resizable(storage: Storage) -> bool:
     """Whether the memory is the storage's own, and no NumPy array looks at it."""
-    if storage.host is None or not storage._still_shared():
-        return True
-    owner = storage.host.base
-    return storage.home is not None or storage.pinned and owner.__class__ is np.ndarray and owner.flags.owndata
+    with writing:
+        return (not storage.is_shared() or storage.home is not None
+                or storage.pinned and host_arrays.owns_memory(storage.host.base))
 
 
 def resize(storage: Storage, nbytes: int) -> None:
@@ -91,14 +93,15 @@ def resize(storage: Storage, nbytes: int) -> None:
     if not resizable(storage):
         raise RuntimeError("Trying to resize storage that is not resizable: its memory is shared with an array, a "
                            "buffer, a file or another process")
-    if not nbytes or not spec.nbytes or spec.device == META:
-        fresh = zeroed(nbytes, spec.device)
-    else:
-        data = np.zeros(nbytes, np.uint8)
-        data[:spec.nbytes] = raw_bytes(storage)[:nbytes]
-        fresh = from_bytes(data, spec.device)
-    storage.replace(fresh.value, fresh.layout)
-    storage.home = None
+    with writing:
+        if not nbytes or not spec.nbytes or spec.device == META:
+            fresh = zeroed(nbytes, spec.device)
+        else:
+            data = np.zeros(nbytes, np.uint8)
+            data[:spec.nbytes] = raw_bytes(storage)[:nbytes]
+            fresh = from_bytes(data, spec.device)
+        storage.replace(fresh.value, fresh.layout)
+        storage.home = None
 
 
 class SharedMap(mmap.mmap):
@@ -134,5 +137,7 @@ def share_between_processes(storage: Storage) -> None:
             descriptor = os.dup(file.fileno())
     os.ftruncate(descriptor, spec.nbytes)
     host = over_descriptor(descriptor, spec.nbytes).host
-    host[:] = raw_bytes(storage)
-    storage.host, storage.home, storage.value, storage.direct = host, None, None, None
+    with writing:
+        host[:] = raw_bytes(storage)
+        storage.move_to(host)
+        storage.home = None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from torchshim._engine import casts, recording
 from torchshim._engine.kernels import Kernel
-from torchshim._engine.values import Shape, Value, detached, spec_of
+from torchshim._engine.values import Borrowed, Shape, Value, detached, spec_of
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history, write_value
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
@@ -19,6 +19,7 @@ from torchshim._tensor.layouts import Layout, layout_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import can_cast
+from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, value_of, wrap
 
 
@@ -43,7 +44,8 @@ def add_gradients(first: Tensor, second: Tensor) -> Tensor:
     layout, storage, other = first._layout, first._storage, second._storage
     if mode.grad or not (layout is storage.direct is other.direct is second._layout and layout.contiguous):
         return add(first, second)
-    return wrap(recording.record(_sum_kernel(layout), (storage.value, other.value), True)[0], layout)
+    values = storage.value, other.value  # before any call, in which another thread could share them
+    return wrap(recording.record(_sum_kernel(layout), values, True)[0], layout)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -83,8 +85,9 @@ class _Copy(Node):
 def copy_as(input: Tensor, layout: Layout) -> Tensor:
     """A copy with a dense layout of the same shape and dtype, on any device. Values never change, so both share one."""
     taped = mode.grad and edge_of(input)
-    value = (value_of(input) if not taped or input._storage.host is not None
-             else input._storage.read(input._layout, input._offset))
+    value = input._storage.read(input._layout, input._offset, not taped)
+    if isinstance(value, Borrowed):
+        value = value.copy()
     moved = value.spec is not layout.spec
     if moved:
         value = recording.transfer(value, layout.spec.device)
@@ -92,7 +95,7 @@ def copy_as(input: Tensor, layout: Layout) -> Tensor:
         # NumPy would carry a permuted order through all that follows, with the shortest axis in its inner loops.
         reorder = layout.contiguous and input._layout.dense and not input._layout.contiguous
         value = Value(value.spec, np.ascontiguousarray(value.data) if reorder else detached(value.data))
-    result = wrap(value, layout)
+    result = wrap(value, layout.plain)
     if taped:
         result._edge = (_Copy(taped, layout, "ToCopyBackward0" if moved else "CloneBackward0"), 0)
     return result
@@ -116,11 +119,20 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
         check_writable(target)
         if source._edge is None or source._edge is target._edge:
             source = _copy(target, source)
-        write_value(target, source._storage.read(source._layout, source._offset), taped=True)
-        set_history(target, source._edge)
+        with writing:
+            write_value(target, source._storage.read(source._layout, source._offset), taped=True)
+            set_history(target, source._edge)
+    elif source._storage is target._storage:  # a window that is borrowed from the target would keep it from changing
+        write_value(target, value_of(source))
     else:
         write_value(target, source._storage.read(source._layout, source._offset, True))
     return target
+
+
+def update(function: Callable[..., Tensor], target: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
+    """Make `target` hold `function(target, ...)`, with no other thread's write in between."""
+    with writing:
+        return assign_result(target, function(target, *args, **kwargs))
 
 
 def assign_result(target: Tensor, result: Tensor) -> Tensor:

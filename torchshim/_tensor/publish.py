@@ -18,7 +18,7 @@ from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
-from torchshim._tensor.storage import filled
+from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.tensor import Tensor, wrap
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -111,7 +111,8 @@ def _result_type(namespace: str, name: str, fields: Sequence[str]) -> type:
 def _in_place(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return primitives.assign_result(input, function(input, *args, **kwargs))
+        with writing:
+            return primitives.assign_result(input, function(input, *args, **kwargs))
 
     in_place.__doc__ = f"The in-place form of `{name}`."
     return in_place

@@ -27,9 +27,10 @@ Packer = Callable[[Tensor], Packed]
 def snapshot(tensor: Tensor) -> Tensor:
     """A tensor without history that later writes to `tensor` do not reach. It copies only memory shared with NumPy."""
     storage = tensor._storage
-    if storage.host is not None:
+    value, layout = storage.value, storage.layout
+    if value is None:
         return wrap(value_of(tensor))
-    return on_storage(Storage(storage.value, storage.layout), tensor._layout, tensor._offset)
+    return on_storage(Storage(value, layout), tensor._layout, tensor._offset)
 
 
 def pack(tensor: Tensor) -> Packed:

@@ -7,26 +7,42 @@ import sys
 import weakref
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from torchshim._engine import casts, devices, recording
 from torchshim._engine.execution import Settings
+from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel, trace_kernel
 from torchshim._engine.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
 from torchshim._engine.windows import Window
-from torchshim._tensor.layouts import Layout, contiguous_layout
+from torchshim._tensor import host_arrays
+from torchshim._tensor.host_arrays import memory_order, strided
+from torchshim._tensor.layouts import CONJUGATED, Layout, contiguous_layout
 
-_BYTE = np.dtype(np.uint8)
+# Held from the reading of a storage's old contents to the writing of its new ones, or another thread's write in between
+# would be lost. It is the engine's own lock, as a write may run a graph: with a second one, the order would matter.
+# Nothing may wait for another thread or rank while it holds it.
+writing = recording._lock
+
 _ELEMENTS_WORTH_A_FLUSH = 1 << 18
+_BYTES_WORTH_A_CUT = 2 << 20  # of a graph that computes what is written, and that could be compiled with the write
+_BYTES_NEVER_COPIED = 64 << 20
+_PATCHES_OF_A_BUFFER = 8
+_PART, _SMALL_PART = 4, 64  # how many times the whole exceeds each
 
 
 class Cell:
-    """The tape's handle on a storage. An in-place write first points it at a copy with the old contents."""
+    """The tape's handle on a storage. An in-place write first points it at a copy with the old contents.
 
-    __slots__ = ("storage", "__weakref__")
+    `moved` has the tensors that left the storage by an assignment to `.data`, by their ids.
+    """
+
+    __slots__ = ("storage", "moved", "__weakref__")
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
+        self.moved: dict[int, Any] | None = None
 
 
 class Storage:
@@ -34,19 +50,20 @@ class Storage:
 
     Normally that is an immutable `value`, whose elements lie at the dense strides of `layout`. While NumPy or a raw
     pointer can see the memory, it is the bytes in `host` instead, and `value` is None. `direct` is the layout whose
-    view is `value` itself, if there is one.
+    view is `value` itself, if there is one. A value is read without a lock, so `direct` is unset before `value` is.
     """
 
-    __slots__ = ("value", "layout", "direct", "host", "home", "pinned", "version", "cell", "__weakref__")
+    __slots__ = ("value", "layout", "direct", "host", "home", "pinned", "version", "patches", "cell", "__weakref__")
 
     def __init__(self, value: Any, layout: Layout) -> None:
         self.value = value
         self.layout = layout
         self.direct: Layout | None = layout
         self.host: Any = None
-        self.home: Any = None  # the `Pages` that `host` is in whenever there is one, once a raw pointer has named them
-        self.pinned = False  # a raw pointer is out, so the memory stays shared until `pointers.recall`
+        self.home: Any = None  # the `Pages` that `host` is in whenever there is one, once a library has borrowed it
+        self.pinned = False  # a raw pointer is out, so the memory stays shared
         self.version = 0
+        self.patches = 0  # how often a part was written, if the storage is large
         self.cell: weakref.ref[Cell] | None = None
 
     @classmethod
@@ -58,50 +75,87 @@ class Storage:
 
     def share(self) -> np.ndarray:
         """The storage's bytes as real memory, which stays in step with it for as long as anybody holds a view."""
-        if self.host is None:
-            contents = recording.to_host(self.value)
-            # A view, so that the count of references to its base tells whether anybody else can see it.
-            host = (np.empty(self.layout.spec.nbytes, _BYTE) if self.home is None else self.home.open())[:]
-            _strided(host, self.layout, 0)[...] = contents
-            self.host, self.value, self.direct = host, None, None
-        return self.host
+        with writing:
+            if self.host is None:
+                recording.to_host(self.value)
+                if self.home is None:
+                    self.move_to(self._own_bytes())
+                    if self.viewed():  # another thread has just read the value, which must not change
+                        self.host = self.host.copy()[:]
+                else:
+                    host = self.home.open()[:]
+                    strided(host, self.layout, 0)[...] = self.value.data
+                    self.move_to(host)
+            return self.host
+
+    def move_to(self, host: np.ndarray) -> None:
+        """Hold the contents in these bytes from now on."""
+        self.direct, self.host, self.value = None, host, None
+
+    def _private_bytes(self) -> np.ndarray | None:
+        """The memory of the concrete value, if nobody else can see either."""
+        # Two references each: the holder's and the argument.
+        if sys.getrefcount(self.value) > 2 or sys.getrefcount(self.value.data) > 2:
+            return None
+        return host_arrays.private_bytes(self.value.data, self.layout)
+
+    def _own_bytes(self) -> np.ndarray:
+        """The memory of the concrete value, which is first copied if anybody else can see it."""
+        host = self._private_bytes()
+        if host is None:
+            host = host_arrays.copied_bytes(np.asarray(self.value.data), self.layout)
+            self.value = Value(self.layout.spec, strided(host, self.layout, 0))
+        return host
 
     def exposed(self, layout: Layout, offset: int) -> np.ndarray:
         """A view as a NumPy array that shares the storage's memory."""
-        return _strided(self.share(), layout, offset)
+        if layout.sign:
+            raise RuntimeError(f"NumPy cannot share the memory of a {layout.sign} view. Call "
+                               f"{'resolve_conj' if layout.sign is CONJUGATED else 'resolve_neg'}() first, for a copy.")
+        return strided(self.share(), layout, offset)
 
     def viewed(self) -> bool:
         """Whether anybody else holds `host`, or a view of it."""
         # Two references each: the one that we hold, and the argument.
         return sys.getrefcount(self.host.base) > 2 or sys.getrefcount(self.host) > 2
 
-    def _still_shared(self) -> bool:
-        """Whether anybody else can see the host memory. If not, go back to holding a value."""
+    def is_shared(self) -> bool:
+        """Whether anybody else can see the memory. If not, go back to holding a value. It needs the lock."""
+        if self.host is None:
+            return False
         if self.pinned or self.viewed():
             return True
         if self.home is not None:
-            self.replace(Value(self.layout.spec, np.array(_strided(self.host, self.layout, 0))), self.layout)
+            self.replace(Value(self.layout.spec, np.array(strided(self.host, self.layout, 0))), self.layout)
             self.home.close()
             return False
-        owner = self.host.base
-        if owner.__class__ is not np.ndarray or not owner.flags.owndata:
+        if not host_arrays.owns_memory(self.host.base):
             return True
-        self.replace(Value(self.layout.spec, _strided(self.host, self.layout, 0)), self.layout)
+        self.replace(Value(self.layout.spec, strided(self.host, self.layout, 0)), self.layout)
         return False
 
     def replace(self, value: Value, layout: Layout) -> None:
         """Hold other contents, of any size."""
-        self.value, self.layout, self.direct, self.host, self.pinned = value, layout, layout, None, False
+        self.direct = None
+        self.layout, self.value, self.direct, self.host, self.pinned = layout, value, layout, None, False
 
     def read(self, layout: Layout, offset: int, may_run: bool = False) -> Value:
-        """The elements of a view. They are `Borrowed` if the memory is shared."""
+        """The elements of a view. They are `Borrowed` if the memory is shared, or is written to in place."""
         if layout is self.direct:
             return self.value
-        if self.host is not None and self._still_shared():
-            return Borrowed(layout.spec, _strided(self.host, layout, offset))
+        if layout.sign:
+            return _signed(self.read(layout.plain, offset, may_run), layout, may_run)
+        base, base_layout = self.value, self.layout
+        if base is None:
+            with writing:
+                if self.is_shared():
+                    return Borrowed(layout.spec, strided(self.host, layout, offset))
+                base, base_layout = self.value, self.layout
         if not layout.spec.size:
             return filled(layout.spec, 0)
-        base, base_layout = self._as_type(layout, offset)
+        self.check_bounds(layout, offset)
+        if layout.dtype is not base_layout.dtype:
+            base, base_layout = _as_type(base, base_layout, layout)
         if _same_places(layout, base_layout):
             return base
         if base.graph is None and Settings.executor == "auto":
@@ -109,16 +163,18 @@ class Storage:
             part = base.data.__class__ is np.ndarray and layout.spec.size < base.spec.size
             if part or may_run and base.spec.device == CPU and (
                     layout.spec.dtype.kind in "iub" or recording.runs_at_once()):
-                return Value(layout.spec, _peek(base, base_layout, layout, offset))
+                # Whoever kept a window on a buffer would make the next write copy all of it.
+                kind = Borrowed if self.patches and layout.spec.size * _PART <= base.spec.size else Value
+                return kind(layout.spec, _peek(base, base_layout, layout, offset))
         return _window(base_layout, layout).read(base, offset, may_run)
 
     def host_view(self, layout: Layout, offset: int, reason: str) -> np.ndarray:
         """The elements of a view, for reading at once."""
-        base = self.value
-        concrete = self.host is None and base.graph is None and base.spec.device == CPU
-        if concrete and layout is not self.direct and layout.spec.size and layout.dtype is self.layout.dtype:
+        base, base_layout = self.value, self.layout
+        if (layout is not self.direct and base is not None and base.graph is None and base.spec.device == CPU
+                and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign):
             self.check_bounds(layout, offset)
-            return np.asarray(_peek(base, self.layout, layout, offset))
+            return np.asarray(_peek(base, base_layout, layout, offset))
         return recording.to_host(self.read(layout, offset), reason)
 
     def check_bounds(self, layout: Layout, offset: int) -> None:
@@ -127,51 +183,81 @@ class Storage:
             raise RuntimeError(f"a tensor of shape {list(layout.shape)} at offset {offset} lies outside its storage "
                                f"of {self.layout.spec.nbytes} bytes")
 
-    def _as_type(self, layout: Layout, offset: int) -> tuple[Value, Layout]:
-        self.check_bounds(layout, offset)
-        if layout.dtype is self.layout.dtype:
-            return self.value, self.layout
-        (value,) = recording.record(_reinterpreting(self.layout, layout.spec.dtype), (self.value,), True)
-        return value, contiguous_layout(value.spec)
+    def write(self, layout: Layout, offset: int, value: Value, may_cut: bool = False) -> None:
+        """Replace the elements of a view. It needs the lock, unless no other thread knows the storage.
 
-    def write(self, layout: Layout, offset: int, value: Value) -> None:
-        """Replace the elements of a view."""
+        With `may_cut`, a pending value may be computed first, if that spares copying a large storage.
+        """
         if layout is not self.direct:
             if not layout.spec.size:
                 return
-            if self.host is not None and self._still_shared():
-                if not self.host.flags.writeable:
-                    raise RuntimeError("this tensor shares memory that is read-only; clone() it before writing")
-                contents = recording.to_host(value, "a write to memory shared with NumPy")
-                _strided(self.host, layout, offset)[...] = contents
-                return
-            if layout.dtype is self.layout.dtype and self._write_in_place(layout, offset, value):
+            if layout.sign:
+                layout, value = layout.plain, _signed(value, layout, True)
+            pending = value.graph is not None
+            if self.is_shared() or (not pending or may_cut and value.graph.__class__ is Graph) and (
+                    self.takes_in_place(layout.spec.size, pending)):
+                reason = "a small write to a large tensor" if self.host is None else (
+                    "a write to memory shared with NumPy")
+                contents = recording.to_host(value, reason)
+                self.writable(layout, offset)[...] = contents
                 return
         if value.__class__ is Borrowed:
             value = value.copy()  # type: ignore[attr-defined]
         if layout is not self.direct:
-            base, base_layout = self._as_type(layout, offset)
+            self.check_bounds(layout, offset)
+            base, base_layout = self.value, self.layout
+            if layout.dtype is not base_layout.dtype:
+                base, base_layout = _as_type(base, base_layout, layout)
             if not _same_places(layout, base_layout):
                 value = _window(base_layout, layout).write(base, offset, value, True)
+                self.note_patch(layout.spec.size)
             if base_layout is not self.layout:
                 (value,) = recording.record(_overlaying(self.layout, value.spec), (self.value, value), True)
         if value.graph is not None:
             recording.note_write(self, self.value, value)
         self.value = value
 
-    def _write_in_place(self, layout: Layout, offset: int, value: Value) -> bool:
-        """Write a small part of a large host array without copying the rest, as filling a replay buffer needs."""
+    def note_patch(self, count: int) -> None:
+        """Say that a graph will write so many elements. A large storage that keeps getting a few is a buffer."""
         size = self.layout.spec.size
-        if (size < _ELEMENTS_WORTH_A_FLUSH or layout.spec.size * 64 > size or self.layout.spec.device != CPU
-                or Settings.executor != "auto" or value.graph is not None):
+        self.patches += size >= _ELEMENTS_WORTH_A_FLUSH and count * _SMALL_PART <= size
+
+    def takes_in_place(self, count: int, pending: bool) -> bool:
+        """Whether so many elements are better written at once, sparing a copy of the rest, as a replay buffer needs.
+
+        `pending` says that they are still to be computed. It needs the lock.
+        """
+        spec = self.layout.spec
+        if spec.size < _ELEMENTS_WORTH_A_FLUSH or spec.device != CPU or count * _PART > spec.size:
             return False
+        if self.is_shared():
+            return True
+        if Settings.executor != "auto" or self.value.failed:
+            return False
+        on_numpy, small = self.value.data.__class__ is np.ndarray, count * _SMALL_PART <= spec.size
+        if not pending:
+            return small or on_numpy
+        if not small or spec.nbytes < _BYTES_WORTH_A_CUT:
+            return False
+        if self.value.graph is not None:
+            return self.patches >= _PATCHES_OF_A_BUFFER or spec.nbytes >= _BYTES_NEVER_COPIED
+        # What XLA holds, or a waiting graph reads anyway, is better overwritten by a compiled graph.
+        return on_numpy and (host_arrays.is_uniform(self.value.data) or self._private_bytes() is not None)
+
+    def writable(self, layout: Layout, offset: int) -> np.ndarray:
+        """A view on the CPU to write through, for as long as the lock is held."""
         self.check_bounds(layout, offset)
+        if self.is_shared():
+            if not self.host.flags.writeable:
+                raise RuntimeError("this tensor shares memory that is read-only; clone() it before writing")
+            return strided(self.host, layout, offset)
         recording.settle(self.value, "a small write to a large tensor")
-        # Two references each: the holder's and the argument.
-        if (sys.getrefcount(self.value) > 2 or sys.getrefcount(self.value.data) > 2
-                or self.value.data.__class__ is not np.ndarray or not self.value.data.flags.owndata):
-            self.value = Value(self.layout.spec, np.array(self.value.data))
-        return _window(self.layout, layout).poke(self.value.data, offset, recording.to_host(value))
+        self.patches += 1
+        return strided(self._own_bytes(), layout, offset)
+
+    def is_buffer(self) -> bool:
+        """Whether NumPy holds the contents, and parts of them are written to."""
+        return bool(self.patches) and getattr(self.value, "data", None).__class__ is np.ndarray
 
     def restore(self, previous: Value) -> None:
         """Go back to `previous`, because the value that replaced it has failed."""
@@ -195,18 +281,16 @@ class Storage:
         self.cell = None
 
 
-def _strided(host: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
-    dtype = layout.spec.dtype
-    size = dtype.itemsize
-    return np.ndarray(layout.shape, dtype, host, offset * size if layout.span else 0,
-                      layout.strides if size == 1 else tuple(map(size.__mul__, layout.strides)))
+def _as_type(base: Value, base_layout: Layout, layout: Layout) -> tuple[Value, Layout]:
+    (value,) = recording.record(_reinterpreting(base_layout, layout.spec.dtype), (base,), True)
+    return value, contiguous_layout(value.spec)
 
 
 def _peek(base: Value, base_layout: Layout, layout: Layout, offset: int) -> Any:
     """A view of a concrete value. Where that lies in memory as its layout says, a new shape needs no window."""
     data = base.data
     if data.__class__ is np.ndarray and base_layout.contiguous and data.flags.c_contiguous and data.dtype.kind != "V":
-        return _strided(data, layout, offset)
+        return strided(data, layout, offset)
     return _window(base_layout, layout).peek(base, offset)
 
 
@@ -223,22 +307,31 @@ def spread(value: Value, view: Layout, offset: int, base: Layout) -> Value:
     """A value for the dense layout `base`: zeros, with `value` added at the places of a view."""
     if not view.spec.size:
         return filled(base.spec, 0)
+    if view.sign:
+        value = _signed(value, view, False)
     return value if _same_places(view, base) else _window(base, view).spread(value, offset)
 
 
-def _memory_order(layout: Layout) -> list[int]:
-    return sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
+def _signed(value: Value, layout: Layout, may_run: bool) -> Value:
+    """From what memory holds to what a conjugated or negated view shows, or back."""
+    return recording.record(_signing(layout.spec, layout.sign), (value,), may_run)[0]
+
+
+@functools.lru_cache(maxsize=256)
+def _signing(spec: Spec, sign: str) -> Kernel:
+    return trace_kernel(f"{sign} view", lambda array: [jnp.conj(array) if sign is CONJUGATED else -array], [spec],
+                        spec.device)
 
 
 @functools.lru_cache(maxsize=256)
 def _reinterpreting(base: Layout, dtype: np.dtype) -> Kernel:
-    return trace_kernel("view as dtype", lambda array: [casts.reinterpret(array.transpose(_memory_order(base)), dtype)],
+    return trace_kernel("view as dtype", lambda array: [casts.reinterpret(array.transpose(memory_order(base)), dtype)],
                         [base.spec], base.spec.device)
 
 
 @functools.lru_cache(maxsize=256)
 def _overlaying(base: Layout, flat: Spec) -> Kernel:
-    order = _memory_order(base)
+    order = memory_order(base)
     inverse = np.argsort(order).tolist()
     return trace_kernel("write as dtype",
                         lambda old, new: [casts.overlay(old.transpose(order), new).transpose(inverse)],

@@ -147,12 +147,13 @@ def on_storage(storage: Storage, layout: Layout, offset: int = 0, cls: type[Any]
 
 
 def wrap(value: Value, layout: Layout | None = None) -> Tensor:
-    """A tensor on a new storage. `layout` must be dense."""
+    """A tensor on a new storage. `layout` must be dense and plain."""
     if layout is None:
         layout = contiguous_layout(value.spec)
     # Every result passes here, so `Storage.__init__` and `on_storage` are written out.
     tensor, storage = _new(Tensor), _new(Storage)
-    storage.value, storage.pinned, storage.version = value, False, 0
+    storage.value, storage.pinned = value, False
+    storage.version = storage.patches = 0
     storage.host = storage.home = storage.cell = None
     tensor._layout = storage.layout = storage.direct = layout
     tensor._storage, tensor._offset = storage, 0

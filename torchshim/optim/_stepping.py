@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import enable_grad
 from torchshim._tensor.modes import mode
+from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
 from torchshim.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
 
@@ -183,9 +185,17 @@ class RuleOptimizer(Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. `closure`, if given, computes them and returns the loss."""
         loss = None if closure is None else enable_grad()(closure)()
+        # An update of DTensors may wait for other ranks, which nothing may do under the lock.
+        spread = any("_local_tensor" in param.__dict__ for group in self.param_groups for param in group["params"])
+        with contextlib.nullcontext() if spread else writing:
+            self._update_all()
+        return loss
+
+    def _update_all(self) -> None:
         writes = _Writes()
         for group in self.param_groups:
             known: dict[Any, Any] = {}
+            started: set[int] = set()
             for param in group["params"]:
                 if param.grad is not None:
                     full = writes.nbytes >= max(_PART_BYTES, devices.memory_of(param._layout.spec.device) // 16)
@@ -195,18 +205,23 @@ class RuleOptimizer(Optimizer):
                     if full:
                         recording.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
-                    self._update(group, param, known, writes)
+                    self._update(group, param, known, started, writes)
         writes.commit(self.state)
-        return loss
 
-    def _update(self, group: Group, param: Tensor, known: dict[Any, Any], writes: _Writes) -> None:
-        """Add one parameter's changes to `writes`. `known` has what `_advance` gave for this group so far."""
+    def _update(self, group: Group, param: Tensor, known: dict[Any, Any], started: set[int], writes: _Writes) -> None:
+        """Add one parameter's changes to `writes`.
+
+        For this group so far, `known` has what `_advance` gave, and `started` the parameters whose state is new.
+        """
         state, slots, fresh = self.state.get(param) or {}, self._slots(group, param), False
+        if not self._counters and id(param) in started:  # it is listed twice, and both updates are its first
+            state = {name: item for name, item in state.items() if name not in slots}
         for name in (*self._counters, *slots):
             if name and state.get(name) is None:
                 state, fresh = {**state, name: self._initial(name, group, param)}, True
         if fresh:
             writes.states.append((param, state))
+            started.add(id(param))
         counters = [state[name] for name in self._counters]
         counts = tuple(host_array(item).item() for item in counters)
         key = (counts, fresh, param._layout.dtype, *(item._layout for item in counters))
@@ -220,6 +235,11 @@ class RuleOptimizer(Optimizer):
             raise RuntimeError(f"{type(self).__name__} does not support complex parameters")
         if "_local_tensor" in param.__dict__ and not (self._elementwise and _lie_alike(tensors)):
             writes.add(*_update_whole(self._rule, tensors, arguments))
+            return
+        if param._layout.dtype.is_complex and any(item is not None and item._layout.sign for item in tensors):
+            results = self._rule(*(item if item is None else _elements(item.resolve_conj()) for item in tensors),
+                                 *arguments)
+            writes.add([param, *tensors[2:]], [torch.view_as_complex(item.contiguous()).clone() for item in results])
             return
         if param._layout.dtype.is_complex or "_local_tensor" in param.__dict__:
             tensors = list(map(_elements, tensors))
