@@ -10,18 +10,30 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._engine.values import Spec
 from torchshim._ops import views
 from torchshim._ops.arguments import integers
 from torchshim._tensor.definitions import Array
+from torchshim._tensor.layouts import Layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.storage import filled
+from torchshim._tensor.strides import Arguments, as_images, has_channels_last, with_axis
 from torchshim._tensor.tensor import Tensor, wrap, wrap_dim
 
 
-@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", resizable=True)
+def _joined_strides(spec: Spec, arguments: Arguments) -> Layout:
+    return as_images(spec, len(spec.shape) > 3 and all(map(has_channels_last, arguments["tensors"])))
+
+
+def _stacked_strides(spec: Spec, arguments: Arguments) -> Layout:
+    axis = wrap_dim(arguments["dim"], len(spec.shape))
+    return _joined_strides(spec, {"tensors": (with_axis(item, axis) for item in arguments["tensors"])})
+
+
+@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", resizable=True, strides=_joined_strides)
 def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors along a dimension. Tensors of shape (0,) are passed over."""
     if not tensors:
@@ -39,7 +51,7 @@ def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     return lax.concatenate(parts, axis)
 
 
-@op(TORCH, promote=EXACT, autocast="widest")
+@op(TORCH, promote=EXACT, autocast="widest", strides=_stacked_strides)
 def stack(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors of one shape along a new dimension."""
     if not tensors:

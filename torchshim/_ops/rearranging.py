@@ -17,11 +17,13 @@ from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._ops.gathering import index_select
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import contiguous_format
 from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.strides import like_input
 from torchshim._tensor.tensor import Tensor, host_array, wrap_dim, wrap_host
 
 
-@kernel(None, resizable=True)
+@kernel(None, resizable=True, strides=like_input)
 def _flip(input: Array, dims: Shape) -> Array:
     axes = wrap_dims(dims, input.ndim)
     return lax.rev(input, axes) if input.ndim else input
@@ -60,7 +62,9 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
         raise RuntimeError(f"rot90 expects two dims and a tensor with at least two, but got dims {list(dims)} and "
                            f"shape {list(input.shape)}")
     (first, second), turns = wrap_dims(dims, input.ndim), operator.index(k) % 4
-    flipped = _flip(input, [(), (second,), (first, second), (first,)][turns])
+    if not turns:
+        return views.clone(input, memory_format=contiguous_format)
+    flipped = _flip(input, [(second,), (first, second), (first,)][turns - 1])
     return views.transpose(flipped, first, second) if turns % 2 else flipped
 
 

@@ -19,6 +19,7 @@ from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.storage import writing
+from torchshim._tensor.strides import like_input
 from torchshim._tensor.tensor import Tensor
 
 _REDUCTIONS = {"sum": "sum", "prod": "prod", "mean": "mean", "amax": "amax", "amin": "amin", "max": "amax",
@@ -150,7 +151,7 @@ def index_reduce(input: Array, dim: int, index: Raw, source: Array, reduce: str,
     return updates.reduce_at(*slices, reduce, include_self).reshape(input.shape)
 
 
-@kernel(None)
+@kernel(None, strides=like_input)
 def _index_fill(input: Array, dim: int, index: Raw, value: Array) -> Array:
     array, axis = with_axis(input, dim)
     expect_index("index_fill", index, IndexError, narrow=False)
@@ -172,7 +173,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Any) -> Tensor:
     return _index_fill(input, dim, index, value if isinstance(value, Tensor) else creation.scalar_like(input, value))
 
 
-@op(TORCH, TENSOR, promote=None)
+@op(TORCH, TENSOR, promote=None, strides=like_input)
 def put(input: Array, index: Raw, source: Array, accumulate: bool = False) -> Array:
     """A copy with the elements of `source` written at, or added to, some indices of the flattened tensor."""
     expect_index("put", index, narrow=False)

@@ -16,6 +16,7 @@ from torchshim._tensor.definitions import Array, Operand, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.strides import row_major
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _BOTH = (TORCH, TENSOR)
@@ -43,7 +44,7 @@ def _where_method(input: Tensor, condition: Tensor, other: Any) -> Tensor:
     return _where(condition, input, other)
 
 
-@kernel(None, elementwise=True)
+@kernel(None, elementwise=True, strides=row_major)
 def _masked_fill(input: Raw, mask: Raw, value: Scalar) -> Array:
     if mask.dtype != np.bool_:
         raise RuntimeError(f"masked_fill only supports boolean masks, but got a mask with dtype {mask.dtype}")

@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from torchshim._engine.values import Spec
 from torchshim._ops import creation, joining, slice_writes, updates, views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.axes import require_in_range
@@ -16,10 +17,11 @@ from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import Place, make_view
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import as_number, kernel
-from torchshim._tensor.layouts import Layout
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import writing
+from torchshim._tensor.strides import Arguments, like_input
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
@@ -140,12 +142,25 @@ def _places(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> upda
     return places
 
 
-@kernel(EXACT)
+def _indexed_strides(spec: Spec, arguments: Arguments) -> Layout:
+    """As an elementwise result of the input, which has no stride along the indices' axes, and of the indices."""
+    input, indices, dims = arguments["input"], arguments["indices"], arguments["dims"]
+    if input.contiguous and all(index.contiguous for index in indices):
+        return contiguous_layout(spec)
+    rest = [axis for axis in range(len(input.shape)) if axis not in dims]
+    first, count = dims[0] if dims[-1] - dims[0] < len(dims) else 0, len(spec.shape) - len(rest)
+    strides, after = [input.strides[axis] for axis in rest], len(rest) - first
+    return layout_following(spec, [
+        input.with_geometry(spec.shape, (*strides[:first], *[0] * count, *strides[first:])),
+        *(index.with_geometry(index.shape + (1,) * after, index.strides + (1,) * after) for index in indices)])
+
+
+@kernel(EXACT, strides=_indexed_strides)
 def _index(input: Array, indices: Sequence[Raw], dims: Sequence[int]) -> Array:
     return updates.read(input, _places(input, indices, dims))
 
 
-@kernel(EXACT)
+@kernel(EXACT, strides=like_input)
 def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequence[int], accumulate: bool) -> Array:
     places = _places(input, indices, dims)
     shape = updates.read(input, places).shape
@@ -157,7 +172,7 @@ def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequ
     return (updates.add_at if accumulate else updates.overwrite)(input, places, jnp.broadcast_to(values, shape))
 
 
-@kernel(EXACT, elementwise=True)
+@kernel(EXACT, elementwise=True, strides=like_input)
 def _masked_fill(input: Array, mask: Raw, value: Operand) -> Array:
     return jnp.where(mask, value, input)
 

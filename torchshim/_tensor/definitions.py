@@ -6,7 +6,7 @@ import dis
 import functools
 import inspect
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, 
 from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
-from torchshim._tensor.layouts import Layout, contiguous_layout, image_layout, layout_following
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
 from torchshim._tensor.promotion import Promotion
+from torchshim._tensor.strides import Arguments, Rule
 
 # The annotation of each parameter of an op's function says how it is passed. Each may be "| None", and Array and
 # Raw may be in a Sequence. Any other parameter is static: a new value means a new kernel.
@@ -25,6 +26,8 @@ Array = Any  # a tensor, promoted
 Operand = Any  # a tensor or a Python number, promoted
 Scalar = Any  # a number or 0-d tensor that has no say in promotion; it takes the working dtype if that is inexact
 Raw = Any  # a tensor that keeps its dtype, such as an index or a mask
+
+Saves = Callable[[Arguments], Container[str]]
 
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
@@ -71,9 +74,10 @@ class Definition:
     """An op's function, with the kernels made from it so far."""
 
     def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
-                 differentiable: int | None, residuals: bool, images: bool = False, resizable: bool = False) -> None:
+                 differentiable: int | None, residuals: bool, strides: Rule | None = None, resizable: bool = False,
+                 saves: Saves | None = None) -> None:
         self.function, self.name = function, function.__name__.strip("_")
-        self.promote, self.elementwise, self.images = promote, elementwise, images
+        self.promote, self.elementwise, self.strides, self.saves = promote, elementwise, strides, saves
         self.differentiable, self.residuals, self.resizable = differentiable, residuals, resizable
         self.operands: list[Parameter] = []
         self.statics: list[str] = []
@@ -106,10 +110,24 @@ class Definition:
         if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
             remember(self._kernels, key, found)
         tensors = [item for item in described if item.__class__ is Layout]
-        layouts = [layout_following(spec, tensors) if self.elementwise
-                   else image_layout(spec, tensors) if self.images else contiguous_layout(spec)
+        arguments = self._arguments(static, described) if self.strides or self.saves else {}
+        layouts = [self.strides(spec, arguments) if self.strides
+                   else layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec)
                    for spec in kernel.outputs]
-        return Plan(kernel, layouts, single, self.differentiable, self.residuals)
+        plan = Plan(kernel, layouts, single, self.differentiable, self.residuals)
+        if self.saves:
+            names = [item.name for item in self.operands if arguments[item.name] is not None
+                     for _ in (arguments[item.name] if item.many else (item,))]
+            saved = self.saves(arguments)
+            plan.follows = {index for index, name in enumerate(names) if name in saved}
+        return plan
+
+    def _arguments(self, static: tuple[Any, ...], described: Sequence[Any]) -> Arguments:
+        items, found = iter(described), {}
+        for parameter in self.operands:
+            first = next(items)
+            found[parameter.name] = [next(items) for _ in range(first)] if isinstance(first, int) else first
+        return {**found, **dict(zip(self.statics, static))}
 
     def _lifted(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
         """The kernel of an elementwise op that has met such operands before, in other shapes."""

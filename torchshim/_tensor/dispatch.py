@@ -14,9 +14,10 @@ from torchshim._engine.values import Borrowed, Value, number
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.calls import call_taped
-from torchshim._tensor.definitions import Definition
+from torchshim._tensor.definitions import Definition, Saves
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
+from torchshim._tensor.strides import Rule
 from torchshim._tensor.tensor import Tensor, wrap
 
 NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
@@ -113,8 +114,8 @@ def _frozen(item: Any) -> Any:
 
 
 def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, differentiable: int | None = None,
-           residuals: bool = False, images: bool = False,
-           resizable: bool = False) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+           residuals: bool = False, strides: Rule | None = None, resizable: bool = False,
+           saves: Saves | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Turn a pure JAX function into a differentiable function of tensors with the same signature.
 
     The parameters' annotations say which are tensors (see `definitions`). The function returns an array or a flat
@@ -126,13 +127,15 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
     differentiable: how many leading outputs carry a gradient, if not all.
     residuals: keep the forward pass's intermediate results for the backward pass, which otherwise computes again
         whatever it needs beyond the inputs and outputs.
-    images: the results have channels-last strides if an input has them.
+    strides: the rule for the strides of the results (see `strides`).
     resizable: the function tests a size for equality only with 0, 1, another size or an entry of a static tuple. It
         may then be traced on symbols, once for all sizes (see `templates`).
+    saves: gives the operands that PyTorch's backward pass reads as they are, if not all: of the others it keeps a view,
+        or nothing. Only for these does an assignment to `.data` after the call reach the gradient.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        definition = Definition(function, promote, elementwise, differentiable, residuals, images, resizable)
+        definition = Definition(function, promote, elementwise, differentiable, residuals, strides, resizable, saves)
         # Generated, so that Python itself binds the arguments: `Signature.bind` would cost more than the whole call.
         bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty)
                                   for item in inspect.signature(function).parameters.values()])

@@ -150,16 +150,6 @@ def layout_following(spec: Spec, inputs: Sequence[Layout]) -> Layout:
     return layout_of(spec, strides_in_order(shape, inward[::-1]))
 
 
-def image_layout(spec: Spec, inputs: Sequence[Layout]) -> Layout:
-    """The layout of a convolution's result and the like: channels last, if some input of its rank has them so."""
-    rank = len(spec.shape)
-    order = (0, *range(2, rank), 1)
-    if rank in (4, 5) and any(len(item.shape) == rank and item.order != sorted(item.order) and item.strides[1]
-                              and item.order == sorted(item.order, key=order.index) for item in inputs):
-        return layout_of(spec, strides_in_order(spec.shape, order))
-    return contiguous_layout(spec)
-
-
 class _Constant:
     """One of a few named values that pickle by name."""
 

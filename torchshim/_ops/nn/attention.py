@@ -11,13 +11,16 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.casts import cast, is_floating
+from torchshim._engine.values import Spec
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import fused_attention, noise
 from torchshim._ops.nn.dropout import check_probability
 from torchshim._ops.nn.rows import row_shift, row_sum
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import Layout
 from torchshim._tensor.publish import FUNCTIONAL, public
+from torchshim._tensor.strides import Arguments, like_input, row_major
 from torchshim._tensor.tensor import Tensor
 
 
@@ -104,7 +107,16 @@ def _for_each_query_head(array: Array, query: Array) -> Array:
     return jnp.repeat(array, query.shape[-3] // array.shape[-3], axis=-3)
 
 
-@kernel(None, residuals=True, resizable=True)
+def _attended_strides(spec: Spec, arguments: Arguments) -> Layout:
+    """Where PyTorch has a fused kernel the result lies as the query does, so that `view` can merge its heads."""
+    query, key, value, mask = (arguments[name] for name in ("query", "key", "value", "attn_mask"))
+    fused = (all(len(item.shape) == 4 and item.strides[-1] == 1 and item.shape[::3] == query.shape[::3]
+                 and (item.shape[1] == query.shape[1] or arguments["enable_gqa"]) for item in (query, key, value))
+             and arguments["p"] is None and (mask is None or len(mask.shape) in (2, 4)))
+    return (like_input if fused else row_major)(spec, arguments)
+
+
+@kernel(None, residuals=True, resizable=True, strides=_attended_strides)
 def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
                                   p: Scalar | None, seed: Raw | None, is_causal: bool, enable_gqa: bool) -> Array:
     dtype = query.dtype

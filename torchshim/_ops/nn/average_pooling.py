@@ -19,6 +19,7 @@ from torchshim._ops.nn.maxima import window_maxima
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op
+from torchshim._tensor.strides import like_batch
 
 
 def _window_sums(input: Array, axes: Sequence[Axis]) -> Array:
@@ -50,21 +51,21 @@ def _average(count: int, input: Array, sizes: Sequence[Any], ceil_mode: bool, co
     return sums * (1 / divisor).astype(input.dtype) if input.dtype.kind == "f" else lax.div(sums, divisor)
 
 
-@op(TORCH, FUNCTIONAL)
+@op(TORCH, FUNCTIONAL, strides=like_batch(1))
 def avg_pool1d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                ceil_mode: bool = False, count_include_pad: bool = True) -> Array:
     """The mean of each window along the last dimension."""
     return _average(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad)
 
 
-@op(FUNCTIONAL, images=True)
+@op(FUNCTIONAL, strides=like_batch(2))
 def avg_pool2d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Array:
     """The mean of each window over the last two dimensions."""
     return _average(2, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, divisor_override)
 
 
-@op(FUNCTIONAL, images=True, autocast="float32")
+@op(FUNCTIONAL, autocast="float32")
 def avg_pool3d(input: Array, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None) -> Array:
     """The mean of each window over the last three dimensions."""
@@ -116,9 +117,9 @@ def _define(count: int) -> tuple[Any, Any]:
     adaptive.__name__, power.__name__ = f"adaptive_avg_pool{count}d", f"lp_pool{count}d"
     adaptive.__doc__ = f"Average the last {count} dimensions down to `output_size`, with evenly spread windows."
     power.__doc__ = f"sum(x ** p) ** (1 / p) of each window over the last {count} dimensions, where p is `norm_type`."
-    autocast = "float32" if count == 3 else None
-    return (op(FUNCTIONAL, *(TORCH,) * (count == 1), promote=FLOATING, images=True, autocast=autocast)(adaptive),
-            op(FUNCTIONAL, promote=FLOATING, images=True, autocast=autocast)(power))
+    autocast, rule = ("float32", None) if count == 3 else (None, like_batch(count))
+    return (op(FUNCTIONAL, *(TORCH,) * (count == 1), promote=FLOATING, strides=rule, autocast=autocast)(adaptive),
+            op(FUNCTIONAL, promote=FLOATING, strides=rule, autocast=autocast)(power))
 
 
 adaptive_avg_pool1d, lp_pool1d = _define(1)

@@ -16,6 +16,7 @@ from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
+from torchshim._tensor.strides import like_image
 from torchshim._tensor.tensor import Tensor
 
 _NAMES = ("weight", "bias", "running_mean", "running_var")
@@ -35,7 +36,7 @@ def _by_channel(name: str, input: Array, vectors: Sequence[Any]) -> list[Any]:
     return [wide, *(None if item is None else item.reshape(1, channels, *(1,) * (input.ndim - 2)) for item in vectors)]
 
 
-@kernel(None, differentiable=1, residuals=True, images=True)
+@kernel(None, differentiable=1, residuals=True, strides=like_image)
 def _batch_norm(input: Array, weight: Array | None, bias: Array | None, running_mean: Array | None,
                 running_var: Array | None, momentum: Scalar, eps: Scalar, by_instance: bool, saved: bool) -> Array:
     """The output; with `saved` the mean and the inverse deviation; then the new value of each running statistic."""
@@ -58,7 +59,7 @@ def _batch_norm(input: Array, weight: Array | None, bias: Array | None, running_
     return tuple(results)
 
 
-@kernel(None, images=True)
+@kernel(None, strides=like_image)
 def _frozen_batch_norm(input: Array, weight: Array | None, bias: Array | None, running_mean: Array, running_var: Array,
                        eps: Scalar) -> Array:
     wide, scale, shift, mean, variance = _by_channel("batch_norm", input, (weight, bias, running_mean, running_var))

@@ -9,10 +9,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.values import Shape
+from torchshim._engine.values import Spec
 from torchshim._ops.nn.geometry import Sizes, per_axis
 from torchshim._tensor.definitions import Array
+from torchshim._tensor.layouts import Layout
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op
+from torchshim._tensor.strides import Arguments, as_images, has_channels_last, in_order, with_axis
 
 
 def _check(name: str, count: int, operands: Sequence[Any], groups: int, transposed: bool) -> None:
@@ -99,6 +102,16 @@ def _transposed(name: str, count: int, operands: Sequence[Any], sizes: Sequence[
                       feature_group_count=groups)
 
 
+def _convolved_strides(spec: Spec, arguments: Arguments) -> Layout:
+    """The channels are last if the input's or the weight's are. A line is an image of one row, once it is row-major."""
+    input, weight = arguments["input"], arguments["weight"]
+    batched = len(input.shape) == len(weight.shape)
+    operands = ([with_axis(weight, 2)] if len(weight.shape) == 3
+                else [weight, input if batched else with_axis(input, 0)])
+    last = any(map(has_channels_last, operands))
+    return in_order(spec, (*range(1, len(spec.shape)), 0)) if last and not batched else as_images(spec, last)
+
+
 def _define(count: int) -> tuple[Any, Any]:
     def conv(input: Array, weight: Array, bias: Array | None = None, stride: Sizes = 1, padding: Sizes | str = 0,
              dilation: Sizes = 1, groups: int = 1) -> Array:
@@ -112,7 +125,7 @@ def _define(count: int) -> tuple[Any, Any]:
     conv.__doc__ = f"Slide an (out, in / groups, *taps) weight over the {count} spatial dimensions of the input."
     conv_transpose.__doc__ = f"The transpose of `conv{count}d`, with an (in, out / groups, *taps) weight."
     conv.__name__, conv_transpose.__name__ = f"conv{count}d", f"conv_transpose{count}d"
-    publish = op(TORCH, FUNCTIONAL, promote=SAME, images=True, autocast="lower")
+    publish = op(TORCH, FUNCTIONAL, promote=SAME, strides=_convolved_strides, autocast="lower")
     return publish(conv), publish(conv_transpose)
 
 
@@ -121,7 +134,7 @@ conv2d, conv_transpose2d = _define(2)
 conv3d, conv_transpose3d = _define(3)
 
 
-@op(TORCH, promote=SAME, images=True, autocast="lower")
+@op(TORCH, promote=SAME, strides=_convolved_strides, autocast="lower")
 def convolution(input: Array, weight: Array, bias: Array | None, stride: Sizes, padding: Sizes, dilation: Sizes,
                 transposed: bool, output_padding: Sizes, groups: int) -> Array:
     """A convolution or its transpose, on a batch with as many spatial dimensions as the weight."""

@@ -19,6 +19,7 @@ from torchshim._ops.nn.banded import Band, apply_band
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, public
+from torchshim._tensor.strides import like_image
 from torchshim._tensor.tensor import Tensor
 
 _SPATIAL_RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "area": (1, 2, 3), "linear": (1,), "bilinear": (2,),
@@ -41,7 +42,7 @@ def _in_fixed_point(image: Array, axis: int, band: Band) -> Array:
     return jnp.clip((apply_band(image, axis, band._replace(weights=weights)) + (1 << bits - 1)) >> bits, 0, 255)
 
 
-@kernel(images=True)
+@kernel(strides=like_image)
 def _upsample(input: Array, sizes: Shape, factors: Sequence[float | None], mode: str, align_corners: bool,
               antialias: bool) -> Array:
     nearest, is_bytes = mode.startswith("nearest"), input.dtype == np.uint8

@@ -14,18 +14,24 @@ from jax import lax
 from torchshim._catalog.records import constrained
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.values import Shape, Spec
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import geometry, maxima
 from torchshim._ops.nn.geometry import Sizes, per_axis
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import Layout
 from torchshim._tensor.promotion import EXACT, FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
+from torchshim._tensor.strides import Arguments, like_batch
 from torchshim._tensor.tensor import Tensor
 
 
-@kernel(EXACT, images=True)
+def _pooled_strides(spec: Spec, arguments: Arguments) -> Layout:
+    return like_batch(arguments["count"])(spec, arguments)
+
+
+@kernel(EXACT, strides=_pooled_strides)
 def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, with_indices: bool) -> Array:
     if input.dtype.kind in "bc":
         raise NotImplementedError(f"max_pool{count}d is not implemented for torch.{input.dtype}; it needs real numbers")
@@ -35,7 +41,7 @@ def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, w
     return maxima.window_maxima(input, axes)
 
 
-@kernel(FLOATING, images=True)
+@kernel(FLOATING, strides=_pooled_strides)
 def _adaptive_max_pool(input: Array, count: int, output_size: Any, with_indices: bool) -> Array:
     name = f"adaptive_max_pool{count}d"
     counts, sizes = geometry.adaptive_sizes(name, input.shape, count, output_size), input.shape[-count:]
@@ -111,7 +117,7 @@ def _unpooled_size(name: str, shape: Shape, count: int, sizes: Sequence[Any], ou
     return wanted
 
 
-@kernel(FLOATING, images=True)
+@kernel(FLOATING, strides=_pooled_strides)
 def _max_unpool(input: Array, indices: Raw, count: int, sizes: Sequence[Any], output_size: Any) -> Array:
     name = f"max_unpool{count}d"
     space = _unpooled_size(name, input.shape, count, sizes, output_size)

@@ -16,6 +16,7 @@ from torchshim._ops.nn.standardize import in_working_dtype, mean_over, standardi
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public
+from torchshim._tensor.strides import like_image
 from torchshim._tensor.tensor import Tensor
 
 _CUDNN = "It only chooses between PyTorch's GPU kernels."
@@ -97,7 +98,7 @@ def _by_groups(input: Array, groups: int, weight: Array | None, bias: Array | No
     return cast(output.reshape(input.shape), input.dtype), mean, variance
 
 
-@op(TORCH, promote=None, residuals=True, images=True, autocast="float32", ignored={"cudnn_enabled": _CUDNN})
+@op(TORCH, promote=None, residuals=True, strides=like_image, autocast="float32", ignored={"cudnn_enabled": _CUDNN})
 def group_norm(input: Array, num_groups: int, weight: Array | None = None, bias: Array | None = None,
                eps: Scalar = 1e-05, cudnn_enabled: bool = True) -> Array:
     """`nn.functional.group_norm`, which here also takes a single value for each group."""

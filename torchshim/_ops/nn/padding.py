@@ -15,6 +15,7 @@ from torchshim._tensor import autocasting
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
+from torchshim._tensor.strides import like_image
 from torchshim._tensor.tensor import Tensor
 
 
@@ -29,7 +30,7 @@ def _sides(input: Array, pad: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(widths[::2], widths[1::2]))[::-1]
 
 
-@kernel(None, images=True)
+@kernel(None, strides=like_image)
 def _constant_pad_nd(input: Array, pad: Sequence[int], value: Scalar) -> Array:
     sides = _sides(input, pad)
     sides = [(0, 0)] * (input.ndim - len(sides)) + sides
@@ -68,7 +69,7 @@ def _extend(input: Array, axis: int, sides: tuple[int, int], mode: str) -> Array
     return lax.slice_in_dim(whole, before - sides[0], before + size + sides[1], axis=axis)
 
 
-@kernel(None, images=True)
+@kernel(None, strides=like_image)
 def _pad_from_input(input: Array, widths: Sequence[int], mode: str) -> Array:
     sides = _sides(input, widths)
     lead = input.ndim - len(sides)

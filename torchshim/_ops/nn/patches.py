@@ -17,6 +17,7 @@ from torchshim._ops.nn.geometry import Axis, Sizes, per_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op
+from torchshim._tensor.strides import like_image
 
 
 def _patch_axes(name: str, dtype: np.dtype, space: Shape, sizes: Sequence[Any]) -> list[Axis]:
@@ -78,7 +79,7 @@ def _check_pixels(name: str, input: Array, factor: int) -> None:
                            f"{list(input.shape)} and the factor {factor}")
 
 
-@op(TORCH, FUNCTIONAL, promote=EXACT, images=True)
+@op(TORCH, FUNCTIONAL, promote=EXACT, strides=like_image)
 def pixel_shuffle(input: Array, upscale_factor: int) -> Array:
     """Rearrange (..., C * r * r, H, W) as (..., C, H * r, W * r)."""
     _check_pixels("pixel_shuffle", input, upscale_factor)
@@ -89,7 +90,7 @@ def pixel_shuffle(input: Array, upscale_factor: int) -> Array:
     return jnp.moveaxis(cells, (-4, -3), (-3, -1)).reshape(*cells.shape[:-4], height * factor, width * factor)
 
 
-@op(TORCH, FUNCTIONAL, promote=EXACT, images=True)
+@op(TORCH, FUNCTIONAL, promote=EXACT, strides=like_image)
 def pixel_unshuffle(input: Array, downscale_factor: int) -> Array:
     """Rearrange (..., C, H * r, W * r) as (..., C * r * r, H, W)."""
     _check_pixels("pixel_unshuffle", input, downscale_factor)
@@ -102,7 +103,7 @@ def pixel_unshuffle(input: Array, downscale_factor: int) -> Array:
     return cells.reshape(*lead, channels * factor ** 2, *cells.shape[-2:])
 
 
-@op(TORCH, FUNCTIONAL, promote=EXACT, images=True, aliases=("native_channel_shuffle",))
+@op(TORCH, FUNCTIONAL, promote=EXACT, strides=like_image, aliases=("native_channel_shuffle",))
 def channel_shuffle(input: Array, groups: int) -> Array:
     """Cut the channels of (batch, channels, ...) into groups, and take one from each in turn."""
     if input.ndim < 3 or groups <= 0 or input.shape[1] % groups:
