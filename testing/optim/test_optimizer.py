@@ -176,3 +176,20 @@ def test_a_step_is_two_graphs_that_never_change(name, monkeypatch):
         optimizer.step()
         scheduler.step()
     assert graphs == [("the start of optimizer.step()", graphs[0][1]), ("optimizer.step()", graphs[1][1])] * 7
+
+
+@pytest.mark.filterwarnings("ignore:.*(duplicate|twice|more than once)")
+@pytest.mark.parametrize("name, options", [
+    ("SGD", {"momentum": 0.9, "dampening": 0.5, "weight_decay": 0.1}), ("SGD", {"momentum": 0.9, "nesterov": True}),
+    *((name, {}) for name in "SGD Adam AdamW Adamax NAdam RAdam Adagrad Adadelta RMSprop Rprop ASGD Adafactor".split()),
+    ("Muon", {})])
+def test_a_parameter_that_is_listed_twice_is_updated_twice(name, options):
+    def program(torch):
+        weight = torch.nn.Parameter(torch.randn(3, 1 if name == "Muon" else 2))
+        optimizer = getattr(torch.optim, name)([weight, weight], 0.1, **options)
+        for _ in range(3):
+            weight.grad = torch.randn_like(weight)
+            optimizer.step()
+        return weight, dict(sorted(optimizer.state[weight].items()))
+
+    agree(program)

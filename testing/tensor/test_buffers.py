@@ -19,7 +19,8 @@ WRITES = [
     "buffer[[i, 9]] = 2", "buffer.t()[:, distinct] = rows[:5].t()", "buffer[row_numbers == i] = 4",
     "buffer[row_numbers == i] = rows[:1]", "buffer.index_put_((at,), rows, accumulate=True)",
     "buffer.index_copy_(0, distinct, rows[:5])", "buffer.index_add_(dim=0, index=at.int(), source=rows, alpha=2)",
-    "buffer.index_fill_(-2, at, 5)", "buffer.index_reduce_(0, at, rows, 'mean')", "buffer.put_(at, rows[:, 0], True)",
+    "buffer.index_fill_(-2, at, 5)", "buffer.index_reduce_(0, at, rows, 'mean')",
+    "(buffer if buffer.is_contiguous() else buffer.t()).put_(at, rows[:, 0], True)",
     "buffer.scatter_(0, distinct[:, None].expand(5, WIDTH), rows)", "buffer.scatter_add_(0, at.view(2, 3), rows)",
     "buffer[i] = buffer[at].sum(0) + buffer.index_select(0, at)[0] + buffer[i + 1:i + 3].sum(0)",
     "buffer[i] = rows[0]; buffer[i + 1].numpy()[0] = 3"]

@@ -111,3 +111,12 @@ def test_python_functions_on_elements():
     agree(program)
     fail_alike(lambda torch: torch.ones(1, requires_grad=True).apply_(abs))
     fail_alike(lambda torch: torch.ones(1).apply_(str))
+
+
+def test_to_jax_refuses_to_drop_a_gradient():
+    weight = torchshim.ones(2, requires_grad=True)
+    for tensor in (weight, weight * 2, weight[:1]):
+        with pytest.raises(RuntimeError, match="detach"):
+            torchshim.to_jax(tensor)
+    with torchshim.no_grad():
+        assert torchshim.to_jax(weight).tolist() == torchshim.to_jax(weight.detach()).tolist() == [1, 1]

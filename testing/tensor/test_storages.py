@@ -210,3 +210,14 @@ def test_eight_bit_floats_round_as_pytorch(executor):  # pylint: disable=unused-
     agree(lambda torch: [(torch.linspace(-100, 100, 57).to(dtype).float(), dtype.is_signed, dtype.itemsize)
                          for dtype in (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz,
                                        torch.float8_e5m2fnuz)])
+
+
+@pytest.mark.filterwarnings("ignore:.*was resized")
+def test_an_output_that_is_resized_keeps_its_memory():
+    def program(torch):
+        base, array, empty = torch.zeros(8), np.zeros(4, np.float32), torch.empty(0)
+        twin, square = empty[:], torch.arange(4.0).view(2, 2)
+        outputs = [torch.add(square, 1, out=out) for out in (base[1:1], torch.from_numpy(array), empty, base[6:])]
+        return outputs, base, array, twin.resize_(4)
+
+    agree(program)

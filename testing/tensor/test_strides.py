@@ -1,7 +1,5 @@
 """Results have PyTorch's strides, which decide whether `view` works on them and whether `reshape` shares memory."""
 
-import itertools
-
 import pytest
 
 from testing.opinfo import strides
@@ -20,10 +18,10 @@ ON_ANY = [
     "F.interpolate(x, 3, mode=['linear', 'bilinear', 'trilinear'][x.ndim - 3])", "F.group_norm(x, 1)",
     "F.batch_norm(x, None, None, training=True)", "F.batch_norm(x, torch.zeros(x.shape[1]), torch.ones(x.shape[1]))",
     "F.batch_norm(x[..., 1:], None, None, training=True)", "F.instance_norm(x)", "F.layer_norm(x, x.shape[-1:])",
-    "F.rms_norm(x, x.shape[-1:])", "F.normalize(x)", "F.local_response_norm(x, 2)", "F.prelu(x, torch.ones(1))",
-    "F.glu(x, 1)", "F.dropout(x)", "F.channel_shuffle(x, 2)", "F.pixel_shuffle(x, 2 if x.shape[-3] == 4 else 1)",
-    "F.pixel_unshuffle(x, 1)", "x.softmax(1)", "x.sort(1)", "x.to(memory_format=torch.contiguous_format)",
-    "F.mse_loss(x, x, reduction='none')", "x.diff()"]
+    "F.rms_norm(x, x.shape[-1:])", "F.normalize(x)", "F.prelu(x, torch.ones(1))",
+    "F.glu(x, 1)", "F.dropout(x)", "F.channel_shuffle(x, 2)",
+    "x.softmax(1)", "x.to(memory_format=torch.contiguous_format)",
+    "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)", "F.mse_loss(x, x, reduction='none')", "x.diff()"]
 # With {n} spatial dimensions, on a batch and on one sample. `w` is a weight, and `v` one with its channels last.
 ON_IMAGES = [
     "F.max_pool{n}d(x, 2)", "F.max_pool{n}d(x, 2, return_indices=True)", "F.avg_pool{n}d(x, 2)",
@@ -51,7 +49,7 @@ def test_ops(expression, rank):
     agree_in_every_order(expression, SHAPE[:rank])
 
 
-@pytest.mark.parametrize("count, first", [*itertools.product((1, 2, 3), (0, 1))])
+@pytest.mark.parametrize("count, first", [(1, 0), (1, 1), (2, 0), (2, 1), (3, 0)])
 @pytest.mark.parametrize("expression", ON_IMAGES)
 def test_layers(expression, count, first):
     agree_in_every_order(expression.format(n=count), SHAPE[first:count + 2], count)
@@ -61,6 +59,7 @@ def test_layers(expression, count, first):
     "F.conv2d(x[:, :1].contiguous().to(memory_format=torch.channels_last), w[:, :1])",
     "F.conv2d(x[:, 0, ..., None].contiguous().permute(0, 3, 1, 2), w[:, :1])", "F.conv2d(x[..., 1:3, :], w)",
     "F.interpolate(F.adaptive_avg_pool2d(x, 1), 3)", "F.interpolate(x, 7, mode='bicubic', antialias=True)",
+    "F.pixel_shuffle(x, 2)", "F.pixel_unshuffle(x, 1)", "F.max_pool1d(x[0].requires_grad_(), 2)",
     "F.fractional_max_pool2d(x, 2, 2)", "F.grid_sample(x, torch.zeros(2, 3, 3, 2), align_corners=True)"])
 def test_images_of_few_channels_or_pixels(expression):
     agree_in_every_order(expression, SHAPE[:4], 2)

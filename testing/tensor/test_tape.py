@@ -96,3 +96,36 @@ def write_to_untaped_view(torch):
 ])
 def test_misuse_raises(program):
     fail_alike(program)
+
+
+@pytest.mark.parametrize("twice", [False, True])
+@pytest.mark.parametrize("layer", [
+    lambda F, x, w: x * w, lambda F, x, w: x @ w, lambda F, x, w: x[None] @ w, lambda F, x, w: w @ x[None],
+    lambda F, x, w: x * w.t(), lambda F, x, w: F.linear(x, w), lambda F, x, w: F.linear(w, x),
+    lambda F, x, w: F.layer_norm(x[None], (3, 3), w), lambda F, x, w: F.conv1d(x[None], w[..., None]),
+    lambda F, x, w: w.exp() * x, lambda F, x, w: F.bilinear(x, w, x.expand(3, 3, 3))])
+def test_data_assigned_between_forward_and_backward(layer, twice):
+    def program(torch):
+        inputs, weight = torch.randn(3, 3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
+        real, grads = weight.data, []
+        for _ in range(2):  # BinaryConnect: signs for the forward pass, and the real weights for the backward pass
+            weight.data = real.sign()
+            loss = layer(torch.nn.functional, inputs, weight).sin().sum()
+            weight.data = real * 2
+            weight.data = real
+            grads += torch.autograd.grad(loss, (inputs, weight), create_graph=twice)
+        return grads
+
+    agree(program)
+
+
+def test_data_assigned_to_a_tensor_that_is_gone_by_the_backward_pass():
+    def program(torch):
+        weight, factor = torch.ones(3, requires_grad=True), torch.full((3,), 2.0)
+        loss = (weight * factor + weight * factor[:]).sum()
+        factor.data = torch.full((3,), 5.0)
+        del factor
+        loss.backward()
+        return weight.grad
+
+    agree(program)

@@ -42,7 +42,7 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     return result if out is None else write_out("complex", out, result)
 
 
-@op(TORCH, promote=None, elementwise=True, autocast="float32")
+@op(TORCH, promote=None, elementwise=True, autocast="float32", saves=())
 def polar(abs: Array, angle: Array) -> Array:  # pylint: disable=redefined-outer-name
     """The complex numbers of given sizes and angles."""
     _check_parts("polar", abs, angle)

@@ -79,7 +79,7 @@ def _label_sizes(inputs: Sequence[str], operands: Sequence[Array]) -> dict[str, 
     return sizes
 
 
-@kernel(None)
+@kernel(None, saves=())
 def _einsum(operands: Sequence[Array], equation: str) -> Array:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
@@ -123,7 +123,7 @@ def einsum(*args: Any) -> Tensor:
     return _einsum(args[1] if len(args) == 2 and isinstance(args[1], (list, tuple)) else args[1:], args[0])
 
 
-@kernel(SAME)
+@kernel(SAME, saves=())
 def _tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
     if len(left_dims) != len(right_dims):
         raise RuntimeError(f"tensordot: both lists of dimensions must have the same length, but got {list(left_dims)} "

@@ -14,7 +14,14 @@ from torchshim._tensor.layouts import contiguous_layout, layout_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import Storage
+from torchshim._tensor.strides import has_channels_last
 from torchshim._tensor.tensor import Tensor, host_array, on_storage
+
+
+def _nearest_format(input: Tensor) -> layouts.memory_format:
+    if not has_channels_last(input._layout):
+        return layouts.contiguous_format
+    return layouts.channels_last if input.ndim == 4 else layouts.channels_last_3d
 
 
 def parse_to(*args: Any, **kwargs: Any) -> tuple[Any, dtypes.dtype | None, bool, Any]:
@@ -48,8 +55,10 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
     result = input if dtype is None else primitives.cast(input, dtype)
     if device is not None:
         result = primitives.move(result, devices.resolve(device))
-    if memory_format not in (None, layouts.preserve_format):
-        result = views.contiguous(result, memory_format)
+    # As in PyTorch, strides that only resemble a format are enough, unlike for `contiguous`.
+    if memory_format not in (None, layouts.preserve_format) and (
+            copy or result is not input or memory_format is not _nearest_format(input)):
+        result = views.clone(result, memory_format=memory_format)
     return views.clone(input) if copy and result is input else result
 
 

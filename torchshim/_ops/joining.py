@@ -20,7 +20,7 @@ from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.storage import filled
-from torchshim._tensor.strides import Arguments, as_images, has_channels_last, with_axis
+from torchshim._tensor.strides import Arguments, as_images, has_channels_last, in_order, with_axis
 from torchshim._tensor.tensor import Tensor, wrap, wrap_dim
 
 
@@ -29,8 +29,13 @@ def _joined_strides(spec: Spec, arguments: Arguments) -> Layout:
 
 
 def _stacked_strides(spec: Spec, arguments: Arguments) -> Layout:
-    axis = wrap_dim(arguments["dim"], len(spec.shape))
-    return _joined_strides(spec, {"tensors": (with_axis(item, axis) for item in arguments["tensors"])})
+    """As a view of the tensors joined along the axis that follows the new one."""
+    rank, tensors = len(spec.shape) - 1, arguments["tensors"]
+    axis = wrap_dim(arguments["dim"], rank + 1)
+    if axis == rank:
+        return _joined_strides(spec, {"tensors": (with_axis(item, axis) for item in tensors)})
+    order = (0, *range(2, rank), 1) if all(map(has_channels_last, tensors)) else range(rank)
+    return in_order(spec, [new for old in order for new in ((old, old + 1) if old == axis else (old + (old > axis),))])
 
 
 @op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", resizable=True, strides=_joined_strides)

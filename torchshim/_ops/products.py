@@ -17,6 +17,7 @@ from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT, SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public
+from torchshim._tensor.strides import Arguments, like_input
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -61,7 +62,13 @@ def _ranked_product(name: str, left: Array, right: Array, ranks: Shape, dtype: A
     return _product(name, left, right, dtype)
 
 
-@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower", resizable=True)
+def _saved_factors(arguments: Arguments) -> list[str]:
+    """PyTorch folds or transposes the others, and keeps those views."""
+    left, right = len(arguments["input"].shape), len(arguments["other"].shape)
+    return ["input"] * (right <= left <= 2 or left == 1 and right > 2) + ["other"] * (right <= 2)
+
+
+@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower", resizable=True, saves=_saved_factors)
 def matmul(input: Array, other: Array) -> Array:
     """The matrix product. A vector counts as a row on the left and a column on the right; batches broadcast."""
     return _product("matmul", input, other)
@@ -187,13 +194,13 @@ def _outer(name: str, left: Array, right: Array) -> Array:
     return left[:, None] * right
 
 
-@op(TORCH, TENSOR, aliases=("ger",))
+@op(TORCH, TENSOR, aliases=("ger",), saves=("vec2",))
 def outer(input: Array, vec2: Array) -> Array:
     """The matrix of the products of each element of one vector with each of another."""
     return _outer("outer", input, vec2)
 
 
-@op(TORCH, TENSOR, inplace=True, autocast="lower")
+@op(TORCH, TENSOR, inplace=True, autocast="lower", strides=like_input)
 def addr(input: Array, vec1: Array, vec2: Array, *, beta: Scalar = 1, alpha: Scalar = 1) -> Array:
     """beta * input + alpha * outer(vec1, vec2)."""
     for factor in (beta, alpha):
@@ -203,7 +210,7 @@ def addr(input: Array, vec1: Array, vec2: Array, *, beta: Scalar = 1, alpha: Sca
     return _scaled_sum("addr", input, _outer("addr", vec1, vec2), beta, alpha)
 
 
-@op(TORCH, TENSOR, promote=EXACT)
+@op(TORCH, TENSOR, promote=EXACT, saves=())
 def kron(input: Array, other: Array) -> Array:
     """The Kronecker product: a copy of `other` for each element of `input`, scaled by it."""
     rank = max(input.ndim, other.ndim)

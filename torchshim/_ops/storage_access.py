@@ -13,7 +13,7 @@ from torchshim._ops.pickling import checked_layout
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
 from torchshim._tensor import layouts, memory, pointers
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format
+from torchshim._tensor.layouts import contiguous_layout, layout_in_format
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import Storage
@@ -55,18 +55,6 @@ def is_set_to(input: Tensor, tensor: Tensor) -> bool:
         (input._layout.shape, input._layout.strides) == (tensor._layout.shape, tensor._layout.strides))
 
 
-def _place(input: Tensor, target: Storage, layout: Layout, offset: int) -> Tensor:
-    """Make a tensor a view of a storage, which grows if it is too small."""
-    needed = layout.span and (offset + layout.span) * layout.dtype.itemsize
-    if needed > target.layout.spec.nbytes:
-        memory.resize(target, needed)
-    memory.fit(target, layout, offset)
-    input._storage, input._layout, input._offset = target, layout, offset
-    if input._leaf is not None:
-        input._leaf.layouts = (layout,)
-    return input
-
-
 @public(TENSOR, differences="With gradients enabled, neither tensor may require one.")
 def set_(input: Tensor, source: Any = None, storage_offset: int | None = None, size: Any = None,
          stride: Any = None) -> Tensor:
@@ -88,7 +76,7 @@ def set_(input: Tensor, source: Any = None, storage_offset: int | None = None, s
         layout = source._layout
     else:
         layout = memory.flat_layout(source.nbytes() // dtype.itemsize, dtype, device)
-    _place(input, source._storage, layout, offset)._view = None
+    memory.place(input, source._storage, layout, offset)._view = None
     return input
 
 
@@ -103,7 +91,7 @@ def resize_(input: Tensor, *sizes: Any, size: Any = None, memory_format: Any = N
     if memory_format is None and spec is input._layout.spec:
         return input
     layout = layout_in_format(spec, memory_format, contiguous_layout(spec)).with_sign(input._layout.sign)
-    return _place(input, input._storage, layout, input._offset)
+    return memory.place(input, input._storage, layout, input._offset)
 
 
 @public(TORCH, TENSOR)

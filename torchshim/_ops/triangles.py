@@ -138,4 +138,4 @@ def _fill_diagonal(input: Array, value: Array, wrap: bool) -> Array:
 @public(TENSOR)
 def fill_diagonal_(input: Tensor, fill_value: Any, wrap: bool = False) -> Tensor:
     """Set the main diagonal. With `wrap`, that of a tall matrix starts again after one row's gap."""
-    return primitives.assign(input, _fill_diagonal(input, creation.scalar_like(input, fill_value), wrap))
+    return primitives.update(_fill_diagonal, input, creation.scalar_like(input, fill_value), wrap)

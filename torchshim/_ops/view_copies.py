@@ -22,6 +22,10 @@ def _split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
     return joining.split(input, split_size, dim)
 
 
+def _view_any_order(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Tensor:
+    return views.view(views.contiguous(input), *shape, size=size, dtype=dtype)
+
+
 def _alias(input: Tensor) -> Tensor:
     return input
 
@@ -45,9 +49,10 @@ def _publish_copy(name: str, view: Callable[..., Any]) -> None:
 
 
 for _view in (views.as_strided, views.diagonal, views.expand, views.permute, views.select, views.squeeze, views.t,
-              views.transpose, views.unfold, views.unsqueeze, views.view, joining.split_with_sizes, joining.unbind,
+              views.transpose, views.unfold, views.unsqueeze, joining.split_with_sizes, joining.unbind,
               complex_numbers.view_as_real, complex_numbers.view_as_complex, _alias, _detach, _slice, _split):
     _publish_copy(_view.__name__.lstrip("_"), _view)
+_publish_copy("view", _view_any_order)
 
 
 @public(TORCH, TENSOR)

@@ -18,9 +18,9 @@ from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
-common(TORCH, "Views, copies and elementwise results have PyTorch's strides. Every other result is contiguous, also "
-       "where PyTorch's follows the strides of an input (advanced indexing, convolution, `cat`, `linalg`), so "
-       "`reshape` may give a view of it where PyTorch gives a copy.")
+common(TORCH, "Results have PyTorch's strides on the CPU, except those of `fft`, `stft`, `einsum`, `kron`, `quantile`, "
+       "`unique` and `unravel_index`, which are contiguous, and those of a small 3D convolution, which follow its "
+       "input. Where they differ, `view` may raise on one side only, and `reshape` may copy on one side only.")
 
 _geometry = functools.lru_cache(maxsize=512)
 

@@ -27,7 +27,7 @@ Operand = Any  # a tensor or a Python number, promoted
 Scalar = Any  # a number or 0-d tensor that has no say in promotion; it takes the working dtype if that is inexact
 Raw = Any  # a tensor that keeps its dtype, such as an index or a mask
 
-Saves = Callable[[Arguments], Container[str]]
+Saves = tuple[str, ...] | Callable[[Arguments], Container[str]]
 
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
@@ -110,15 +110,15 @@ class Definition:
         if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
             remember(self._kernels, key, found)
         tensors = [item for item in described if item.__class__ is Layout]
-        arguments = self._arguments(static, described) if self.strides or self.saves else {}
+        arguments = self._arguments(static, described) if self.strides or self.saves is not None else {}
         layouts = [self.strides(spec, arguments) if self.strides
                    else layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec)
                    for spec in kernel.outputs]
         plan = Plan(kernel, layouts, single, self.differentiable, self.residuals)
-        if self.saves:
+        if self.saves is not None:
+            saved = self.saves(arguments) if callable(self.saves) else self.saves
             names = [item.name for item in self.operands if arguments[item.name] is not None
                      for _ in (arguments[item.name] if item.many else (item,))]
-            saved = self.saves(arguments)
             plan.follows = {index for index, name in enumerate(names) if name in saved}
         return plan
 

@@ -130,8 +130,8 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
     strides: the rule for the strides of the results (see `strides`).
     resizable: the function tests a size for equality only with 0, 1, another size or an entry of a static tuple. It
         may then be traced on symbols, once for all sizes (see `templates`).
-    saves: gives the operands that PyTorch's backward pass reads as they are, if not all: of the others it keeps a view,
-        or nothing. Only for these does an assignment to `.data` after the call reach the gradient.
+    saves: names the operands that PyTorch's backward pass reads as they are, if not all, or gives them from the
+        arguments. Of the others it keeps a view or a result, which an assignment to their `.data` does not reach.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ from torchshim._engine.values import CPU, META, Borrowed, Value, spec_of
 from torchshim._tensor import dtypes, host_arrays
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
 from torchshim._tensor.storage import Storage, filled, writing
+from torchshim._tensor.tensor import Tensor
 
 
 def flat_layout(count: int, dtype: dtypes.dtype, device: str) -> Layout:
@@ -102,6 +103,18 @@ def resize(storage: Storage, nbytes: int) -> None:
             fresh = from_bytes(data, spec.device)
         storage.replace(fresh.value, fresh.layout)
         storage.home = None
+
+
+def place(tensor: Tensor, storage: Storage, layout: Layout, offset: int) -> Tensor:
+    """Make a tensor a view of a storage, which grows if it is too small."""
+    needed = layout.span and (offset + layout.span) * layout.dtype.itemsize
+    if needed > storage.layout.spec.nbytes:
+        resize(storage, needed)
+    fit(storage, layout, offset)
+    tensor._storage, tensor._layout, tensor._offset = storage, layout, offset
+    if tensor._leaf is not None:
+        tensor._leaf.layouts = (layout,)
+    return tensor
 
 
 class SharedMap(mmap.mmap):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import spec_of
-from torchshim._tensor import interception, overrides, primitives
+from torchshim._tensor import interception, memory, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Saves
 from torchshim._tensor.dispatch import kernel
@@ -21,7 +21,7 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
 from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.strides import Rule
-from torchshim._tensor.tensor import Tensor, wrap
+from torchshim._tensor.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -197,5 +197,10 @@ def write_out(name: str, out: Any, result: Any, exact: bool = False) -> Any:
         if out.numel():
             warnings.warn(f"{name}(): an output of shape {list(out.shape)} was resized to {list(result.shape)}")
         spec = spec_of(result._layout.shape, out._layout.spec.dtype, out._layout.spec.device)
-        out._storage, out._layout, out._offset = wrap(filled(spec, 0))._storage, contiguous_layout(spec), 0
+        if out._storage.layout.spec.nbytes or out._offset:  # other tensors or arrays may look at that memory
+            memory.place(out, out._storage, contiguous_layout(spec), out._offset)
+        else:
+            out._layout = contiguous_layout(spec)
+            with writing:
+                out._storage.replace(filled(spec, 0), out._layout)
     return primitives.assign_result(out, result)

@@ -154,6 +154,7 @@ class RuleOptimizer(Optimizer):
     _rule: Callable[..., Sequence[Tensor]]
     _counters: tuple[str, ...] = ("step",)  # the entries of the state that are advanced on the host
     _elementwise = True
+    _starts_from_gradient = False  # whether the first update sets the state, and does not build on it
 
     def __init__(self, params: ParamsT, defaults: Group, non_negative: Sequence[str] = ()) -> None:
         check_options(defaults, *non_negative)
@@ -214,7 +215,7 @@ class RuleOptimizer(Optimizer):
         For this group so far, `known` has what `_advance` gave, and `started` the parameters whose state is new.
         """
         state, slots, fresh = self.state.get(param) or {}, self._slots(group, param), False
-        if not self._counters and id(param) in started:  # it is listed twice, and both updates are its first
+        if self._starts_from_gradient and id(param) in started:  # it is listed twice, and both updates are its first
             state = {name: item for name, item in state.items() if name not in slots}
         for name in (*self._counters, *slots):
             if name and state.get(name) is None:

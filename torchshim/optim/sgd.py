@@ -19,6 +19,7 @@ class SGD(RuleOptimizer):
 
     _rule = staticmethod(optimizer_rules.sgd)
     _counters = ()
+    _starts_from_gradient = True
 
     def __init__(self, params: ParamsT, lr: Any = 1e-3, momentum: float = 0, dampening: float = 0,
                  weight_decay: float = 0, nesterov: bool = False, *, maximize: bool = False,

@@ -16,6 +16,7 @@ from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.generator import Generator
 from torchshim._tensor.promotion import EXACT, FLOATING, INT_TO_FLOAT
 from torchshim._tensor.publish import FUNCTIONAL, TENSOR, TORCH, op, public
+from torchshim._tensor.strides import like_input
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 SELU_ALPHA = 1.6732632423543772
@@ -183,7 +184,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     return leaky_relu(input, negative_slope, True)
 
 
-@op(FUNCTIONAL, TORCH, TENSOR, promote=FLOATING, autocast="lower")
+@op(FUNCTIONAL, TORCH, TENSOR, promote=FLOATING, autocast="lower", strides=like_input, saves=("input",))
 def prelu(input: Array, weight: Array) -> Array:
     """`leaky_relu` with the slopes in a tensor: a single one, or one for each channel (dimension 1)."""
     channels = input.shape[1] if input.ndim > 1 else 1
@@ -272,7 +273,7 @@ def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
     return deliver(input, _hardswish(input), inplace)
 
 
-@op(FUNCTIONAL, promote=FLOATING, elementwise=True)
+@op(FUNCTIONAL, promote=FLOATING, elementwise=True, saves=())
 def logsigmoid(input: Array) -> Array:
     """log(sigmoid(input)), without overflow."""
     return log_logistic(_ordered("logsigmoid", input))
@@ -310,7 +311,7 @@ def softsign(input: Array) -> Array:
     return input / (1 + jnp.abs(input))
 
 
-@op(FUNCTIONAL, promote=INT_TO_FLOAT, elementwise=True)
+@op(FUNCTIONAL, promote=INT_TO_FLOAT, elementwise=True, saves=())
 def tanhshrink(input: Array) -> Array:
     """input - tanh(input)."""
     return input - lax.tanh(input)
@@ -328,7 +329,7 @@ def sigmoid(input: Tensor) -> Tensor:
     return input.sigmoid()
 
 
-@op(FUNCTIONAL, promote=FLOATING)
+@op(FUNCTIONAL, promote=FLOATING, strides=like_input)
 def glu(input: Array, dim: int = -1) -> Array:
     """The first half of `input` along a dimension, times the sigmoid of the second half."""
     axis = wrap_dim(dim, input.ndim)

@@ -116,7 +116,7 @@ def _attended_strides(spec: Spec, arguments: Arguments) -> Layout:
     return (like_input if fused else row_major)(spec, arguments)
 
 
-@kernel(None, residuals=True, resizable=True, strides=_attended_strides)
+@kernel(None, residuals=True, resizable=True, strides=_attended_strides, saves=())
 def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
                                   p: Scalar | None, seed: Raw | None, is_causal: bool, enable_gqa: bool) -> Array:
     dtype = query.dtype
@@ -156,4 +156,6 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     if attn_mask is None and not dropout_p and fused_attention.suits(query, key, value, is_causal, enable_gqa):
         return fused_attention.fused_attention(query, key, value, float(scale), bool(is_causal))
     output = _scaled_dot_product_attention(query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
+    if attn_mask is not None and attn_mask._edge is not None:  # the fused kernel has no gradient for a mask
+        output = output.contiguous()
     return output * 0 if dropout_p == 1 else output

@@ -36,7 +36,8 @@ def _by_channel(name: str, input: Array, vectors: Sequence[Any]) -> list[Any]:
     return [wide, *(None if item is None else item.reshape(1, channels, *(1,) * (input.ndim - 2)) for item in vectors)]
 
 
-@kernel(None, differentiable=1, residuals=True, strides=like_image)
+@kernel(None, differentiable=1, residuals=True, strides=like_image,
+        saves=lambda given: () if given["by_instance"] else ("input", "weight"))
 def _batch_norm(input: Array, weight: Array | None, bias: Array | None, running_mean: Array | None,
                 running_var: Array | None, momentum: Scalar, eps: Scalar, by_instance: bool, saved: bool) -> Array:
     """The output; with `saved` the mean and the inverse deviation; then the new value of each running statistic."""

@@ -108,8 +108,12 @@ def _convolved_strides(spec: Spec, arguments: Arguments) -> Layout:
     batched = len(input.shape) == len(weight.shape)
     operands = ([with_axis(weight, 2)] if len(weight.shape) == 3
                 else [weight, input if batched else with_axis(input, 0)])
-    last = any(map(has_channels_last, operands))
+    last = any(map(has_channels_last, operands)) and (batched or len(weight.shape) < 5)
     return in_order(spec, (*range(1, len(spec.shape)), 0)) if last and not batched else as_images(spec, last)
+
+
+def _saved(arguments: Arguments) -> tuple[str, ...]:
+    return ("weight", "input")[:1 + (len(arguments["input"].shape) == len(arguments["weight"].shape))]
 
 
 def _define(count: int) -> tuple[Any, Any]:
@@ -125,7 +129,7 @@ def _define(count: int) -> tuple[Any, Any]:
     conv.__doc__ = f"Slide an (out, in / groups, *taps) weight over the {count} spatial dimensions of the input."
     conv_transpose.__doc__ = f"The transpose of `conv{count}d`, with an (in, out / groups, *taps) weight."
     conv.__name__, conv_transpose.__name__ = f"conv{count}d", f"conv_transpose{count}d"
-    publish = op(TORCH, FUNCTIONAL, promote=SAME, strides=_convolved_strides, autocast="lower")
+    publish = op(TORCH, FUNCTIONAL, promote=SAME, strides=_convolved_strides, saves=_saved, autocast="lower")
     return publish(conv), publish(conv_transpose)
 
 

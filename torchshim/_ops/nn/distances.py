@@ -14,6 +14,7 @@ from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.dtypes import Default
 from torchshim._tensor.promotion import FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public, write_out
+from torchshim._tensor.strides import like_input
 from torchshim._tensor.tensor import Tensor
 
 
@@ -29,7 +30,7 @@ def floored(array: Array, floor: Array) -> Array:
     return jnp.where(fixed < floor, floor + (array - fixed), array)
 
 
-@kernel(FLOATING)
+@kernel(FLOATING, strides=like_input)
 def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> Array:
     norm = p_norm(input, p, reduced_axes(dim, input.ndim))
     return input / jnp.where(norm < eps.real, eps.real, norm)
@@ -42,7 +43,7 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, 
     return result if out is None else write_out("normalize", out, result)
 
 
-@op(FUNCTIONAL, TORCH, autocast="float32")
+@op(FUNCTIONAL, TORCH, autocast="float32", saves=())
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) -> Array:
     """The cosine of the angle between vectors along a dimension. A norm below `eps` counts as `eps`."""
     if x1.dtype.kind != "f":
@@ -59,7 +60,7 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) ->
     return jnp.sum(unit(x1) * unit(x2), axes)
 
 
-@op(FUNCTIONAL, TORCH)
+@op(FUNCTIONAL, TORCH, saves=())
 def pairwise_distance(x1: Array, x2: Array, p: float = 2.0, eps: Scalar = 1e-6, keepdim: bool = False) -> Array:
     """The p-norm of x1 - x2 + eps along the last dimension."""
     axes = reduced_axes(-1, len(broadcast_shapes([x1.shape, x2.shape])))

@@ -64,7 +64,7 @@ def _embedding_renorm(weight: Array, indices: Raw, max_norm: Scalar, norm_type: 
 def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
     """Scale down, in place, those of the rows `indices` whose norm exceeds `max_norm`."""
     with grad_enabled(False):
-        return primitives.assign(input, _embedding_renorm(input, indices, max_norm, float(norm_type)))
+        return primitives.update(_embedding_renorm, input, indices, max_norm, float(norm_type))
 
 
 def padding_row(padding_idx: int | None, count: int, error: type[Exception] = AssertionError) -> int | None:

@@ -11,15 +11,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from torchshim._engine.casts import cast, is_floating
-from torchshim._engine.values import Shape
+from torchshim._engine.values import Shape, Spec
 from torchshim._ops.arguments import expect_tensor, integers
 from torchshim._ops.nn import filters
 from torchshim._ops.nn.average_pooling import adaptive_means
 from torchshim._ops.nn.banded import Band, apply_band
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import Layout
 from torchshim._tensor.publish import FUNCTIONAL, public
-from torchshim._tensor.strides import like_image
+from torchshim._tensor.strides import Arguments, like_batch, like_image, row_major
 from torchshim._tensor.tensor import Tensor
 
 _SPATIAL_RANKS = {"nearest": (1, 2, 3), "nearest-exact": (1, 2, 3), "area": (1, 2, 3), "linear": (1,), "bilinear": (2,),
@@ -42,7 +43,13 @@ def _in_fixed_point(image: Array, axis: int, band: Band) -> Array:
     return jnp.clip((apply_band(image, axis, band._replace(weights=weights)) + (1 << bits - 1)) >> bits, 0, 255)
 
 
-@kernel(strides=like_image)
+def _resized_strides(spec: Spec, arguments: Arguments) -> Layout:
+    count = len(spec.shape) - 2
+    rule = like_image if arguments["mode"] != "area" else row_major if count == 3 else like_batch(count)
+    return rule(spec, arguments)
+
+
+@kernel(strides=_resized_strides)
 def _upsample(input: Array, sizes: Shape, factors: Sequence[float | None], mode: str, align_corners: bool,
               antialias: bool) -> Array:
     nearest, is_bytes = mode.startswith("nearest"), input.dtype == np.uint8

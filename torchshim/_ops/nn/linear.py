@@ -38,7 +38,8 @@ def affine(input: Array, weight: Array, bias: Array | None) -> Array:
     return lax.reshape(cast(product, input.dtype), (*input.shape[:-1], weight.shape[0]))
 
 
-@op(FUNCTIONAL, promote=SAME, autocast="lower", resizable=True)
+@op(FUNCTIONAL, promote=SAME, autocast="lower", resizable=True,
+    saves=lambda given: ("input",) * (len(given["input"].shape) == 2))
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """input @ weight.T + bias, for an input (*, in) and a weight (out, in) or (in,)."""
     if not input.ndim or weight.ndim not in (1, 2):
@@ -58,7 +59,7 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     return product if bias is None else product + bias
 
 
-@op(FUNCTIONAL, TORCH, promote=SAME, autocast="widest")
+@op(FUNCTIONAL, TORCH, promote=SAME, autocast="widest", saves=("weight",))
 def bilinear(input1: Array, input2: Array, weight: Array, bias: Array | None = None) -> Array:
     """input1 @ weight[k] @ input2 + bias[k] for each k, with inputs (*, in1), (*, in2) and a weight (out, in1, in2)."""
     if (not input1.ndim or not input2.ndim or input1.shape[:-1] != input2.shape[:-1]

@@ -19,6 +19,7 @@ from torchshim._tensor.definitions import Array, Operand, Scalar, broadcast_shap
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT, Promotion
 from torchshim._tensor.publish import FUNCTIONAL, public
+from torchshim._tensor.strides import like_operands
 from torchshim._tensor.tensor import Tensor
 
 ANY_FLOATS = Promotion(floating_only=True)
@@ -56,7 +57,7 @@ def scaled(losses: Array, weight: Array | None) -> Array:
     return losses * weight
 
 
-@kernel(ANY_FLOATS)
+@kernel(ANY_FLOATS, strides=like_operands)
 def _mse_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     return reduced(scaled(lax.square(_difference(input, target)), weight), reduction, weight)
 
@@ -69,7 +70,7 @@ def mse_loss(input: Tensor, target: Tensor, size_average: bool | None = None, re
     return _mse_loss(input, target, weight, reduction_name(size_average, reduce, reduction))
 
 
-@kernel()
+@kernel(strides=like_operands)
 def _l1_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     if input.dtype.kind == "b" or input.dtype.kind in "iu" and reduction == "mean":
         raise RuntimeError(f"l1_loss cannot average {input.dtype} tensors; convert them with .float()")
@@ -90,7 +91,7 @@ def _huber(input: Array, target: Array, delta: Array) -> Array:
     return jnp.where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta))
 
 
-@kernel(ANY_FLOATS)
+@kernel(ANY_FLOATS, strides=like_operands)
 def _smooth_l1_loss(input: Array, target: Array, beta: Scalar, reduction: str) -> Array:
     return reduced(_huber(input, target, beta) * (1 / beta), reduction)
 
@@ -106,7 +107,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, size_average: bool | None = No
     return _smooth_l1_loss(input, target, beta, reduction) if beta else _l1_loss(input, target, None, reduction)
 
 
-@kernel(ANY_FLOATS)
+@kernel(ANY_FLOATS, strides=like_operands)
 def _huber_loss(input: Array, target: Array, delta: Scalar, weight: Array | None, reduction: str) -> Array:
     return reduced(scaled(_huber(input, target, delta), weight), reduction)
 
@@ -131,7 +132,7 @@ _binary_surprisal.defjvps(
     lambda tangent, _, chance, __: tangent * (jnp.log1p(-chance) - jnp.log(chance)))
 
 
-@kernel(FLOATING)
+@kernel(FLOATING, strides=like_operands)
 def _binary_cross_entropy(input: Array, target: Array, weight: Operand | None, reduction: str) -> Array:
     for name, array in (("input", input), ("target", target)):
         require((array >= 0) & (array <= 1), RuntimeError,
@@ -148,7 +149,7 @@ def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = 
     return _binary_cross_entropy(input, target, weight, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(ANY_FLOATS)
+@kernel(ANY_FLOATS, strides=like_operands)
 def _binary_cross_entropy_with_logits(input: Array, target: Array, weight: Array | None, pos_weight: Array | None,
                                       reduction: str) -> Array:
     logs = log_logistic(input)
@@ -170,7 +171,7 @@ def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tens
         size_average, reduce, reduction)).to(target.dtype)
 
 
-@kernel(ANY_FLOATS)
+@kernel(ANY_FLOATS, strides=like_operands)
 def divergence(input: Array, target: Array, reduction: str, log_target: bool) -> Array:
     """The kernel of `kl_div`."""
     broadcast_shapes([input.shape, target.shape])
@@ -193,7 +194,7 @@ def kl_div(input: Tensor, target: Tensor, size_average: bool | None = None, redu
     return divergence(input, target, reduction, log_target)
 
 
-@kernel(INT_TO_FLOAT)
+@kernel(INT_TO_FLOAT, strides=like_operands)
 def _poisson_nll_loss(input: Array, target: Array, eps: Scalar, log_input: bool, full: bool, reduction: str) -> Array:
     broadcast_shapes([input.shape, target.shape])
     losses = jnp.exp(input) - target * input if log_input else input - target * jnp.log(input + eps)
@@ -211,7 +212,7 @@ def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool = True, full
     return _poisson_nll_loss(input, target, eps, log_input, full, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(INT_TO_FLOAT)
+@kernel(INT_TO_FLOAT, strides=like_operands, saves=())
 def _gaussian_nll_loss(input: Array, target: Array, var: Operand, eps: Scalar, full: bool, reduction: str) -> Array:
     if var.shape == input.shape[:-1] != input.shape:
         var = var[..., None]

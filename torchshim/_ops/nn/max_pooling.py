@@ -14,24 +14,25 @@ from jax import lax
 from torchshim._catalog.records import constrained
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape, Spec
+from torchshim._engine.values import Shape
+from torchshim._ops import views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import geometry, maxima
 from torchshim._ops.nn.geometry import Sizes, per_axis
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.layouts import Layout
 from torchshim._tensor.promotion import EXACT, FLOATING
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
-from torchshim._tensor.strides import Arguments, like_batch
+from torchshim._tensor.strides import Rule, like_batch, row_major
 from torchshim._tensor.tensor import Tensor
 
 
-def _pooled_strides(spec: Spec, arguments: Arguments) -> Layout:
-    return like_batch(arguments["count"])(spec, arguments)
+def _ordered_in(*counts: int) -> Rule:
+    """The strides of an op that keeps the channels last only with these numbers of spatial dimensions."""
+    return lambda spec, given: (like_batch(given["count"]) if given["count"] in counts else row_major)(spec, given)
 
 
-@kernel(EXACT, strides=_pooled_strides)
+@kernel(EXACT, strides=_ordered_in(1, 2, 3))
 def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, with_indices: bool) -> Array:
     if input.dtype.kind in "bc":
         raise NotImplementedError(f"max_pool{count}d is not implemented for torch.{input.dtype}; it needs real numbers")
@@ -41,7 +42,7 @@ def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, w
     return maxima.window_maxima(input, axes)
 
 
-@kernel(FLOATING, strides=_pooled_strides)
+@kernel(FLOATING, strides=_ordered_in(1, 2))
 def _adaptive_max_pool(input: Array, count: int, output_size: Any, with_indices: bool) -> Array:
     name = f"adaptive_max_pool{count}d"
     counts, sizes = geometry.adaptive_sizes(name, input.shape, count, output_size), input.shape[-count:]
@@ -117,7 +118,7 @@ def _unpooled_size(name: str, shape: Shape, count: int, sizes: Sequence[Any], ou
     return wanted
 
 
-@kernel(FLOATING, strides=_pooled_strides)
+@kernel(FLOATING, strides=_ordered_in(2))
 def _max_unpool(input: Array, indices: Raw, count: int, sizes: Sequence[Any], output_size: Any) -> Array:
     name = f"max_unpool{count}d"
     space = _unpooled_size(name, input.shape, count, sizes, output_size)
@@ -145,7 +146,9 @@ def _publish(namespaces: Sequence[str], name: str, doc: str, function: Callable[
 def _define_plain(count: int) -> None:
     def pool(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0, dilation: Sizes = 1,
              ceil_mode: bool = False, return_indices: bool = False) -> Any:
-        return _max_pool(input, count, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+        result = _max_pool(input, count, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
+        # For lines that need neither indices nor a gradient, PyTorch has a kernel with a row-major result.
+        return result if count > 1 or return_indices or result._edge else views.contiguous(result)
 
     def with_indices(input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0,
                      dilation: Sizes = 1, ceil_mode: bool = False, return_indices: bool = False) -> Any:

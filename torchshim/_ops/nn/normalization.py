@@ -16,7 +16,7 @@ from torchshim._ops.nn.standardize import in_working_dtype, mean_over, standardi
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op, public
-from torchshim._tensor.strides import like_image
+from torchshim._tensor.strides import like_image, like_input
 from torchshim._tensor.tensor import Tensor
 
 _CUDNN = "It only chooses between PyTorch's GPU kernels."
@@ -127,7 +127,7 @@ def native_group_norm(input: Array, weight: Array | None, bias: Array | None, N:
     return _with_statistics(input, (weight, bias), results, eps, (N, group))
 
 
-@op(TORCH, FUNCTIONAL, promote=None, autocast="float32")
+@op(TORCH, FUNCTIONAL, promote=None, autocast="float32", strides=like_image)
 def rms_norm(input: Array, normalized_shape: Sequence[int], weight: Raw | None = None,
              eps: Scalar | None = None) -> Array:
     """Divide by the root mean square over the trailing dimensions. `eps` defaults to the working dtype's epsilon."""
@@ -139,7 +139,7 @@ def rms_norm(input: Array, normalized_shape: Sequence[int], weight: Raw | None =
 
 
 @op(FUNCTIONAL, autocast="float32",
-    differences="Under CPU autocast a 3D input gives float32 too, where PyTorch keeps its dtype.")
+    differences="Under CPU autocast a 3D input gives float32 too, where PyTorch keeps its dtype.", strides=like_input)
 def local_response_norm(input: Array, size: int, alpha: Scalar = 0.0001, beta: Scalar = 0.75,
                         k: Scalar = 1.0) -> Array:
     """input / (k + alpha * m) ** beta, where m is the mean square over `size` neighbouring channels."""

@@ -39,7 +39,7 @@ def _check_shapes(kind: str, input: Array, state: Sequence[Array], w_ih: Array, 
             raise RuntimeError(f"{kind} expects its {name} to have the shape {list(shape)}, not {list(array.shape)}")
 
 
-@kernel(FLOATING, residuals=True)
+@kernel(FLOATING, residuals=True, saves=())
 def _recurrent_layer(input: Array, state: Sequence[Array], lives: Raw | None, kind: str, reverse: bool, w_ih: Array,
                      w_hh: Array, b_ih: Array | None = None, b_hh: Array | None = None,
                      w_hr: Array | None = None) -> Arrays:
@@ -97,7 +97,7 @@ def _as_state(hx: Any) -> Sequence[Tensor]:
     return (hx,) if isinstance(hx, Tensor) else hx
 
 
-@kernel(FLOATING, residuals=True)
+@kernel(FLOATING, residuals=True, saves=())
 def _recurrent_cell(input: Array, state: Sequence[Array], w_ih: Array, w_hh: Array, b_ih: Array | None,
                     b_hh: Array | None, kind: str) -> Any:
     if input.ndim != 2:

@@ -12,6 +12,7 @@ from torchshim._ops.elementwise import ONLY_FLOAT, REAL_TO_FLOAT, with_slopes
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public
+from torchshim._tensor.strides import row_major
 from torchshim._tensor.tensor import Tensor
 
 
@@ -77,7 +78,7 @@ def _polygamma_method(input: Tensor, n: int) -> Tensor:
     return polygamma(n, input)
 
 
-@op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=True)
+@op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=True, strides=row_major)
 def mvlgamma(input: Array, p: int) -> Array:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     if p < 1:
