@@ -19,8 +19,9 @@ def frequent_switches():
 
 
 def in_threads(job, count=4):
+    together = threading.Barrier(count)
     with concurrent.futures.ThreadPoolExecutor(count) as pool:
-        return list(pool.map(job, range(count)))
+        return list(pool.map(lambda _: job(together.wait()), range(count)))
 
 
 def _assign(buffer, row, value):
@@ -65,8 +66,8 @@ def test_taped_writes_to_rows_keep_their_gradients():
 
 
 def test_gradients_of_several_threads_add_up():
-    weight = torch.ones(16, 16, requires_grad=True)
-    in_threads(lambda _: [(weight * 2).sum().backward() for _ in range(60)])
+    weight = torch.ones(256, 256, requires_grad=True)
+    in_threads(lambda _: [(weight * 2).sum().backward() or weight.grad[0, 0].item() for _ in range(60)])
     assert weight.grad.unique().tolist() == [480]
 
 
@@ -87,12 +88,12 @@ def test_steps_of_several_threads_add_up():
 @pytest.mark.parametrize("look", [lambda weight: weight.detach().numpy().mean(), lambda weight: weight[0].tolist(),
                                   lambda weight: weight.detach().clone().numpy()])
 def test_a_reader_loses_no_step(look):
-    weight, done = torch.nn.Parameter(torch.zeros(128, 128)), threading.Event()
+    weight, done = torch.nn.Parameter(torch.zeros(256, 256)), threading.Event()
     optimizer = torch.optim.SGD([weight], 1.0)
 
     def job(number):
         try:
-            for _ in range(0 if number else 200):
+            for _ in range(0 if number else 300):
                 optimizer.zero_grad()
                 weight.sum().backward()
                 optimizer.step()
@@ -102,4 +103,4 @@ def test_a_reader_loses_no_step(look):
             done.set()
 
     in_threads(job, 2)
-    assert weight.unique().tolist() == [-200]
+    assert weight.unique().tolist() == [-300]
