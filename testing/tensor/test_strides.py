@@ -21,7 +21,8 @@ ON_ANY = [
     "F.rms_norm(x, x.shape[-1:])", "F.normalize(x)", "F.prelu(x, torch.ones(1))",
     "F.glu(x, 1)", "F.dropout(x)", "F.channel_shuffle(x, 2)",
     "x.softmax(1)", "x.to(memory_format=torch.contiguous_format)",
-    "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)", "F.mse_loss(x, x, reduction='none')", "x.diff()"]
+    "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)", "F.mse_loss(x, x, reduction='none')", "x.diff()", "x.nonzero()",
+    "x.nonzero(as_tuple=True)"]
 # With {n} spatial dimensions, on a batch and on one sample. `w` is a weight, and `v` one with its channels last.
 ON_IMAGES = [
     "F.max_pool{n}d(x, 2)", "F.max_pool{n}d(x, 2, return_indices=True)", "F.avg_pool{n}d(x, 2)",
@@ -72,6 +73,14 @@ def test_images_of_few_channels_or_pixels(expression):
     "x, x[:1], x[:1]", "x[0], x[0], x[0]", "*x.chunk(3, -1)", "x, x, x, torch.ones(5, 5, requires_grad=True)"])
 def test_attention(arguments):
     agree_in_every_order(f"F.scaled_dot_product_attention({arguments})", (2, 4, 5, 6))
+
+
+@pytest.mark.parametrize("arguments", [
+    "'bhid,bhjd->bhij', x, x", "'bhid,bhjd->bijh', x, x", "'bhid,bhjd->bhji', x, x", "'bhid,jd->bjhi', x, x[0, 0]",
+    "'bhid,jd->jbhi', x, x[0, 0]", "'...d,jd', x, x[0, 0]", "'bhid,bhid->hb', x, x", "'bhid->dihb', x", "'bhid->db', x",
+    "'bhid,hd->bdhi', x, x[0, :, 0]", "'bhid,bkjd->bkhji', x, x", "'bhid,bhjd->bihj', x, x[:1]"])
+def test_einsum(arguments):
+    agree_in_every_order(f"torch.einsum({arguments})", (2, 4, 5, 6))
 
 
 def test_heads_merge_by_a_view_and_a_reshape_shares_memory_as_in_pytorch(executor):  # pylint: disable=unused-argument

@@ -15,14 +15,17 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.casts import cast
+from torchshim._engine.values import Spec
 from torchshim._ops import arithmetic
 from torchshim._ops.arguments import expect_tensor, wrap_dims
 from torchshim._ops.products import refuse_bool
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
 from torchshim._tensor.promotion import SAME, promote_types
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public, write_out
+from torchshim._tensor.strides import Arguments, in_order
 from torchshim._tensor.tensor import Tensor
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
@@ -79,14 +82,38 @@ def _label_sizes(inputs: Sequence[str], operands: Sequence[Array]) -> dict[str, 
     return sizes
 
 
-@kernel(None, saves=())
-def _einsum(operands: Sequence[Array], equation: str) -> Array:
+def _labels(equation: str, operands: Sequence[Any]) -> tuple[list[str], str]:
+    """The labels of each operand's dimensions, and of the result's."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     if len(terms) != len(operands):
         raise RuntimeError(f"einsum(): the equation specifies {len(terms)} operands, but {len(operands)} were provided")
-    inputs = [_operand_labels(term, item.ndim, place) for place, (term, item) in enumerate(zip(terms, operands))]
-    output, sizes = _output_labels(right if arrow else None, inputs), _label_sizes(inputs, operands)
+    inputs = [_operand_labels(term, len(item.shape), place) for place, (term, item) in enumerate(zip(terms, operands))]
+    return inputs, _output_labels(right if arrow else None, inputs)
+
+
+def _einsum_strides(spec: Spec, arguments: Arguments) -> Layout:
+    """A product of two operands lies as a batch of matrices. Where nothing is summed, a result follows its operands."""
+    operands = arguments["operands"]
+    inputs, output = _labels(arguments["equation"], operands)
+    varying = [{label for label, size in zip(labels, item.shape) if size != 1}
+               for labels, item in zip(inputs, operands)]
+    if set().union(*varying) <= set(output):
+        return layout_following(spec, [item.with_geometry(
+            [size if label in own else 1 for label, size in zip(output, spec.shape)],
+            [sum(stride for name, stride in zip(labels, item.strides) if name == label) for label in output])
+            for labels, item, own in zip(inputs, operands, varying)])
+    if len(operands) != 2 or varying[0] & varying[1] <= set(output):
+        return contiguous_layout(spec)
+    batch, rows, columns = ([axis for axis, label in enumerate(output) if label in group] for group in (
+        varying[0] & varying[1], varying[0] - varying[1], set(output) - varying[0]))
+    return in_order(spec, batch + (columns + rows if rows and columns and columns[-1] < rows[0] else rows + columns))
+
+
+@kernel(None, strides=_einsum_strides, saves=())
+def _einsum(operands: Sequence[Array], equation: str) -> Array:
+    inputs, output = _labels(equation, operands)
+    sizes = _label_sizes(inputs, operands)
     dtype = functools.reduce(promote_types, [dtypes.from_numpy(item.dtype) for item in operands])._numpy
     summed = [label for label in sizes if label not in output]
     if any(sum(dict(zip(labels, item.shape)).get(label, 1) != 1 for labels, item in zip(inputs, operands)) > 1

@@ -20,17 +20,17 @@ from torchshim._tensor.definitions import Array, Operand, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
-from torchshim._tensor.strides import in_order
-from torchshim._tensor.tensor import Tensor, host_array, wrap_host
+from torchshim._tensor.tensor import Tensor, alias, host_array, wrap_host
 
 _FEW_CANDIDATES = 64  # up to here, comparing with each is faster than a search
 
 
-@public(TORCH, TENSOR, strides=lambda spec, _: in_order(spec, (1, 0)))
+@public(TORCH, TENSOR)
 def argwhere(input: Tensor) -> Tensor:
     """The indices of the elements that are not zero, one row each."""
     contents = host_array(expect_tensor("nonzero", input), "nonzero sets a shape")
-    return wrap_host(np.ascontiguousarray(np.argwhere(contents != 0), np.int64), input._layout.spec.device)
+    columns = wrap_host(np.ascontiguousarray(np.argwhere(contents != 0).T, np.int64), input._layout.spec.device)
+    return alias(views.t(columns))
 
 
 @public(TORCH, TENSOR)

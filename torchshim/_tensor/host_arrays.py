@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from torchshim._engine.values import OutOfMemoryError
 from torchshim._tensor.layouts import Layout
 
 _BYTE = np.dtype(np.uint8)
@@ -36,7 +37,7 @@ def is_uniform(array: Any) -> bool:
     return array.size > 1 and not any(stride for size, stride in zip(array.shape, array.strides) if size > 1)
 
 
-def is_blank(array: Any) -> bool:
+def _is_blank(array: Any) -> bool:
     """Whether an array is one element repeated, of which every bit is zero."""
     return is_uniform(array) and not any(array.flat[:1].tobytes())
 
@@ -44,10 +45,13 @@ def is_blank(array: Any) -> bool:
 def copied_bytes(array: Any, layout: Layout) -> np.ndarray:
     """New memory with the elements of an array at the strides of a dense layout."""
     nbytes = layout.spec.nbytes
-    if nbytes >= _BYTES_WORTH_MAPPING and is_blank(array):
-        return np.ndarray((nbytes,), _BYTE, _Untouched(-1, nbytes, flags=mmap.MAP_PRIVATE))[:]
-    # A view, so that the count of references to its base tells whether anybody else can see it.
-    host = np.empty(nbytes, _BYTE)[:]
+    try:
+        # Views, so that the count of references to the base tells whether anybody else can see it.
+        if nbytes >= _BYTES_WORTH_MAPPING and _is_blank(array):
+            return np.ndarray((nbytes,), _BYTE, _Untouched(-1, nbytes, flags=mmap.MAP_PRIVATE))[:]
+        host = np.empty(nbytes, _BYTE)[:]
+    except (MemoryError, OSError):
+        raise OutOfMemoryError(f"out of memory: the host has no room for {nbytes} bytes") from None
     strided(host, layout, 0)[...] = array
     return host
 

@@ -56,7 +56,7 @@ def export(namespace: str, name: str, item: Any) -> None:
 
 def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (),
            inplace: bool | Sequence[str] = False, returns: Sequence[str] = (), autocast: str | None = None,
-           exact_out: bool = False, strides: Rule | None = None, **constraints: Any) -> Callable[[Function], Function]:
+           exact_out: bool = False, **constraints: Any) -> Callable[[Function], Function]:
     """Publish a function of tensors. The decorated name stays the plain function, for use inside the package.
 
     namespaces: where it appears. In TENSOR it is a method, and elsewhere it also takes `out=`.
@@ -65,14 +65,12 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
     returns: the field names of its result, when that is a tuple.
     autocast: what autocast does to its floating arguments: "lower", "float32" or "widest".
     exact_out: refuse an `out=` of another dtype than the result's, in place of casting to it.
-    strides: the rule for the strides of the results. It runs in each call; a kernel's own runs once for each plan.
     constraints: the fields of `Constraints`.
     """
 
     def decorate(function: Function) -> Function:
         names = (name or function.__name__, *aliases)
         body: Any = constrained(**constraints)(function) if constraints else function
-        body = _laid_out(body, strides) if strides else body
         result_type = _result_type(namespaces[0], names[0], returns) if returns else None
         for item in names:
             for namespace in namespaces:
@@ -110,26 +108,6 @@ def _result_type(namespace: str, name: str, fields: Sequence[str]) -> type:
         RETURN_TYPES[label] = type(label, (base,), {"__slots__": (), "__repr__": show,
                                                     "__module__": "torchshim.return_types"})
     return RETURN_TYPES[label]
-
-
-def _laid_out(function: Callable[..., Any], rule: Rule) -> Callable[..., Any]:
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def laid_out(*args: Any, **kwargs: Any) -> Any:
-        result, bound = function(*args, **kwargs), signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        arguments = {name: item._layout if isinstance(item, Tensor) else item for name, item in bound.arguments.items()}
-
-        def arranged(item: Any) -> Any:
-            if not isinstance(item, Tensor) or any(item is given for given in bound.arguments.values()):
-                return item
-            layout = rule(item._layout.spec, arguments)
-            return item if layout is item._layout else primitives.copy_as(item, layout)
-
-        return tuple(map(arranged, result)) if isinstance(result, tuple) else arranged(result)
-
-    return laid_out
 
 
 def _in_place(function: Callable[..., Any], name: str) -> Callable[..., Any]:

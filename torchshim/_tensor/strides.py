@@ -88,13 +88,18 @@ def like_operands(spec: Spec, arguments: Arguments) -> Layout:
         size in (1, whole) for size, whole in zip(item.shape[::-1], spec.shape[::-1]))])
 
 
+def led_by(name: str) -> Rule:
+    """As `like_operands`, where one argument decides before the others."""
+    return lambda spec, arguments: like_operands(spec, {name: None, **arguments})
+
+
 def like_image(spec: Spec, arguments: Arguments) -> Layout:
     """The channels are last if the first tensor's are."""
     return as_images(spec, len(spec.shape) > 3 and has_channels_last(tensors_of(arguments)[0]))
 
 
 def like_batch(count: int) -> Rule:
-    """As `like_image`, for an op on `count` spatial axes whose input may lack the batch. A line is an image of one row."""
+    """As `like_image`, for an op on `count` spatial axes that may get no batch. A line is an image of one row."""
 
     def rule(spec: Spec, arguments: Arguments) -> Layout:
         first = tensors_of(arguments)[0]

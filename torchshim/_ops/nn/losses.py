@@ -19,7 +19,7 @@ from torchshim._tensor.definitions import Array, Operand, Scalar, broadcast_shap
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT, Promotion
 from torchshim._tensor.publish import FUNCTIONAL, public
-from torchshim._tensor.strides import like_operands
+from torchshim._tensor.strides import led_by, like_operands
 from torchshim._tensor.tensor import Tensor
 
 ANY_FLOATS = Promotion(floating_only=True)
@@ -149,7 +149,7 @@ def binary_cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = 
     return _binary_cross_entropy(input, target, weight, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(ANY_FLOATS, strides=like_operands)
+@kernel(ANY_FLOATS, strides=led_by("target"))
 def _binary_cross_entropy_with_logits(input: Array, target: Array, weight: Array | None, pos_weight: Array | None,
                                       reduction: str) -> Array:
     logs = log_logistic(input)
@@ -171,7 +171,7 @@ def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tens
         size_average, reduce, reduction)).to(target.dtype)
 
 
-@kernel(ANY_FLOATS, strides=like_operands)
+@kernel(ANY_FLOATS, strides=led_by("target"))
 def divergence(input: Array, target: Array, reduction: str, log_target: bool) -> Array:
     """The kernel of `kl_div`."""
     broadcast_shapes([input.shape, target.shape])
@@ -212,7 +212,7 @@ def poisson_nll_loss(input: Tensor, target: Tensor, log_input: bool = True, full
     return _poisson_nll_loss(input, target, eps, log_input, full, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(INT_TO_FLOAT, strides=like_operands, saves=())
+@kernel(INT_TO_FLOAT, strides=led_by("var"), saves=())
 def _gaussian_nll_loss(input: Array, target: Array, var: Operand, eps: Scalar, full: bool, reduction: str) -> Array:
     if var.shape == input.shape[:-1] != input.shape:
         var = var[..., None]

@@ -19,7 +19,7 @@ from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, INT_TO_FLOAT, Promotion
 from torchshim._tensor.publish import FUNCTIONAL, public
-from torchshim._tensor.strides import like_operands
+from torchshim._tensor.strides import led_by, like_operands
 from torchshim._tensor.tensor import Tensor
 
 
@@ -58,7 +58,7 @@ def multilabel_soft_margin_loss(input: Tensor, target: Tensor, weight: Tensor | 
 
 
 @kernel(Promotion(to_float=True, widen=False),
-        strides=like_operands, saves=())  # PyTorch rounds the margin to the input's dtype, which shifts the sum
+        strides=led_by("target"), saves=())  # PyTorch rounds the margin to the input's dtype, which shifts the sum
 def _hinge_embedding_loss(input: Array, target: Raw, margin: Scalar, reduction: str) -> Array:
     broadcast_shapes([input.shape, target.shape])
     target = cast(target, input.dtype)
@@ -73,7 +73,7 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, siz
     return _hinge_embedding_loss(input, target, margin, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(strides=like_operands, saves=())
+@kernel(strides=led_by("target"), saves=())
 def _margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Scalar, reduction: str) -> Array:
     if not input1.ndim == input2.ndim == target.ndim:
         raise RuntimeError(f"margin_ranking_loss : All input tensors should have same dimension but got sizes: input1: "
