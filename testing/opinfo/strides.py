@@ -40,7 +40,8 @@ def outline(result, torch):
 
 def _outcome(torch, info, sample, order, every):
     first, args, kwargs = database.mirror((sample.input, sample.args, sample.kwargs), torch, False)
-    first, args, kwargs = laid_out(first, torch, order), *laid_out((args, kwargs), torch, order if every else "contiguous")
+    first = laid_out(first, torch, order)
+    args, kwargs = laid_out((args, kwargs), torch, order if every else "contiguous")
     return outline((first, args, kwargs), torch), outline(database.function(torch, info)(first, *args, **kwargs), torch)
 
 

@@ -21,7 +21,8 @@ ON_ANY = [
     "F.rms_norm(x, x.shape[-1:])", "F.normalize(x)", "F.prelu(x, torch.ones(1))",
     "F.glu(x, 1)", "F.dropout(x)", "F.channel_shuffle(x, 2)",
     "x.softmax(1)", "x.to(memory_format=torch.contiguous_format)",
-    "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)", "F.mse_loss(x, x, reduction='none')", "x.diff()", "x.nonzero()",
+    "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)",
+    "F.mse_loss(x, x, reduction='none')", "x.diff()", "x.nonzero()",
     "x.nonzero(as_tuple=True)"]
 # With {n} spatial dimensions, on a batch and on one sample. `w` is a weight, and `v` one with its channels last.
 ON_IMAGES = [
@@ -86,8 +87,8 @@ def test_einsum(arguments):
 def test_heads_merge_by_a_view_and_a_reshape_shares_memory_as_in_pytorch(executor):  # pylint: disable=unused-argument
     def program(torch):
         query, key, value = (torch.randn(2, 16, 4, 8, requires_grad=True) for _ in range(3))
-        heads = torch.nn.functional.scaled_dot_product_attention(*(item.transpose(1, 2) for item in (query, key, value)))
-        merged = heads.transpose(1, 2).view(2, 16, 32)
+        heads = [item.transpose(1, 2) for item in (query, key, value)]
+        merged = torch.nn.functional.scaled_dot_product_attention(*heads).transpose(1, 2).view(2, 16, 32)
         merged.sin().sum().backward()
         images = torch.cat([query.detach().permute(0, 3, 1, 2)] * 2, 1)
         images.reshape(-1)[0], images.permute(0, 2, 3, 1).reshape(-1)[1] = 7, 8

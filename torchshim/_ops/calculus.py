@@ -8,15 +8,13 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.values import Spec
 from torchshim._ops import arithmetic, reductions, running, subscripts, views
 from torchshim._ops.arguments import Dims, wrap_dims
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.layouts import Layout
 from torchshim._tensor.promotion import EXACT, INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
-from torchshim._tensor.strides import Arguments, like_image, like_input
+from torchshim._tensor.strides import either, like_image, like_input
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -29,12 +27,8 @@ def _differences(array: Array, axis: int) -> Array:
     return later ^ earlier if array.dtype == bool else later - earlier
 
 
-def _difference_strides(spec: Spec, arguments: Arguments) -> Layout:
-    joined = arguments["n"] and (arguments["prepend"] or arguments["append"])
-    return (like_image if joined else like_input)(spec, arguments)
-
-
-@op(TORCH, TENSOR, promote=EXACT, strides=_difference_strides)
+@op(TORCH, TENSOR, promote=EXACT,
+    strides=either(lambda given: given["n"] and (given["prepend"] or given["append"]), like_image, like_input))
 def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, append: Array | None = None) -> Array:
     """Each element less the one before it, `n` times over. For bools, whether the two differ."""
     if not input.ndim or n < 0:

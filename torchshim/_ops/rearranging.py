@@ -19,7 +19,7 @@ from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import contiguous_format
 from torchshim._tensor.publish import TENSOR, TORCH, public
-from torchshim._tensor.strides import like_image, like_input, row_major
+from torchshim._tensor.strides import either, like_image, like_input, row_major
 from torchshim._tensor.tensor import Tensor, host_array, wrap_dim, wrap_host
 
 
@@ -68,7 +68,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return views.transpose(flipped, first, second) if turns % 2 else flipped
 
 
-@kernel(None, strides=lambda spec, given: (row_major if given["axis"] is None else like_image)(spec, given))
+@kernel(None, strides=either(lambda given: given["axis"] is None, row_major, like_image))
 def _roll(input: Array, start: Scalar, axis: int | None) -> Array:
     """`start` is the index that comes to stand first. No axis means the flattened array."""
     array, axis = (input.reshape(-1), 0) if axis is None else (input, axis)

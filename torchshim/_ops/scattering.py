@@ -191,7 +191,8 @@ def put_(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False)
     """The in-place form of `put`."""
     with writing:
         if input._layout.contiguous and slice_writes.at_indices(
-                views.view(input, input.numel()), 0, index, [source], lambda part, local: put(part, local, source, accumulate)):
+                views.view(input, input.numel()), 0, index, [source],
+                lambda part, local: put(part, local, source, accumulate)):
             return input
         return primitives.update(put, input, index, source, accumulate)
 

@@ -38,7 +38,7 @@ def _suits(target: Tensor, dim: int, count: int, operands: Sequence[Any]) -> boo
 
 def _rewrite(target: Tensor, dim: int, rows: np.ndarray, length: int, update: Callable[[Tensor], Tensor]) -> bool:
     """Replace some slices by what `update` makes of them. It gets `length` slices, of which the rest are filling."""
-    before = (slice(None),) * dim
+    before: Any = (slice(None),) * dim
     keep_for_tape(target)
     array = target._storage.writable(target._layout, target._offset)
     try:
@@ -75,7 +75,7 @@ def at_indices(target: Tensor, dim: Any, index: Any, operands: Sequence[Any], up
 
 def under_mask(target: Tensor, dim: int, mask: Tensor, operands: Sequence[Any], update: Update) -> bool:
     """As `at_indices`, for an elementwise update of the places under a mask whose first dimension is `dim`."""
-    if not target.numel() or _is_pending(mask) or mask.numel() == target.numel() or not _suits(target, dim, 1, operands):
+    if target.numel() in (0, mask.numel()) or _is_pending(mask) or not _suits(target, dim, 1, operands):
         return False
     given = host_array(mask)
     rows = np.flatnonzero(given.reshape(len(given), -1).any(1))

@@ -212,7 +212,7 @@ def _put_in_place(view: Tensor, advanced: dict[int, Tensor], values: Tensor, acc
     if _fills(advanced, values, accumulate):
         ((dim, index),) = advanced.items()
         _check_mask(view, dim, index)
-        write = slice_writes.under_mask
+        write: Any = slice_writes.under_mask
     else:
         indices, dims = _positions(view, advanced)
         advanced, dim = dict(zip(dims, indices)), max(dims, key=view._layout.shape.__getitem__)

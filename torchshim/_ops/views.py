@@ -13,7 +13,7 @@ from torchshim._engine.values import Shape, spec_of
 from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._tensor import dtypes, layouts, memory, primitives
 from torchshim._tensor.aliasing import Place, Regather, count_write, edge_of, make_view, place_of, view_at
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format, layout_of
+from torchshim._tensor.layouts import Layout, layout_in_format, layout_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim

@@ -7,18 +7,16 @@ import sys
 import weakref
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine import casts, devices, recording
+from torchshim._engine import devices, recording
 from torchshim._engine.execution import Settings
 from torchshim._engine.graph import Graph
-from torchshim._engine.kernels import Kernel, trace_kernel
 from torchshim._engine.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
 from torchshim._engine.windows import Window
-from torchshim._tensor import host_arrays
-from torchshim._tensor.host_arrays import memory_order, strided
-from torchshim._tensor.layouts import CONJUGATED, Layout, contiguous_layout
+from torchshim._tensor import host_arrays, places
+from torchshim._tensor.host_arrays import strided
+from torchshim._tensor.layouts import CONJUGATED, Layout
 
 # Held from the reading of a storage's old contents to the writing of its new ones, or another thread's write in between
 # would be lost. It is the engine's own lock, as a write may run a graph: with a second one, the order would matter.
@@ -81,12 +79,12 @@ class Storage:
                 if self.home is None:
                     self.move_to(self._own_bytes())
                     if self.viewed():  # another thread has just read the value, which must not change
-                        self.host = self.host.copy()[:]
+                        self.move_to(np.array(self.host)[:])
                 else:
                     host = self.home.open()[:]
                     strided(host, self.layout, 0)[...] = self.value.data
                     self.move_to(host)
-            return self.host
+            return self.host  # type: ignore[return-value]
 
     def move_to(self, host: np.ndarray) -> None:
         """Hold the contents in these bytes from now on."""
@@ -144,19 +142,22 @@ class Storage:
         if layout is self.direct:
             return self.value
         if layout.sign:
-            return _signed(self.read(layout.plain, offset, may_run), layout, may_run)
+            return places.signed(self.read(layout.plain, offset, may_run), layout, may_run)
         base, base_layout = self.value, self.layout
         if base is None:
             with writing:
                 if self.is_shared():
                     return Borrowed(layout.spec, strided(self.host, layout, offset))
                 base, base_layout = self.value, self.layout
+        return self._part(base, base_layout, layout, offset, may_run)
+
+    def _part(self, base: Value, base_layout: Layout, layout: Layout, offset: int, may_run: bool) -> Value:
         if not layout.spec.size:
             return filled(layout.spec, 0)
         self.check_bounds(layout, offset)
         if layout.dtype is not base_layout.dtype:
-            base, base_layout = _as_type(base, base_layout, layout)
-        if _same_places(layout, base_layout):
+            base, base_layout = places.as_type(base, base_layout, layout)
+        if places.coincide(layout, base_layout):
             return base
         if base.graph is None and Settings.executor == "auto":
             # A batch cut from a data set must not bring the whole set into the graph.
@@ -165,16 +166,16 @@ class Storage:
                     layout.spec.dtype.kind in "iub" or recording.runs_at_once()):
                 # Whoever kept a window on a buffer would make the next write copy all of it.
                 kind = Borrowed if self.patches and layout.spec.size * _PART <= base.spec.size else Value
-                return kind(layout.spec, _peek(base, base_layout, layout, offset))
-        return _window(base_layout, layout).read(base, offset, may_run)
+                return kind(layout.spec, places.peek(base, base_layout, layout, offset))
+        return places.window(base_layout, layout).read(base, offset, may_run)
 
     def host_view(self, layout: Layout, offset: int, reason: str) -> np.ndarray:
         """The elements of a view, for reading at once."""
         base, base_layout = self.value, self.layout
-        if (layout is not self.direct and base is not None and base.graph is None and base.spec.device == CPU
-                and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign):
+        concrete = layout is not self.direct and base is not None and base.graph is None and base.spec.device == CPU
+        if concrete and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign:
             self.check_bounds(layout, offset)
-            return np.asarray(_peek(base, base_layout, layout, offset))
+            return np.asarray(places.peek(base, base_layout, layout, offset))
         return recording.to_host(self.read(layout, offset), reason)
 
     def check_bounds(self, layout: Layout, offset: int) -> None:
@@ -192,7 +193,7 @@ class Storage:
             if not layout.spec.size:
                 return
             if layout.sign:
-                layout, value = layout.plain, _signed(value, layout, True)
+                layout, value = layout.plain, places.signed(value, layout, True)
             pending = value.graph is not None
             if self.is_shared() or (not pending or may_cut and value.graph.__class__ is Graph) and (
                     self.takes_in_place(layout.spec.size, pending)):
@@ -207,12 +208,12 @@ class Storage:
             self.check_bounds(layout, offset)
             base, base_layout = self.value, self.layout
             if layout.dtype is not base_layout.dtype:
-                base, base_layout = _as_type(base, base_layout, layout)
-            if not _same_places(layout, base_layout):
-                value = _window(base_layout, layout).write(base, offset, value, True)
+                base, base_layout = places.as_type(base, base_layout, layout)
+            if not places.coincide(layout, base_layout):
+                value = places.window(base_layout, layout).write(base, offset, value, True)
                 self.note_patch(layout.spec.size)
             if base_layout is not self.layout:
-                (value,) = recording.record(_overlaying(self.layout, value.spec), (self.value, value), True)
+                (value,) = recording.record(places.overlaying(self.layout, value.spec), (self.value, value), True)
         if value.graph is not None:
             recording.note_write(self, self.value, value)
         self.value = value
@@ -230,10 +231,8 @@ class Storage:
         spec = self.layout.spec
         if spec.size < _ELEMENTS_WORTH_A_FLUSH or spec.device != CPU or count * _PART > spec.size:
             return False
-        if self.is_shared():
-            return True
-        if Settings.executor != "auto" or self.value.failed:
-            return False
+        if self.is_shared() or Settings.executor != "auto" or self.value.failed:
+            return self.host is not None
         on_numpy, small = self.value.data.__class__ is np.ndarray, count * _SMALL_PART <= spec.size
         if not pending:
             return small or on_numpy
@@ -281,61 +280,13 @@ class Storage:
         self.cell = None
 
 
-def _as_type(base: Value, base_layout: Layout, layout: Layout) -> tuple[Value, Layout]:
-    (value,) = recording.record(_reinterpreting(base_layout, layout.spec.dtype), (base,), True)
-    return value, contiguous_layout(value.spec)
-
-
-def _peek(base: Value, base_layout: Layout, layout: Layout, offset: int) -> Any:
-    """A view of a concrete value. Where that lies in memory as its layout says, a new shape needs no window."""
-    data = base.data
-    if data.__class__ is np.ndarray and base_layout.contiguous and data.flags.c_contiguous and data.dtype.kind != "V":
-        return strided(data, layout, offset)
-    return _window(base_layout, layout).peek(base, offset)
-
-
-def _same_places(layout: Layout, base: Layout) -> bool:
-    return layout.spec is base.spec and layout.dense and layout.order == base.order
-
-
-@functools.lru_cache(maxsize=8192)
-def _window(base: Layout, view: Layout) -> Window:
-    return Window(base.spec, base.strides, view.shape, view.strides)
-
-
 def spread(value: Value, view: Layout, offset: int, base: Layout) -> Value:
     """A value for the dense layout `base`: zeros, with `value` added at the places of a view."""
     if not view.spec.size:
         return filled(base.spec, 0)
     if view.sign:
-        value = _signed(value, view, False)
-    return value if _same_places(view, base) else _window(base, view).spread(value, offset)
-
-
-def _signed(value: Value, layout: Layout, may_run: bool) -> Value:
-    """From what memory holds to what a conjugated or negated view shows, or back."""
-    return recording.record(_signing(layout.spec, layout.sign), (value,), may_run)[0]
-
-
-@functools.lru_cache(maxsize=256)
-def _signing(spec: Spec, sign: str) -> Kernel:
-    return trace_kernel(f"{sign} view", lambda array: [jnp.conj(array) if sign is CONJUGATED else -array], [spec],
-                        spec.device)
-
-
-@functools.lru_cache(maxsize=256)
-def _reinterpreting(base: Layout, dtype: np.dtype) -> Kernel:
-    return trace_kernel("view as dtype", lambda array: [casts.reinterpret(array.transpose(memory_order(base)), dtype)],
-                        [base.spec], base.spec.device)
-
-
-@functools.lru_cache(maxsize=256)
-def _overlaying(base: Layout, flat: Spec) -> Kernel:
-    order = memory_order(base)
-    inverse = np.argsort(order).tolist()
-    return trace_kernel("write as dtype",
-                        lambda old, new: [casts.overlay(old.transpose(order), new).transpose(inverse)],
-                        [base.spec, flat], base.spec.device)
+        value = places.signed(value, view, False)
+    return value if places.coincide(view, base) else places.window(base, view).spread(value, offset)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -61,6 +61,11 @@ def with_axis(layout: Layout, axis: int) -> Layout:
     return layout.with_geometry((*shape[:axis], 1, *shape[axis:]), (*strides[:axis], stride, *strides[axis:]))
 
 
+def either(condition: Callable[[Arguments], Any], first: Rule, second: Rule) -> Rule:
+    """The first rule where the arguments meet a condition, and else the second."""
+    return lambda spec, arguments: (first if condition(arguments) else second)(spec, arguments)
+
+
 def row_major(spec: Spec, _: Arguments) -> Layout:
     """The last axis is innermost, whatever the inputs."""
     return contiguous_layout(spec)

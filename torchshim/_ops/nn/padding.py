@@ -15,7 +15,7 @@ from torchshim._tensor import autocasting
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
-from torchshim._tensor.strides import like_image, like_input
+from torchshim._tensor.strides import either, like_image, like_input
 from torchshim._tensor.tensor import Tensor
 
 
@@ -30,7 +30,7 @@ def _sides(input: Array, pad: Sequence[int]) -> list[tuple[int, int]]:
     return list(zip(widths[::2], widths[1::2]))[::-1]
 
 
-@kernel(None, strides=lambda spec, given: (like_image if max((0, *given["pad"])) else like_input)(spec, given))
+@kernel(None, strides=either(lambda given: max((0, *given["pad"])), like_image, like_input))
 def _constant_pad_nd(input: Array, pad: Sequence[int], value: Scalar) -> Array:
     sides = _sides(input, pad)
     sides = [(0, 0)] * (input.ndim - len(sides)) + sides
