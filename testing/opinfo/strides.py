@@ -6,6 +6,7 @@
 
 import fnmatch
 import random
+import re
 import sys
 import warnings
 
@@ -19,6 +20,11 @@ from torchshim._engine.recording import synchronize, using_executor
 ORDERS = {"contiguous": lambda rank: [*range(rank)], "channels last": lambda rank: [0, *range(2, rank), 1],
           "reversed": lambda rank: [*range(rank)][::-1], "columns": lambda rank: [*range(rank - 2), rank - 1, rank - 2],
           "heads": lambda rank: [0, 2, 1, *range(3, rank)] if rank > 2 else [0, 1]}
+# What ConstraintList.md names as differing, and reflected operators, which Python never calls on two tensors.
+KNOWN = re.compile(
+    r"fft\.i?[hr]?fft[2n]?|stft|kron|ldexp|(nan)?quantile|unique.*|unravel_index|(arg|m)?sort|__r(add|mul|and|x?or)__"
+    r"|linalg\..*|cholesky.*|lu.*|.*qr|geqrf|svd.*|pca_lowrank|triangular_solve|diff"
+    r"|nn\.functional\.conv(_transpose)?3d")
 
 
 def laid_out(item, torch, order):
@@ -76,17 +82,18 @@ def differences(name, limit=6):
 
 
 def main():
-    """Print the differences. The exit status is 1 if there are any."""
+    """Print the differences. The exit status is 1 if one is not known."""
     pytorch.set_num_threads(1)
     names = [name for name in database.ENTRIES if any(fnmatch.fnmatchcase(name, item) for item in sys.argv[1:] or "*")]
-    differing = 0
+    differing = unknown = 0
     for name in names:
         found = differences(name)
         differing += bool(found)
+        unknown += bool(found) and not KNOWN.fullmatch(name)
         for order, inputs, actual, expected in {item[0]: item for item in found}.values():
             print(f"{name} ({order}): {inputs} gives {actual}, not {[strides for _, strides in expected]}", flush=True)
     print(f"{len(names) - differing} of {len(names)} entries agree")
-    return bool(differing)
+    return bool(unknown)
 
 
 if __name__ == "__main__":

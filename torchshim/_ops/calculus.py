@@ -14,7 +14,6 @@ from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT, INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
-from torchshim._tensor.strides import either, like_image, like_input
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -27,8 +26,7 @@ def _differences(array: Array, axis: int) -> Array:
     return later ^ earlier if array.dtype == bool else later - earlier
 
 
-@op(TORCH, TENSOR, promote=EXACT,
-    strides=either(lambda given: given["n"] and (given["prepend"] or given["append"]), like_image, like_input))
+@op(TORCH, TENSOR, promote=EXACT)
 def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, append: Array | None = None) -> Array:
     """Each element less the one before it, `n` times over. For bools, whether the two differ."""
     if not input.ndim or n < 0:

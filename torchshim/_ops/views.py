@@ -18,9 +18,9 @@ from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
-common(TORCH, "Results have PyTorch's strides on the CPU, except those of `fft`, `stft`, `einsum`, `kron`, `quantile`, "
-       "`unique` and `unravel_index`, which are contiguous, and those of a small 3D convolution, which follow its "
-       "input. Where they differ, `view` may raise on one side only, and `reshape` may copy on one side only.")
+common(TORCH, "Results have the strides of PyTorch's on the CPU. The exceptions are contiguous results of `fft`, "
+       "`stft`, `kron`, `quantile`, `unique`, `unravel_index`, `sort`, `einsum` of three or more operands, and "
+       "`linalg`; `ldexp`; and small 3D convolutions. There `view` may raise, or `reshape` copy, on one side only.")
 
 _geometry = functools.lru_cache(maxsize=512)
 
