@@ -13,7 +13,7 @@ from torchshim._ops.pickling import checked_layout
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
 from torchshim._tensor import layouts, memory, pointers
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format
+from torchshim._tensor.layouts import contiguous_layout, layout_in_format
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import Storage
@@ -36,11 +36,10 @@ def storage(self: Tensor) -> TypedStorage:
 
 @public(TENSOR, aliases=("const_data_ptr",),
         differences=(
-            "On the CPU the storage becomes live memory, so each operation copies it and each write to it ends a "
-            "compiled graph. For parameters, buffers and optimizer state that lasts until their module's next call or "
-            "their optimizer's next step, or longer if the number, or a ctypes object made from it, is still held.",
-            "After that the address stays the same, but using it without a new `data_ptr()` is a segmentation fault. "
-            "Hold the number for as long as native code keeps the pointer.",
+            "On the CPU the storage becomes live memory for good, so each operation copies it and each write to it "
+            "ends a compiled graph. `is_set_to` compares tensors without that cost.",
+            "A pointer that transformers, accelerate, huggingface_hub or safetensors asks for, to compare it or to "
+            "read it at once, lasts only until the next call of its module or the next step of its optimizer.",
             "It can differ from the address of a NumPy view that is gone. On an accelerator the number tells storages "
             "and offsets apart, but is no address."))
 def data_ptr(input: Tensor) -> int:
@@ -54,18 +53,6 @@ def is_set_to(input: Tensor, tensor: Tensor) -> bool:
     """Whether both tensors are the same view of the same storage."""
     return input._storage is tensor._storage and input._offset == tensor._offset and (
         (input._layout.shape, input._layout.strides) == (tensor._layout.shape, tensor._layout.strides))
-
-
-def _place(input: Tensor, target: Storage, layout: Layout, offset: int) -> Tensor:
-    """Make a tensor a view of a storage, which grows if it is too small."""
-    needed = layout.span and (offset + layout.span) * layout.dtype.itemsize
-    if needed > target.layout.spec.nbytes:
-        memory.resize(target, needed)
-    memory.fit(target, layout, offset)
-    input._storage, input._layout, input._offset = target, layout, offset
-    if input._leaf is not None:
-        input._leaf.layouts = (layout,)
-    return input
 
 
 @public(TENSOR, differences="With gradients enabled, neither tensor may require one.")
@@ -89,7 +76,7 @@ def set_(input: Tensor, source: Any = None, storage_offset: int | None = None, s
         layout = source._layout
     else:
         layout = memory.flat_layout(source.nbytes() // dtype.itemsize, dtype, device)
-    _place(input, source._storage, layout, offset)._view = None
+    memory.place(input, source._storage, layout, offset)._view = None
     return input
 
 
@@ -103,7 +90,8 @@ def resize_(input: Tensor, *sizes: Any, size: Any = None, memory_format: Any = N
         raise RuntimeError("resize_(): unsupported memory format preserve_format")
     if memory_format is None and spec is input._layout.spec:
         return input
-    return _place(input, input._storage, layout_in_format(spec, memory_format, contiguous_layout(spec)), input._offset)
+    layout = layout_in_format(spec, memory_format, contiguous_layout(spec)).with_sign(input._layout.sign)
+    return memory.place(input, input._storage, layout, input._offset)
 
 
 @public(TORCH, TENSOR)

@@ -13,14 +13,14 @@ from torchshim._engine.values import Shape, spec_of
 from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._tensor import dtypes, layouts, memory, primitives
 from torchshim._tensor.aliasing import Place, Regather, count_write, edge_of, make_view, place_of, view_at
-from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_format, layout_of
+from torchshim._tensor.layouts import Layout, layout_in_format, layout_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
-common(TORCH, "Views, copies and elementwise results have PyTorch's strides. Every other result is contiguous, also "
-       "where PyTorch's follows the strides of an input (advanced indexing, convolution, `cat`, `linalg`), so "
-       "`reshape` may give a view of it where PyTorch gives a copy.")
+common(TORCH, "Results have the strides of PyTorch's on the CPU. The exceptions are contiguous results of `fft`, "
+       "`stft`, `kron`, `quantile`, `unique`, `unravel_index`, `sort`, `einsum` of three or more operands, and "
+       "`linalg`; `ldexp`; and small 3D convolutions. There `view` may raise, or `reshape` copy, on one side only.")
 
 _geometry = functools.lru_cache(maxsize=512)
 
@@ -43,7 +43,7 @@ def _resolved(size: int, shape: Shape) -> Shape:
 def _reshaped(layout: Layout, shape: Shape) -> Any:
     """The place of a reshaped view, or None where the strides allow none."""
     if layout.contiguous:
-        return contiguous_layout(spec_of(shape, layout.spec.dtype, layout.spec.device)), 0
+        return layout.with_geometry(shape, layouts.strides_in_order(shape, range(len(shape)))), 0
     runs: list[list[int]] = []  # [count, stride] of each stretch with even steps, innermost first
     for size, stride in reversed(list(zip(layout.shape, layout.strides))):
         if size > 1 and runs and runs[-1][0] * runs[-1][1] == stride:
@@ -74,6 +74,8 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Ten
 
 def _view_bytes(input: Tensor, dtype: dtypes.dtype) -> Tensor:
     layout, old, new = input._layout, input.dtype.itemsize, dtype.itemsize
+    if layout.sign and dtype is not layout.dtype:
+        raise RuntimeError(f"cannot view the bytes of a {layout.sign} view as {dtype}; clone() it first")
     shape, strides = list(layout.shape), list(layout.strides)
     if old != new:
         counts = (shape[-1], input._offset, *strides[:-1]) if shape else ()
@@ -82,7 +84,8 @@ def _view_bytes(input: Tensor, dtype: dtypes.dtype) -> Tensor:
                                f"the other strides and the offset must come to whole elements of {new} bytes")
         shape[-1], strides[:-1] = shape[-1] * old // new, [stride * old // new for stride in strides[:-1]]
     result = alias(input)
-    result._layout = layout_of(spec_of(tuple(shape), dtype._numpy, layout.spec.device), tuple(strides))
+    spec = spec_of(tuple(shape), dtype._numpy, layout.spec.device)
+    result._layout = layout_of(spec, tuple(strides)).with_sign(layout.sign)
     result._offset = input._offset * old // new
     memory.fit(result._storage, result._layout, result._offset)
     return result

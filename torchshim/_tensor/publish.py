@@ -11,15 +11,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.values import spec_of
-from torchshim._tensor import interception, overrides, primitives
+from torchshim._tensor import interception, memory, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
+from torchshim._tensor.definitions import Saves
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
-from torchshim._tensor.storage import filled
-from torchshim._tensor.tensor import Tensor, wrap
+from torchshim._tensor.storage import filled, writing
+from torchshim._tensor.strides import Rule
+from torchshim._tensor.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -81,11 +83,11 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
 
 
 def op(*namespaces: str, promote: Promotion | None = COMMON, elementwise: bool = False,
-       differentiable: int | None = None, residuals: bool = False, images: bool = False, resizable: bool = False,
-       **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+       differentiable: int | None = None, residuals: bool = False, strides: Rule | None = None, resizable: bool = False,
+       saves: Saves | None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`kernel` and `public` in one: publish a pure JAX function."""
-    define = kernel(promote, elementwise=elementwise, differentiable=differentiable, residuals=residuals, images=images,
-                    resizable=resizable)
+    define = kernel(promote, elementwise=elementwise, differentiable=differentiable, residuals=residuals,
+                    strides=strides, resizable=resizable, saves=saves)
     return lambda function: public(*namespaces, **options)(define(function))
 
 
@@ -111,7 +113,8 @@ def _result_type(namespace: str, name: str, fields: Sequence[str]) -> type:
 def _in_place(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        return primitives.assign_result(input, function(input, *args, **kwargs))
+        with writing:
+            return primitives.assign_result(input, function(input, *args, **kwargs))
 
     in_place.__doc__ = f"The in-place form of `{name}`."
     return in_place
@@ -172,5 +175,10 @@ def write_out(name: str, out: Any, result: Any, exact: bool = False) -> Any:
         if out.numel():
             warnings.warn(f"{name}(): an output of shape {list(out.shape)} was resized to {list(result.shape)}")
         spec = spec_of(result._layout.shape, out._layout.spec.dtype, out._layout.spec.device)
-        out._storage, out._layout, out._offset = wrap(filled(spec, 0))._storage, contiguous_layout(spec), 0
+        if out._storage.layout.spec.nbytes or out._offset:  # other tensors or arrays may look at that memory
+            memory.place(out, out._storage, contiguous_layout(spec), out._offset)
+        else:
+            out._layout = contiguous_layout(spec)
+            with writing:
+                out._storage.replace(filled(spec, 0), out._layout)
     return primitives.assign_result(out, result)
