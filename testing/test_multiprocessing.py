@@ -40,3 +40,28 @@ def test_a_result_outlives_its_worker_and_many_tensors_can_be_sent(tmp_path):
         print(sum(queue.get()).item())
         """)
     assert done.stdout == "[0, 1, 2]\n300.0\n"
+
+
+def test_indexed_writes_of_two_processes_keep_each_others_rows(tmp_path):
+    done = run_script(tmp_path, """
+        import multiprocessing, torch
+
+        def work(first):
+            barrier.wait()
+            for row in range(first, 1000, 2):
+                index = torch.tensor([row])
+                tables[0][index] = 1.0
+                tables[1][torch.arange(1000) == row] = 1.0
+                tables[2].index_add_(0, index, torch.ones(1, 8))
+                tables[3].scatter_(0, index.expand(1, 8), 1.0)
+                tables[4].masked_fill_(torch.arange(1000)[:, None] == row, 1.0)
+
+        context, tables = multiprocessing.get_context("fork"), torch.zeros(5, 1000, 8).share_memory_()
+        barrier = context.Barrier(2)
+        children = [context.Process(target=work, args=(first,)) for first in range(2)]
+        for method in ("start", "join"):
+            for child in children:
+                getattr(child, method)()
+        print((tables != 1).sum((1, 2)).tolist())
+        """)
+    assert done.stdout == "[0, 0, 0, 0, 0]\n"

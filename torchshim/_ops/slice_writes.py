@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine import recording
-from torchshim._tensor import dtypes
+from torchshim._tensor import dtypes, memory
 from torchshim._tensor.aliasing import count_write, edge_of, keep_for_tape
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
@@ -41,12 +41,19 @@ def _rewrite(target: Tensor, dim: int, rows: np.ndarray, length: int, update: Ca
     before: Any = (slice(None),) * dim
     keep_for_tape(target)
     array = target._storage.writable(target._layout, target._offset)
+    part = array[(*before, np.resize(rows, length))]
+    old = None if memory.shared_map(target._storage) is None else part[(*before, slice(len(rows)))].copy()
     try:
         with recording.at_once():
-            result = update(wrap_host(array[(*before, np.resize(rows, length))]))
+            result = update(wrap_host(part))
     except (IndexError, RuntimeError):
         return False  # on the whole tensor it raises again, and names the real shape and index
-    array[(*before, rows)] = host_array(result, _REASON)[(*before, slice(len(rows)))]
+    new = host_array(result, _REASON)[(*before, slice(len(rows)))]
+    if old is None:
+        array[(*before, rows)] = new
+    else:  # other processes may be writing to the elements that stay as they are
+        changed = np.nonzero(new.view(f"V{old.itemsize}") != old.view(f"V{old.itemsize}"))
+        array[(*changed[:dim], rows[changed[dim]], *changed[dim + 1:])] = new[changed]
     count_write(target)
     return True
 

@@ -104,8 +104,7 @@ def resize_as_(input: Tensor, the_template: Tensor, *, memory_format: Any = None
     return resize_(input, the_template.shape, memory_format=memory_format)
 
 
-@public(TENSOR, differences="Each write to a shared tensor ends a compiled graph. A tensor that was not shared is "
-        "copied when it is sent to another process, where PyTorch shares it then.")
+@public(TENSOR, differences="Each write to a shared tensor ends a compiled graph.")
 def share_memory_(self: Tensor) -> Tensor:
     """Move the storage to memory that child processes share."""
     memory.share_between_processes(self._storage)

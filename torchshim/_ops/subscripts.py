@@ -220,7 +220,7 @@ def _put_in_place(view: Tensor, advanced: dict[int, Tensor], values: Tensor, acc
     with writing:
         if not write(view, dim, advanced[dim], [values, *advanced.values()],
                      lambda part, local: _put(part, {**advanced, dim: local}, values, accumulate)):
-            primitives.assign(view, _put(view, advanced, values, accumulate))
+            primitives.update(_put, view, advanced, values, accumulate)
 
 
 @public(TENSOR, name="__setitem__")

@@ -11,8 +11,8 @@ import numpy as np
 from torchshim._engine import casts, recording
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.values import Borrowed, Shape, Value, detached, spec_of
-from torchshim._tensor import dtypes
-from torchshim._tensor.aliasing import check_writable, edge_of, set_history, write_value
+from torchshim._tensor import dtypes, memory
+from torchshim._tensor.aliasing import check_writable, count_write, edge_of, keep_for_tape, set_history, write_value
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import Layout, layout_of
@@ -20,7 +20,7 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import can_cast
 from torchshim._tensor.storage import writing
-from torchshim._tensor.tensor import Tensor, value_of, wrap
+from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
 
 
 @kernel(None, elementwise=True)
@@ -132,7 +132,21 @@ def assign(target: Tensor, source: Tensor) -> Tensor:
 def update(function: Callable[..., Tensor], target: Tensor, /, *args: Any, **kwargs: Any) -> Tensor:
     """Make `target` hold `function(target, ...)`, with no other thread's write in between."""
     with writing:
-        return assign_result(target, function(target, *args, **kwargs))
+        layout = target._layout
+        shared = target._storage.host is not None and memory.shared_map(target._storage) is not None
+        if not shared or any((layout.sign, layout.repeats, mode.levels, mode.grad and edge_of(target))):
+            return assign_result(target, function(target, *args, **kwargs))
+        # Other processes may be writing to the elements that stay as they are, so only the rest are written back.
+        before = np.array(host_array(target), order="C")
+        copy = wrap_host(before.copy())
+        assign_result(copy, function(copy, *args, **kwargs))
+        if copy._edge is not None:
+            return assign(target, copy)
+        after, bits = np.array(host_array(copy), order="C"), f"V{before.itemsize}"
+        keep_for_tape(target)
+        np.copyto(target._storage.writable(layout, target._offset), after, where=after.view(bits) != before.view(bits))
+        count_write(target)
+        return target
 
 
 def assign_result(target: Tensor, result: Tensor) -> Tensor:

@@ -113,8 +113,7 @@ def _result_type(namespace: str, name: str, fields: Sequence[str]) -> type:
 def _in_place(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     @functools.wraps(function)
     def in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        with writing:
-            return primitives.assign_result(input, function(input, *args, **kwargs))
+        return primitives.update(function, input, *args, **kwargs)
 
     in_place.__doc__ = f"The in-place form of `{name}`."
     return in_place
