@@ -56,7 +56,7 @@ MARKED = {
     """,
     "inert": """
         import torch
-        torch.set_num_threads(2)  # warning torch.set_num_threads
+        torch.set_num_interop_threads(2)  # warning torch.set_num_interop_threads
         isinstance(x, torch.jit.ScriptModule)  # note torch.jit.ScriptModule
         torch.fx.symbolic_trace(x)  # error torch.fx.symbolic_trace
         @torch.jit.ignore  # warning torch.jit.ignore
@@ -188,10 +188,10 @@ def test_folders_are_searched_without_environments(check, tmp_path):
 
 def test_text_and_exit_status(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "a.py").write_text("import torch\ntorch.set_num_threads(1)\ntorch.svd(x)\nraise SystemExit", "utf-8")
+    (tmp_path / "a.py").write_text("import torch\ntorch.set_num_interop_threads(1)\ntorch.svd(x)\nraise SystemExit", "utf-8")
     assert cli.main(["check", "a.py"]) == 0
     first, second, total = capsys.readouterr().out.splitlines()
-    assert first.startswith("a.py:2:1: warning: torch.set_num_threads: It is inert.")
+    assert first.startswith("a.py:2:1: warning: torch.set_num_interop_threads: It is inert.")
     assert second.startswith("a.py:3:1: note: torch.svd: The signs") and total == "1 file: 0 errors, 1 warning, 1 note"
     assert cli.main(["check", "--strict", "--quiet", "."]) == 1
     assert "note" not in capsys.readouterr().out

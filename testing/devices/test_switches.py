@@ -6,7 +6,7 @@ import operator
 import pytest
 
 import torchshim
-from testing.oracle import agree, fail_alike
+from testing.oracle import agree, fail_alike, submodule
 
 
 def test_switches_keep_what_they_are_given():
@@ -42,6 +42,26 @@ def test_backends():
             inside = flags()
         return (inside, flags(), cuda.is_built(), cudnn.is_available(), cudnn.version(), torch.backends.mps.is_built(),
                 torch.backends.mps.is_available(), torch.backends.cpu.get_cpu_capability())
+
+    agree(program)
+
+
+def test_choosing_attention_kernels():
+    def program(torch):
+        cuda, attention, seen = torch.backends.cuda, submodule(torch, "nn.attention"), []
+
+        def flags():
+            return (cuda.flash_sdp_enabled(), cuda.math_sdp_enabled(), cuda.mem_efficient_sdp_enabled(),
+                    cuda.cudnn_sdp_enabled())
+
+        for enable in (cuda.enable_flash_sdp, cuda.enable_math_sdp, cuda.enable_mem_efficient_sdp,
+                       cuda.enable_cudnn_sdp):
+            enable(False)
+            seen.append(flags())
+            enable(True)
+        with attention.sdpa_kernel(attention.SDPBackend.MATH):
+            seen.append(flags())
+        return seen, flags()
 
     agree(program)
 

@@ -9,6 +9,7 @@ from torchshim._engine.casts import is_floating
 from torchshim._ops.axes import along, positions, refuse_complex, wide, with_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.publish import TENSOR, TORCH, op
+from torchshim._tensor.strides import like_input
 
 _ALWAYS_STABLE = {"stable": "Every sort is stable, which is one of the orders that an unstable sort may give."}
 
@@ -28,21 +29,22 @@ def _sorted(name: str, input: Array, dim: int, descending: bool) -> tuple[Array,
     return along(array, axis, order).reshape(input.shape), order.reshape(input.shape)
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"), ignored=_ALWAYS_STABLE)
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"), ignored=_ALWAYS_STABLE,
+    strides=like_input)
 def sort(input: Array, dim: int = -1, descending: bool = False, *, stable: bool | None = False) -> tuple[Array, Array]:
     """The elements in order along a dimension, and the indices that they came from."""
     del stable
     return _sorted("sort", input, dim, descending)
 
 
-@op(TORCH, TENSOR, promote=None, ignored=_ALWAYS_STABLE)
+@op(TORCH, TENSOR, promote=None, ignored=_ALWAYS_STABLE, strides=like_input)
 def argsort(input: Array, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Array:
     """The indices that sort a dimension."""
     del stable
     return _sorted("argsort", input, dim, descending)[1]
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True)
+@op(TORCH, TENSOR, promote=None, exact_out=True, strides=like_input)
 def msort(input: Array) -> Array:
     """The elements in order along the first dimension."""
     return _sorted("msort", input, 0, False)[0]

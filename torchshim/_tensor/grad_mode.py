@@ -36,8 +36,13 @@ class _Switch:
         grad, inference = self._grad, self._inference
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            with _Switch(grad, inference):
+            # A signal handler can raise just before a `with` block's `__exit__` does anything, but not so here.
+            previous = state.grad, state.inference
+            try:
+                state.grad, state.inference = grad, previous[1] if inference is None else inference
                 return function(*args, **kwargs)
+            finally:
+                state.grad, state.inference = previous
 
         def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
             """The mode holds while the generator runs, and not while it is suspended."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from torchshim._engine import recording, steps
 from torchshim._tensor import pointers
-from torchshim._tensor.grad_mode import set_grad_enabled
+from torchshim._tensor.grad_mode import enable_grad, no_grad
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.modules._hooks import Hook, register as _register
@@ -60,10 +60,11 @@ def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
 def _use_grad_for_differentiable(func: Callable[..., Any]) -> Callable[..., Any]:
     """Decorates a `step`, so that it goes on the tape only if the optimizer is `differentiable`."""
 
+    untaped, taped = no_grad()(func), enable_grad()(func)
+
     @functools.wraps(func)
     def step(self: Optimizer, *args: Any, **kwargs: Any) -> Any:
-        with set_grad_enabled(self.defaults.get("differentiable", False)):
-            return func(self, *args, **kwargs)
+        return (taped if self.defaults.get("differentiable", False) else untaped)(self, *args, **kwargs)
 
     return step
 
