@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+
+_E4M3, _E4M3_MAX = np.dtype(jnp.float8_e4m3fn), 448.0
+_E8M0, _E8M0_MIN = np.dtype(jnp.float8_e8m0fnu), 2.0 ** -127
 
 
 def is_floating(dtype: np.dtype) -> bool:
@@ -33,7 +37,38 @@ def cast(array: Any, dtype: Any) -> Any:
         array = array.astype(np.float32) if source.itemsize < 4 else array
         lowest = float(np.iinfo(wide).min)
         array = lax.convert_element_type(jnp.where(jnp.abs(array) < -lowest, array, lowest), wide)
+    elif _is_narrow(dtype):  # PyTorch goes by way of float32, and so rounds twice
+        array = lax.convert_element_type(array, np.float32)
+        if dtype == _E4M3:
+            array = _saturated(array)
+        elif dtype == _E8M0:  # it has no sign, and its least value stands for zero
+            tiny = jnp.abs(array) <= _E8M0_MIN
+            return jnp.where(tiny, np.array(_E8M0_MIN, dtype), lax.convert_element_type(jnp.abs(array), dtype))
     return lax.convert_element_type(array, dtype)
+
+
+def cast_on_host(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """`array.astype(dtype)`, with the roundings and the saturation that `cast` has for the narrow floats."""
+    if _is_narrow(dtype) and array.dtype != dtype:
+        array = array.astype(np.float32)
+        if dtype == _E4M3:
+            array = array.clip(-_E4M3_MAX, _E4M3_MAX)
+        elif dtype == _E8M0:
+            array = np.maximum(np.abs(array), _E8M0_MIN)
+    return np.asarray(array).astype(dtype, copy=False)
+
+
+def _is_narrow(dtype: np.dtype) -> bool:
+    return is_floating(dtype) and dtype.itemsize < 4
+
+
+@jax.custom_jvp
+def _saturated(array: Any) -> Any:
+    """Limited to the range of float8_e4m3fn, which has no infinity. The gradient passes, as in every cast."""
+    return jnp.where(jnp.abs(array) > _E4M3_MAX, jnp.sign(array) * _E4M3_MAX, array)
+
+
+_saturated.defjvps(lambda tangent, *_: tangent)
 
 
 def reinterpret(array: Any, dtype: np.dtype) -> Any:

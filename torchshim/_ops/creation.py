@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import common
+from torchshim._engine.casts import cast_on_host
 from torchshim._engine.values import META, Shape, Value, spec_of
 from torchshim._ops import conversion, global_tensors, gradients, views
 from torchshim._ops.arguments import expect_tensor, new_shape
@@ -76,7 +77,7 @@ def from_host(layout: Layout, compute: Callable[[], Any], requires_grad: bool = 
     if spec.device == META:
         return finish(wrap(Value(spec), layout), requires_grad)
     with np.errstate(all="ignore"):
-        array = np.asarray(compute()).astype(spec.dtype, copy=False).reshape(spec.shape)
+        array = cast_on_host(np.asarray(compute()), spec.dtype).reshape(spec.shape)
     return finish(wrap(wrap_host(array, spec.device)._storage.value, layout), requires_grad)
 
 

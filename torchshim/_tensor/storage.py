@@ -299,7 +299,7 @@ def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
     if isinstance(item, int):
         item = number(item).data  # wraps where NumPy would refuse a Python integer
     with np.errstate(all="ignore"):
-        scalar = np.array(item).astype(spec.dtype)
+        scalar = casts.cast_on_host(np.array(item), spec.dtype)
     if not spec.size or not spec.shape:
         host = from_host(np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
         return host if spec.device == CPU else recording.transfer(host, spec.device)
