@@ -70,7 +70,8 @@ def database_differences():
     """What the comparison with PyTorch's own test databases knows to differ."""
     sys.path.insert(0, str(ROOT))
     known = importlib.import_module("testing.opinfo.known")
-    kinds = {known.Difference: "Differs", known.Tolerance: "Rounding", known.Compare: "Not unique"}
+    kinds = {known.Difference: "Differs", known.Tolerance: "Rounding", known.Compare: "Not unique",
+             known.Widened: "Closer to the exact result"}
     return [(name, f"{kinds[type(entry)]}{f' ({entry.dtypes})' if entry.dtypes else ''}: {entry.reason}")
             for name, entries in sorted(known.entries().items()) for entry in entries]
 

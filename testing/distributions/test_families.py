@@ -176,11 +176,34 @@ def test_bad_input_fails_alike(make):
     fail_alike(program)
 
 
-def test_a_parameter_that_is_not_computed_yet_fails_when_it_is(executor):  # pylint: disable=unused-argument
-    scale = -torchshim.ones(3, requires_grad=True).exp()
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("make", [
+    lambda D, bad: D.Normal(0, bad), lambda D, bad: D.Geometric(bad * 0), lambda D, bad: D.Categorical(logits=bad.log()),
+    lambda D, bad: D.LogNormal(0, bad), lambda D, bad: D.MultivariateNormal(bad, bad.diag()),
+    lambda D, bad: D.Exponential(-bad).log_prob(bad), lambda D, bad: D.Uniform(0, -bad).cdf(bad),
+])
+def test_a_bad_argument_that_is_not_computed_yet_is_refused_at_the_call(make):
+    def program(torch):
+        weight = torch.ones(3, requires_grad=True)
+        bad = -weight.exp()
+        with pytest.raises(ValueError):
+            make(library(torch), bad)
+        library(torch).Normal(bad, -bad).log_prob(weight).sum().backward()
+        return bad, weight.grad
+
+    agree(program)
+
+
+def test_arguments_are_checked_under_vmap_in_one_pass():
+    calls = []
+
+    def entropy(scale):
+        calls.append(scale)
+        return library(torchshim).Normal(0, scale).entropy()
+
+    assert torchshim.vmap(entropy)(torchshim.ones(3)).shape == (3,) and len(calls) == 1
     with pytest.raises(ValueError, match="parameter scale of distribution Normal"):
-        library(torchshim).Normal(0, scale).variance.tolist()
-    assert library(torchshim).Normal(0, 2).variance.item() == 4
+        torchshim.vmap(entropy)(torchshim.tensor([1.0, -1.0], requires_grad=True) * 2)
 
 
 def test_validation_can_be_turned_off_by_default():

@@ -94,3 +94,15 @@ def test_layers_over_channels():
 ])
 def test_bad_input(program):
     fail_alike(program)
+
+
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("name", "sigmoid softplus logsigmoid silu mish elu selu celu gelu tanh softsign".split())
+def test_two_derivatives_agree_far_in_the_tails_and_at_zero(name):
+    def program(torch):
+        x = torch.tensor([-200.0, -90.0, -20.0, 0.0, 20.0, 90.0, 200.0], requires_grad=True)
+        y = getattr(torch.nn.functional, name)(x)
+        (first,) = torch.autograd.grad(y.sum(), x, create_graph=True)
+        return y, first, torch.autograd.grad(first.sum(), x)[0]
+
+    agree(program)

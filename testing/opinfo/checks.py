@@ -7,13 +7,14 @@ import warnings
 
 import numpy as np
 import torch as pytorch
+from torch.utils._pytree import tree_map
 
 import torchshim
 from testing.opinfo import database, known
 from testing.oracle import assert_same
 from torchshim._engine.recording import synchronize, using_executor
 
-DTYPES = ("float32", "float64", "int64", "uint8", "bool", "complex64", "bfloat16")
+DTYPES = ("float32", "float64", "int64", "uint8", "bool", "complex64", "bfloat16", "float16")
 DIFFERENTIATED = ("float32", "float64", "complex64")
 KNOWN = known.entries()
 
@@ -50,9 +51,29 @@ def call(torch, function, sample, canonical=None, grad=False):
         if output.requires_grad:
             seed = np.asarray(seed if output.dtype.is_complex else seed.real)
             output.backward(torch.tensor(seed).to(output.dtype), retain_graph=True)
-    # An unused input may get zeros or nothing.
-    return result, [torch.zeros_like(item) if item.grad is None else item.grad
-                    for item in tensors_in(arguments, torch) if item.requires_grad and item.is_leaf]
+    return result, [item.grad for item in tensors_in(arguments, torch) if item.requires_grad and item.is_leaf]
+
+
+def in_double(function, dtype):
+    """One of PyTorch's functions, computed in double precision and rounded to `dtype`. Writes reach the arguments."""
+
+    def widen(item):
+        return item.to(pytorch.promote_types(item.dtype, pytorch.float64)) if is_inexact(item) else item
+
+    def run(*args, **kwargs):
+        wide = tree_map(widen, (args, kwargs))
+        result = function(*wide[0], **wide[1])
+        for given, copy in zip(tensors_in((args, kwargs), pytorch), tensors_in(wide, pytorch)):
+            if not given.requires_grad and not pytorch.equal(widen(given), copy):
+                given.copy_(copy)
+        return tree_map(lambda item: item.to(dtype) if is_inexact(item) else item, result)
+
+    return run
+
+
+def is_inexact(item):
+    """Whether something is one of PyTorch's floating or complex tensors."""
+    return isinstance(item, pytorch.Tensor) and (item.is_floating_point() or item.is_complex())
 
 
 def outline(result, torch):
@@ -97,8 +118,10 @@ class Comparison:
         """Compare one call. PyTorch may refuse a gradient or another spelling, but not its own sample."""
         canonical = next((entry.canonical for entry in self.known(known.Compare, dtype, sample)), None)
         tolerance = next((entry.limits for entry in self.known(known.Tolerance, dtype, sample)), None)
+        widened = self.known(known.Widened, dtype, sample)
+        reference = in_double(functions[0], getattr(pytorch, dtype)) if widened else functions[0]
         try:
-            expected = call(pytorch, functions[0], sample, canonical, grad)
+            expected = call(pytorch, reference, sample, canonical, grad)
         except (RuntimeError, TypeError, ValueError, IndexError) as error:
             assert grad or functions[0] is not self.theirs, f"PyTorch refuses the call that was made of this: {error}"
             self.outcome.compared -= 1

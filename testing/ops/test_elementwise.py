@@ -206,3 +206,16 @@ def test_double_precision_over_many_scales(name, reference):
 
 def test_polygamma_in_place():
     agree(lambda torch: (torch.rand(5) + 0.5).polygamma_(2))
+
+
+@pytest.mark.parametrize("name, points, first, second", [
+    ("sinc", [1e-20, -1e-6, 1e-3], lambda x: -np.pi ** 2 / 3 * x, lambda x: -np.pi ** 2 / 3 + 0 * x),
+    ("special.i1", [1e-20, -1e-6, 1e-3, 0.03, 2], lambda x: special.ivp(1, x), lambda x: special.ivp(1, x, 2)),
+    ("special.erfcx", [2e3, 1e4, 1e8], lambda x: -x ** -2 / np.pi ** 0.5, lambda x: 2 * x ** -3 / np.pi ** 0.5),
+    ("special.log_ndtr", [-1e10, -1e4, 20, 1e10], lambda x: -x * (x < 0), lambda x: -1.0 * (x < 0)),
+])
+def test_derivatives_hold_where_their_formulas_cancel_or_overflow(name, points, first, second, executor):
+    x = torchshim.tensor(points, requires_grad=True)
+    (slope,) = torchshim.autograd.grad(call(torchshim, name, x).sum(), x, create_graph=True)
+    np.testing.assert_allclose(to_numpy(slope), first(np.array(points)), 1e-4, 1e-30)
+    np.testing.assert_allclose(to_numpy(torchshim.autograd.grad(slope.sum(), x)[0]), second(np.array(points)), 1e-2, 1e-30)

@@ -172,3 +172,62 @@ def test_bad_input_fails_alike(call):
 def test_eigenvalues_of_an_infinite_matrix_are_refused(name, executor):  # pylint: disable=unused-argument
     with pytest.raises(RuntimeError, match="finite|infs"):  # PyTorch is not asked: its eigvals crashes on this
         getattr(torchshim.linalg, name)(singular(torchshim) / 0)[0].tolist()
+
+
+REFUSE_SINGULAR = {
+    "cholesky": lambda L, a: L.cholesky(a), "cholesky_ex": lambda L, a: L.cholesky_ex(a, check_errors=True),
+    "cholesky_inverse": lambda L, a: (a * 0).cholesky_inverse(), "inv": lambda L, a: L.inv(a),
+    "inverse": lambda L, a: a.inverse(), "inv_ex": lambda L, a: L.inv_ex(a, check_errors=True),
+    "solve": lambda L, a: L.solve(a, a), "solve_ex": lambda L, a: L.solve_ex(a, a, check_errors=True),
+    "lu_factor": lambda L, a: L.lu_factor(a), "lu_factor_ex": lambda L, a: L.lu_factor_ex(a, check_errors=True),
+    "tensorinv": lambda L, a: L.tensorinv(a[1], 1), "tensorsolve": lambda L, a: L.tensorsolve(a[1], a[0, 0]),
+    "matrix_power": lambda L, a: a.matrix_power(-2), "lstsq": lambda L, a: L.lstsq(a.triu(1), a, driver="gels"),
+}
+REFUSE_NAN = {
+    "svd": lambda L, a: L.svd(a), "older svd": lambda L, a: a.svd(), "svdvals": lambda L, a: L.svdvals(a),
+    "pinv": lambda L, a: L.pinv(a), "matrix_rank": lambda L, a: L.matrix_rank(a), "cond": lambda L, a: L.cond(a),
+    "matrix_norm": lambda L, a: L.matrix_norm(a, 2), "norm": lambda L, a: L.norm(a[0], ord="nuc"),
+    "older norm": lambda L, a: a[0].norm("nuc"), "eig": lambda L, a: L.eig(a),
+}
+
+
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("name", [*REFUSE_SINGULAR, *REFUSE_NAN])
+def test_a_matrix_that_is_not_computed_yet_is_refused_at_the_call(name):
+    def program(torch):
+        matrix = singular(torch).requires_grad_() * (np.nan if name in REFUSE_NAN else 4)
+        with pytest.raises(RuntimeError) as caught:
+            {**REFUSE_SINGULAR, **REFUSE_NAN}[name](torch.linalg, matrix)
+        return matrix, caught.type is torch.linalg.LinAlgError
+
+    agree(program)
+
+
+def test_cholesky_is_retried_with_jitter_in_every_round_of_a_hot_loop():
+    def program(torch):
+        x, scale, tries = torch.randn(256, 64), torch.ones((), requires_grad=True), []
+        for _ in range(14):
+            gram = scale * x @ x.T - 0.5 * torch.eye(256)
+            for attempt in range(3):
+                try:
+                    torch.linalg.cholesky(gram + attempt * torch.eye(256)).diagonal().log().sum().backward()
+                except torch.linalg.LinAlgError:
+                    continue
+                tries.append(attempt)
+                break
+        return tries, scale.grad
+
+    agree(program, (1e-3, 0))  # the matrix has a condition number of 1,000
+
+
+def test_functions_that_refuse_nothing_do_not_wait():
+    matrix = singular(torchshim).requires_grad_() * 2
+    results = [torchshim.linalg.inv_ex(matrix)[0], torchshim.linalg.norm(matrix), matrix.matrix_power(2),
+               *torchshim.linalg.lu(matrix)]
+    assert all(result._storage.value.graph is not None for result in results)
+
+
+def test_a_long_chain_of_products_is_ordered_without_trying_every_order():
+    sizes = np.random.default_rng(0).integers(2, 9, 41).tolist()
+    agree(lambda torch: torch.linalg.multi_dot([torch.rand(rows, columns) / rows
+                                                for rows, columns in zip(sizes, sizes[1:])]).log())

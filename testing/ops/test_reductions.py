@@ -2,7 +2,9 @@
 
 import math
 
+import numpy as np
 import pytest
+import torch as pytorch
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
@@ -141,3 +143,54 @@ def test_histograms_and_counts():
 ])
 def test_bad_arguments_are_refused(call):
     fail_alike(lambda torch: call(torch.ones(2, 3)))
+
+
+@pytest.mark.usefixtures("executor")
+def test_hash_tensor_joins_the_bits_of_the_elements():
+    def program(torch):
+        x = torch.randn(3, 4, requires_grad=True)
+        return (torch.hash_tensor(x), x.half().hash_tensor(1, keepdim=True), (x * 9).char().hash_tensor((0, 1)),
+                (x > 0).hash_tensor(0), x[:0].hash_tensor(1))
+
+    agree(program)
+    fail_alike(lambda torch: torch.ones(2).hash_tensor(mode=1))
+    fail_alike(lambda torch: torch.ones(0, 2).hash_tensor(0))
+
+
+@pytest.mark.parametrize("call", [
+    lambda torch, x: x.norm(0), lambda torch, x: torch.linalg.norm(x, 0, 1),
+    lambda torch, x: torch.linalg.vector_norm(x, 0), lambda torch, x: torch.linalg.householder_product(x, x[0, :0]),
+    lambda torch, x: torch.randn(5).quantile(x[0], interpolation="lower"),
+    lambda torch, x: torch.nn.functional.hinge_embedding_loss(torch.randn(3, 3), x),
+])
+def test_an_optimizer_does_not_decay_what_a_result_does_not_depend_on(call):
+    def program(torch):
+        x, other = torch.rand(3, 3, requires_grad=True), torch.ones((), requires_grad=True)
+        result = call(torch, x)
+        (result.sum() + other).backward()
+        torch.optim.SGD([x], 0.1, weight_decay=1).step()
+        return result, x, x.grad
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("executor")
+def test_logcumsumexp_keeps_its_gradient_beside_infinities_and_has_a_second():
+    def program(torch):
+        x = torch.tensor([[-np.inf, -np.inf, -300.0, -301.0], [1.0, -np.inf, 2.0, 0.5]], requires_grad=True)
+        x.logcumsumexp(1)[:, 2:].sum().backward()
+        y = torch.randn(5, dtype=torch.float64, requires_grad=True)
+        return x.grad[:, 2:], torch.autograd.gradgradcheck(lambda item: item.logcumsumexp(0), y)
+
+    agree(program)
+
+
+def test_as_strided_scatter_has_the_gradient_that_pytorchs_values_imply():
+    def scatter(input, src):
+        return input.as_strided_scatter(src, (2,), (2,), 1)
+
+    arrays = np.random.default_rng(0).standard_normal(5), np.ones(2)
+    ours = torchshim.autograd.functional.jacobian(lambda x: scatter(x, torchshim.tensor(arrays[1])),
+                                                  torchshim.tensor(arrays[0]))
+    x, src = map(pytorch.tensor, arrays)
+    assert ours.tolist() == [(scatter(x + step, src) - scatter(x, src)).round().tolist() for step in pytorch.eye(5)]

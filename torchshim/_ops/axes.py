@@ -9,6 +9,7 @@ from jax import lax
 
 from torchshim._engine.casts import is_floating
 from torchshim._engine.kernels import require
+from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.tensor import wrap_dim
 
@@ -35,6 +36,17 @@ def refuse_complex(name: str, input: Array, error: type[Exception] = RuntimeErro
     """Raise if the elements have no order."""
     if input.dtype.kind == "c":
         raise error(f"{name}(): does not support complex input, which has no order. Use abs() or .real first.")
+
+
+def filled_axes(name: str, input: Array, dim: Dims) -> tuple[int, ...]:
+    """The axes of a reduction that needs real numbers, and at least one of them."""
+    refuse_complex(name, input, NotImplementedError)
+    if dim in (None, ()) and not input.size:
+        raise RuntimeError(f"{name}(): Expected reduction dim to be specified for input.numel() == 0.")
+    axes = reduced_axes(dim, input.ndim)
+    for axis in axes:
+        with_filled_axis(name, input, axis)
+    return axes
 
 
 def positions(shape: tuple[int, ...], axis: int) -> Array:

@@ -6,6 +6,7 @@ import collections
 import functools
 import itertools
 import operator
+import operator
 import re
 import string
 from collections.abc import Sequence
@@ -201,9 +202,21 @@ def _chain(name: str, matrices: Sequence[Array]) -> Array:
             raise RuntimeError(f"{name}(): tensors {position} and {position + 1} with shapes {list(first.shape)} and "
                                f"{list(second.shape)} cannot be multiplied")
     refuse_bool(name, matrices[0])
-    if len(matrices) < 3 or any(0 in item.shape for item in matrices):
-        return functools.reduce(jnp.matmul, matrices)
-    return jnp.linalg.multi_dot(matrices)
+    sizes = [matrices[0].shape[0] if matrices[0].ndim == 2 else 1, *(item.shape[0] for item in matrices[1:]),
+             matrices[-1].shape[1] if matrices[-1].ndim == 2 else 1]
+    cheapest = {(start, start + 1): (0, 0) for start in range(len(matrices))}  # for each run: its cost and its split
+    for length in range(2, len(matrices) + 1):
+        for start, stop in enumerate(range(length, len(matrices) + 1)):
+            options = [(cheapest[start, split][0] + cheapest[split, stop][0] + sizes[start] * sizes[split] * sizes[stop],
+                        split) for split in range(start + 1, stop)]
+            # Ties go as in PyTorch, since each 16-bit product is rounded.
+            cheapest[start, stop] = min(options[::-1] if len(matrices) == 3 else options, key=operator.itemgetter(0))
+
+    def product(start: int, stop: int) -> Array:
+        split = cheapest[start, stop][1]
+        return jnp.matmul(product(start, split), product(split, stop)) if split else matrices[start]
+
+    return product(0, len(matrices))
 
 
 @op(LINALG, promote=SAME, autocast="lower")

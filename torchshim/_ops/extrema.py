@@ -11,24 +11,14 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._ops import selection
-from torchshim._ops.arguments import Dims, reduced_axes
-from torchshim._ops.axes import picked, refuse_complex, wide, with_filled_axis
+from torchshim._ops.arguments import Dims
+from torchshim._ops.axes import filled_axes, picked, refuse_complex, wide, with_filled_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
 
 _REDUCTIONS: dict[str, Callable[..., Array]] = {"max": jnp.max, "min": jnp.min}
-
-
-def _checked_axes(name: str, input: Array, dim: Dims) -> tuple[int, ...]:
-    refuse_complex(name, input, NotImplementedError)
-    if dim in (None, ()) and not input.size:
-        raise RuntimeError(f"{name}(): Expected reduction dim to be specified for input.numel() == 0.")
-    axes = reduced_axes(dim, input.ndim)
-    for axis in axes:
-        with_filled_axis(name, input, axis)
-    return axes
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
@@ -48,19 +38,19 @@ def _bound_jvp(name: str, axes: tuple[int, ...], keepdim: bool, primals: Any, ta
 @op(TORCH, TENSOR, promote=None, exact_out=True)
 def amax(input: Array, dim: Dims = (), keepdim: bool = False) -> Array:
     """The largest value over some dimensions, or over all. Ties share the gradient."""
-    return _bound("max", _checked_axes("amax", input, dim), keepdim, input)
+    return _bound("max", filled_axes("amax", input, dim), keepdim, input)
 
 
 @op(TORCH, TENSOR, promote=None, exact_out=True)
 def amin(input: Array, dim: Dims = (), keepdim: bool = False) -> Array:
     """The smallest value over some dimensions, or over all. Ties share the gradient."""
-    return _bound("min", _checked_axes("amin", input, dim), keepdim, input)
+    return _bound("min", filled_axes("amin", input, dim), keepdim, input)
 
 
 @op(TORCH, TENSOR, promote=None, exact_out=True, returns=("min", "max"))
 def aminmax(input: Array, *, dim: int | None = None, keepdim: bool = False) -> tuple[Array, ...]:
     """The smallest and the largest value over one dimension, or over all."""
-    axes = _checked_axes("aminmax", input, dim)
+    axes = filled_axes("aminmax", input, dim)
     return tuple(_bound(name, axes, keepdim, input) for name in ("min", "max"))
 
 
@@ -81,7 +71,7 @@ def _shared_among_ties_jvp(choose: Callable[[Array], Array], primals: Any, tange
 
 @kernel(None)
 def _extreme(input: Array, name: str) -> Array:
-    _checked_axes(name, input, None)
+    filled_axes(name, input, None)
     return shared_among_ties(_REDUCTIONS[name], input)
 
 

@@ -125,6 +125,8 @@ def _checked_quantile(name: str, input: Tensor, q: Any, dim: int | None, keepdim
     if isinstance(q, Tensor) and (q.ndim > 1 or q.dtype is not input.dtype):
         raise RuntimeError(f"{name}() q must be a scalar or 1D tensor of the input's dtype, but is {q.dtype} of shape "
                            f"{list(q.shape)}")
+    if isinstance(q, Tensor) and interpolation != "linear":  # it then only chooses elements
+        q = q.detach()
     return _quantile(input, q, name, dim, keepdim, interpolation)
 
 

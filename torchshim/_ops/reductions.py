@@ -8,10 +8,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from torchshim._engine.casts import cast, is_inexact
 from torchshim._ops.arguments import Dims, integers, reduced_axes
-from torchshim._ops.axes import wide
+from torchshim._ops.axes import filled_axes, wide
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import INT_TO_FLOAT
@@ -101,6 +102,17 @@ def all(input: Array, dim: Dims = None, keepdim: bool = False) -> Array:
 def count_nonzero(input: Array, dim: Dims = None) -> Array:
     """The number of elements that are not zero."""
     return _total(cast(input, bool), dim, False, jnp.int64)
+
+
+@op(TORCH, TENSOR, promote=None)
+def hash_tensor(input: Array, dim: Dims = None, *, keepdim: bool = False, mode: int = 0) -> Array:
+    """The exclusive or of the elements' bits, each widened to float64 or int64, over some dimensions or over all."""
+    if mode != 0:
+        raise RuntimeError(f"hash_tensor(): the only mode is 0, the exclusive or, but got {mode}")
+    axes = filled_axes("hash_tensor", input, dim)
+    bits = lax.bitcast_convert_type(cast(input, jnp.float64 if is_inexact(input.dtype) else jnp.int64), jnp.uint64)
+    result = lax.reduce_xor(bits, axes)
+    return lax.expand_dims(result, axes) if keepdim else result
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

@@ -57,19 +57,20 @@ def direction(input: Array) -> Array:
     """input / |input|, and zero at zero. A real NaN gives zero too."""
     if input.dtype.kind != "c":
         return input if input.dtype.kind == "b" else (input > 0).astype(input.dtype) - (input < 0).astype(input.dtype)
-    size = _magnitude(jnp.where(input == 0, 1, input))
+    size = magnitude(jnp.where(input == 0, 1, input))
     return only(input != 0, lax.complex(input.real / size, input.imag / size))
 
 
 @with_slopes(lambda tangent, _, x: (tangent * jnp.conj(direction(x))).real)
-def _magnitude(input: Array) -> Array:
+def magnitude(input: Array) -> Array:
+    """The absolute value of a traced array. Its slope at zero is zero."""
     return jnp.abs(input)
 
 
 @op(TORCH, TENSOR, promote=Restricted(kinds="ifc", widen=False), elementwise=True, aliases=("absolute",))
 def abs(input: Array) -> Array:
     """The absolute value."""
-    return _magnitude(input)
+    return magnitude(input)
 
 
 @public(TORCH, TENSOR)

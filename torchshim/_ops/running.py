@@ -91,12 +91,21 @@ def _log_cum_sum_exp(input: Array, axis: int) -> Array:
 
 @_log_cum_sum_exp.defjvp
 def _log_cum_sum_exp_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    """Each tangent is a mix of the one before and the new element's. Both weights are at most one."""
-    result = _log_cum_sum_exp(primals[0], axis)
-    kept = jnp.exp(jnp.where(positions(result.shape, axis) == 0, -jnp.inf, jnp.roll(result, 1, axis) - result))
-    _, tangent = lax.associative_scan(lambda early, late: (early[0] * late[0], early[1] * late[0] + late[1]),
-                                      (kept, tangents[0] * jnp.exp(primals[0] - result)), axis=axis)
-    return result, tangent
+    """A running mean of the tangents, weighted by exp(input).
+
+    The weights are scaled by the largest input so far, which is exact. Scaling by the result would magnify its rounding.
+    """
+    (input,), (tangent,) = primals, tangents
+    peak = jnp.maximum(lax.cummax(lax.stop_gradient(input.real), axis), jnp.finfo(input.dtype).min)
+    kept = jnp.exp(jnp.where(positions(input.shape, axis) == 0, -jnp.inf, jnp.roll(peak, 1, axis) - peak))
+
+    def running(terms: Array) -> Array:
+        return lax.associative_scan(lambda early, late: (early[0] * late[0], early[1] * late[0] + late[1]),
+                                    (kept, terms), axis=axis)[1]
+
+    weights = jnp.exp(input - peak)
+    total = running(weights)
+    return _log_cum_sum_exp(input, axis), running(tangent * weights) / jnp.where(total == 0, 1, total)
 
 
 @op(TORCH, TENSOR, promote=FLOATING)

@@ -111,8 +111,9 @@ def hypot(input: Array, other: Array) -> Array:
 @op(TORCH, TENSOR, SPECIAL, promote=INT_TO_FLOAT, elementwise=True, inplace=_BOTH)
 def sinc(input: Array) -> Array:
     """sin(pi * input) / (pi * input), and 1 at zero."""
-    angle = math.pi * jnp.where(input == 0, 1, input)
-    return jnp.where(input == 0, 1 - (math.pi * input) ** 2 / 6, lax.sin(angle) / angle)
+    near = jnp.abs(input) < 0.01  # where the derivatives of the quotient cancel, and then overflow
+    angle, square = math.pi * jnp.where(near, 1, input), (math.pi * jnp.where(near, input, 0)) ** 2
+    return jnp.where(near, 1 - square / 6 * (1 - square / 20 * (1 - square / 42)), lax.sin(angle) / angle)
 
 
 @op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=_BOTH)

@@ -15,11 +15,13 @@ from torchshim._engine.casts import cast, is_inexact
 from torchshim._engine.kernels import require
 from torchshim._engine.values import Shape
 from torchshim._ops.arguments import Dims, reduced_axes
+from torchshim._ops.unused import unused
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
+from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING, promote_types
-from torchshim._tensor.publish import FUNCTIONAL, LINALG, TENSOR, TORCH, op
-from torchshim._tensor.tensor import wrap_dim
+from torchshim._tensor.publish import FUNCTIONAL, LINALG, TENSOR, TORCH, op, public
+from torchshim._tensor.tensor import Tensor, wrap_dim
 
 _COMPUTE_MODES = ("use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist")
 _FEW_ROWS = 25
@@ -101,10 +103,20 @@ def vector_norm_of(name: str, array: Array, order: Any, dim: Dims, keepdim: bool
     return norms if keepdim else lax.squeeze(norms, axes)
 
 
-@op(LINALG, promote=None, autocast="float32")
-def vector_norm(x: Array, ord: Any = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
-    """sum(abs(x) ** ord) ** (1 / ord) over some dimensions, or over all. Order 0 counts the non-zero elements."""
+def measured(tensor: Tensor, order: Any) -> Tensor:
+    """The argument of a norm. That of order 0 only counts, and so gives no gradient."""
+    return unused(tensor) if order == 0 else tensor
+
+
+@kernel(None)
+def _vector_norm(x: Array, ord: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     return vector_norm_of("linalg.vector_norm", x, ord, dim, keepdim, dtype)
+
+
+@public(LINALG, autocast="float32")
+def vector_norm(x: Tensor, ord: Any = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+    """sum(abs(x) ** ord) ** (1 / ord) over some dimensions, or over all. Order 0 counts the non-zero elements."""
+    return _vector_norm(measured(x, ord), ord, dim, keepdim, dtype)
 
 
 @op(TORCH, TENSOR, autocast="float32")

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import torchshim as torch
-from torchshim._catalog.records import constrained
-from torchshim._ops.validation import validate
+from torchshim._ops.validation import enforce, validate
 from torchshim._tensor.layouts import Size
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
@@ -18,9 +17,6 @@ _Shape = Sequence[int]
 _SCALAR = Size()
 
 
-@constrained(differences=(
-    "A parameter or sample that has not been computed yet is validated along with it, and the ValueError comes at the "
-    "next read of a value that is still to be computed. A computed one is validated at the call.",))
 class Distribution:
     """A batch of probability distributions. A sample has the shape sample_shape + batch_shape + event_shape."""
 
@@ -38,7 +34,8 @@ class Distribution:
         if self._validate_args:
             for name, constraint in (self._declared("arg_constraints") or {}).items():
                 if not constraints.is_dependent(constraint) and (name in vars(self) or not self._is_lazy(name)):
-                    self._validate(f"parameter {name}", getattr(self, name), constraint)
+                    self._record_check(f"parameter {name}", getattr(self, name), constraint)
+            enforce()
         super().__init__()
 
     @staticmethod
@@ -60,6 +57,10 @@ class Distribution:
             return None
 
     def _validate(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
+        self._record_check(what, value, constraint)
+        enforce()
+
+    def _record_check(self, what: str, value: Any, constraint: constraints.Constraint) -> None:
         value = value.detach() if isinstance(value, Tensor) else torch.as_tensor(value)
         valid = constraint.check(value)
         shown = isinstance(constraint, constraints.Constraint) and not any(

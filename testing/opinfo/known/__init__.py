@@ -2,12 +2,15 @@
 
 Each module here has a list `ENTRIES`. A `Difference` excuses samples, and its operator no longer counts as agreeing.
 A `Tolerance` widens the comparison, and `Compare` replaces it where PyTorch's result is one of several right ones.
+`Widened` keeps the tolerance, and takes PyTorch's result from a wider dtype where its own rounding is the larger error.
 """
 
 import dataclasses
 import importlib
 import pkgutil
 from collections.abc import Callable
+
+HALVES = "bfloat16 float16"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +46,11 @@ class Compare(Entry):
     """Results are compared, and differentiated, after `canonical(torch, result, input, *args, **kwargs)`."""
 
     canonical: Callable | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Widened(Entry):
+    """The reference is PyTorch's result in float64, rounded once."""
 
 
 def entries(package=__name__):

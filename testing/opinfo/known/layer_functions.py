@@ -1,19 +1,18 @@
 """Known differences in losses, attention and embeddings."""
 
-from testing.opinfo.known import Difference, Tolerance
-
-CTC_ROUNDING = ("The gradient is exp of differences between log-probabilities near -130, where float32 resolves "
-                "1.5e-5. In float64 the two agree within the usual tolerance.")
-STEPWISE = ("PyTorch rounds each term to bfloat16, and terms of up to {} then cancel. torchshim computes in float32 "
-            "and rounds once.")
+from testing.opinfo.known import HALVES, Difference, Tolerance, Widened
 
 ENTRIES = [
-    Tolerance("nn.functional.ctc_loss", CTC_ROUNDING, "float32", limits=(1e-4, 1e-4)),
-    Tolerance("nn.functional.binary_cross_entropy_with_logits", STEPWISE.format(700), "bfloat16", limits=(4e-2, 0.5)),
-    Tolerance("nn.functional.poisson_nll_loss", STEPWISE.format(20), "bfloat16", limits=(1.6e-2, 0.125)),
-    Tolerance("nn.functional.scaled_dot_product_attention", "The weights are rounded to bfloat16 before they meet "
-              "values of up to 9, as in PyTorch's fused kernels but not in its reference one.", "bfloat16",
-              limits=(1.6e-2, 9 * 2 ** -8)),
+    Widened("nn.functional.ctc_loss", "PyTorch's gradient is exp of differences between log-probabilities near -130, "
+            "where float32 resolves 1.5e-5.", "float32"),
+    Widened("nn.functional.binary_cross_entropy_with_logits nn.functional.poisson_nll_loss",
+            "PyTorch rounds each term to 16 bits before the terms cancel.", HALVES),
+    Widened("nn.functional.nll_loss", "PyTorch rounds its running sum to float16.", "float16"),
+    Widened("nn.functional.soft_margin_loss", "PyTorch's exponential overflows in float16, though the loss does not.",
+            "float16"),
+    *(Tolerance("nn.functional.scaled_dot_product_attention", f"The weights are rounded to {dtype} before they meet "
+                "values of up to 9, as in PyTorch's fused kernels but not in its reference one.", dtype, limits=limits)
+      for dtype, limits in (("bfloat16", (1.6e-2, 9 * 2 ** -8)), ("float16", (2e-3, 9 * 2 ** -11)))),
     Difference("nn.functional.embedding nn.functional.embedding_bag", "There are no sparse gradients.",
                when=lambda sample: sample.kwargs.get("sparse")),
 ]

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import torch as pytorch
 
-from testing.opinfo.known import Compare, Difference, Tolerance
+from testing.opinfo.known import HALVES, Compare, Difference, Tolerance, Widened
 
 
 def projectors(left, right):
@@ -55,7 +55,7 @@ def by_largest(_, result, *__, **___):
 ENTRIES = [
     Compare("matrix_exp", "On both sides rounding errors are about 1e-6 of a matrix's largest element, which can be "
             "100,000 times its smallest.", "float32 complex64", canonical=by_largest),
-    Difference("matrix_exp", "PyTorch gives NaN, where torchshim rounds the float32 result.", "bfloat16"),
+    Widened("matrix_exp", "PyTorch gives NaN in 16 bits.", HALVES),
     Difference("renorm", "PyTorch's gradient is NaN for complex numbers and p=inf; torchshim's is finite.", "complex64",
                lambda sample: sample.args[0] == math.inf, "gradients"),
     Tolerance("linalg.lstsq linalg.lstsq.grad_oriented", "On both sides rounding errors are about 1e-6 of the largest "
@@ -64,10 +64,8 @@ ENTRIES = [
               "complex128 one, and torchshim's 5e-7.", "complex64", limits=(1e-3, 1e-5)),
     Tolerance("cdist", "PyTorch's matrix-product formula cancels for close points, and its gradient divides by the "
               "result.", "float32", lambda sample: "use_mm_for_euclid_dist" in sample.args, limits=(1e-4, 1e-4)),
-    Tolerance("addbmm", "PyTorch rounds the running sum, which is in the hundreds, after each matrix; torchshim rounds "
-              "once.", "bfloat16", limits=(1.6e-2, 1.0)),
-    Tolerance("addr", "PyTorch rounds the factors and both terms before they cancel; torchshim rounds once.",
-              "bfloat16", limits=(1.6e-2, 0.1)),
+    Widened("addbmm", "PyTorch rounds the running sum to 16 bits after each matrix.", HALVES),
+    Widened("addr", "PyTorch rounds the factors and both terms to 16 bits before they cancel.", HALVES),
     *(Compare(name, "On some processors PyTorch's float32 gradient misses the exact one by more than the tolerance, so "
               "the reference is its float64 result.", dtypes="float32", canonical=functools.partial(from_float64, *how))
       for name, *how in (("linalg.svd", pytorch.linalg.svd, singular_triples),

@@ -36,7 +36,7 @@ def _long_and_unstable(sample):
 
 
 _TIES = "PyTorch does not say which of several equal elements it takes, so the elements at the indices are compared."
-_COARSE = "int64 uint8 bool bfloat16"
+_COARSE = "int64 uint8 bool bfloat16 float16"
 
 ENTRIES = [
     Compare("sort", _TIES, when=_long_and_unstable, canonical=_sort),

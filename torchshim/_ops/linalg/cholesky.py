@@ -11,8 +11,9 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.kernels import require
-from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, check_system, diagonal,
-                                            first_position, hermitian_from, identity_like, substitute)
+from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, asked_to_check, check_matrices, check_system,
+                                            checked_op, diagonal, first_position, hermitian_from, identity_like,
+                                            substitute)
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
@@ -60,19 +61,19 @@ def _failing_minor(matrix: Array) -> Array:
     return jnp.where(jnp.all(pivots > 0, -1), least, first_position(~(pivots > 0)))
 
 
-@op(LINALG, promote=SAME, name="cholesky", autocast="float32")
+@checked_op(LINALG, name="cholesky", autocast="float32")
 def linalg_cholesky(input: Array, *, upper: bool = False) -> Array:
     """The lower triangular L with L @ L.mH equal to a Hermitian positive-definite matrix, or with `upper` L.mH."""
     return _checked_factor("linalg.cholesky", input, upper)
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32")
 def cholesky(input: Array, upper: bool = False) -> Array:
     """The older spelling of `linalg.cholesky`."""
     return _checked_factor("cholesky", input, upper)
 
 
-@op(LINALG, promote=SAME, returns=("L", "info"), autocast="float32",
+@checked_op(LINALG, when=asked_to_check, returns=("L", "info"), autocast="float32",
     differences="Where `info` is not zero the factor holds NaNs; PyTorch leaves a partial factorisation.")
 def cholesky_ex(input: Array, *, upper: bool = False, check_errors: bool = False) -> tuple[Array, Array]:
     """As `cholesky`, with the order of the first leading minor that is not positive (or 0) in place of an error."""
@@ -107,7 +108,7 @@ def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
     return _solve(adjoint(input2) if upper else input2, input)
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32")
 def cholesky_inverse(input: Array, upper: bool = False) -> Array:
     """The inverse of a matrix, given its Cholesky factor."""
     check_matrices("cholesky_inverse", input, square=True)

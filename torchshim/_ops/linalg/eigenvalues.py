@@ -9,12 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.kernels import require
-from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, diagonal, hermitian_from,
+from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal, hermitian_from,
                                             reciprocal_or_zero)
 from torchshim._ops.linalg.solvers import solve_system
 from torchshim._tensor.definitions import Array
-from torchshim._tensor.promotion import SAME
-from torchshim._tensor.publish import LINALG, op
+from torchshim._tensor.publish import LINALG
 
 
 def _turn(values: Array, vectors: Array, inner: Array) -> Array:
@@ -49,13 +48,13 @@ def hermitian_pairs(name: str, matrix: Array, triangle: str = "L") -> tuple[Arra
 _FINITE = "A matrix with a NaN or an infinity always raises LinAlgError; PyTorch returns NaNs for some."
 
 
-@op(LINALG, promote=SAME, returns=("eigenvalues", "eigenvectors"), autocast="float32", differences=_FINITE)
+@checked_op(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32", differences=_FINITE)
 def eigh(input: Array, UPLO: str = "L") -> tuple[Array, Array]:
     """The eigenvalues of each Hermitian matrix in rising order, and its eigenvectors as columns."""
     return hermitian_pairs("linalg.eigh", input, UPLO)
 
 
-@op(LINALG, promote=SAME, autocast="float32", differences=_FINITE)
+@checked_op(LINALG, autocast="float32", differences=_FINITE)
 def eigvalsh(input: Array, UPLO: str = "L") -> Array:
     """The eigenvalues of each Hermitian matrix in rising order."""
     return hermitian_pairs("linalg.eigvalsh", input, UPLO)[0]
@@ -81,14 +80,14 @@ def _check_general(name: str, matrix: Array) -> None:
     require(jnp.isfinite(matrix).all(), RuntimeError, f"{name}: input tensor should not contain infs or NaNs.")
 
 
-@op(LINALG, promote=SAME, returns=("eigenvalues", "eigenvectors"), autocast="float32")
+@checked_op(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32")
 def eig(input: Array) -> tuple[Array, Array]:
     """The complex eigenvalues of each matrix, and its eigenvectors as columns of length 1."""
     _check_general("linalg.eig", input)
     return _pairs(input)
 
 
-@op(LINALG, promote=SAME, autocast="float32")
+@checked_op(LINALG, autocast="float32")
 def eigvals(input: Array) -> Array:
     """The complex eigenvalues of each matrix."""
     _check_general("linalg.eigvals", input)

@@ -17,6 +17,7 @@ from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, batch_of, chec
                                             reciprocal_or_zero)
 from torchshim._ops.linalg.singular_values import check_decomposable, decompose, singular_values
 from torchshim._ops.linalg.solvers import has_vectors
+from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array, Operand, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
@@ -70,6 +71,7 @@ def _pseudoinverse(name: str, matrix: Array, atol: Any, rtol: Any, hermitian: bo
     return _as_pseudoinverse(jnp.broadcast_to(matrix, inverse.mT.shape), inverse), kept.sum(-1), values
 
 
+@enforcing
 @kernel(None)
 def _pinv(input: Array, atol: Operand | None, rtol: Operand | None, hermitian: bool) -> Array:
     return _pseudoinverse("linalg.pinv", input, atol, rtol, hermitian)[0]
@@ -93,6 +95,7 @@ def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return _pinv(input, None, rcond, False)
 
 
+@enforcing
 @kernel(None)
 def _matrix_rank(input: Array, atol: Operand | None, rtol: Operand | None, hermitian: bool) -> Array:
     name = "linalg.matrix_rank"
@@ -107,6 +110,7 @@ def matrix_rank(input: Tensor, tol: Any = None, hermitian: bool = False, *, atol
     return _matrix_rank(input, *((tol, 0) if _older_tolerance("tol", tol, atol, rtol) else (atol, rtol)), hermitian)
 
 
+@enforcing
 @kernel(SAME, differentiable=2)
 def _lstsq(matrix: Array, right: Array, rcond: Scalar | None, driver: str) -> tuple[Array, Array, Array, Array]:
     check_matrices("linalg.lstsq", matrix)

@@ -9,12 +9,14 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.kernels import require
-from torchshim._ops.linalg.matrices import (adjoint as adjoint_of, batch_of, batched, check_matrices, check_shape,
-                                            check_system, diagonal, first_position, identity_like, substitute)
+from torchshim._ops.linalg.matrices import (adjoint as adjoint_of, asked_to_check, batch_of, batched, check_matrices,
+                                            check_shape, check_system, checked_op, diagonal, first_position,
+                                            identity_like, substitute)
+from torchshim._ops.validation import enforce
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
-from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public, write_out
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public, write_out
 from torchshim._tensor.tensor import Tensor
 
 _PIVOTING = {"pivot": "The factorisation always pivots, as PyTorch's does on the CPU."}
@@ -75,13 +77,13 @@ def _factor(name: str, matrix: Array, check: bool) -> tuple[Array, Array, Array]
 # pylint: disable=unused-argument  # `unsupported` turns away every `pivot` but the default
 
 
-@op(LINALG, promote=SAME, returns=("LU", "pivots"), unsupported=_PIVOTING)
+@checked_op(LINALG, returns=("LU", "pivots"), unsupported=_PIVOTING)
 def lu_factor(A: Array, *, pivot: bool = True) -> tuple[Array, Array]:
     """L and U packed in one matrix, and the row, counted from 1, that each row was swapped with."""
     return _factor("linalg.lu_factor", A, True)[:2]
 
 
-@op(LINALG, promote=SAME, returns=("LU", "pivots", "info"), unsupported=_PIVOTING)
+@checked_op(LINALG, when=asked_to_check, returns=("LU", "pivots", "info"), unsupported=_PIVOTING)
 def lu_factor_ex(A: Array, *, pivot: bool = True, check_errors: bool = False) -> tuple[Array, Array, Array]:
     """As `lu_factor`, with the place of the first zero pivot (or 0) in place of an error."""
     return _factor("linalg.lu_factor_ex", A, check_errors)
@@ -90,7 +92,8 @@ def lu_factor_ex(A: Array, *, pivot: bool = True, check_errors: bool = False) ->
 @public(LINALG, name="lu", returns=("P", "L", "U"), unsupported=_PIVOTING)
 def linalg_lu(A: Tensor, *, pivot: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """A permutation P, a unit lower triangle L and an upper triangle U with P @ L @ U = A."""
-    return lu_unpack(*lu_factor_ex(A)[:2])
+    lower, upper, permutation = _unpack(*lu_factor_ex(A)[:2], True, True)  # its own pivots need not be waited for
+    return permutation, lower, upper
 
 
 @public(TORCH, unsupported=_PIVOTING)
@@ -124,10 +127,11 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True,
               unpack_pivots: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """P, L and U from the results of `linalg.lu_factor`. What is not asked for comes back empty."""
     lower, upper, permutation = _unpack(LU_data, LU_pivots, unpack_data, unpack_pivots)
+    enforce()
     return permutation, lower, upper
 
 
-@op(LINALG, promote=SAME, name="lu_solve")
+@checked_op(LINALG, name="lu_solve")
 def linalg_lu_solve(LU: Array, pivots: Raw, B: Array, *, left: bool = True, adjoint: bool = False) -> Array:
     """Solve A @ X = B, or X @ A = B, from `lu_factor(A)`. With `adjoint`, A.mH takes the place of A."""
     check_system("linalg.lu_solve", LU, B, left)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -13,7 +14,10 @@ from jax import lax
 
 from torchshim._engine.values import Shape
 from torchshim._ops import views
+from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array, broadcast_shapes
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import SAME, Promotion
 from torchshim._tensor.publish import LINALG, export, public
 from torchshim._tensor.tensor import Tensor
 
@@ -25,6 +29,20 @@ class LinAlgError(RuntimeError):
 
 
 export(LINALG, "LinAlgError", LinAlgError)
+
+
+def checked_op(*namespaces: str, promote: Promotion | None = SAME, when: Callable[..., Any] | None = None,
+               **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """As `op`, for a function that may refuse a matrix. Programs catch that and try another, so it raises at the call.
+
+    `when` says of the arguments whether there is anything to refuse. If not, the call does not wait for its result.
+    """
+    return lambda function: public(*namespaces, **options)(enforcing(kernel(promote)(function), when))
+
+
+def asked_to_check(*_: Any, check_errors: bool = False, **__: Any) -> bool:
+    """The `when` of the functions whose names end in `_ex`."""
+    return check_errors
 
 
 @public(LINALG, name="diagonal")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -10,15 +11,23 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._ops.arguments import Dims, wrap_dims
+from torchshim._ops.linalg.matrices import checked_op
 from torchshim._ops.linalg.singular_values import singular_values
 from torchshim._ops.linalg.solvers import checked_inverse
-from torchshim._ops.vector_norms import norm_input, p_norm, vector_norm_of
+from torchshim._ops.validation import enforcing
+from torchshim._ops.vector_norms import measured, norm_input, p_norm, vector_norm_of
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public, write_out
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public, write_out
 from torchshim._tensor.tensor import Tensor
 
 _MATRIX_ORDERS = ("fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf)
+
+
+# pylint: disable-next=keyword-arg-before-vararg
+def _is_spectral(input: Tensor, ord: Any = None, *_: Any, **__: Any) -> bool:
+    """Whether a norm may need singular values, which a matrix with a NaN does not have."""
+    return ord in ("nuc", 2, -2) and input.ndim > 1
 
 
 def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool, dtype: Any) -> Array:
@@ -45,7 +54,7 @@ def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool,
     return cast(norms if keepdim else lax.squeeze(norms, axes), result)
 
 
-@op(LINALG, promote=None, autocast="float32")
+@checked_op(LINALG, when=_is_spectral, promote=None, autocast="float32")
 def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *,
                 dtype: Any = None) -> Array:
     """The norm of each matrix: "fro", "nuc", or the largest (smallest, if negative) column sum (1), singular value (2)
@@ -53,9 +62,9 @@ def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bo
     return matrix_norm_of("linalg.matrix_norm", input, ord, dim, keepdim, dtype)
 
 
-@op(LINALG, promote=None, name="norm")
-def linalg_norm(input: Array, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
-    """A vector norm over one dimension or a matrix norm over two. With no `ord`, the 2-norm of all their elements."""
+@functools.partial(enforcing, when=_is_spectral)
+@kernel(None)
+def _linalg_norm(input: Array, ord: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     dims = tuple(range(input.ndim)) if dim is None else dim if isinstance(dim, tuple) else (dim,)
     if len(dims) not in (1, 2) and (dim is not None or ord is not None):
         raise RuntimeError(f"linalg.norm: a norm runs over 1 or 2 dimensions, but got dim={dim} for a {input.ndim}D "
@@ -65,6 +74,14 @@ def linalg_norm(input: Array, ord: Any = None, dim: Dims = None, keepdim: bool =
     return vector_norm_of("linalg.norm", input, 2 if ord is None else ord, dim, keepdim, dtype)
 
 
+@public(LINALG, name="norm")
+def linalg_norm(input: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool = False, *,
+                dtype: Any = None) -> Tensor:
+    """A vector norm over one dimension or a matrix norm over two. With no `ord`, the 2-norm of all their elements."""
+    return _linalg_norm(measured(input, ord), ord, dim, keepdim, dtype)
+
+
+@functools.partial(enforcing, when=lambda input, p, *_: p == "nuc")
 @kernel(None)
 def _norm(input: Array, p: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     if p == "nuc":
@@ -81,14 +98,14 @@ def _norm(input: Array, p: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
 def norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, out: Tensor | None = None,
          dtype: Any = None) -> Tensor:
     """The vector p-norm over some dimensions, or over all. "fro" is the 2-norm and "nuc" the nuclear matrix norm."""
-    result = _norm(input, p, dim, keepdim, dtype)
+    result = _norm(measured(input, p), p, dim, keepdim, dtype)
     return result if out is None else write_out("norm", out, result)
 
 
 @public(TENSOR, name="norm", autocast="float32")
 def _norm_method(self: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     """The vector p-norm over some dimensions, or over all. "fro" is the 2-norm and "nuc" the nuclear matrix norm."""
-    return _norm(self, p, dim, keepdim, dtype)
+    return _norm(measured(self, p), p, dim, keepdim, dtype)
 
 
 @public(TORCH, autocast="float32")
@@ -103,7 +120,7 @@ def nuclear_norm(input: Tensor, dim: Any = None, keepdim: bool = False) -> Tenso
     return _norm(input, "nuc", None, dim, None) if isinstance(dim, bool) else _norm(input, "nuc", dim, keepdim, None)
 
 
-@op(LINALG, promote=None, autocast="float32")
+@checked_op(LINALG, promote=None, autocast="float32")
 def cond(input: Array, p: Any = None) -> Array:
     """The condition number of each matrix in a norm of `matrix_norm`, by default the 2-norm."""
     if p not in (None, *_MATRIX_ORDERS):

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._ops.linalg.matrices import check_shape, identity_like
+from torchshim._ops.linalg.matrices import check_shape, checked_op, identity_like
 from torchshim._ops.linalg.solvers import checked_inverse
 from torchshim._ops.products import refuse_bool
 from torchshim._tensor.definitions import Array
@@ -21,7 +21,7 @@ from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
 _TERMS = 20  # of the exponential series: exact to rounding up to norm 1 in float64, and up to norm 3 in float32
 
 
-@op(TORCH, TENSOR, LINALG, promote=SAME)
+@checked_op(TORCH, TENSOR, LINALG, when=lambda input, n: n < 0)
 def matrix_power(input: Array, n: int) -> Array:
     """The product of n copies of each matrix, or of its inverse if n is negative."""
     check_shape("matrix_power", input, square=True)

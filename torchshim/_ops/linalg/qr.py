@@ -9,8 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.linalg.matrices import adjoint, check_matrices, check_shape, identity_like
+from torchshim._ops.unused import unused
 from torchshim._tensor.definitions import Array
+from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public
 from torchshim._tensor.tensor import Tensor
@@ -76,14 +79,21 @@ def _check_reflectors(name: str, packed: Array, scales: Array) -> None:
                            f"has the shape {list(scales.shape)} for an input of shape {list(packed.shape)}")
 
 
-@op(LINALG, promote=SAME, autocast="float32")
-def householder_product(input: Array, tau: Array) -> Array:
-    """The leading columns of the product of the reflectors that `geqrf` gives."""
+@kernel(SAME)
+def _householder_product(input: Array, tau: Array) -> Array:
     _check_reflectors("linalg.householder_product", input, tau)
     if input.shape[-2] < input.shape[-1]:
         raise RuntimeError("linalg.householder_product: input.shape[-2] must be greater than or equal to "
                            f"input.shape[-1], but the shape is {list(input.shape)}")
     return _reflect(input, tau, identity_like(input), False)
+
+
+@public(LINALG, autocast="float32")
+def householder_product(input: Tensor, tau: Tensor) -> Tensor:
+    """The leading columns of the product of the reflectors that `geqrf` gives."""
+    if expect_tensor("householder_product", tau).numel():
+        return _householder_product(input, tau)
+    return _householder_product(unused(input), unused(tau))
 
 
 @public(TORCH, TENSOR, autocast="float32")
@@ -92,9 +102,8 @@ def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     return householder_product(input, input2)
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="float32")
-def ormqr(input: Array, input2: Array, input3: Array, left: bool = True, transpose: bool = False) -> Array:
-    """Q @ input3 or input3 @ Q, where Q is the product of the reflectors that `geqrf` gives, or its adjoint."""
+@kernel(SAME)
+def _ormqr(input: Array, input2: Array, input3: Array, left: bool, transpose: bool) -> Array:
     _check_reflectors("ormqr", input, input2)
     check_shape("ormqr", input3)
     if input3.shape[:-2] != input.shape[:-2] or input3.shape[-2 if left else -1] != input.shape[-2]:
@@ -103,3 +112,11 @@ def ormqr(input: Array, input2: Array, input3: Array, left: bool = True, transpo
     if left:
         return _reflect(input, input2, input3, bool(transpose))
     return adjoint(_reflect(input, input2, adjoint(input3), not transpose))
+
+
+@public(TORCH, TENSOR, autocast="float32")
+def ormqr(input: Tensor, input2: Tensor, input3: Tensor, left: bool = True, transpose: bool = False) -> Tensor:
+    """Q @ input3 or input3 @ Q, where Q is the product of the reflectors that `geqrf` gives, or its adjoint."""
+    if expect_tensor("ormqr", input2).numel():
+        return _ormqr(input, input2, input3, left, transpose)
+    return _ormqr(unused(input), unused(input2), input3, left, transpose)

@@ -11,10 +11,10 @@ from jax import lax
 
 from torchshim._catalog.records import common
 from torchshim._engine.kernels import require
-from torchshim._ops.linalg.matrices import LinAlgError, adjoint, check_matrices, diagonal, reciprocal_or_zero
+from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal,
+                                            reciprocal_or_zero)
 from torchshim._tensor.definitions import Array
-from torchshim._tensor.promotion import SAME
-from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH
 
 common(LINALG, "Singular vectors and eigenvectors are unique only up to a sign or a phase, which may differ from "
        "PyTorch's, and so may the order of the results of `eig` and `eigvals`.",
@@ -71,20 +71,20 @@ def singular_values(name: str, matrix: Array, driver: str | None = None) -> Arra
     return lax.linalg.svd(matrix, full_matrices=False, compute_uv=False)
 
 
-@op(LINALG, promote=SAME, name="svd", returns=("U", "S", "Vh"), autocast="float32", ignored=_DRIVER)
+@checked_op(LINALG, name="svd", returns=("U", "S", "Vh"), autocast="float32", ignored=_DRIVER)
 def linalg_svd(A: Array, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Array, Array, Array]:
     """U, S and Vh with U @ diag(S) @ Vh = A. With `full_matrices`, U and Vh are completed to squares."""
     check_decomposable("linalg.svd", A, driver)
     return decompose(A, bool(full_matrices))
 
 
-@op(LINALG, promote=SAME, autocast="float32", ignored=_DRIVER)
+@checked_op(LINALG, autocast="float32", ignored=_DRIVER)
 def svdvals(A: Array, *, driver: str | None = None) -> Array:
     """The singular values of each matrix, largest first."""
     return singular_values("linalg.svdvals", A, driver)
 
 
-@op(TORCH, TENSOR, promote=SAME, returns=("U", "S", "V"), autocast="float32",
+@checked_op(TORCH, TENSOR, returns=("U", "S", "V"), autocast="float32",
     differences="The signs or phases of the singular vectors may differ from PyTorch's.")
 def svd(input: Array, some: bool = True, compute_uv: bool = True) -> tuple[Array, Array, Array]:
     """The older form of `linalg.svd`: it returns V and not Vh, and zeros for both bases without `compute_uv`."""

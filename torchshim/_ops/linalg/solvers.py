@@ -13,8 +13,8 @@ from jax import lax
 from torchshim._engine.kernels import require
 from torchshim._ops.arguments import wrap_dims
 from torchshim._ops.linalg.lu import solve_factored, zero_pivot
-from torchshim._ops.linalg.matrices import (LinAlgError, batch_of, batched, check_matrices, check_system,
-                                            identity_like, substitute)
+from torchshim._ops.linalg.matrices import (LinAlgError, asked_to_check, batch_of, batched, check_matrices,
+                                            check_system, checked_op, identity_like, substitute)
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
@@ -51,13 +51,13 @@ def _solve(name: str, matrix: Array, right: Array, left: bool, check: bool) -> t
     return solution[..., 0] if vectors else solution if left else solution.mT, info
 
 
-@op(LINALG, promote=SAME, autocast="float32")
+@checked_op(LINALG, autocast="float32")
 def solve(A: Array, B: Array, *, left: bool = True) -> Array:
     """The X with A @ X = B, or with X @ A = B. B may also be one vector, or one for each matrix."""
     return _solve("linalg.solve", A, B, left, True)[0]
 
 
-@op(LINALG, promote=SAME, returns=("result", "info"))
+@checked_op(LINALG, when=asked_to_check, returns=("result", "info"))
 def solve_ex(A: Array, B: Array, *, left: bool = True, check_errors: bool = False) -> tuple[Array, Array]:
     """As `solve`, with the place of the first zero pivot (or 0) in place of an error."""
     return _solve("linalg.solve_ex", A, B, left, check_errors)
@@ -103,19 +103,19 @@ def checked_inverse(name: str, matrix: Array, check: bool = True) -> tuple[Array
     return invert(matrix), info
 
 
-@op(LINALG, promote=SAME, autocast="float32")
+@checked_op(LINALG, autocast="float32")
 def inv(A: Array) -> Array:
     """The inverse of each matrix."""
     return checked_inverse("linalg.inv", A)[0]
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32")
 def inverse(input: Array) -> Array:
     """The inverse of each matrix."""
     return checked_inverse("inverse", input)[0]
 
 
-@op(LINALG, promote=SAME, returns=("inverse", "info"), autocast="float32")
+@checked_op(LINALG, when=asked_to_check, returns=("inverse", "info"), autocast="float32")
 def inv_ex(A: Array, *, check_errors: bool = False) -> tuple[Array, Array]:
     """As `inv`, with the place of the first zero pivot (or 0) in place of an error."""
     return checked_inverse("linalg.inv_ex", A, check_errors)
@@ -129,7 +129,7 @@ def _as_square(name: str, array: Array, split: int) -> Array:
     return array.reshape(size, size)
 
 
-@op(LINALG, promote=SAME, autocast="float32")
+@checked_op(LINALG, autocast="float32")
 def tensorinv(input: Array, ind: int = 2) -> Array:
     """The inverse for `tensordot` over `ind` dimensions."""
     if ind <= 0:
@@ -138,7 +138,7 @@ def tensorinv(input: Array, ind: int = 2) -> Array:
     return result.reshape(input.shape[ind:] + input.shape[:ind])
 
 
-@op(LINALG, promote=SAME, autocast="float32")
+@checked_op(LINALG, autocast="float32")
 def tensorsolve(input: Array, other: Array, dims: Sequence[int] | None = None) -> Array:
     """The X with tensordot(input, X, X.ndim) = other, after the `dims` of `input` are moved to its end."""
     if dims:

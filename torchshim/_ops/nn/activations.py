@@ -9,7 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.casts import cast
+from torchshim._ops.elementwise import with_slopes
 from torchshim._ops.nn import noise
+from torchshim._ops.rounding import magnitude
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
@@ -110,9 +112,15 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     return hardtanh(input, 0, 6, inplace)
 
 
+@with_slopes(lambda tangent, _, x: tangent * jnp.where(x == 0, 1, jnp.exp(x)))
+def _expm1_below_zero(input: Array) -> Array:
+    """Its slope stays accurate where the result is near -1. At zero it has no curvature, as on the other branch."""
+    return jnp.expm1(input)
+
+
 def _exponential_unit(input: Array, alpha: Array, rate: Array = None) -> Array:
     negative = jnp.where(input > 0, 0, input)  # an overflow in the unused branch would spoil the gradient
-    return jnp.where(input > 0, input, alpha * jnp.expm1(negative if rate is None else negative * rate))
+    return jnp.where(input > 0, input, alpha * _expm1_below_zero(negative if rate is None else negative * rate))
 
 
 @kernel(FLOATING, elementwise=True)
@@ -240,9 +248,15 @@ def silu(input: Tensor, inplace: bool = False) -> Tensor:
     return deliver(input, _silu(input), inplace)
 
 
+def _mish_gate(input: Array) -> Array:
+    """tanh(softplus(input)). Where the exponential overflows it is 1, and its own derivative is NaN, as in PyTorch."""
+    return lax.tanh(lax.log1p(lax.exp(input)))
+
+
 @kernel(FLOATING, elementwise=True)
+@with_slopes(lambda tangent, _, x: tangent * (_mish_gate(x) + x * lax.logistic(x) * (1 - _mish_gate(x) ** 2)))
 def _mish(input: Array) -> Array:
-    return input * lax.tanh(-log_logistic(-_ordered("mish", input)))
+    return input * _mish_gate(_ordered("mish", input))
 
 
 @public(FUNCTIONAL)
@@ -308,7 +322,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
 @op(FUNCTIONAL, promote=INT_TO_FLOAT, elementwise=True)
 def softsign(input: Array) -> Array:
     """input / (1 + |input|)."""
-    return input / (1 + jnp.abs(input))
+    return input / (1 + magnitude(input))
 
 
 @op(FUNCTIONAL, promote=INT_TO_FLOAT, elementwise=True, saves=())

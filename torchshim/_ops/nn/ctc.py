@@ -32,14 +32,19 @@ def _alignment_loss(log_probs: Array, states: Array, lives: Array, lengths: Arra
         return jnp.pad(array, ((0, 0), (by, 0)), constant_values=fill)[:, :width]
 
     may_skip = (states != shifted(states, 2, -1)) & (lax.iota(np.int32, width) % 2 == 1)
+    used = lax.iota(np.int64, width) <= 2 * lengths[:, None]
 
-    def step(reached: Array, items: tuple[Array, Array]) -> tuple[Array, None]:
+    def step(reached: Array, items: tuple[Array, Array]) -> tuple[Array, Array]:
         arriving = jnp.logaddexp(shifted(reached, 1, _NEVER), jnp.where(may_skip, shifted(reached, 2, _NEVER), _NEVER))
-        return jnp.where(items[1][:, None], jnp.logaddexp(reached, arriving) + items[0], reached), None
+        reached = jnp.where(items[1][:, None], jnp.logaddexp(reached, arriving) + items[0], reached)
+        # Kept near zero: the gradient is made of differences, which float32 resolves poorly in the hundreds.
+        peak = lax.stop_gradient(jnp.where(used, reached, _NEVER).max(1))
+        return jnp.where(used, reached - peak[:, None], _NEVER), peak
 
     start = jnp.full((count, width), _NEVER, log_probs.dtype).at[:, 0].set(0)
-    reached, _ = lax.scan(step, start, (emitted, lives))
-    return -jnp.logaddexp(take_along(reached, 2 * lengths, 1), take_along(shifted(reached, 1, _NEVER), 2 * lengths, 1))
+    reached, peaks = lax.scan(step, start, (emitted, lives))
+    ends = (take_along(item, 2 * lengths, 1) for item in (reached, shifted(reached, 1, _NEVER)))
+    return -(jnp.logaddexp(*ends) + peaks.sum(0))
 
 
 def _settled(losses: Array, zero_infinity: bool) -> Array:

@@ -70,7 +70,7 @@ def _hinge_embedding_loss(input: Array, target: Raw, margin: Scalar, reduction: 
 def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, size_average: bool | None = None,
                          reduce: bool | None = None, reduction: str = "mean") -> Tensor:
     """`input` where the target is 1, and max(0, margin - input) where it is -1."""
-    return _hinge_embedding_loss(input, target, margin, reduction_name(size_average, reduce, reduction))
+    return _hinge_embedding_loss(input, target.detach(), margin, reduction_name(size_average, reduce, reduction))
 
 
 @kernel(strides=led_by("target"), saves=())
@@ -106,7 +106,8 @@ def cosine_embedding_loss(input1: Tensor, input2: Tensor, target: Tensor, margin
                           size_average: bool | None = None, reduce: bool | None = None,
                           reduction: str = "mean") -> Tensor:
     """1 - cosine for the pairs whose target is 1, and max(0, cosine - margin) for those whose target is -1."""
-    return _cosine_embedding_loss(input1, input2, target, margin, reduction_name(size_average, reduce, reduction))
+    return _cosine_embedding_loss(input1, input2, target.detach(), margin,
+                                  reduction_name(size_average, reduce, reduction))
 
 
 def _score_matrix(name: str, input: Array, target: Array, reduction: str) -> Array:

@@ -121,9 +121,11 @@ def native_group_norm(input: Array, weight: Array | None, bias: Array | None, N:
     """`group_norm` of an input seen as (N, C, HxW), with the (N, group) mean and inverse deviation."""
     if input.size != N * C * HxW:
         raise RuntimeError(f"native_group_norm: an input of size {list(input.shape)} is not {N} x {C} x {HxW}")
-    output, *statistics = _by_groups(input.reshape(N, C, HxW), group, weight, bias, eps)
-    # As in PyTorch, the statistics are on the tape but pass no gradient on.
-    results = (output.reshape(input.shape), *map(lax.stop_gradient, statistics))
+    output = _by_groups(input.reshape(N, C, HxW), group, weight, bias, eps)[0]
+    # The statistics carry a gradient here, which those of `standardize` do not.
+    grouped = in_working_dtype("group_norm", input)[0].reshape(N, group, C // group * HxW)
+    mean = mean_over(grouped, (2,))
+    results = (output.reshape(input.shape), mean, mean_over((grouped - mean) ** 2, (2,)))
     return _with_statistics(input, (weight, bias), results, eps, (N, group))
 
 

@@ -23,8 +23,14 @@ def _i0(input: Array) -> Array:
     return lax.bessel_i0e(input) * lax.exp(jnp.abs(input))
 
 
-@with_slopes(lambda tangent, result, x: tangent * jnp.where(
-    x == 0, 0.5, _i0(x) - result / jnp.where(x == 0, 1, x)))
+def _i1_slope(tangent: Array, result: Array, x: Array) -> Array:
+    near = jnp.abs(x) < 0.02  # where the derivative of the quotient cancels, and then overflows
+    square = jnp.where(near, x, 0) ** 2
+    series = 0.5 + square * (3 / 16 + square * (5 / 384 + square * (7 / 18432)))
+    return tangent * jnp.where(near, series, _i0(x) - result / jnp.where(near, 1, x))
+
+
+@with_slopes(_i1_slope)
 def _i1(input: Array) -> Array:
     return lax.bessel_i1e(input) * lax.exp(jnp.abs(input))
 

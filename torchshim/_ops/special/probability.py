@@ -35,7 +35,14 @@ def erfinv(input: Array) -> Array:
     return lax.erf_inv(input)
 
 
-@with_slopes(lambda tangent, result, x: tangent * (2 * x * result - 2 / _ROOT_PI))
+def _scaled_erfc_slope(tangent: Array, result: Array, x: Array) -> Array:
+    far = x > (200 if x.dtype == jnp.float64 else 8)  # from where the two terms cancel, and the series is exact
+    step = -0.5 / jnp.where(far, x, 1) ** 2
+    series = step * (1 + 3 * step * (1 + 5 * step * (1 + 7 * step * (1 + 9 * step))))
+    return tangent * (2 / _ROOT_PI * jnp.where(far, series, _ROOT_PI * jnp.where(far, 0, x) * result - 1))
+
+
+@with_slopes(_scaled_erfc_slope)
 def _scaled_erfc(input: Array) -> Array:
     wide = input.astype(jnp.float64)
     step = -0.5 / (wide * wide)
@@ -55,8 +62,15 @@ def ndtr(input: Array) -> Array:
     return 0.5 * lax.erfc(-input * _ROOT_HALF)
 
 
+def _log_ndtr_slope(tangent: Array, _: Array, x: Array) -> Array:
+    """The density over the distribution function, each side of zero in the form that does not overflow there."""
+    low, high = jnp.where(x < 0, x, 0) * _ROOT_HALF, jnp.where(x < 0, 0, x) * _ROOT_HALF
+    ratio = jnp.where(x < 0, 1 / _scaled_erfc(-low), lax.exp(-high * high) / lax.erfc(-high))
+    return tangent * (math.sqrt(2) / _ROOT_PI * ratio)
+
+
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
-@with_slopes(lambda tangent, _, x: tangent * (math.sqrt(2) / _ROOT_PI / _scaled_erfc(-x * _ROOT_HALF)))
+@with_slopes(_log_ndtr_slope)
 def log_ndtr(input: Array) -> Array:
     """The logarithm of `ndtr`, accurate in both tails."""
     scaled = input * _ROOT_HALF
