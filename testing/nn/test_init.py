@@ -61,3 +61,11 @@ def test_gains():
     lambda init, x: init.orthogonal_(x), lambda init, x: init.sparse_(x, 0.5)])
 def test_misuse(misuse):
     fail_alike(lambda torch: misuse(torch.nn.init, torch.empty(3)))
+
+
+@pytest.mark.parametrize("call", [
+    lambda torch, weight: torch.nn.init.normal_(weight), lambda torch, weight: torch.nn.init.zeros_(weight),
+    lambda torch, weight: torch.nn.init.constant_(weight, 1), lambda torch, weight: weight.numel(),
+])
+def test_a_lazy_weight_is_not_silently_left_as_it_is(call):
+    fail_alike(lambda torch: call(torch, torch.nn.LazyLinear(2).weight), "uninitialized")

@@ -80,6 +80,32 @@ def test_values_have_gradients_where_they_repeat(executor):  # pylint: disable=u
     agree(program)
 
 
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("function", [
+    lambda L, a: (lambda values, vectors: vectors * values.log()[..., None, :] @ vectors.mT)(*L.eigh(a)),
+    lambda L, a: (lambda values, vectors: (vectors * values.sqrt()[..., None, :] @ vectors.inverse()).real)(*L.eig(a)),
+    lambda L, a: (lambda left, values, right: left * values.sqrt()[..., None, :] @ right)(*L.svd(a)),
+    lambda L, a: (lambda left, values, right: left * values.sqrt()[..., None, :] @ right.mT)(*a.svd()),
+])
+def test_vectors_have_no_finite_gradient_where_values_repeat(function):
+    def program(torch):
+        a = torch.stack([torch.eye(3), definite(torch, torch.randn(3, 3))]).requires_grad_()
+        function(torch.linalg, a).backward(torch.randn(2, 3, 3))
+        return a.grad.isfinite().flatten(1).any(1), a.grad[1]
+
+    agree(program)
+
+
+def test_the_nearest_rotation_has_a_gradient_where_only_rounding_makes_values_equal():
+    def gradient(dtype):
+        a = torchshim.tensor([[1, 1e-8], [0, 1]], dtype=dtype, requires_grad=True)
+        left, _, right = torchshim.linalg.svd(a)
+        (left @ right)[0, 1].backward()
+        return a.grad.tolist()
+
+    np.testing.assert_allclose(gradient(torchshim.float32), gradient(torchshim.float64), atol=1e-5)
+
+
 def test_determinant_of_a_singular_matrix_has_the_cofactors_as_gradient(executor):  # pylint: disable=unused-argument
     a = singular(torchshim).requires_grad_()
     a.det().sum().backward()

@@ -14,14 +14,13 @@ from jax import lax
 from torchshim._engine.casts import is_floating
 from torchshim._engine.kernels import require
 from torchshim._ops import extrema, subscripts, views
+from torchshim._ops.no_gradient import without_derivative
 from torchshim._ops.searching import bisect
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, alias, host_array, wrap_host
-
-_NO_GRADIENT = "The result never requires a gradient. PyTorch's may, and then raises in the backward pass."
 
 
 def _check_count(bins: int) -> None:
@@ -103,10 +102,10 @@ def _histogram(points: Tensor, bins: Sequence[Any], limits: Sequence[float] | No
         raise RuntimeError(f"a histogram's weight must be {points.dtype} of shape {batch}, but is {weight.dtype} of "
                            f"shape {list(weight.shape)}")
     edges = tuple(_edges(points, axis, item, limits) for axis, item in enumerate(bins))
-    return _count(points, edges, weight, density), edges
+    return without_derivative("histogram", _count(points, edges, weight, density), points, weight), edges
 
 
-@public(TORCH, TENSOR, returns=("hist", "bin_edges"), differences=_NO_GRADIENT)
+@public(TORCH, TENSOR, returns=("hist", "bin_edges"))
 def histogram(input: Tensor, bins: Any = 100, *, range: Sequence[float] | None = None, weight: Tensor | None = None,
               density: bool = False) -> tuple[Tensor, Tensor]:
     """The counts, or summed weights, in a number of equal bins or between given edges; and the edges."""
@@ -115,7 +114,7 @@ def histogram(input: Tensor, bins: Any = 100, *, range: Sequence[float] | None =
     return counts, edges
 
 
-@public(TORCH, returns=("hist", "bin_edges"), differences=_NO_GRADIENT)
+@public(TORCH, returns=("hist", "bin_edges"))
 def histogramdd(input: Tensor, bins: Any, range: Sequence[float] | None = None, weight: Tensor | None = None,
                 density: bool = False) -> tuple[Tensor, tuple[Tensor, ...]]:
     """The `histogram` of points whose coordinates lie along the last dimension."""
@@ -124,7 +123,7 @@ def histogramdd(input: Tensor, bins: Any, range: Sequence[float] | None = None, 
     return _histogram(input, bins if isinstance(bins, Sequence) else [bins] * input.shape[-1], range, weight, density)
 
 
-@public(TORCH, TENSOR, differences=_NO_GRADIENT)
+@public(TORCH, TENSOR)
 def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """How often each integer from zero up occurs, or the sum of its weights."""
     if input.dtype._numpy.kind not in "iu":
@@ -141,4 +140,4 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     else:
         counts = np.bincount(values, host_array(weights).astype(np.float64), minlength)
         counts = counts.astype(np.float32) if weights.dtype is dtypes.float32 else counts
-    return wrap_host(counts, input._layout.spec.device)
+    return without_derivative("bincount", wrap_host(counts, input._layout.spec.device), weights)

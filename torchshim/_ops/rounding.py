@@ -117,8 +117,8 @@ def nextafter(input: Array, other: Array) -> Array:
 
 
 @op(TORCH, TENSOR, promote=Restricted(kinds="bif", mixed=False, widen=False), elementwise=True, inplace=True,
-    differences="Its gradient is zero, where PyTorch's backward pass raises.")
+    differences="It has a gradient, where PyTorch's backward pass raises.")
 def heaviside(input: Array, values: Array) -> Array:
     """0 below zero, `values` at zero and 1 above."""
     zero = jnp.zeros_like(input)
-    return lax.stop_gradient(jnp.where(input == zero, values, (input > zero).astype(input.dtype)))
+    return jnp.where(input == zero, values, (input > zero).astype(input.dtype))

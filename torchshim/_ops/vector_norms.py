@@ -15,7 +15,7 @@ from torchshim._engine.casts import cast, is_inexact
 from torchshim._engine.kernels import require
 from torchshim._engine.values import Shape
 from torchshim._ops.arguments import Dims, reduced_axes
-from torchshim._ops.unused import unused
+from torchshim._ops.no_gradient import unused
 from torchshim._tensor import dtypes
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel

@@ -11,6 +11,7 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops import creation
 from torchshim._tensor.overrides import disabled_torch_function
+from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin",
@@ -118,12 +119,28 @@ class UninitializedTensorMixin:
         return memo[id(self)]
 
 
+def _refuse(name: str) -> None:
+    def method(*_: Any, **__: Any) -> Any:
+        raise ValueError(f"{name} was called on an uninitialized parameter or buffer, which has no elements yet. Run "
+                         "the module's forward pass once first, or load a state dict into it.")
+
+    setattr(UninitializedTensorMixin, name, method)
+
+
+# These would do nothing, or count nothing, and nobody would notice. A `__torch_function__` could refuse every call,
+# but would slow down all the others of a program that has a lazy module.
+for _name in {name for name in EXPORTS[TENSOR] if name.endswith("_") and not name.startswith("_")} - {
+        "copy_", "requires_grad_", "share_memory_"} | {"numel", "nelement", "__setitem__"}:
+    _refuse(_name)
+
+
 def is_lazy(param: Any) -> bool:
     """Whether this is a parameter or buffer that has no shape yet."""
     return isinstance(param, UninitializedTensorMixin)
 
 
-_acts_as_empty = constrained(differences="Operations treat it as an empty tensor, where PyTorch raises ValueError.")
+_acts_as_empty = constrained(differences="In-place methods and `numel` raise ValueError. Other operations treat it as "
+                             "an empty tensor, where PyTorch raises too.")
 
 
 def _placeholder(cls: type, requires_grad: bool, device: Any, dtype: Any) -> Any:

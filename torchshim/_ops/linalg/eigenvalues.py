@@ -10,10 +10,14 @@ from jax import lax
 
 from torchshim._engine.kernels import require
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal, hermitian_from,
-                                            reciprocal_or_zero)
+                                            reciprocal_or_zero, repeats, undefined_where)
 from torchshim._ops.linalg.solvers import solve_system
+from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array
-from torchshim._tensor.publish import LINALG
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import SAME
+from torchshim._tensor.publish import LINALG, public
+from torchshim._tensor.tensor import Tensor
 
 
 def _turn(values: Array, vectors: Array, inner: Array) -> Array:
@@ -48,10 +52,18 @@ def hermitian_pairs(name: str, matrix: Array, triangle: str = "L") -> tuple[Arra
 _FINITE = "A matrix with a NaN or an infinity always raises LinAlgError; PyTorch returns NaNs for some."
 
 
-@checked_op(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32", differences=_FINITE)
-def eigh(input: Array, UPLO: str = "L") -> tuple[Array, Array]:
+@enforcing
+@kernel(SAME)
+def _eigh(input: Array, triangle: str) -> tuple[Array, Array, Array]:
+    values, vectors = hermitian_pairs("linalg.eigh", input, triangle)
+    return values, vectors, repeats(values)
+
+
+@public(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32", differences=_FINITE)
+def eigh(input: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     """The eigenvalues of each Hermitian matrix in rising order, and its eigenvectors as columns."""
-    return hermitian_pairs("linalg.eigh", input, UPLO)
+    values, vectors, degenerate = _eigh(input, UPLO)
+    return values, undefined_where(vectors, degenerate)
 
 
 @checked_op(LINALG, autocast="float32", differences=_FINITE)
@@ -80,11 +92,19 @@ def _check_general(name: str, matrix: Array) -> None:
     require(jnp.isfinite(matrix).all(), RuntimeError, f"{name}: input tensor should not contain infs or NaNs.")
 
 
-@checked_op(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32")
-def eig(input: Array) -> tuple[Array, Array]:
-    """The complex eigenvalues of each matrix, and its eigenvectors as columns of length 1."""
+@enforcing
+@kernel(SAME)
+def _eig(input: Array) -> tuple[Array, Array, Array]:
     _check_general("linalg.eig", input)
-    return _pairs(input)
+    values, vectors = _pairs(input)
+    return values, vectors, repeats(values)
+
+
+@public(LINALG, returns=("eigenvalues", "eigenvectors"), autocast="float32")
+def eig(input: Tensor) -> tuple[Tensor, Tensor]:
+    """The complex eigenvalues of each matrix, and its eigenvectors as columns of length 1."""
+    values, vectors, degenerate = _eig(input)
+    return values, undefined_where(vectors, degenerate)
 
 
 @checked_op(LINALG, autocast="float32")

@@ -10,6 +10,7 @@ from torchshim._engine.numpy_rules.linalg import lapack
 from torchshim._engine.values import Shape, spec_of
 from torchshim._ops.creation import from_host
 from torchshim._ops.linalg.matrices import batch_of, check_matrices, check_system
+from torchshim._ops.no_gradient import without_derivative
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.publish import LINALG, public
 from torchshim._tensor.tensor import Tensor, host_array
@@ -44,7 +45,8 @@ def ldl_factor_ex(input: Tensor, *, hermitian: bool = False, check_errors: bool 
     if check_errors and info.any():
         raise RuntimeError(f"linalg.ldl_factor: the diagonal element {info[info != 0][0]} of D is zero, and ldl_solve "
                            "would divide by it. linalg.ldl_factor_ex also factorises singular matrices.")
-    return tuple(_tensor(array, input) for array in (packed, pivots, info))
+    return tuple(without_derivative("linalg.ldl_factor", _tensor(array, input), input)
+                 for array in (packed, pivots, info))
 
 
 @public(LINALG, returns=("LD", "pivots"), differences=_ON_HOST)
@@ -76,4 +78,4 @@ def ldl_solve(LD: Tensor, pivots: Tensor, B: Tensor, *, hermitian: bool = False)
                                for item, rank in ((LD, 2), (pivots, 1), (B, 2)))
         _check_pivots(rows.tolist())
         solution[index] = solve(packed, rows, right, lower=True)[0]
-    return _tensor(solution, B)
+    return without_derivative("linalg.ldl_solve", _tensor(solution, B), LD, B)

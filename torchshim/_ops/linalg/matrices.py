@@ -14,6 +14,7 @@ from jax import lax
 
 from torchshim._engine.values import Shape
 from torchshim._ops import views
+from torchshim._ops.elementwise import with_slopes
 from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
@@ -112,6 +113,25 @@ def first_position(mask: Array) -> Array:
 def reciprocal_or_zero(array: Array) -> Array:
     """1 / array, with zeros left as they are."""
     return jnp.where(array == 0, 0, 1 / jnp.where(array == 0, 1, array))
+
+
+def repeats(values: Array) -> Array:
+    """Whether two of each matrix's eigenvalues or singular values are equal."""
+    return jnp.sum(values[..., None] == values[..., None, :], (-2, -1)) > values.shape[-1]
+
+
+@kernel(None)
+def undefined_where(vectors: Array, degenerate: Array) -> Array:
+    """Eigenvectors or singular vectors as they are. For a `degenerate` matrix they have no gradient, and give NaN.
+
+    It is a step of its own on the tape, so that the gradient of the values alone stays finite.
+    """
+    return _with_slope(vectors, jnp.where(degenerate, jnp.nan, 1).astype(vectors.dtype)[..., None, None])
+
+
+@with_slopes(lambda tangent, _, __, slope: tangent * slope, None)
+def _with_slope(array: Array, _: Array) -> Array:
+    return array
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))

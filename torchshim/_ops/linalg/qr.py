@@ -11,7 +11,7 @@ from jax import lax
 
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.linalg.matrices import adjoint, check_matrices, check_shape, identity_like
-from torchshim._ops.unused import unused
+from torchshim._ops.no_gradient import unused, without_derivative
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
@@ -38,12 +38,17 @@ def qr(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
     return linalg_qr(input, "reduced" if some else "complete")
 
 
-@op(TORCH, TENSOR, promote=SAME, differentiable=0, returns=("a", "tau"), autocast="float32")
-def geqrf(input: Array) -> tuple[Array, Array]:
-    """The QR factorisation as LAPACK packs it: R, the reflectors below it, and their scales. It has no gradient."""
+@kernel(SAME, differentiable=0)
+def _geqrf(input: Array) -> tuple[Array, Array]:
     check_matrices("geqrf", input)
     packed, scales = jnp.linalg.qr(input, mode="raw")
     return packed.mT, scales
+
+
+@public(TORCH, TENSOR, returns=("a", "tau"), autocast="float32")
+def geqrf(input: Tensor) -> tuple[Tensor, ...]:
+    """The QR factorisation as LAPACK packs it: R, the reflectors below it, and their scales. It has no gradient."""
+    return tuple(without_derivative("geqrf", result, input) for result in _geqrf(input))
 
 
 def _reflect_in_turn(packed: Array, scales: Array, other: Array, transpose: bool) -> Array:

@@ -12,25 +12,32 @@ from jax import lax
 from torchshim._catalog.records import common
 from torchshim._engine.kernels import require
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal,
-                                            reciprocal_or_zero)
+                                            reciprocal_or_zero, repeats, undefined_where)
+from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array
-from torchshim._tensor.publish import LINALG, TENSOR, TORCH
+from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.promotion import SAME
+from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public
+from torchshim._tensor.tensor import Tensor
 
 common(LINALG, "Singular vectors and eigenvectors are unique only up to a sign or a phase, which may differ from "
        "PyTorch's, and so may the order of the results of `eig` and `eigvals`.",
-       "Where singular values or eigenvalues repeat, the gradient leaves out the terms that would divide by zero; "
-       "PyTorch gives NaN or infinity. A loss that depends on the phase of a complex vector is not refused.")
+       "A loss that depends on the phase of a complex vector is not refused.")
 
 _SMALL = 1 << 12  # elements, up to which double precision costs next to nothing
 _DRIVERS = (None, "gesvd", "gesvdj", "gesvda")
 _DRIVER = {"driver": "It chooses among cuSOLVER's algorithms for the same decomposition; XLA makes that choice."}
 
 
+def _widened(matrix: Array) -> Array:
+    return matrix.astype(jnp.promote_types(matrix.dtype, jnp.float64))
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def decompose(matrix: Array, full: bool) -> tuple[Array, Array, Array]:
     """U, S and Vh of traced matrices."""
     # Close singular values magnify the rounding of the vectors, and their gradient does so again.
-    wide = matrix.astype(jnp.promote_types(matrix.dtype, jnp.float64)) if matrix.size <= _SMALL else matrix
+    wide = _widened(matrix) if matrix.size <= _SMALL else matrix
     left, values, right = lax.linalg.svd(wide, full_matrices=full)
     return left.astype(matrix.dtype), values.astype(jnp.finfo(matrix.dtype).dtype), right.astype(matrix.dtype)
 
@@ -71,11 +78,34 @@ def singular_values(name: str, matrix: Array, driver: str | None = None) -> Arra
     return lax.linalg.svd(matrix, full_matrices=False, compute_uv=False)
 
 
-@checked_op(LINALG, name="svd", returns=("U", "S", "Vh"), autocast="float32", ignored=_DRIVER)
-def linalg_svd(A: Array, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Array, Array, Array]:
+def _is_degenerate(matrix: Array, values: Array) -> Array:
+    """Whether a matrix's singular vectors are not unique. Values that only a rounding has made equal do not count."""
+    if matrix.size <= _SMALL:
+        values = lax.linalg.svd(_widened(lax.stop_gradient(matrix)), full_matrices=False, compute_uv=False)
+    return repeats(values) | (matrix.shape[-2] != matrix.shape[-1]) & (values == 0).any(-1)
+
+
+@enforcing
+@kernel(SAME)
+def _svd(matrix: Array, name: str, full: bool, driver: str | None, transposed: bool) -> tuple[Array, ...]:
+    check_decomposable(name, matrix, driver)
+    left, values, right = decompose(matrix, full)
+    return left, values, right if transposed else adjoint(right), _is_degenerate(matrix, values)
+
+
+@enforcing
+@kernel(SAME)
+def _values_between_zeros(matrix: Array) -> tuple[Array, Array, Array]:
+    values = singular_values("svd", matrix)
+    left, right = (jnp.zeros((*matrix.shape[:-2], size, size), matrix.dtype) for size in matrix.shape[-2:])
+    return left, values, right
+
+
+@public(LINALG, name="svd", returns=("U", "S", "Vh"), autocast="float32", ignored=_DRIVER)
+def linalg_svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """U, S and Vh with U @ diag(S) @ Vh = A. With `full_matrices`, U and Vh are completed to squares."""
-    check_decomposable("linalg.svd", A, driver)
-    return decompose(A, bool(full_matrices))
+    left, values, right, degenerate = _svd(A, "linalg.svd", bool(full_matrices), driver, True)
+    return undefined_where(left, degenerate), values, undefined_where(right, degenerate)
 
 
 @checked_op(LINALG, autocast="float32", ignored=_DRIVER)
@@ -84,14 +114,11 @@ def svdvals(A: Array, *, driver: str | None = None) -> Array:
     return singular_values("linalg.svdvals", A, driver)
 
 
-@checked_op(TORCH, TENSOR, returns=("U", "S", "V"), autocast="float32",
-    differences="The signs or phases of the singular vectors may differ from PyTorch's.")
-def svd(input: Array, some: bool = True, compute_uv: bool = True) -> tuple[Array, Array, Array]:
+@public(TORCH, TENSOR, returns=("U", "S", "V"), autocast="float32",
+        differences="The signs or phases of the singular vectors may differ from PyTorch's.")
+def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """The older form of `linalg.svd`: it returns V and not Vh, and zeros for both bases without `compute_uv`."""
     if not compute_uv:
-        values = singular_values("svd", input)
-        left, right = (jnp.zeros((*input.shape[:-2], size, size), input.dtype) for size in input.shape[-2:])
-        return left, values, right
-    check_decomposable("svd", input)
-    left, values, right = decompose(input, not some)
-    return left, values, adjoint(right)
+        return _values_between_zeros(input)
+    left, values, right, degenerate = _svd(input, "svd", not some, None, False)
+    return undefined_where(left, degenerate), values, undefined_where(right, degenerate)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
 
 from torchshim._ops.elementwise import ONLY_FLOAT, REAL_TO_FLOAT, with_slopes
+from torchshim._ops.no_gradient import without_derivative
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public
@@ -86,11 +88,17 @@ def mvlgamma(input: Array, p: int) -> Array:
     return sum((_log_gamma(input - place / 2) for place in range(p)), p * (p - 1) / 4 * math.log(math.pi))
 
 
-@op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True,
-    differences="The gradient for `input` is zero, where PyTorch's backward pass raises.")
-def zeta(input: Operand, other: Operand) -> Array:
-    """Hurwitz's zeta function: the sum of (other + k) ** -input over k = 0, 1, ..."""
+@kernel(REAL_TO_FLOAT, elementwise=True)
+def _zeta(input: Operand, other: Operand) -> Array:
     return _hurwitz(input, other)
+
+
+@public(SPECIAL)
+def zeta(input: Any, other: Any) -> Tensor:
+    """Hurwitz's zeta function: the sum of (other + k) ** -input over k = 0, 1, ... Only `other` has a gradient."""
+    if isinstance(input, Tensor):
+        input = without_derivative("the first argument of zeta", input, input)
+    return _zeta(input, other)
 
 
 def _density(shape: Array, point: Array) -> Array:
