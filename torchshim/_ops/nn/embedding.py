@@ -9,6 +9,7 @@ from jax import lax
 
 from torchshim._engine.casts import cast
 from torchshim._engine.kernels import require
+from torchshim._ops.axes import wide
 from torchshim._ops.nn.rows import size_as, take_rows
 from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor import primitives
@@ -53,11 +54,14 @@ def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_
     return look_up(weight, indices, padding_idx, scale_grad_by_freq)
 
 
-@kernel()
+@kernel(None)
 def _embedding_renorm(weight: Array, indices: Raw, max_norm: Scalar, norm_type: float) -> Array:
-    rows = look_up(weight, indices)
-    norms = p_norm(rows, norm_type, (rows.ndim - 1,))
-    return weight.at[indices].set(jnp.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
+    rows = wide(look_up(weight, indices))
+    limit = cast(max_norm, rows.dtype)
+    # PyTorch rounds the norms and the scales to the table's dtype.
+    norms = wide(cast(p_norm(rows, norm_type, (rows.ndim - 1,)), weight.dtype))
+    scales = wide(cast(limit / (norms + 1e-7), weight.dtype))
+    return weight.at[indices].set(cast(jnp.where(norms > limit, rows * scales, rows), weight.dtype))
 
 
 @public(TORCH)
