@@ -178,8 +178,8 @@ def test_bad_input_fails_alike(make):
 
 @pytest.mark.usefixtures("executor")
 @pytest.mark.parametrize("make", [
-    lambda D, bad: D.Normal(0, bad), lambda D, bad: D.Geometric(bad * 0), lambda D, bad: D.Categorical(logits=bad.log()),
-    lambda D, bad: D.LogNormal(0, bad), lambda D, bad: D.MultivariateNormal(bad, bad.diag()),
+    lambda D, bad: D.Normal(0, bad), lambda D, bad: D.Geometric(bad * 0), lambda D, bad: D.LogNormal(0, bad),
+    lambda D, bad: D.Categorical(logits=bad.log()), lambda D, bad: D.MultivariateNormal(bad, bad.diag()),
     lambda D, bad: D.Exponential(-bad).log_prob(bad), lambda D, bad: D.Uniform(0, -bad).cdf(bad),
 ])
 def test_a_bad_argument_that_is_not_computed_yet_is_refused_at_the_call(make):

@@ -16,7 +16,10 @@ EXACT = (0, 0)
 @pytest.mark.parametrize("source", ["float64", "float32", "bfloat16"])
 @pytest.mark.parametrize("name", NARROW)
 def test_a_cast_gives_the_same_bits(name, source):
-    agree(lambda torch: torch.tensor(np.array(EDGES)).to(getattr(torch, source)).to(getattr(torch, name)).double(), EXACT)
+    def program(torch):
+        return torch.tensor(np.array(EDGES)).to(getattr(torch, source)).to(getattr(torch, name)).double()
+
+    agree(program, EXACT)
 
 
 @pytest.mark.parametrize("name", NARROW)

@@ -218,4 +218,5 @@ def test_derivatives_hold_where_their_formulas_cancel_or_overflow(name, points, 
     x = torchshim.tensor(points, requires_grad=True)
     (slope,) = torchshim.autograd.grad(call(torchshim, name, x).sum(), x, create_graph=True)
     np.testing.assert_allclose(to_numpy(slope), first(np.array(points)), 1e-4, 1e-30)
-    np.testing.assert_allclose(to_numpy(torchshim.autograd.grad(slope.sum(), x)[0]), second(np.array(points)), 1e-2, 1e-30)
+    (curvature,) = torchshim.autograd.grad(slope.sum(), x)
+    np.testing.assert_allclose(to_numpy(curvature), second(np.array(points)), 1e-2, 1e-30)

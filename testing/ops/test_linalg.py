@@ -80,12 +80,20 @@ def test_values_have_gradients_where_they_repeat(executor):  # pylint: disable=u
     agree(program)
 
 
+def logarithm(values, vectors):
+    """That of a matrix, from its eigenpairs."""
+    return (vectors * values.log()[..., None, :] @ vectors.inverse()).real
+
+
+def root(left, values, right):
+    """A matrix with the square roots of its singular values."""
+    return left * values.sqrt()[..., None, :] @ right
+
+
 @pytest.mark.usefixtures("executor")
 @pytest.mark.parametrize("function", [
-    lambda L, a: (lambda values, vectors: vectors * values.log()[..., None, :] @ vectors.mT)(*L.eigh(a)),
-    lambda L, a: (lambda values, vectors: (vectors * values.sqrt()[..., None, :] @ vectors.inverse()).real)(*L.eig(a)),
-    lambda L, a: (lambda left, values, right: left * values.sqrt()[..., None, :] @ right)(*L.svd(a)),
-    lambda L, a: (lambda left, values, right: left * values.sqrt()[..., None, :] @ right.mT)(*a.svd()),
+    lambda L, a: logarithm(*L.eigh(a)), lambda L, a: logarithm(*L.eig(a)), lambda L, a: root(*L.svd(a)),
+    lambda L, a: root(a.svd().U, a.svd().S, a.svd().V.mT),
 ])
 def test_vectors_have_no_finite_gradient_where_values_repeat(function):
     def program(torch):

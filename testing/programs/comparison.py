@@ -67,8 +67,9 @@ class Reference:
                 self.widen(flushing)
             if wrong.any():
                 worst = np.argmax(np.where(wrong, apart, 0))
-                return name, (f"differs in {wrong.sum()} of {wrong.size} elements: {actual.flat[worst]!s} where PyTorch "
-                              f"has {expected.flat[worst]!s} and rounding explains {MARGIN * spread[worst]:.2g}")
+                return name, (f"differs in {wrong.sum()} of {wrong.size} elements: {actual.flat[worst]!s} where "
+                              f"PyTorch has {expected.flat[worst]!s} and rounding explains "
+                              f"{MARGIN * spread[worst]:.2g}")
         return None
 
 

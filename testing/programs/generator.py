@@ -1,4 +1,4 @@
-"""Drawing a program from a seed. Each line is tried on PyTorch, which supplies the shapes and refuses what is invalid."""
+"""Drawing a program from a seed. Each line is tried on PyTorch, which gives the shapes and refuses bad lines."""
 
 import math
 import random
@@ -139,7 +139,8 @@ class Draft:
         self.lines.append(line)
         if not line.exact:
             self.rounded.add(self.address(target))
-        self.read.discard(self.rng.choice([name for name in self.tensors if self.address(name) == self.address(target)]))
+        aliases = [name for name in self.tensors if self.address(name) == self.address(target)]
+        self.read.discard(self.rng.choice(aliases))
 
     def backward(self):
         """Add a backward pass from the last tensor on the tape, and return the gradients that it fills."""

@@ -1,9 +1,9 @@
 """The statements that programs are made of, as templates.
 
-`x` and `y` are tensors that broadcast, `twin` is another tensor with the values of `x`, and `c` is a number. `d` and `e`
-are dimensions of `x`, and `dims` is several. `at` is the slices that come before dimension `d`, which has `size`
-elements. A template that starts with "~" is not exact: the two sides may round it differently. After " >> "
-comes a further statement, whose `x` is the outcome of the one before.
+`x` and `y` are tensors that broadcast, `twin` is another tensor with the values of `x`, and `c` is a number. `d` and
+`e` are dimensions of `x`, and `dims` is several. `at` is the slices that come before dimension `d`, which has `size`
+elements. A template that starts with "~" is not exact: the two sides may round it differently. After " >> " comes a
+further statement, whose `x` is the outcome of the one before.
 """
 
 from testing.programs.program import SUBNORMAL

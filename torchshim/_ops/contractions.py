@@ -6,7 +6,6 @@ import collections
 import functools
 import itertools
 import operator
-import operator
 import re
 import string
 from collections.abc import Sequence
@@ -207,8 +206,9 @@ def _chain(name: str, matrices: Sequence[Array]) -> Array:
     cheapest = {(start, start + 1): (0, 0) for start in range(len(matrices))}  # for each run: its cost and its split
     for length in range(2, len(matrices) + 1):
         for start, stop in enumerate(range(length, len(matrices) + 1)):
-            options = [(cheapest[start, split][0] + cheapest[split, stop][0] + sizes[start] * sizes[split] * sizes[stop],
-                        split) for split in range(start + 1, stop)]
+            area = sizes[start] * sizes[stop]
+            options = [(cheapest[start, split][0] + cheapest[split, stop][0] + area * sizes[split], split)
+                       for split in range(start + 1, stop)]
             # Ties go as in PyTorch, since each 16-bit product is rounded.
             cheapest[start, stop] = min(options[::-1] if len(matrices) == 3 else options, key=operator.itemgetter(0))
 

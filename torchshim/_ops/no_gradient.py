@@ -33,8 +33,8 @@ class _NotImplemented(Node):
         return "NotImplemented"
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
-        raise NotImplementedError(f"A backward pass reached {self.operation}, which has no derivative. If no gradient is "
-                                  "meant to pass there, use detach().")
+        raise NotImplementedError(f"A backward pass reached {self.operation}, which has no derivative. If no "
+                                  "gradient is meant to pass there, use detach().")
 
 
 def without_derivative(operation: str, result: Tensor, *arguments: Any) -> Tensor:

@@ -93,7 +93,7 @@ def _log_cum_sum_exp(input: Array, axis: int) -> Array:
 def _log_cum_sum_exp_jvp(axis: int, primals: Any, tangents: Any) -> tuple[Array, Array]:
     """A running mean of the tangents, weighted by exp(input).
 
-    The weights are scaled by the largest input so far, which is exact. Scaling by the result would magnify its rounding.
+    The weights are scaled by the largest input so far, which is exact. The result would bring in its rounding.
     """
     (input,), (tangent,) = primals, tangents
     peak = jnp.maximum(lax.cummax(lax.stop_gradient(input.real), axis), jnp.finfo(input.dtype).min)

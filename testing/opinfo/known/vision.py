@@ -33,7 +33,8 @@ ENTRIES = [
       for name in ("grid_sampler_2d", "grid_sampler_3d", *(f"nn.functional.{item}" for item in (
           "adaptive_avg_pool3d", "grid_sample", "instance_norm", "interpolate.area", "interpolate.bicubic",
           "interpolate.bilinear", "interpolate.linear", "interpolate.trilinear")))),
-    *(Compare(f"nn.functional.{name}", "Where a 16-bit convolution rounds varies with PyTorch's kernel. The reference is "
-              "its float32 sum, rounded, plus the bias.", HALVES, canonical=functools.partial(sum_then_bias, name))
+    *(Compare(f"nn.functional.{name}", "Where a 16-bit convolution rounds varies with PyTorch's kernel. The "
+              "reference is its float32 sum, rounded, plus the bias.", HALVES,
+              canonical=functools.partial(sum_then_bias, name))
       for name in (f"{kind}{rank}d" for kind in ("conv", "conv_transpose") for rank in (1, 2, 3))),
 ]
