@@ -17,6 +17,8 @@ POOL = 1 << 23
 SELECTIONS = frozenset("amax amin max maximum clamp clamp_ relu where masked_fill masked_fill_ clone detach".split())
 # A zero among their results may have been rounded down from the smallest subnormal number.
 UNDERFLOWING = frozenset("exp exp2 softplus softplus_backward silu silu_backward sigmoid _softmax".split())
+# They take the logarithm of a sum that may be near 1, so their error does not shrink with their result.
+LOGARITHMS = frozenset("_log_softmax logsumexp _linalg_slogdet".split())
 
 
 @functools.cache
@@ -33,13 +35,14 @@ class Noise(TorchDispatchMode):
         super().__init__()
         self.rng = rng
 
-    def shaken(self, item, zeros=False):
-        """A tensor with noise on its finite elements, by default not on its zeros. Anything else stays as it is."""
+    def shaken(self, item, source=""):
+        """A tensor with noise in proportion to its elements. `source` is the op that gave it, if it is a result."""
         if not isinstance(item, pytorch.Tensor) or item.dtype not in NOISE or item.numel() > POOL:
             return item
         limits, start = pytorch.finfo(item.dtype), self.rng.randrange(POOL - item.numel() + 1)
         wide = item.to(pytorch.promote_types(item.dtype, pytorch.float32))
-        size = wide.abs().clamp_(limits.tiny, limits.max).mul_(zeros or wide != 0).mul_(limits.eps * NOISE[item.dtype])
+        size = wide.abs().clamp_(1 if source in LOGARITHMS else limits.tiny, limits.max)
+        size.mul_(source in UNDERFLOWING | LOGARITHMS or wide != 0).mul_(limits.eps * NOISE[item.dtype])
         return pytorch.addcmul(wide, size, pool()[start:start + item.numel()].view(item.shape)).to(item.dtype)
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
@@ -52,5 +55,5 @@ class Noise(TorchDispatchMode):
         moved = result if func._schema.is_mutable else func(*tree_map(self.shaken, args), **kwargs)
         for output, other in zip(tree_leaves(result), tree_leaves(moved)):
             if any(output is item for item in outputs):
-                output.copy_(self.shaken(other, name in UNDERFLOWING))
+                output.copy_(self.shaken(other, name))
         return result

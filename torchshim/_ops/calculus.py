@@ -13,7 +13,7 @@ from torchshim._ops.arguments import Dims, wrap_dims
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT, INT_TO_FLOAT
-from torchshim._tensor.publish import TENSOR, TORCH, op, public
+from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -26,9 +26,8 @@ def _differences(array: Array, axis: int) -> Array:
     return later ^ earlier if array.dtype == bool else later - earlier
 
 
-@op(TORCH, TENSOR, promote=EXACT)
-def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, append: Array | None = None) -> Array:
-    """Each element less the one before it, `n` times over. For bools, whether the two differ."""
+@kernel(EXACT)
+def _diff(input: Array, n: int, dim: int, prepend: Array | None, append: Array | None) -> Array:
     if not input.ndim or n < 0:
         raise RuntimeError(f"diff expects input to be at least one-dimensional and the order to be non-negative, but "
                            f"got shape {list(input.shape)} and n={n}")
@@ -42,6 +41,15 @@ def diff(input: Array, n: int = 1, dim: int = -1, prepend: Array | None = None, 
     for _ in range(min(n, result.shape[axis])):
         result = _differences(result, axis)
     return result
+
+
+@public(TORCH, TENSOR)
+def diff(input: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None,
+         append: Tensor | None = None) -> Tensor:
+    """Each element less the one before it, `n` times over. For bools, whether the two differ."""
+    if not n:
+        prepend, append = (item.detach() if isinstance(item, Tensor) else item for item in (prepend, append))
+    return _diff(input, n, dim, prepend, append)
 
 
 @kernel(INT_TO_FLOAT)
