@@ -87,8 +87,19 @@ class Draft:
         self.read.add(root)
         return self.define(f"{root} @ {root}.mT / {size} + 2 * torch.eye({size})", exact=False)
 
+    def crossed(self):
+        """Two large inputs, each with one element along a dimension where the other has several."""
+        if self.limit < ELEMENTS[-2]:
+            raise ValueError("the program is a small one")
+        rows, terms, width = (self.rng.choice(sizes) for sizes in ([2, 3, 4, 8], [2, 3, 4, 8, 9], [33, 64, 96, 768]))
+        length = self.rng.randint(self.limit, 2 * self.limit) // (rows * terms * width)
+        shapes = self.rng.sample([(1, terms, length, width), (rows, terms, 1, width)], 2)
+        return [self.input(shape, vocabulary.INPUTS[0]) for shape in shapes]
+
     def operands(self, family, fields):
         """The tensors for a template. Recent ones are preferred, so that chains form."""
+        if family is vocabulary.CROSSINGS:
+            return dict(zip("xy", self.crossed()))
         if family is vocabulary.FACTORISATIONS:
             size = self.rng.choice([4, 16, 32])
             return {field: self.definite(min(128, max(1, self.limit // size ** 2)), size) for field in "xy"}

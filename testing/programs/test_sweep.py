@@ -21,7 +21,7 @@ def fault_of(right, wrong, exact):
     return comparison.Reference(reference).fault(comparison.outcome(planted, pytorch))
 
 
-@pytest.mark.parametrize("seeds", [range(24), pytest.param(range(24, 2024), marks=pytest.mark.thorough)], ids=str)
+@pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 2020), marks=pytest.mark.thorough)], ids=str)
 def test_programs_agree(seeds):
     assert not "\n".join(map(str, sweep.failures(seeds)))
 

@@ -72,6 +72,8 @@ IDENTITIES = (
     "{x}.masked_fill({x} < 1, -1e20) * {c} >> ~{x}.softmax({d})", "({x} * 3).erf().abs() > 1",
     "({x}.float() * 5).clamp(-8.5, 8.5).tanh().abs() == 1", f"~({{x}}.detach().float().relu() + {SUBNORMAL}).log()",
 )
+# `x` and `y` are each broadcast along another dimension, and the result is large enough to be split among threads.
+CROSSINGS = ("~({x} * {y}).sum({d})", "~({x} * {y}).sum(1)", "~({x} * {y}).mean(1)", "~({x} - {y}).square().sum(1)")
 # `x` and `y` are batches of positive definite matrices.
 FACTORISATIONS = (
     "~torch.linalg.cholesky_ex({x}).L + torch.linalg.cholesky_ex({y}).L", "~torch.linalg.solve({x}, {y})",
@@ -80,4 +82,4 @@ FACTORISATIONS = (
 )
 
 WEIGHTS = {POINTWISE: 6, REDUCTIONS: 5, PRODUCTS: 1, VIEWS: 4, WRITES: 2.5, REWRITES: 1, CASTS: 2, IDENTITIES: 2,
-           FACTORISATIONS: 0.1}
+           CROSSINGS: 1, FACTORISATIONS: 0.1}
