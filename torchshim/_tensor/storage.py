@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import devices, recording
+from torchshim._engine import casts, devices, recording
 from torchshim._engine.execution import Settings
 from torchshim._engine.graph import Graph
 from torchshim._engine.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
