@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 
 import pytest
 
@@ -138,3 +139,17 @@ def test_a_stencil_does_not_double_its_code_with_every_step():
         return max(len(part) for part in last_program().partition("ENTRY")[0].split("\n\n"))
 
     assert size(24) < 1.5 * size(12)
+
+
+@pytest.mark.parametrize("function", [lambda y: y.sum(1), lambda y: y.amax(2), lambda y: y.softmax(3),
+                                      lambda y: y.prod(1), lambda y: y.cumsum(3), lambda y: (y @ y.mT).relu(),
+                                      lambda y: y[:1, :1, :, :-1].sum(2), lambda y: torchshim.max_pool2d(y, 3, 1)])
+def test_the_library_is_handed_no_elementwise_work(function):
+    x = torchshim.rand(2, 4, 64, 64, requires_grad=True)
+    with recording.using_executor("compile"):
+        function(x * x + 1).square().sum().backward()
+        x.grad.numpy()
+    text = last_program()
+    bodies = [text.partition(f"\n{name} ")[2].partition("\n}")[0] for name in re.findall(r"calls=(%[\w.-]+).*ynn", text)]
+    used = {name for body in bodies for name in re.findall(r"= \S+ ([a-z-]+)\(", body)}
+    assert used <= {"parameter", "constant", "reduce", "dot"} and " multiply(" in text

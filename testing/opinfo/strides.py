@@ -22,9 +22,8 @@ ORDERS = {"contiguous": lambda rank: [*range(rank)], "channels last": lambda ran
           "heads": lambda rank: [0, 2, 1, *range(3, rank)] if rank > 2 else [0, 1]}
 # What ConstraintList.md names as differing, and reflected operators, which Python never calls on two tensors.
 KNOWN = re.compile(
-    r"fft\.i?[hr]?fft[2n]?|stft|kron|ldexp|(nan)?quantile|unique.*|unravel_index|(arg|m)?sort|__r(add|mul|and|x?or)__"
-    r"|linalg\..*|cholesky.*|lu.*|.*qr|geqrf|svd.*|pca_lowrank|triangular_solve|diff"
-    r"|nn\.functional\.conv(_transpose)?3d")
+    r"fft\.i?[hr]?fft[2n]?|stft|kron|ldexp|(nan)?quantile|unique.*|unravel_index|__r(add|mul|and|x?or)__"
+    r"|linalg\.(ldl.*|lstsq.*|matrix_power|tensorinv)|nn\.functional\.conv(_transpose)?3d")
 
 
 def laid_out(item, torch, order):

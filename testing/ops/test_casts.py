@@ -39,3 +39,13 @@ def test_the_gradient_passes_where_a_cast_saturates():
         return x.grad
 
     agree(program)
+
+
+@pytest.mark.usefixtures("executor")
+def test_the_gradient_of_a_narrower_broadcast_operand_is_summed_before_it_is_rounded():
+    def program(torch):
+        weight, bias = (torch.ones(4, dtype=torch.float16, requires_grad=True) for _ in range(2))
+        ((torch.ones(100000, 4) * weight + bias).sum() * 1e-8).backward()
+        return weight.grad * 1000, bias.grad * 1000
+
+    agree(program)

@@ -22,7 +22,7 @@ ON_ANY = [
     "F.glu(x, 1)", "F.dropout(x)", "F.channel_shuffle(x, 2)",
     "x.softmax(1)", "x.to(memory_format=torch.contiguous_format)",
     "F.local_response_norm(x.flatten(3) if x.ndim > 4 else x, 2)",
-    "F.mse_loss(x, x, reduction='none')", "x.nonzero()",
+    "F.mse_loss(x, x, reduction='none')", "x.diff()", "x.nonzero()",
     "x.nonzero(as_tuple=True)"]
 # With {n} spatial dimensions, on a batch and on one sample. `w` is a weight, and `v` one with its channels last.
 ON_IMAGES = [

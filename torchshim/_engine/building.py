@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import pickle
 import threading
 import warnings
@@ -21,14 +20,13 @@ from torchshim._engine.switches import InForce
 _OPTIONS = {"xla_allow_excess_precision": False}
 _PLATFORM_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
-        # XLA's default adds convolutions, whose gradients that library computes three times slower, and sums with the
-        # elementwise work before them, which it computes wrongly.
-        "xla_cpu_experimental_ynn_fusion_type": os.environ.get("X_YNN", "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"),
+        # XLA's default adds convolutions, whose gradients that library computes three times slower.
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
         "xla_cpu_enable_fast_min_max": False,
         "xla_cpu_prefer_vector_width": 256,  # at 512 bits XLA's arctangent returns garbage
         # Otherwise a donated weight is copied, in case its update should run before its last reader.
         "xla_cpu_copy_insertion_use_region_analysis": True,
-        **({"xla_disable_hlo_passes": "algsimp"} if os.environ.get("X_ALG") else {}),
+        "xla_disable_hlo_passes": "algsimp",  # its algebra is that of real numbers, and it gains nothing here
     },
 }
 _DETERMINISTIC_OPTIONS = {"gpu": {"xla_gpu_deterministic_ops": True}}

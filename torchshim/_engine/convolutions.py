@@ -16,7 +16,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.fusion import stored
+from torchshim._engine.fusion import reduced, stored
 from torchshim._engine.patches import (MOST_TAPS, Params, all_ones, convolve, is_filter_heavy, is_ordinary, is_plain,
                                        moved, rows_product, shifted, tap_places, unrolled, widened, window_counts)
 
@@ -58,7 +58,8 @@ def _by_xla(image: Any, kernel: Any, counts: Sequence[int], params: Params, outp
             and counts[-1] % 2 == 0 and 1 < taps[-1] <= max(taps) < min(image.shape[1:3])):
         # Pairs add zeros to the kernel, which would pass an infinity or a NaN on to one more pixel.
         image = stored(image)
-        return lax.cond(jnp.isfinite(jnp.sum(image)), lambda: _in_pairs(image, kernel, params, axes),
+        finite = jnp.isfinite(reduced(lax.reduce_sum, image, range(image.ndim)))
+        return lax.cond(finite, lambda: _in_pairs(image, kernel, params, axes),
                         lambda: convolve(image, kernel, params, *axes))
     return convolve(image, kernel, params, *axes)
 

@@ -48,7 +48,9 @@ def derivative(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...],
 def _lift(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
     _, saved, seeds, scalar = derivative(kernel.scalar, wanted, seeded, False)
     assert isinstance(scalar, ProgramKernel)
-    if not scalar.pointwise:
+    # A narrower operand's gradient is summed over the broadcast first and rounded then, or its terms could underflow.
+    if not scalar.pointwise or any(spec.shape != kernel.shape and spec.dtype.itemsize < kernel.outputs[0].dtype.itemsize
+                                   for spec in map(kernel.inputs.__getitem__, wanted)):
         return _split(kernel, wanted, seeded, residuals)
     known = (*kernel.inputs, *kernel.outputs)
     inputs = [*(known[index] for index in saved), *(kernel.outputs[index] for index in seeds)]

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine import contraction
-from torchshim._engine.fusion import is_large, stored
+from torchshim._engine.fusion import is_large, reduced, stored
 from torchshim._engine.patches import (MOST_TAPS, Params, all_ones, convolve, is_filter_heavy, is_ordinary, is_plain,
                                        moved, rows_product, shifted, tap_places, unrolled, widened, window_counts)
 
@@ -116,9 +116,9 @@ def _sum_by_channel(left: Any, right: Any) -> Any:
     """The sum of products. A reduction does not fuse with a slice, so one loop first adds up a few parts."""
     axis = next((axis for axis, size in enumerate(left.shape[:-1]) if size % _PARTIAL_SUM == 0), None)
     if axis is None:
-        return jnp.sum(stored(left * right), range(left.ndim - 1))
+        return reduced(lax.reduce_sum, left * right, range(left.ndim - 1))
     parts = zip(jnp.split(left, _PARTIAL_SUM, axis), jnp.split(right, _PARTIAL_SUM, axis))
-    return jnp.sum(stored(functools.reduce(lax.add, itertools.starmap(lax.mul, parts))), range(left.ndim - 1))
+    return reduced(lax.reduce_sum, functools.reduce(lax.add, itertools.starmap(lax.mul, parts)), range(left.ndim - 1))
 
 
 def _with_roles_swapped(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> Any:

@@ -8,8 +8,9 @@ several offsets, as a stencil does, the code doubles with every step. It drops `
 from __future__ import annotations
 
 import collections
+import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,7 @@ from torchshim._engine.numpy_rules import POINTWISE
 from torchshim._engine.program import CUSTOM_CALLS, Program, subprograms
 
 _LARGE = 1 << 14  # elements; anything smaller is cheaper to compute again than to give a loop of its own
+LIBRARY_SIZE = 4096  # elements, from which XLA hands a reduction to YNNPACK
 _MOVES = frozenset({"reshape", "transpose", "squeeze", "broadcast_in_dim", "slice", "pad", "rev"})
 _JOINS = frozenset({"dynamic_slice", "dynamic_update_slice", "concatenate", "split", "gather"})  # these fuse too
 _LONGEST, _LONGEST_REPEATED = 256, 32  # primitives in a loop
@@ -35,6 +37,21 @@ def is_large(shape: Sequence[int]) -> bool:
 def stored(array: Any, always: bool = False) -> Any:
     """The same array, written to memory if it is large. XLA cannot fuse across a call that it may not inline."""
     return set_xla_metadata(_identity(array), inlineable="false") if always or is_large(array.shape) else array
+
+
+def reduced(reduce: Callable[[Any, tuple[int, ...]], Any], array: Any, axes: Collection[int]) -> Any:
+    """`reduce(array, axes)`, between two arrays in memory, and with neighbouring axes that fare alike merged.
+
+    XLA hands a large reduction to a fast library, together with the elementwise work around it. That work the library
+    gets wrong: it mixes up broadcast operands, skips roundings, drops NaN, and crashes on many dimensions.
+    """
+    if array.size < LIBRARY_SIZE:
+        return reduce(array, tuple(axes))
+    runs = [(gone, math.prod(array.shape[axis] for axis in run)) for gone, run in itertools.groupby(
+        (axis for axis, size in enumerate(array.shape) if size > 1), axes.__contains__)]
+    merged = stored(array, always=True).reshape([size for _, size in runs])
+    result = stored(reduce(merged, tuple(axis for axis, (gone, _) in enumerate(runs) if gone)), always=True)
+    return result.reshape([size for axis, size in enumerate(array.shape) if axis not in axes])
 
 
 class _Loop(NamedTuple):

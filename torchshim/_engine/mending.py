@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,7 +19,7 @@ Rule = Callable[..., Sequence[Any]]
 
 def bind(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
     """Apply a primitive in JAX."""
-    return (_ON_CPU if cpu else _ELSEWHERE).get(equation.primitive.name, Equation.bind)(equation, *operands)
+    return (_ON_CPU if cpu else _EVERYWHERE).get(equation.primitive.name, Equation.bind)(equation, *operands)
 
 
 def _is_real(array: Any) -> bool:
@@ -37,28 +35,16 @@ def _seal(equation: Equation, *operands: Any) -> Sequence[Any]:
     return list(map(_sealed, equation.bind(*operands)))
 
 
-def _hide(equation: Equation, *operands: Any) -> Sequence[Any]:
-    """On the CPU a barrier hides a result from the simplifier for nothing. Elsewhere it would end a fused loop."""
-    return list(map(lax.optimization_barrier, equation.bind(*operands)))
-
-
-def _from_mask(hide: Rule) -> Rule:
+def _convert(equation: Equation, array: Any) -> Sequence[Any]:
     """XLA would turn mask * NaN into a select that gives 0."""
-    return lambda equation, array: (hide if array.dtype == np.bool_ else Equation.bind)(equation, array)
+    return (_seal if array.dtype == np.bool_ else Equation.bind)(equation, array)
 
 
-def _divide_on_cpu(equation: Equation, *operands: Any) -> Sequence[Any]:
+def _divide(equation: Equation, *operands: Any) -> Sequence[Any]:
     """XLA would multiply by the reciprocal of a broadcast divisor, so that floor(41 / 41) is 0.
 
-    It would also turn a / b / c into a / (b * c), which can overflow.
+    A divisor that depends on the dividend is no broadcast. The seal keeps a / b / c from becoming a / (b * c).
     """
-    if operands[0].dtype.kind in "iu":
-        return equation.bind(*operands)
-    return equation.bind(*map(lax.optimization_barrier, jnp.broadcast_arrays(*operands)))
-
-
-def _divide_elsewhere(equation: Equation, *operands: Any) -> Sequence[Any]:
-    """As on the CPU. A divisor that depends on the dividend is no broadcast."""
     if not _is_real(operands[0]):
         return equation.bind(*operands)
     dividend, divisor = jnp.broadcast_arrays(*operands)
@@ -96,32 +82,20 @@ def _one_matrix_at_a_time(equation: Equation, *operands: Any) -> Sequence[Any]:
     return [item.reshape(*batch, *item.shape[1:]) for item in results]
 
 
-def _maximum(first: Any, second: Any) -> Any:
-    return jnp.where(lax.gt(first, second) | lax.ne(first, first), first, second)
+def _reduce(equation: Equation, array: Any) -> Sequence[Any]:
+    def bind_on(merged: Any, axes: tuple[int, ...]) -> Any:
+        return equation._replace(params={**equation.params, "axes": axes}).bind(merged)[0]
+
+    return [fusion.reduced(bind_on, array, equation.params["axes"])]
 
 
-def _minimum(first: Any, second: Any) -> Any:
-    return jnp.where(lax.lt(first, second) | lax.ne(first, first), first, second)
-
-
-def _extreme(function: Callable[..., Any], equation: Equation, *operands: Any) -> Sequence[Any]:
-    return [function(*operands)] if is_floating(operands[0].dtype) else equation.bind(*operands)
-
-
-def _running_extreme(sibling: Any, equation: Equation, array: Any) -> Sequence[Any]:
-    """An extreme that keeps NaN. `sibling` adds up the same elements."""
-    if not is_floating(array.dtype):
-        return equation.bind(array)
-    extra = {"out_sharding": None} if sibling is lax.reduce_sum_p else {}
-    # NaN only if an element is: no infinities cancel.
-    (total,) = equation._replace(primitive=sibling, params={**equation.params, **extra}).bind(lax.abs(array))
-    return [lax.select(lax.ne(total, total), total, equation.bind(array)[0])]
-
-
-def _sum(equation, array):
-    if not is_floating(array.dtype):
-        return equation.bind(array)
-    return [fusion.stored(equation.bind(fusion.stored(array, array.size >= 4096))[0])]
+def _extreme(equation: Equation, array: Any) -> Sequence[Any]:
+    """The extremes of the library for reductions drop NaN."""
+    (extreme,) = _reduce(equation, array)
+    if not is_floating(array.dtype) or array.size < fusion.LIBRARY_SIZE:
+        return [extreme]
+    total = fusion.reduced(lax.reduce_sum, lax.abs(array), equation.params["axes"])  # no infinities cancel in it
+    return [lax.select(lax.ne(total, total), total, extreme)]
 
 
 # A product would be fused with a sum, and not rounded: a * a - a * a would not be 0.
@@ -131,20 +105,11 @@ _INVERTIBLE = ("exp", "exp2", "pow", "sqrt", "rsqrt")
 _LAPACK = ("cholesky", "eig", "eigh", "geqrf", "hessenberg", "householder_product", "lu", "ormqr", "qr", "schur", "svd",
            "triangular_solve", "tridiagonal")
 
-_ELSEWHERE: dict[str, Rule] = {
+_EVERYWHERE: dict[str, Rule] = {
     **dict.fromkeys((*_PRODUCTS, *_INVERTIBLE), _seal),
-    "convert_element_type": _from_mask(_seal), "div": _divide_elsewhere, "tanh": _tanh, "erf": _erf,
+    "convert_element_type": _convert, "div": _divide, "tanh": _tanh, "erf": _erf,
 }
 _ON_CPU: dict[str, Rule] = {
-    **_ELSEWHERE, **dict.fromkeys(_INVERTIBLE, _hide), **dict.fromkeys(_LAPACK, _one_matrix_at_a_time),
-    "convert_element_type": _from_mask(_hide), "div": _divide_on_cpu, "dynamic_update_slice": _update,
+    **_EVERYWHERE, **dict.fromkeys(_LAPACK, _one_matrix_at_a_time), "dynamic_update_slice": _update,
+    "reduce_sum": _reduce, "reduce_max": _extreme, "reduce_min": _extreme,
 }
-if os.environ.get("X_MAX"):
-    _ON_CPU.update({"max": functools.partial(_extreme, _maximum), "min": functools.partial(_extreme, _minimum),
-    "clamp": functools.partial(_extreme, lambda low, x, high: _minimum(_maximum(x, low), high)),
-    **{f"{name}{kind}": functools.partial(_running_extreme, sibling) for kind in ("max", "min") for name, sibling in (
-        ("reduce_", lax.reduce_sum_p), ("cum", lax.cumsum_p), ("reduce_window_", lax.reduce_window_sum_p))}})
-if os.environ.get("X_SUM"):
-    _ON_CPU["reduce_sum"] = _sum
-if os.environ.get("X_NOSEAL"):
-    for _n in _PRODUCTS: del _ON_CPU[_n]

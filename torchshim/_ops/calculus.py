@@ -14,6 +14,7 @@ from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT, INT_TO_FLOAT
 from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.strides import either, like_image, like_input
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 
@@ -26,7 +27,8 @@ def _differences(array: Array, axis: int) -> Array:
     return later ^ earlier if array.dtype == bool else later - earlier
 
 
-@kernel(EXACT)
+@kernel(EXACT, strides=either(lambda given: given["n"] and (given["prepend"] or given["append"]), like_image,
+                              like_input))
 def _diff(input: Array, n: int, dim: int, prepend: Array | None, append: Array | None) -> Array:
     if not input.ndim or n < 0:
         raise RuntimeError(f"diff expects input to be at least one-dimensional and the order to be non-negative, but "

@@ -19,8 +19,9 @@ from torchshim._tensor.publish import TENSOR, TORCH, attribute, export, public
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
 common(TORCH, "Results have the strides of PyTorch's on the CPU. The exceptions are contiguous results of `fft`, "
-       "`stft`, `kron`, `quantile`, `unique`, `unravel_index`, `sort`, `einsum` of three or more operands, and "
-       "`linalg`; `ldexp`; and small 3D convolutions. There `view` may raise, or `reshape` copy, on one side only.")
+       "`stft`, `kron`, `quantile`, `unique`, `unravel_index`, `einsum` of three or more operands, and "
+       "`linalg`'s `ldl_*`, `lstsq`, `matrix_power` and `tensorinv`; `ldexp`; and small 3D convolutions. There `view` "
+       "may raise, or `reshape` copy, on one side only.")
 
 _geometry = functools.lru_cache(maxsize=512)
 

@@ -365,7 +365,7 @@ class TensorBase:
     def clone(self, *, memory_format: Any = ...) -> _Tensor:
         r"""A copy with its own storage."""
     def conj(self) -> _Tensor:
-        r"""The complex conjugate; a real tensor itself."""
+        r"""A view that shows the complex conjugate; a real tensor itself."""
     def conj_physical(self) -> _Tensor:
         r"""The complex conjugate; a real tensor itself."""
     def conj_physical_(self) -> _Tensor:
@@ -579,6 +579,8 @@ class TensorBase:
         r"""The tensor as torch.float16."""
     def hardshrink(self, lambd: Any = ...) -> _Tensor:
         r"""`input`, with zeros where its magnitude is at most `lambd`."""
+    def hash_tensor(self, dim: Any = ..., *, keepdim: builtins.bool = ..., mode: builtins.int = ...) -> _Tensor:
+        r"""The exclusive or of the elements' bits, each widened to float64 or int64, over some dimensions or over all."""
     def heaviside(self, values: _Tensor) -> _Tensor:
         r"""0 below zero, `values` at zero and 1 above."""
     def heaviside_(self, values: _Tensor) -> _Tensor:
@@ -637,7 +639,7 @@ class TensorBase:
     def is_complex(self) -> builtins.bool:
         r"""Whether the dtype is a complex one."""
     def is_conj(self) -> builtins.bool:
-        r"""Whether a conjugation or negation is pending, which it never is."""
+        r"""Whether the tensor shows the conjugates of what its memory holds."""
     def is_contiguous(self, memory_format: Any = ...) -> builtins.bool:
         r"""Whether the elements lie densely, in the order of the given format."""
     def is_floating_point(self) -> builtins.bool:
@@ -653,7 +655,7 @@ class TensorBase:
     is_mps: builtins.bool
     is_mtia: builtins.bool
     def is_neg(self) -> builtins.bool:
-        r"""Whether a conjugation or negation is pending, which it never is."""
+        r"""Whether the tensor shows the negatives of what its memory holds, as the `imag` of a conjugated view does."""
     is_nested: builtins.bool
     def is_nonzero(self) -> builtins.bool:
         r"""Whether the only element is not zero."""
@@ -988,9 +990,9 @@ class TensorBase:
     def resize_as_(self, the_template: _Tensor, *, memory_format: Any = ...) -> _Tensor:
         r"""`resize_` to the shape of another tensor."""
     def resolve_conj(self) -> _Tensor:
-        r"""The tensor itself, since no conjugation or negation is ever left pending."""
+        r"""A copy of a conjugated view; any other tensor itself."""
     def resolve_neg(self) -> _Tensor:
-        r"""The tensor itself, since no conjugation or negation is ever left pending."""
+        r"""A copy of a negated view; any other tensor itself."""
     def retain_grad(self) -> None:
         r"""Keep the gradient of a tensor that is no leaf in its `.grad`."""
     retains_grad: builtins.bool

@@ -118,4 +118,4 @@ def xlog1py(input: Any, other: Any, *, out: Any = ...) -> _Tensor:
 def xlogy(input: Any, other: Any, *, out: Any = ...) -> _Tensor:
     r"""input * log(other), and zero where `input` is."""
 def zeta(input: Any, other: Any, *, out: Any = ...) -> _Tensor:
-    r"""Hurwitz's zeta function: the sum of (other + k) ** -input over k = 0, 1, ..."""
+    r"""Hurwitz's zeta function: the sum of (other + k) ** -input over k = 0, 1, ... Only `other` has a gradient."""

@@ -17,6 +17,7 @@ from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, asked_to_check
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
+from torchshim._tensor.strides import column_major
 
 _NOT_DEFINITE = "The factorization could not be completed because the input is not positive-definite"
 
@@ -61,20 +62,21 @@ def _failing_minor(matrix: Array) -> Array:
     return jnp.where(jnp.all(pivots > 0, -1), least, first_position(~(pivots > 0)))
 
 
-@checked_op(LINALG, name="cholesky", autocast="float32")
+@checked_op(LINALG, name="cholesky", autocast="float32", strides=column_major)
 def linalg_cholesky(input: Array, *, upper: bool = False) -> Array:
     """The lower triangular L with L @ L.mH equal to a Hermitian positive-definite matrix, or with `upper` L.mH."""
     return _checked_factor("linalg.cholesky", input, upper)
 
 
-@checked_op(TORCH, TENSOR, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32", strides=column_major)
 def cholesky(input: Array, upper: bool = False) -> Array:
     """The older spelling of `linalg.cholesky`."""
     return _checked_factor("cholesky", input, upper)
 
 
 @checked_op(LINALG, when=asked_to_check, returns=("L", "info"), autocast="float32",
-    differences="Where `info` is not zero the factor holds NaNs; PyTorch leaves a partial factorisation.")
+    differences="Where `info` is not zero the factor holds NaNs; PyTorch leaves a partial factorisation.",
+            strides=column_major)
 def cholesky_ex(input: Array, *, upper: bool = False, check_errors: bool = False) -> tuple[Array, Array]:
     """As `cholesky`, with the order of the first leading minor that is not positive (or 0) in place of an error."""
     factor, found = _factor("linalg.cholesky_ex", input, upper)
@@ -101,14 +103,14 @@ def _solve_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return solution, _solve.fun(lower, tangents[1] - (change + adjoint(change)) @ solution)
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="float32")
+@op(TORCH, TENSOR, promote=SAME, autocast="float32", strides=column_major)
 def cholesky_solve(input: Array, input2: Array, upper: bool = False) -> Array:
     """Solve A @ X = input, given the Cholesky factor `input2` of A."""
     check_system("cholesky_solve", input2, input)
     return _solve(adjoint(input2) if upper else input2, input)
 
 
-@checked_op(TORCH, TENSOR, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32", strides=column_major)
 def cholesky_inverse(input: Array, upper: bool = False) -> Array:
     """The inverse of a matrix, given its Cholesky factor."""
     check_matrices("cholesky_inverse", input, square=True)

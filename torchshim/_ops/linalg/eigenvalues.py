@@ -17,6 +17,7 @@ from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, public
+from torchshim._tensor.strides import column_major
 from torchshim._tensor.tensor import Tensor
 
 
@@ -53,7 +54,7 @@ _FINITE = "A matrix with a NaN or an infinity always raises LinAlgError; PyTorch
 
 
 @enforcing
-@kernel(SAME)
+@kernel(SAME, strides=column_major)
 def _eigh(input: Array, triangle: str) -> tuple[Array, Array, Array]:
     values, vectors = hermitian_pairs("linalg.eigh", input, triangle)
     return values, vectors, repeats(values)
@@ -93,7 +94,7 @@ def _check_general(name: str, matrix: Array) -> None:
 
 
 @enforcing
-@kernel(SAME)
+@kernel(SAME, strides=column_major)
 def _eig(input: Array) -> tuple[Array, Array, Array]:
     _check_general("linalg.eig", input)
     values, vectors = _pairs(input)

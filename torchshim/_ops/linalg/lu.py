@@ -17,6 +17,7 @@ from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public, write_out
+from torchshim._tensor.strides import column_major
 from torchshim._tensor.tensor import Tensor
 
 _PIVOTING = {"pivot": "The factorisation always pivots, as PyTorch's does on the CPU."}
@@ -77,13 +78,13 @@ def _factor(name: str, matrix: Array, check: bool) -> tuple[Array, Array, Array]
 # pylint: disable=unused-argument  # `unsupported` turns away every `pivot` but the default
 
 
-@checked_op(LINALG, returns=("LU", "pivots"), unsupported=_PIVOTING)
+@checked_op(LINALG, returns=("LU", "pivots"), unsupported=_PIVOTING, strides=column_major)
 def lu_factor(A: Array, *, pivot: bool = True) -> tuple[Array, Array]:
     """L and U packed in one matrix, and the row, counted from 1, that each row was swapped with."""
     return _factor("linalg.lu_factor", A, True)[:2]
 
 
-@checked_op(LINALG, when=asked_to_check, returns=("LU", "pivots", "info"), unsupported=_PIVOTING)
+@checked_op(LINALG, when=asked_to_check, returns=("LU", "pivots", "info"), unsupported=_PIVOTING, strides=column_major)
 def lu_factor_ex(A: Array, *, pivot: bool = True, check_errors: bool = False) -> tuple[Array, Array, Array]:
     """As `lu_factor`, with the place of the first zero pivot (or 0) in place of an error."""
     return _factor("linalg.lu_factor_ex", A, check_errors)
@@ -131,7 +132,7 @@ def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool = True,
     return permutation, lower, upper
 
 
-@checked_op(LINALG, name="lu_solve")
+@checked_op(LINALG, name="lu_solve", strides=column_major)
 def linalg_lu_solve(LU: Array, pivots: Raw, B: Array, *, left: bool = True, adjoint: bool = False) -> Array:
     """Solve A @ X = B, or X @ A = B, from `lu_factor(A)`. With `adjoint`, A.mH takes the place of A."""
     check_system("linalg.lu_solve", LU, B, left)

@@ -20,6 +20,7 @@ from torchshim._tensor.definitions import Array, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME, Promotion
 from torchshim._tensor.publish import LINALG, export, public
+from torchshim._tensor.strides import Rule, like_input
 from torchshim._tensor.tensor import Tensor
 
 
@@ -33,12 +34,13 @@ export(LINALG, "LinAlgError", LinAlgError)
 
 
 def checked_op(*namespaces: str, promote: Promotion | None = SAME, when: Callable[..., Any] | None = None,
-               **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+               strides: Rule | None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """As `op`, for a function that may refuse a matrix. Programs catch that and try another, so it raises at the call.
 
     `when` says of the arguments whether there is anything to refuse. If not, the call does not wait for its result.
     """
-    return lambda function: public(*namespaces, **options)(enforcing(kernel(promote)(function), when))
+    define = kernel(promote, strides=strides, saves=())
+    return lambda function: public(*namespaces, **options)(enforcing(define(function), when))
 
 
 def asked_to_check(*_: Any, check_errors: bool = False, **__: Any) -> bool:
@@ -120,7 +122,7 @@ def repeats(values: Array) -> Array:
     return jnp.sum(values[..., None] == values[..., None, :], (-2, -1)) > values.shape[-1]
 
 
-@kernel(None)
+@kernel(None, strides=like_input)
 def undefined_where(vectors: Array, degenerate: Array) -> Array:
     """Eigenvectors or singular vectors as they are. For a `degenerate` matrix they have no gradient, and give NaN.
 

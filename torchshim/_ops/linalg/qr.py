@@ -16,13 +16,15 @@ from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op, public
+from torchshim._tensor.strides import column_major
 from torchshim._tensor.tensor import Tensor
 
 _MODES = ("reduced", "complete", "r")
 
 
 @op(LINALG, promote=SAME, name="qr", returns=("Q", "R"), autocast="float32",
-    differences='Every mode has a gradient; PyTorch refuses one for "r", and for "complete" on tall matrices.')
+    differences='Every mode has a gradient; PyTorch refuses one for "r", and for "complete" on tall matrices.',
+    strides=column_major)
 def linalg_qr(A: Array, mode: str = "reduced") -> tuple[Array, Array]:
     """Orthonormal columns Q and an upper triangle R with Q @ R = A. Q is square if "complete", and empty if "r"."""
     check_matrices("linalg.qr", A)
@@ -38,7 +40,7 @@ def qr(input: Tensor, some: bool = True) -> tuple[Tensor, Tensor]:
     return linalg_qr(input, "reduced" if some else "complete")
 
 
-@kernel(SAME, differentiable=0)
+@kernel(SAME, differentiable=0, strides=column_major)
 def _geqrf(input: Array) -> tuple[Array, Array]:
     check_matrices("geqrf", input)
     packed, scales = jnp.linalg.qr(input, mode="raw")
@@ -84,7 +86,7 @@ def _check_reflectors(name: str, packed: Array, scales: Array) -> None:
                            f"has the shape {list(scales.shape)} for an input of shape {list(packed.shape)}")
 
 
-@kernel(SAME)
+@kernel(SAME, strides=column_major)
 def _householder_product(input: Array, tau: Array) -> Array:
     _check_reflectors("linalg.householder_product", input, tau)
     if input.shape[-2] < input.shape[-1]:
@@ -107,7 +109,7 @@ def orgqr(input: Tensor, input2: Tensor) -> Tensor:
     return householder_product(input, input2)
 
 
-@kernel(SAME)
+@kernel(SAME, strides=column_major)
 def _ormqr(input: Array, input2: Array, input3: Array, left: bool, transpose: bool) -> Array:
     _check_reflectors("ormqr", input, input2)
     check_shape("ormqr", input3)

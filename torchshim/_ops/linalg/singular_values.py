@@ -18,6 +18,7 @@ from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public
+from torchshim._tensor.strides import column_major
 from torchshim._tensor.tensor import Tensor
 
 common(LINALG, "Singular vectors and eigenvectors are unique only up to a sign or a phase, which may differ from "
@@ -86,7 +87,7 @@ def _is_degenerate(matrix: Array, values: Array) -> Array:
 
 
 @enforcing
-@kernel(SAME)
+@kernel(SAME, strides=column_major)
 def _svd(matrix: Array, name: str, full: bool, driver: str | None, transposed: bool) -> tuple[Array, ...]:
     check_decomposable(name, matrix, driver)
     left, values, right = decompose(matrix, full)
@@ -121,4 +122,4 @@ def svd(input: Tensor, some: bool = True, compute_uv: bool = True) -> tuple[Tens
     if not compute_uv:
         return _values_between_zeros(input)
     left, values, right, degenerate = _svd(input, "svd", not some, None, False)
-    return undefined_where(left, degenerate), values, undefined_where(right, degenerate)
+    return undefined_where(left, degenerate), values, undefined_where(right.contiguous(), degenerate)

@@ -18,6 +18,7 @@ from torchshim._ops.linalg.matrices import (LinAlgError, asked_to_check, batch_o
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
+from torchshim._tensor.strides import column_major
 
 
 def _require_regular(name: str, info: Array) -> None:
@@ -51,19 +52,19 @@ def _solve(name: str, matrix: Array, right: Array, left: bool, check: bool) -> t
     return solution[..., 0] if vectors else solution if left else solution.mT, info
 
 
-@checked_op(LINALG, autocast="float32")
+@checked_op(LINALG, autocast="float32", strides=column_major)
 def solve(A: Array, B: Array, *, left: bool = True) -> Array:
     """The X with A @ X = B, or with X @ A = B. B may also be one vector, or one for each matrix."""
     return _solve("linalg.solve", A, B, left, True)[0]
 
 
-@checked_op(LINALG, when=asked_to_check, returns=("result", "info"))
+@checked_op(LINALG, when=asked_to_check, returns=("result", "info"), strides=column_major)
 def solve_ex(A: Array, B: Array, *, left: bool = True, check_errors: bool = False) -> tuple[Array, Array]:
     """As `solve`, with the place of the first zero pivot (or 0) in place of an error."""
     return _solve("linalg.solve_ex", A, B, left, check_errors)
 
 
-@op(LINALG, promote=SAME)
+@op(LINALG, promote=SAME, strides=column_major)
 def solve_triangular(input: Array, B: Array, *, upper: bool, left: bool = True, unitriangular: bool = False) -> Array:
     """As `solve`, reading one triangle of `input`. With `unitriangular` its diagonal counts as ones."""
     check_system("linalg.solve_triangular", input, B, left)
@@ -72,7 +73,7 @@ def solve_triangular(input: Array, B: Array, *, upper: bool, left: bool = True, 
     return substitute(input.mT, B.mT, upper, unitriangular).mT
 
 
-@op(TORCH, TENSOR, promote=SAME, returns=("solution", "cloned_coefficient"), autocast="float32")
+@op(TORCH, TENSOR, promote=SAME, returns=("solution", "cloned_coefficient"), autocast="float32", strides=column_major)
 def triangular_solve(input: Array, A: Array, upper: bool = True, transpose: bool = False,
                      unitriangular: bool = False) -> tuple[Array, Array]:
     """The older spelling of `linalg.solve_triangular`, with the right-hand side first. It also returns a copy of A."""
@@ -103,19 +104,19 @@ def checked_inverse(name: str, matrix: Array, check: bool = True) -> tuple[Array
     return invert(matrix), info
 
 
-@checked_op(LINALG, autocast="float32")
+@checked_op(LINALG, autocast="float32", strides=column_major)
 def inv(A: Array) -> Array:
     """The inverse of each matrix."""
     return checked_inverse("linalg.inv", A)[0]
 
 
-@checked_op(TORCH, TENSOR, autocast="float32")
+@checked_op(TORCH, TENSOR, autocast="float32", strides=column_major)
 def inverse(input: Array) -> Array:
     """The inverse of each matrix."""
     return checked_inverse("inverse", input)[0]
 
 
-@checked_op(LINALG, when=asked_to_check, returns=("inverse", "info"), autocast="float32")
+@checked_op(LINALG, when=asked_to_check, returns=("inverse", "info"), autocast="float32", strides=column_major)
 def inv_ex(A: Array, *, check_errors: bool = False) -> tuple[Array, Array]:
     """As `inv`, with the place of the first zero pivot (or 0) in place of an error."""
     return checked_inverse("linalg.inv_ex", A, check_errors)
