@@ -12,7 +12,7 @@ import torchshim as torch
 from testing.oracle import fail_alike
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine import compiler, execution, recording
+from torchshim._engine import compiler, execution, interpreter, recording
 
 
 def pending(values):
@@ -134,6 +134,20 @@ def test_ctrl_c_just_after_buffers_were_donated_loses_nothing(monkeypatch, reque
             patch.setattr(compiler.Executable, "launch", launch_and_interrupt)
             state.add_(1).tolist()
         assert state.tolist() == [4] * 5
+
+
+def test_a_time_limit_that_ends_a_kernel_is_not_its_failure(monkeypatch, request):
+    def time_out(*_):
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGUSR1, time_out)
+    request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, previous))
+    with recording.using_executor("interpret"):
+        result = torch.ones(2, requires_grad=True) * 3
+        with monkeypatch.context() as patch, pytest.raises(TimeoutError):
+            patch.setattr(interpreter, "_call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))
+            result.tolist()
+        assert result.tolist() == [3, 3]
 
 
 def test_threads_train_apart_and_read_each_others_results():

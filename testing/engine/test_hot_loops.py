@@ -7,14 +7,19 @@ import pytest
 import torchshim
 from testing.oracle import agree_on
 from testing.processes import run_script
-from torchshim._engine import recording
+from torchshim._engine import building, recording
 
 EXACT = (0, 0)
 SUMS = (1e-4, 1e-4)
 
 
 @pytest.fixture(autouse=True)
-def compiled():
+def compiled(request, monkeypatch):
+    """Compile everything. A virtual GPU gets XLA's simplifier, which a real one cannot do without."""
+    if "cuda" in request.node.name:
+        options = building.options
+        monkeypatch.setattr(building, "options", lambda *given: {
+            name: item for name, item in options(*given).items() if name != "xla_disable_hlo_passes"})
     with recording.using_executor("compile"):
         yield
 

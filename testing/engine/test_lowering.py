@@ -150,6 +150,7 @@ def test_the_library_is_handed_no_elementwise_work(function):
         function(x * x + 1).square().sum().backward()
         x.grad.numpy()
     text = last_program()
-    bodies = [text.partition(f"\n{name} ")[2].partition("\n}")[0] for name in re.findall(r"calls=(%[\w.-]+).*ynn", text)]
+    bodies = [text.partition(f"\n{name} ")[2].partition("\n}")[0]
+              for name in re.findall(r"calls=(%[\w.-]+).*ynn", text)]
     used = {name for body in bodies for name in re.findall(r"= \S+ ([a-z-]+)\(", body)}
     assert used <= {"parameter", "constant", "reduce", "dot"} and " multiply(" in text

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 
 from torchshim._engine.kernels import ElementwiseKernel, Function, Kernel, ProgramKernel
 from torchshim._engine.program import Program, trace
+from torchshim._engine.signals import from_signal_handler
 from torchshim._engine.templates import SizedKernel, Template
 from torchshim._engine.values import Spec
 
@@ -82,7 +83,9 @@ def _resize(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], resid
             forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results, *key)
             template.derivatives[key] = _Halves(forward and Template(kernel.name, forward), saved, seeds,
                                                 Template(f"{kernel.name} backward", backward))
-        except Exception:  # pylint: disable=broad-exception-caught
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            if from_signal_handler(error):
+                raise
             template.derivatives[key] = None
     if template.derivatives[key] is None:  # some rule needs numbers
         return _split(kernel, *key, template.source)

@@ -57,8 +57,8 @@ def core_count() -> int:
 @functools.cache
 def _start() -> None:
     """Start JAX's backends, unless the user's own JAX has, with the settings that can only be chosen then."""
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    if "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # its other name
+    grows = os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false") == "false"
+    if grows and "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # that is the other name of this:
         os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "1")  # XLA would leave a quarter of a card unused
     if jax.config.jax_platforms and "cpu" not in jax.config.jax_platforms.split(","):
         jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")

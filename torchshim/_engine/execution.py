@@ -56,8 +56,10 @@ def execute(graph: Graph, reason: str) -> None:
     report.current.interpreted_runs += 1
     if on_host(graph.device):
         allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
-    arrays, error = interpret(graph, alive, Settings.executor == "auto" and xla_usable()
-                              and not InForce.switches.deterministic)
+    # A graph that XLA has failed on gets none of its help.
+    chunked = (Settings.executor == "auto" and xla_usable() and not InForce.switches.deterministic
+               and executable is None and not graph.rejected)
+    arrays, error = interpret(graph, alive, chunked)
     if error is None:
         _deliver(graph, alive, arrays)
         return
@@ -174,6 +176,7 @@ def _choose(graph: Graph, alive: dict[int, Value]) -> compiler.Executable | None
         executable = _compile(graph, slots | executable.serves, "more of its results were kept than before", forced)
     else:
         _executables.move_to_end(structure)
+        graph.rejected = executable is None
         return executable
     _executables[structure] = executable
     if len(_executables) > _KEPT_EXECUTABLES:

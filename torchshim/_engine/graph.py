@@ -49,6 +49,7 @@ class Graph:
         self.room = _FIRST_ROOM  # the number of nodes at which the recorder next looks at the graph's size
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
+        self.rejected = False  # whether XLA gave no program for its structure that can be used
         self.updates = False  # whether it is an optimizer's step
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
         self.in_short_step = False

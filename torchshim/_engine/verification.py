@@ -20,7 +20,7 @@ from torchshim._engine.casts import is_inexact
 from torchshim._engine.graph import Graph
 from torchshim._engine.kernels import Kernel
 from torchshim._engine.program import Program, subprograms
-from torchshim._engine.values import Failure
+from torchshim._engine.values import Failure, OutOfMemoryError
 
 # A difference in norm below this needs no explanation. The key is the size of a real number of the result's type.
 _NEGLIGIBLE = {1: 0.0, 2: 4e-3, 4: 1e-4, 8: 1e-10}
@@ -117,8 +117,10 @@ class _Disturbed:
 def disagreement(graph: Graph, arrays: dict[int, Any]) -> str:
     """How a compiled program's results are wrong; empty if they are not. The graph's inputs must be intact."""
     expected, error = interpreter.interpret(graph, arrays)
-    if error is not None:
+    if isinstance(error, OutOfMemoryError):
         raise error
+    if error is not None:
+        return "it raises no error, which differs"
     gaps = {slot: _gap(array, expected[slot]) for slot, array in arrays.items()}
     gaps = {slot: gap for slot, gap in gaps.items() if not _explained(gap, expected[slot].dtype)}
     for units in _DISTURBANCES:
