@@ -154,3 +154,9 @@ def test_the_library_is_handed_no_elementwise_work(function):
               for name in re.findall(r"calls=(%[\w.-]+).*ynn", text)]
     used = {name for body in bodies for name in re.findall(r"= \S+ ([a-z-]+)\(", body)}
     assert used <= {"parameter", "constant", "reduce", "dot"} and " multiply(" in text
+
+
+@pytest.mark.usefixtures("compiled_as_large")
+def test_products_of_empty_operands():
+    agree_with_gradients(lambda torch, x, y, z: (x.T @ y, torch.nn.functional.bilinear(x, y, z)),
+                         (0, 3), (0, 4), (5, 3, 4))

@@ -24,13 +24,16 @@ _MOST_PHASES = 9
 _FEW_OUTPUTS = 16  # channels, up to which gathering a patch takes longer than multiplying it
 
 
-def correlate(image: Any, kernel: Any, params: Params, outputs_first: bool) -> Any:
+def correlate(image: Any, kernel: Any, params: Params, outputs_first: bool, mirror: bool = False) -> Any:
     """(batch, *space, in) gives (batch, *space, out). The kernel lies as (out, in, *taps) or (in, out, *taps)."""
     taps, last = kernel.shape[2:], image.ndim - 1
     counts = window_counts(image, taps, params)
+    mirrored = lax.rev(kernel, range(2, kernel.ndim))  # XLA drops it if it is not used
+    kernel, mirrored = (mirrored, kernel) if mirror else (kernel, mirrored)
     if is_ordinary(image, kernel, counts, params) and all_ones(params, "batch_group_count"):
         if _keeps_kernel(image, kernel, counts, params, outputs_first):
-            return (_by_unrolling if outputs_first else _by_scattering)(image, kernel, counts, params)
+            return (_by_unrolling(image, kernel, counts, params) if outputs_first
+                    else _by_scattering(image, mirrored, counts, params))
         if not all_ones(params, "lhs_dilation"):
             if all_ones(params, "window_strides", "rhs_dilation") and math.prod(params["lhs_dilation"]) <= _MOST_PHASES:
                 return _by_phase(image, kernel, params, outputs_first)
@@ -87,13 +90,12 @@ def _by_unrolling(image: Any, kernel: Any, counts: Sequence[int], params: Params
 
 
 def _by_scattering(image: Any, kernel: Any, counts: Sequence[int], params: Params) -> Any:
-    """Each pixel is multiplied by the whole (in, out, *taps) kernel as it lies, and adds a share to each neighbour."""
+    """Each pixel is multiplied by the whole mirrored (in, out, *taps) kernel, and adds a share to each neighbour."""
     taps = kernel.shape[2:]
-    # Such a kernel comes mirrored, as that of a transposed convolution. XLA cancels the second mirroring with it.
-    shares = rows_product(image, lax.rev(kernel, range(2, kernel.ndim)).reshape(len(kernel), -1), (1, 0), params)
+    shares = rows_product(image, kernel.reshape(len(kernel), -1), (1, 0), params)
     shares = stored(jnp.moveaxis(stored(shares).reshape(*image.shape[:-1], kernel.shape[1], -1), -1, 0))
     terms = []
-    for share, place in zip(shares[::-1], itertools.product(*tap_places(taps, params["rhs_dilation"]))):
+    for share, place in zip(reversed(list(shares)), itertools.product(*tap_places(taps, params["rhs_dilation"]))):
         axes = zip(params["padding"], place, counts, image.shape[1:], params["lhs_dilation"])
         sides = [(low - start, count - low + start - (size - 1) * spread - 1, spread - 1)
                  for (low, _), start, count, size, spread in axes]

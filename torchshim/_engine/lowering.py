@@ -6,10 +6,12 @@ primitives that follow work on the permuted array, so a network is transposed at
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jax import lax
 
@@ -72,7 +74,24 @@ def stored(value: Any) -> Any:
 
 def emit(program: Program, arguments: Sequence[Any], target: Target) -> list[Any]:
     """Apply a program to traced values, plain or permuted."""
+    if target.cpu:
+        program = _mirrors_folded(program)
     return program.evaluate(arguments, lambda equation, *operands: apply(equation, operands, target))
+
+
+def _mirrors_folded(program: Program) -> Program:
+    """Let a transposed convolution mirror its own kernel, since one of its forms takes the kernel as it lies."""
+    mirrors = {item.outputs[0]: item for item in program.equations if item.primitive is lax.rev_p}
+
+    def folded(equation: Equation) -> Equation:
+        if equation.primitive is lax.conv_general_dilated_p and not filter_gradients.is_weight_gradient(equation.params):
+            mirror = mirrors.get(equation.inputs[1])
+            if mirror and all(program.avals[var].size for var in equation.inputs) and set(
+                    mirror.params["dimensions"]) == set(equation.params["dimension_numbers"].rhs_spec[2:]):
+                return _with(equation, mirror=True)._replace(inputs=(equation.inputs[0], mirror.inputs[0]))
+        return equation
+
+    return dataclasses.replace(program, equations=list(map(folded, program.equations)))
 
 
 def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequence[Any]:
@@ -81,6 +100,9 @@ def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequen
     if name in CUSTOM_CALLS:
         return emit(subprograms(equation)[0], operands, target)
     if name in _PRODUCTS and target.cpu:
+        if any(0 in item.shape for item in operands):  # without its simplifier, XLA divides by that size
+            (result,) = jax.eval_shape(equation.bind, *map(plain, operands))
+            return [lax.full(result.shape, 0, result.dtype)]
         return [_PRODUCTS[name](equation, *operands)]
     if name in target.tf32:
         equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
@@ -134,7 +156,8 @@ _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
 
 
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
-    params = equation.params
+    params = dict(equation.params)
+    mirror = params.pop("mirror", False)
     image_axes, kernel_axes, output_axes = params["dimension_numbers"]
     if filter_gradients.is_weight_gradient(params):
         operands = (_arranged(item, (axes[1], *axes[2:], axes[0])) for item, axes in ((image, image_axes),
@@ -144,7 +167,7 @@ def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
     # The kernel's channels stay in the order in which they lie, since a matrix product takes them either way.
     result = convolutions.correlate(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
                                     _arranged(kernel, (*sorted(kernel_axes[:2]), *kernel_axes[2:])), params,
-                                    kernel_axes[0] < kernel_axes[1])
+                                    kernel_axes[0] < kernel_axes[1], mirror)
     return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from torchshim._engine import casts, recording, templates
 from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
+from torchshim._engine.signals import from_signal_handler
 from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
@@ -247,7 +248,9 @@ class _Call:
         """As `trace`, for every shape of a pattern. None if that fails: a trace on numbers then says why, or works."""
         try:
             return templates.Template.traced(self.definition.name, self._run, pattern), self.single
-        except Exception:  # pylint: disable=broad-exception-caught
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            if from_signal_handler(error):
+                raise
             return None
 
     def _run(self, *arrays: Any) -> Sequence[Any]:

@@ -180,7 +180,6 @@ def test_a_call_sees_the_results_of_earlier_asynchronous_ones():
     assert second.tolist() == total.tolist()
 
 
-@with_peers
 def eventually(item, expected):
     """Whether a tensor comes to hold these values, without a call of `torch.distributed`."""
     deadline = time.monotonic() + 60
@@ -214,6 +213,7 @@ def test_taking_a_future_does_not_wait_for_the_others():
     assert future.wait()[0].item() == 2 and future.done()
 
 
+@with_peers
 def test_an_asynchronous_call_returns_before_the_others_arrive():
     def program(torch):
         item, token = tensor(torch, 3), torch.zeros(1)
