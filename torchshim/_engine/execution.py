@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import operator
 import os
 import warnings
@@ -10,7 +11,7 @@ from typing import Any
 
 import jax
 
-from torchshim._engine import allocator, compiler, costs, mappings, report, verification
+from torchshim._engine import allocator, compiler, costs, holes, mappings, report, verification
 from torchshim._engine.devices import on_host, xla_usable
 from torchshim._engine.graph import Graph
 from torchshim._engine.interpreter import interpret
@@ -211,7 +212,8 @@ def _compile(graph: Graph, slots: set[int], reason: str, forced: bool) -> compil
         report.note("a graph stays interpreted, since the process is near Linux's limit on memory mappings")
         return None
     try:
-        executable = compiler.Executable(graph, slots, persist=not forced and Settings.verify)
+        with contextlib.nullcontext() if forced else holes.plugged_afterwards():
+            executable = compiler.Executable(graph, slots, persist=not forced and Settings.verify)
     except jax.errors.JaxRuntimeError as error:
         if forced:
             _deliver(graph, graph.alive(), dict.fromkeys(slots, Failure(error)))
