@@ -2,11 +2,15 @@
 # pylint: disable=missing-function-docstring
 
 import operator
+import types
 
+import jax
 import pytest
 
 import torchshim
-from testing.oracle import agree, fail_alike, submodule
+from testing.oracle import agree, fail_alike
+from torchshim._engine import lowering, recording
+from torchshim._engine.program import trace
 
 
 def test_switches_keep_what_they_are_given():
@@ -46,24 +50,32 @@ def test_backends():
     agree(program)
 
 
-def test_choosing_attention_kernels():
-    def program(torch):
-        cuda, attention, seen = torch.backends.cuda, submodule(torch, "nn.attention"), []
+def test_the_tf32_switches_reach_a_gpus_products_and_convolutions():
+    def relaxed():
+        target = lowering.target_for(types.SimpleNamespace(platform="gpu"))
+        weight = torchshim.ones(2, 2, 3, requires_grad=True)
+        with recording.using_executor("interpret"):
+            result = torchshim.conv1d(weight @ weight.mT @ weight, weight)
+            kernels = [node[0] for node in result._storage.value.graph.nodes]
+        found = set()
+        for kernel in kernels:
+            program = trace(lambda *arrays, kernel=kernel: lowering.emit(kernel.program, arrays, target), kernel.inputs)
+            found |= {item.primitive.name for item in program.equations
+                      if jax.lax.Precision.HIGH in (item.params.get("precision") or ())}
+        return sorted(name[:3] for name in found)
 
-        def flags():
-            return (cuda.flash_sdp_enabled(), cuda.math_sdp_enabled(), cuda.mem_efficient_sdp_enabled(),
-                    cuda.cudnn_sdp_enabled())
-
-        for enable in (cuda.enable_flash_sdp, cuda.enable_math_sdp, cuda.enable_mem_efficient_sdp,
-                       cuda.enable_cudnn_sdp):
-            enable(False)
-            seen.append(flags())
-            enable(True)
-        with attention.sdpa_kernel(attention.SDPBackend.MATH):
-            seen.append(flags())
-        return seen, flags()
-
-    agree(program)
+    cudnn, matmul = torchshim.backends.cudnn, torchshim.backends.cuda.matmul
+    assert relaxed() == ["con"]
+    try:
+        matmul.fp32_precision = "tf32"
+        assert relaxed() == ["con", "dot"] and torchshim.get_float32_matmul_precision() == "high"
+        with cudnn.flags(allow_tf32=False):
+            assert relaxed() == ["dot"]
+    finally:
+        matmul.allow_tf32 = False
+    with cudnn.flags(fp32_precision="ieee"):
+        assert not relaxed()
+    assert not lowering.target_for(types.SimpleNamespace(platform="cpu")).tf32
 
 
 def test_compile_returns_what_it_is_given():

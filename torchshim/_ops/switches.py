@@ -24,7 +24,6 @@ class Switches:
 
     interop_threads = _CORES
     warn_only = False
-    attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)
     matmul_precision = "highest"
 
 

@@ -6,12 +6,11 @@ from collections.abc import Callable as _Callable, Iterator as _Iterator
 from torchshim import cuda as _cuda
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
-from torchshim._ops.switches import Switches as _Switches, means_tf32 as _means_tf32
-from torchshim._ops.switches import set_float32_matmul_precision as _set_precision
+from torchshim._ops.switches import (Switches as _Switches, means_tf32 as _means_tf32,
+                                     set_float32_matmul_precision as _set_precision)
 
-_two_kernels = _constrained(differences="cuDNN's attention stands for the flash, efficient and cuDNN kernels. The plain "
-                           "one takes every other call, even where it is switched off.")
-_attention = _Switches.attention
+_remembered = _constrained(inert="The choice is remembered. Attention has one implementation, which XLA compiles.")
+_attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)
 
 
 def is_built() -> bool:
@@ -60,7 +59,7 @@ def _attention_flag(kind: str) -> tuple[_Callable[[bool], None], _Callable[[], b
 
     enable.__name__ = enable.__qualname__ = f"enable_{kind}_sdp"
     query.__name__ = query.__qualname__ = f"{kind}_sdp_enabled"
-    return _two_kernels(enable), query
+    return _remembered(enable), query
 
 
 enable_flash_sdp, flash_sdp_enabled = _attention_flag("flash")
@@ -69,7 +68,7 @@ enable_mem_efficient_sdp, mem_efficient_sdp_enabled = _attention_flag("mem_effic
 enable_cudnn_sdp, cudnn_sdp_enabled = _attention_flag("cudnn")
 
 
-@_two_kernels
+@_remembered
 @_contextlib.contextmanager
 def sdp_kernel(enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True,
                enable_cudnn: bool = True) -> _Iterator[None]:

@@ -13,7 +13,7 @@ from jax import lax
 from torchshim._engine.casts import cast, is_floating
 from torchshim._engine.values import Spec
 from torchshim._ops.arguments import expect_tensor
-from torchshim._ops.nn import fused_attention, noise
+from torchshim._ops.nn import noise
 from torchshim._ops.nn.dropout import check_probability
 from torchshim._ops.nn.rows import row_shift, row_sum
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
@@ -139,8 +139,7 @@ def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_m
 
 
 @public(FUNCTIONAL, autocast="lower", differences=(
-    noise.DIFFERENCE, "The whole matrix of scores is held in memory, except where cuDNN takes the call: 16-bit heads "
-    "of up to 128 features on an NVIDIA GPU, at even lengths, without `attn_mask` or dropout."))
+    noise.DIFFERENCE, "The whole matrix of scores is held in memory: there is no flash attention."))
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None,
                                  dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None,
                                  enable_gqa: bool = False) -> Tensor:
@@ -153,8 +152,6 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     dropped = (float(dropout_p), noise.fresh_seed(query)) if 0 < dropout_p < 1 else (None, None)
     if scale is None:
         scale = 1 / math.sqrt(math.prod(expect_tensor("scaled_dot_product_attention", query).shape[-1:]) or 1)
-    if attn_mask is None and not dropout_p and fused_attention.suits(query, key, value, is_causal, enable_gqa):
-        return fused_attention.fused_attention(query, key, value, float(scale), bool(is_causal))
     output = _scaled_dot_product_attention(query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
     if attn_mask is not None and attn_mask._edge is not None:  # the fused kernel has no gradient for a mask
         output = output.contiguous()

@@ -1,4 +1,4 @@
-"""The choice of an attention kernel."""
+"""The choice of an attention kernel. There is one kernel, which serves every choice."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from collections.abc import Iterator as _Iterator
 
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
-from torchshim.backends.cuda import sdp_kernel as _sdp_kernel
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 
@@ -24,18 +23,14 @@ class SDPBackend(_enum.Enum):
     OVERRIDEABLE = 4
 
 
-@_constrained(ignored={"set_priority": "cuDNN's kernel is used wherever it is allowed and applies."},
-              differences="`MATH` alone forbids cuDNN's kernel. The plain one is never forbidden.")
+@_constrained(ignored=dict.fromkeys(("backends", "set_priority"), "One kernel computes what each of PyTorch's does."))
 @_contextlib.contextmanager
 def sdpa_kernel(backends: SDPBackend | list[SDPBackend],
                 set_priority: bool = False) -> _Iterator[dict[str, bool]]:  # pylint: disable=unused-argument
     """A context in which attention may use only these kernels."""
-    allowed = backends if isinstance(backends, list) else [backends]
-    if not all(isinstance(item, SDPBackend) for item in allowed):
+    if not all(isinstance(item, SDPBackend) for item in (backends if isinstance(backends, list) else [backends])):
         raise AssertionError(f"backends must be an SDPBackend or a list of them, but got {backends!r}")
-    with _sdp_kernel(SDPBackend.FLASH_ATTENTION in allowed, SDPBackend.MATH in allowed,
-                     SDPBackend.EFFICIENT_ATTENTION in allowed, SDPBackend.CUDNN_ATTENTION in allowed):
-        yield {}
+    yield {}
 
 
 _populate(globals())
