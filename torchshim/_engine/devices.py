@@ -60,8 +60,9 @@ def _start() -> None:
     grows = os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false") == "false"
     if grows and "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # that is the other name of this:
         os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "1")  # XLA would leave a quarter of a card unused
-    if jax.config.jax_platforms and "cpu" not in jax.config.jax_platforms.split(","):
-        jax.config.update("jax_platforms", f"{jax.config.jax_platforms},cpu")
+    platforms = jax.config.values["jax_platforms"]
+    if platforms and "cpu" not in platforms.split(","):  # the host's tensors need it too
+        jax.config.update("jax_platforms", f"{platforms},cpu")
     # On a single core nothing can overlap, and handing a graph to another thread only costs time.
     previous = jax.config.read(_ASYNCHRONOUS)
     jax.config.update(_ASYNCHRONOUS, previous and (core_count() > 1 or _ASYNCHRONOUS.upper() in os.environ))

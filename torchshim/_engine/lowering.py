@@ -226,12 +226,14 @@ def _reduce(equation: Equation, target: Target, order: Order, operand: Permuted)
     return [_held(result, [sorted(left).index(axis) for axis in left])]
 
 
-def _transpose(equation: Equation, _: Target, order: Order, operand: Permuted) -> Sequence[Any]:
+def _transpose(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any]:
+    del target
     return [_held(operand.array, [tuple(equation.params["permutation"]).index(axis) for axis in order])]
 
 
-def _reshape(equation: Equation, _: Target, order: Order, operand: Permuted) -> Sequence[Any] | None:
+def _reshape(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any] | None:
     """Keep the layout through a reshape that only splits axes, or merges axes that are neighbours in memory."""
+    del target
     old, new = operand.shape, equation.params["new_sizes"]
     if equation.params["dimensions"] is not None or 0 in old:
         return None

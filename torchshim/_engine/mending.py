@@ -109,7 +109,5 @@ _EVERYWHERE: dict[str, Rule] = {
     **dict.fromkeys((*_PRODUCTS, *_INVERTIBLE), _seal),
     "convert_element_type": _convert, "div": _divide, "tanh": _tanh, "erf": _erf,
 }
-_ON_CPU: dict[str, Rule] = {
-    **_EVERYWHERE, **dict.fromkeys(_LAPACK, _one_matrix_at_a_time), "dynamic_update_slice": _update,
-    "reduce_sum": _reduce, "reduce_max": _extreme, "reduce_min": _extreme,
-}
+_ON_CPU = _EVERYWHERE | dict.fromkeys(_LAPACK, _one_matrix_at_a_time)
+_ON_CPU.update(dynamic_update_slice=_update, reduce_sum=_reduce, reduce_max=_extreme, reduce_min=_extreme)
