@@ -59,7 +59,8 @@ def checks(args):
         commands[f"samples-{shard}"] = ["testing.opinfo.sweep", *args.ops, "--device=cuda", "--executor=interpret",
                                         "--dtypes=float32", "--limit=1", f"--shard={shard}/{shards}"]
     for path in TESTS if "tests" in args.parts else ():
-        commands[Path(path).stem] = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-k", "cuda or test_training", path]
+        commands[Path(path).stem] = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider", path,
+                                     "-k", "cuda or test_training"]
     deadline = time.monotonic() + args.limit
     processes = {name: start(args, name, [sys.executable, "-u", "-m", *words]) for name, words in commands.items()}
     with concurrent.futures.ThreadPoolExecutor(len(processes)) as pool:
@@ -104,7 +105,8 @@ def speed(args):
     for row in args.only:
         eager, _, ours = sides = [figures.get((row, side)) for side in ("eager", "compile", "torchshim")]
         # Both sides convolve in TF32 by default, which has the digits of a 16-bit float.
-        agree = bool(eager and ours) and same(row, eager["values"], ours["values"], row.startswith(("gpt124", "resnet")))
+        half = row.startswith(("gpt124", "resnet"))
+        agree = bool(eager and ours) and same(row, eager["values"], ours["values"], half)
         ratios = [f"{item['step_ms'] / ours['step_ms']:.3g}" if item and ours else "-" for item in sides[:2]]
         steps = " / ".join(f"{item['step_ms']:.2f}" if item else "-" for item in sides)
         warm = " / ".join(f"{item['total_s'] - item['step_ms'] * len(item['values']) / 1e3:.0f}" if item else "-"

@@ -6,7 +6,8 @@ import contextlib as _contextlib
 from collections.abc import Iterator as _Iterator
 from typing import Any as _Any
 
-from torchshim import default_generator, get_rng_state, initial_seed, manual_seed, seed, set_rng_state
+from torchshim import default_generator  # pylint: disable=unused-import  # PyTorch has it here too
+from torchshim import get_rng_state, initial_seed, manual_seed, seed, set_rng_state
 from torchshim._namespace import populate as _populate
 from torchshim._tensor import generator as _streams
 from torchshim._tensor.devices import resolve as _resolve

@@ -188,7 +188,8 @@ def test_folders_are_searched_without_environments(check, tmp_path):
 
 def test_text_and_exit_status(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "a.py").write_text("import torch\ntorch.set_num_interop_threads(1)\ntorch.svd(x)\nraise SystemExit", "utf-8")
+    (tmp_path / "a.py").write_text("import torch\ntorch.set_num_interop_threads(1)\ntorch.svd(x)\nraise SystemExit",
+                                   "utf-8")
     assert cli.main(["check", "a.py"]) == 0
     first, second, total = capsys.readouterr().out.splitlines()
     assert first.startswith("a.py:2:1: warning: torch.set_num_interop_threads: It is inert.")

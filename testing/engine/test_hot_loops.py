@@ -18,8 +18,8 @@ def compiled(request, monkeypatch):
     """Compile everything. A virtual GPU gets XLA's simplifier, which a real one cannot do without."""
     if "cuda" in request.node.name:
         options = building.options
-        monkeypatch.setattr(building, "options", lambda *given: {
-            name: item for name, item in options(*given).items() if name != "xla_disable_hlo_passes"})
+        monkeypatch.setattr(building, "options", lambda place, deterministic: {
+            name: item for name, item in options(place, deterministic).items() if "disable_hlo" not in name})
     with recording.using_executor("compile"):
         yield
 

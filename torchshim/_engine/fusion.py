@@ -93,7 +93,8 @@ def worth_storing(nodes: Sequence[Node], outputs: Collection[int]) -> set[int]:
         given = [found.get(slot) or _Loop(frozenset([slot] * is_large(spec.shape)))
                  for slot, spec in zip(reads, kernel.inputs)]
         for slot, loop in enumerate(_loops(kernel.program, given), first):
-            if loop.length > _LONGEST or readers[slot] > 1 and (len(loop.leaves) > 1 or loop.length > _LONGEST_REPEATED):
+            costly = len(loop.leaves) > 1 or loop.length > _LONGEST_REPEATED
+            if loop.length > _LONGEST or readers[slot] > 1 and costly:
                 chosen.add(slot)
             else:
                 found[slot] = loop

@@ -84,12 +84,12 @@ def _mirrors_folded(program: Program) -> Program:
     mirrors = {item.outputs[0]: item for item in program.equations if item.primitive is lax.rev_p}
 
     def folded(equation: Equation) -> Equation:
-        if equation.primitive is lax.conv_general_dilated_p and not filter_gradients.is_weight_gradient(equation.params):
-            mirror = mirrors.get(equation.inputs[1])
-            if mirror and all(program.avals[var].size for var in equation.inputs) and set(
-                    mirror.params["dimensions"]) == set(equation.params["dimension_numbers"].rhs_spec[2:]):
-                return _with(equation, mirror=True)._replace(inputs=(equation.inputs[0], mirror.inputs[0]))
-        return equation
+        mirror = equation.primitive is lax.conv_general_dilated_p and mirrors.get(equation.inputs[1])
+        if (not mirror or filter_gradients.is_weight_gradient(equation.params)
+                or not all(program.avals[var].size for var in equation.inputs)
+                or set(mirror.params["dimensions"]) != set(equation.params["dimension_numbers"].rhs_spec[2:])):
+            return equation
+        return _with(equation, mirror=True)._replace(inputs=(equation.inputs[0], mirror.inputs[0]))
 
     return dataclasses.replace(program, equations=list(map(folded, program.equations)))
 
@@ -100,10 +100,7 @@ def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequen
     if name in CUSTOM_CALLS:
         return emit(subprograms(equation)[0], operands, target)
     if name in _PRODUCTS and target.cpu:
-        if any(0 in item.shape for item in operands):  # without its simplifier, XLA divides by that size
-            (result,) = jax.eval_shape(equation.bind, *map(plain, operands))
-            return [lax.full(result.shape, 0, result.dtype)]
-        return [_PRODUCTS[name](equation, *operands)]
+        return [_product(equation, *operands)]
     if name in target.tf32:
         equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
     if name == "optimization_barrier" and target.cpu and len(operands) == 1 and (
@@ -176,6 +173,13 @@ def _dot(equation: Equation, left: Any, right: Any) -> Any:
 
 
 _PRODUCTS: dict[str, Callable[..., Any]] = {"conv_general_dilated": _convolve, "dot_general": _dot}
+
+
+def _product(equation: Equation, left: Any, right: Any) -> Any:
+    if 0 in (*left.shape, *right.shape):  # without its simplifier, XLA divides by that size
+        (result,) = jax.eval_shape(equation.bind, plain(left), plain(right))
+        return lax.full(result.shape, 0, result.dtype)
+    return _PRODUCTS[equation.primitive.name](equation, left, right)
 
 
 def _refuse(*_: Any) -> None:

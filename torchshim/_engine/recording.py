@@ -55,6 +55,8 @@ with np.errstate(all="ignore"):
     _silent = contextvars.copy_context()  # running in a copy of it costs a sixteenth of entering `errstate`
 
 
+# One function, since every op passes through it and a call costs as much as several of its tests.
+# pylint: disable-next=too-many-branches
 def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> list[Value]:
     """The results of a kernel, normally still pending. With `may_run`, small host work is done at once."""
     device = kernel.device
@@ -72,11 +74,13 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
         else:
             return run_now(kernel, values)
     with _lock:
-        if graph is not None and not graph.sealed and not graph.busy and (
+        if graph is None or graph.busy:
+            graph = None
+        elif not graph.sealed and (
                 len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
                 or graph.result_bytes >= _RESULT_BYTES_CAP):
             _grow_or_cut(graph, kernel)
-        if graph is None or graph.sealed or graph.busy:
+        if graph is None or graph.sealed:
             graph = thread_state.graphs[device] = Graph(device)
         for value in values:
             if value.graph is not None and value.graph is not graph:

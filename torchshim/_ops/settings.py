@@ -18,8 +18,8 @@ from torchshim._tensor.tensor import Tensor
 common(TORCH, "Sparse, nested, named and quantized tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
        "scope.",
        "An error about a value that is still to be computed (an index or label out of range, an integer divisor of "
-       "zero) is raised at the next read or `optimizer.step()`, not at the call. It names the line of the call. Errors of "
-       "`linalg` and of distributions' argument checks are raised at the call.",
+       "zero) is raised at the next read or `optimizer.step()`, not at the call. It names the line of the call. "
+       "Errors of `linalg` and of distributions' argument checks are raised at the call.",
        "Compiled code may round differently from interpreted code in the last bits. On the CPU it also flushes "
        "subnormal floats to zero. A graph is left interpreted where a number that it is given is subnormal, or where "
        "flushing changes the results of its first compiled run; subnormals that arise only later are flushed.")

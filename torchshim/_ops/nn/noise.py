@@ -1,4 +1,4 @@
-"""Random numbers drawn inside the graph: a hash of each element's position, keyed by a seed from the device's stream."""
+"""Random numbers drawn inside the graph: a hash of each element's position, keyed by a seed from a default stream."""
 
 from __future__ import annotations
 
