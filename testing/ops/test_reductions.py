@@ -194,3 +194,8 @@ def test_as_strided_scatter_has_the_gradient_that_pytorchs_values_imply():
                                                   torchshim.tensor(arrays[0]))
     x, src = map(pytorch.tensor, arrays)
     assert ours.tolist() == [(scatter(x + step, src) - scatter(x, src)).round().tolist() for step in pytorch.eye(5)]
+
+
+@pytest.mark.usefixtures("executor")
+def test_the_norm_of_one_element_neither_overflows_nor_vanishes():
+    agree(lambda torch: torch.tensor([[-3e-23], [3e30], [2.0]]).norm(dim=1), (1e-6, 0))

@@ -39,7 +39,7 @@ def _nonzero(array: Array) -> Array:
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def p_norm(array: Array, order: float, axes: Shape) -> Array:
     """The norm of a traced array over some axes, which are kept. Its gradient is zero where the norm has a corner."""
-    if order == 2 and axes:
+    if order == 2 and any(array.shape[axis] != 1 for axis in axes):  # a lone element is not squared
         return jnp.sqrt(jnp.sum(_squared(array), axes, keepdims=True))
     size = jnp.abs(array)
     if order == 0:
