@@ -9,8 +9,9 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, fail_alike
-from torchshim._engine import lowering, recording
-from torchshim._engine.program import trace
+from torchshim._engine.backends.xla import lowering
+from torchshim._engine.ir.program import trace
+from torchshim._engine.runtime import recorder
 
 
 def test_switches_keep_what_they_are_given():
@@ -54,7 +55,7 @@ def test_the_tf32_switches_reach_a_gpus_products_and_convolutions():
     def relaxed():
         target = lowering.target_for(types.SimpleNamespace(platform="gpu"))
         weight = torchshim.ones(2, 2, 3, requires_grad=True)
-        with recording.using_executor("interpret"):
+        with recorder.using_executor("interpret"):
             result = torchshim.conv1d(weight @ weight.mT @ weight, weight)
             kernels = [node[0] for node in result._storage.value.graph.nodes]
         found = set()

@@ -5,12 +5,12 @@ import gc
 import pytest
 
 import torchshim as torch
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 
 
 @pytest.fixture(name="threshold")
 def threshold_fixture():
-    recording.flush("the test")
+    recorder.flush("the test")
     before = gc.get_threshold()
     gc.set_threshold(700, *before[1:])
     yield gc.get_threshold()

@@ -5,7 +5,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine import interpreter, recording
+from torchshim._engine.backends import interpreter
+from torchshim._engine.runtime import recorder
 
 pytestmark = pytest.mark.usefixtures("executor")
 EXACT = (0, 0)
@@ -101,7 +102,7 @@ def test_small_writes_to_a_large_buffer_spare_earlier_copies():
             buffer[place] = torch.arange(4.0) * place
         return buffer[:5], kept[:5], row
 
-    with recording.using_executor("auto"):
+    with recorder.using_executor("auto"):
         agree(program)
 
 

@@ -12,7 +12,9 @@ import torchshim as torch
 from testing.oracle import fail_alike
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine import compiler, execution, interpreter, recording
+from torchshim._engine.backends import interpreter
+from torchshim._engine.backends.xla import executable
+from torchshim._engine.runtime import executor, recorder
 
 
 def pending(values):
@@ -44,7 +46,7 @@ def test_bad_label_in_a_hot_loop_leaves_model_and_optimizer_as_they_were(make_la
         step(model, optimizer, [0, 7])
     assert snapshot(model.state_dict(), *optimizer.state.values()) == before
     assert all(item.grad is None for item in model.parameters())
-    with recording.using_executor("interpret"):  # for both, as the executors round differently
+    with recorder.using_executor("interpret"):  # for both, as the executors round differently
         step(model, optimizer, [1, 1])
         step(*spared, [1, 1])
     assert snapshot(model.state_dict()) == snapshot(spared[0].state_dict()) != before
@@ -111,7 +113,7 @@ def test_interrupted_graph_can_be_read_again(monkeypatch):
 
     result = torch.ones(2, requires_grad=True) * 3
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(execution, "interpret", interrupt)
+        patch.setattr(executor, "interpret", interrupt)
         result.tolist()
     assert (result + 1).tolist() == [4, 4]
 
@@ -119,19 +121,19 @@ def test_interrupted_graph_can_be_read_again(monkeypatch):
 def test_ctrl_c_just_after_buffers_were_donated_loses_nothing(monkeypatch, request):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores Ctrl-C
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
-    launch = compiler.Executable.launch
+    launch = executable.Executable.launch
 
     def launch_and_interrupt(*arguments):
         results = launch(*arguments)
         signal.raise_signal(signal.SIGINT)
         return results
 
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         state = torch.ones(5)
         for _ in range(2):
             state.add_(1).tolist()
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(compiler.Executable, "launch", launch_and_interrupt)
+            patch.setattr(executable.Executable, "launch", launch_and_interrupt)
             state.add_(1).tolist()
         assert state.tolist() == [4] * 5
 
@@ -142,7 +144,7 @@ def test_a_time_limit_that_ends_a_kernel_is_not_its_failure(monkeypatch, request
 
     previous = signal.signal(signal.SIGUSR1, time_out)
     request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, previous))
-    with recording.using_executor("interpret"):
+    with recorder.using_executor("interpret"):
         result = torch.ones(2, requires_grad=True) * 3
         with monkeypatch.context() as patch, pytest.raises(TimeoutError):
             patch.setattr(interpreter, "_call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))

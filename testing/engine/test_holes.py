@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from torchshim._engine import holes
+from torchshim._engine.backends.cpu import holes
 
 library = holes._library()
 pytestmark = pytest.mark.skipif(library is None, reason="the allocator is not glibc's, or the user has tuned it")

@@ -7,7 +7,8 @@ import pytest
 import torchshim
 from testing.oracle import agree_on
 from testing.processes import run_script
-from torchshim._engine import building, recording
+from torchshim._engine.backends.xla import compilation
+from torchshim._engine.runtime import recorder
 
 EXACT = (0, 0)
 SUMS = (1e-4, 1e-4)
@@ -17,10 +18,10 @@ SUMS = (1e-4, 1e-4)
 def compiled(request, monkeypatch):
     """Compile everything. A virtual GPU gets XLA's simplifier, which a real one cannot do without."""
     if "cuda" in request.node.name:
-        options = building.options
-        monkeypatch.setattr(building, "options", lambda place, deterministic: {
+        options = compilation.options
+        monkeypatch.setattr(compilation, "options", lambda place, deterministic: {
             name: item for name, item in options(place, deterministic).items() if "disable_hlo" not in name})
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         yield
 
 
@@ -148,7 +149,7 @@ def test_the_deterministic_switch_gives_the_same_bits_in_every_round(device):
     model, x = model.to(device), torchshim.randn(512, 256).to(device)
     torchshim.use_deterministic_algorithms(True)
     try:
-        with recording.using_executor("auto"), torchshim.no_grad():
+        with recorder.using_executor("auto"), torchshim.no_grad():
             rounds = {model(x).cpu().numpy().tobytes() for _ in range(60)}
     finally:
         torchshim.use_deterministic_algorithms(False)

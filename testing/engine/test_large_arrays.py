@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine import numpy_rules, recording
-from torchshim._engine.program import trace
+from torchshim._engine.backends import numpy_rules
+from torchshim._engine.ir.program import trace
+from torchshim._engine.runtime import recorder
 
 
 @pytest.fixture(autouse=True)
 def interpreted():
-    with recording.using_executor("interpret"):
+    with recorder.using_executor("interpret"):
         yield
 
 

@@ -8,7 +8,8 @@ import pytest
 import torchshim as torch
 from testing.oracle import agree
 from testing.processes import run_script
-from torchshim._engine import devices, execution
+from torchshim._engine.backends import devices
+from torchshim._engine.runtime import executor
 
 WARM_UP = 60
 
@@ -42,7 +43,7 @@ def counted(step, *arguments):
     torch.report(reset=True)
     for _ in range(20):
         step(*arguments).item()
-    return torch.report(), {item.device for item in list(execution._executables.values())[-2:]}
+    return torch.report(), {item.device for item in list(executor._executables.values())[-2:]}
 
 
 def test_it_is_cut_before_its_backward_pass():
@@ -73,7 +74,7 @@ def test_weights_pass_between_short_and_long_graphs():
 
     agree(program)
     assert {devices.solo_device(), devices.jax_device("cpu")} == {
-        item.device for item in list(execution._executables.values())[-4:]}
+        item.device for item in list(executor._executables.values())[-4:]}
 
 
 def test_the_users_jax_can_compute_with_its_results():

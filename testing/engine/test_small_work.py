@@ -8,8 +8,8 @@ import pytest
 
 import torchshim as torch
 from testing.oracle import agree
-from torchshim._engine import recording
-from torchshim._engine.values import CPU, spec_of
+from torchshim._engine.ir.values import CPU, spec_of
+from torchshim._engine.runtime import recorder
 
 
 def episodes(module, count=3, length=40):
@@ -63,7 +63,7 @@ def test_logging_a_few_numbers_does_not_change_the_next_step():
 
 
 def load(sizes):
-    with recording.at_once():
+    with recorder.at_once():
         for size in sizes:
             torch.from_numpy(np.zeros((size, 2), np.uint8)).permute(1, 0).contiguous().float().div(255)
 
@@ -79,11 +79,11 @@ def test_a_data_set_of_many_shapes_does_not_grow_the_heap():
 
 def test_a_data_set_of_many_shapes_does_not_have_a_model_compiled_again():
     weight = torch.ones(7, 5, requires_grad=True)
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         weight.div(255).sum().item()
     load(range(2, 3000))
     torch.report(reset=True)
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         weight.div(255).sum().item()
     assert torch.report().compiles == 0
 

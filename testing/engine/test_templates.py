@@ -6,7 +6,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine import derivatives, kernels, templates
+from torchshim._engine.ir import kernels, symbolic
+from torchshim._engine.transforms import vjp
 from torchshim._tensor import definitions
 
 
@@ -37,7 +38,7 @@ def traces_fixture(monkeypatch):
     """Templates from the first shape on, and a list that grows with each trace."""
     monkeypatch.setattr(definitions, "_SHAPES_BEFORE_TEMPLATE", 0)
     made, trace = [], kernels.trace
-    for module in (kernels, derivatives):
+    for module in (kernels, vjp):
         monkeypatch.setattr(module, "trace", lambda *args: made.append(args) or trace(*args))
     return made
 
@@ -97,5 +98,5 @@ def test_dropout_draws_the_same_mask_from_a_template(monkeypatch):
 
 @pytest.mark.usefixtures("traces")
 def test_more_sizes_than_symbols():
-    lengths = itertools.islice(itertools.count(2), templates.MOST_SYMBOLS + 1)
+    lengths = itertools.islice(itertools.count(2), symbolic.MOST_SYMBOLS + 1)
     assert len(torchshim.cat([torchshim.zeros(length) for length in lengths])) == 77

@@ -11,7 +11,8 @@ import torchshim as torch
 from testing.oracle import agree
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine import compiler, recording
+from torchshim._engine.backends.xla import executable
+from torchshim._engine.runtime import recorder
 
 WARM_UP = 150
 
@@ -70,7 +71,7 @@ def test_steady_loop_runs_the_same_compiled_graphs_at_every_step(loop, graphs):
 
 
 def test_cap_cuts_an_unread_loop_at_the_same_place_in_every_round(monkeypatch):
-    monkeypatch.setattr(recording, "_NODE_CAP", 32)
+    monkeypatch.setattr(recorder, "_NODE_CAP", 32)
     steps = untaped_steps()
     advance(steps, 100)
     torch.report(reset=True)
@@ -147,14 +148,14 @@ def test_a_step_whose_gradients_have_run_is_not_cut_again():
 def test_python_stays_at_most_two_launches_ahead():
     steps = optimizer_steps()
     advance(steps, WARM_UP)
-    assert 0 < len(compiler._in_flight) <= 2
-    recording.synchronize("the test")
-    assert not compiler._in_flight
+    assert 0 < len(executable._in_flight) <= 2
+    recorder.synchronize("the test")
+    assert not executable._in_flight
 
 
 def test_keeping_one_more_result_compiles_once_and_then_serves_both():
     weight, kept = torch.randn(3, 5, requires_grad=True), []
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         torch.report(reset=True)
         for step in range(6):
             hidden = weight * 7

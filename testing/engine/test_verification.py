@@ -7,7 +7,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_on
-from torchshim._engine import execution, lowering
+from torchshim._engine.backends.xla import lowering
+from torchshim._engine.runtime import executor
 
 
 def rounds(step, count=40):
@@ -21,7 +22,7 @@ def rounds(step, count=40):
 
 def plant(monkeypatch, fault):
     """Have the sine go wrong in whole graphs, but not in a kernel that runs alone."""
-    apply, compile_graph = lowering.apply, execution._compile
+    apply, compile_graph = lowering.apply, executor._compile
 
     def wrong(equation, operands, target):
         results = apply(equation, operands, target)
@@ -32,7 +33,7 @@ def plant(monkeypatch, fault):
             patch.setattr(lowering, "apply", wrong)
             return compile_graph(*arguments)
 
-    monkeypatch.setattr(execution, "_compile", compile_wrongly)
+    monkeypatch.setattr(executor, "_compile", compile_wrongly)
 
 
 @pytest.mark.parametrize("rows, fault", list(enumerate([

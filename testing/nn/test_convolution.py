@@ -8,7 +8,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
-from torchshim._engine.numpy_rules import contractions
+from torchshim._engine.backends.numpy_rules import contractions
 
 pytestmark = pytest.mark.usefixtures("executor")
 

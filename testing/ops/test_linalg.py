@@ -5,8 +5,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
-from torchshim._engine import devices
-from torchshim._engine.recording import using_executor
+from torchshim._engine.backends import devices
+from torchshim._engine.runtime.recorder import using_executor
 
 
 def definite(torch, a):

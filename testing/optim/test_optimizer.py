@@ -8,7 +8,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, assert_same, fail_alike, submodule, to_numpy
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 
 
 def one_step(optimizer):
@@ -161,7 +161,7 @@ def test_state_of_the_wrong_shape_raises_before_anything_changes():
 def test_a_step_is_two_graphs_that_never_change(name, monkeypatch):
     layer, inputs, graphs = torchshim.nn.Linear(3, 3), torchshim.randn(4, 3), []
     optimizer = getattr(torchshim.optim, name)(layer.parameters())
-    scheduler, execute = torchshim.optim.lr_scheduler.CosineAnnealingLR(optimizer, 9), recording.execute
+    scheduler, execute = torchshim.optim.lr_scheduler.CosineAnnealingLR(optimizer, 9), recorder.execute
 
     def watched(graph, reason):
         graphs.append((reason, tuple(node[:2] for node in graph.nodes)))
@@ -169,7 +169,7 @@ def test_a_step_is_two_graphs_that_never_change(name, monkeypatch):
 
     for step in range(9):
         if step == 2:
-            monkeypatch.setattr(recording, "execute", watched)
+            monkeypatch.setattr(recorder, "execute", watched)
         optimizer.zero_grad()
         layer(inputs).square().mean().backward()
         torchshim.nn.utils.clip_grad_norm_(layer.parameters(), 0.1)

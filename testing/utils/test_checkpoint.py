@@ -10,7 +10,8 @@ import pytest
 import torchshim
 from testing.autograd.test_function import exponential
 from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
-from torchshim._engine import compiler, recording
+from torchshim._engine.backends.xla import executable
+from torchshim._engine.runtime import recorder
 from torchshim.utils.checkpoint import CheckpointError, checkpoint
 
 both_kinds = pytest.mark.parametrize("reentrant", [False, True])
@@ -104,7 +105,7 @@ def test_activations_are_not_kept(reentrant):
 
 
 def test_a_compiled_step_needs_less_memory(monkeypatch):
-    scratch, build = [], compiler.Executable.__init__
+    scratch, build = [], executable.Executable.__init__
 
     def noting(self, *arguments, **options):
         build(self, *arguments, **options)
@@ -115,10 +116,10 @@ def test_a_compiled_step_needs_less_memory(monkeypatch):
             x = (x @ weight).tanh()
         return x
 
-    monkeypatch.setattr(compiler.Executable, "__init__", noting)
+    monkeypatch.setattr(executable.Executable, "__init__", noting)
     weight, batch = torchshim.randn(32, 32, requires_grad=True), torchshim.randn(1024, 32)
     for step in (block, lambda x: checkpoint(block, x, use_reentrant=False)):
-        with recording.using_executor("compile"):
+        with recorder.using_executor("compile"):
             functools.reduce(lambda x, function: function(x), [step] * 6, batch).sum().backward()
             weight.grad.tolist()
         weight.grad = None

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torchshim
-from torchshim._engine import devices
+from torchshim._engine.backends import devices
 from torchshim._ranks import cores
 from torchshim.distributed import _backends
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from torchshim._alias import alias
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim._ranks import ending, environment
 from torchshim._tracebacks import starts_program
 from torchshim.distributed.run import _launch, _launches
@@ -42,7 +42,7 @@ def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
             if ending.Rank.cause:
                 sys.exit(ending.FOLLOWER_STATUS)
             raise
-    recording.synchronize("the end of the program")
+    recorder.synchronize("the end of the program")
 
 
 def main(options: argparse.Namespace) -> int:

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim._tensor.tensor import Tensor, wrap_dim
 
 Dims = int | Sequence[int] | None

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.elementwise import INTEGER, REAL, Restricted, is_integral, with_slopes
 from torchshim._tensor import dtypes, primitives

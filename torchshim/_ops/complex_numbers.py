@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.values import spec_of
+from torchshim._engine.ir.values import spec_of
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.elementwise import only, with_slopes
 from torchshim._ops.views import clone, view_in_storage

@@ -14,8 +14,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.values import Spec
 from torchshim._ops import arithmetic
 from torchshim._ops.arguments import expect_tensor, wrap_dims
 from torchshim._ops.products import refuse_bool

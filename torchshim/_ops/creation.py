@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import common
-from torchshim._engine.casts import cast_on_host
-from torchshim._engine.values import META, Shape, Value, spec_of
+from torchshim._engine.ir.casts import cast_on_host
+from torchshim._engine.ir.values import META, Shape, Value, spec_of
 from torchshim._ops import conversion, global_tensors, gradients, views
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._tensor import devices, dtypes, layouts, primitives, promotion

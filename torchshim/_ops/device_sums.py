@@ -12,8 +12,9 @@ from jax import lax
 from jax._src.lib import xla_client
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from torchshim._engine import devices, recording
-from torchshim._engine.values import Value
+from torchshim._engine.backends import devices
+from torchshim._engine.ir.values import Value
+from torchshim._engine.runtime import recorder
 from torchshim._tensor.tensor import Tensor, value_of, wrap, wrap_host
 
 _AXIS = "devices"
@@ -43,7 +44,7 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
     on_host = any(map(devices.on_host, names)) or devices.virtual_count() > 0
     members = _stand_ins(len(names)) if on_host else [devices.jax_device(name) for name in names]
     sharding, program = _program(tuple(members))
-    read = recording.to_host if on_host else recording.to_jax
+    read = recorder.to_host if on_host else recorder.to_jax
     arrays = [read(value_of(item), _REASON) for item in flats]
     with jax.enable_x64(True):
         whole = jax.make_array_from_single_device_arrays((len(flats) * spec.size,), sharding,

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from torchshim._engine.values import NUMBER, Spec
+from torchshim._engine.ir.values import NUMBER, Spec
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dtypes import dtype
 from torchshim._tensor.promotion import Promotion

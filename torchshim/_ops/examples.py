@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine import batching
-from torchshim._engine.values import NeedsLoop
+from torchshim._engine.ir.values import NeedsLoop
+from torchshim._engine.transforms import vmap
 from torchshim._ops import joining, views
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.generator import default_states, restore_defaults
@@ -59,7 +59,7 @@ def _combined(join: Callable[[Sequence[Tensor]], Tensor], rows: Sequence[Sequenc
 def _at_once(function: PerExample, tensors: Sequence[Tensor]) -> Sequence[Any]:
     if any(item.is_meta for item in tensors):
         raise NeedsLoop("vmap: tensors on the meta device are mapped one example at a time")
-    level, previous = batching.new_level(tensors[0].shape[0]), mode.levels
+    level, previous = vmap.new_level(tensors[0].shape[0]), mode.levels
     examples = [mapping.enter(item, level) for item in tensors]
     try:
         mode.levels += (level,)

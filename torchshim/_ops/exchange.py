@@ -11,8 +11,9 @@ import jax
 import numpy as np
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import devices as hardware, recording
-from torchshim._engine.values import CPU, Value, spec_of
+from torchshim._engine.backends import devices as hardware
+from torchshim._engine.ir.values import CPU, Value, spec_of
+from torchshim._engine.runtime import recorder
 from torchshim._ops import conversion, creation, views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
@@ -47,7 +48,7 @@ def to_jax(input: Tensor) -> Any:
     if mode.grad and edge_of(input):
         raise RuntimeError("to_jax() got a tensor that requires grad, but no gradient can come back from a JAX array. "
                            "Pass tensor.detach(), or call JAX from the two passes of an autograd.Function.")
-    return recording.to_jax(value_of(input), "to_jax()")
+    return recorder.to_jax(value_of(input), "to_jax()")
 
 
 class DLDeviceType(enum.IntEnum):

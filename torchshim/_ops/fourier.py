@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import is_inexact
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.arguments import Dims, new_shape, wrap_dims
 from torchshim._ops.creation import from_host, new_layout
 from torchshim._tensor.definitions import Array

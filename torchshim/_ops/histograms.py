@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import is_floating
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import is_floating
+from torchshim._engine.ir.kernels import require
 from torchshim._ops import extrema, subscripts, views
 from torchshim._ops.no_gradient import without_derivative
 from torchshim._ops.searching import bisect

@@ -10,7 +10,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.values import Spec
 from torchshim._ops import views
 from torchshim._ops.arguments import integers
 from torchshim._tensor.definitions import Array

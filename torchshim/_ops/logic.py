@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.elementwise import INTEGER, INTEGRAL
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.publish import TENSOR, TORCH, op

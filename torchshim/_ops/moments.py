@@ -9,8 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import is_inexact
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.axes import wide
 from torchshim._tensor.definitions import Array

@@ -11,7 +11,7 @@ import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine.values import META, Value, spec_of
+from torchshim._engine.ir.values import META, Value, spec_of
 from torchshim._ops import gradients, storage_objects, views
 from torchshim._ops.creation import finish
 from torchshim._ops.storage_objects import TypedStorage, UntypedStorage

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast, is_floating
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast, is_floating
+from torchshim._engine.ir.values import Shape
 from torchshim._ops import conversion
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel

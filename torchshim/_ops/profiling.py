@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from torchshim._engine import compiler, devices, execution, interpreter, recording, report
+from torchshim._engine.backends import devices, interpreter
+from torchshim._engine.backends.xla import executable
+from torchshim._engine.runtime import executor, recorder, report
 from torchshim._tensor import interception
 from torchshim._tensor.tensor import Tensor
 
@@ -49,7 +51,7 @@ class Session:
         if Session.current is not None:
             raise RuntimeError("A profiler is already running in this process. Stop it before you start another.")
         devices.require_xla("The profiler")
-        recording.synchronize("the start of a profile")
+        recorder.synchronize("the start of a profile")
         devices.jax_device("cpu")  # else the profiler would start the backend, without our settings
         self._shapes, self._stacks = shapes, stacks
         self._numbers: dict[Label, int] = {}
@@ -62,8 +64,8 @@ class Session:
             self._files = stack.pop_all()
         self._hooks = contextlib.ExitStack()
         # The engine is wrapped only for the length of a session, so that other runs pay nothing.
-        self._wrap(recording, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
-        self._wrap(execution, "_compile", lambda *_: Label("engine::compile", ENGINE))
+        self._wrap(recorder, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
+        self._wrap(executor, "_compile", lambda *_: Label("engine::compile", ENGINE))
         for name in ("_call_numpy", "_call_either"):
             self._wrap(interpreter, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         interception.install(self._layer, _DEPTH)
@@ -80,7 +82,7 @@ class Session:
         def timed(*args: Any) -> Any:
             with self.span(describe(*args)):
                 result = plain(*args)
-                compiler.wait()  # or XLA's time would show under whatever happens to come next
+                executable.wait()  # or XLA's time would show under whatever happens to come next
                 return result
 
         setattr(module, name, timed)
@@ -98,7 +100,7 @@ class Session:
         """Run what is still pending, stop, and return every span."""
         with self._files:
             try:
-                recording.synchronize("the end of a profile")
+                recorder.synchronize("the end of a profile")
             finally:
                 self._detach()
                 jax.profiler.stop_trace()

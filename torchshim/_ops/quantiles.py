@@ -9,8 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import is_floating
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import is_floating
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.axes import along, picked, positions, refuse_complex, with_filled_axis
 from torchshim._ops.extrema import shared_among_ties
 from torchshim._ops.sorting import order_of

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.ir.values import Shape
 from torchshim._ops import views
 from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._ops.gathering import index_select

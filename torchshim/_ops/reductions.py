@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast, is_inexact
+from torchshim._engine.ir.casts import cast, is_inexact
 from torchshim._ops.arguments import Dims, integers, reduced_axes
 from torchshim._ops.axes import filled_axes, wide
 from torchshim._tensor import dtypes, primitives

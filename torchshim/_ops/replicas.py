@@ -10,8 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.nn.batch_norm import _by_channel
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 

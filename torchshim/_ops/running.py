@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.axes import along, positions, refuse_complex, wide, with_axis
 from torchshim._ops.reductions import total_dtype
 from torchshim._tensor import primitives

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
 from torchshim._ops import views
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._ops.creation import finish, from_host, new_layout

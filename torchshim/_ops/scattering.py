@@ -9,8 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
 from torchshim._ops import creation, slice_writes, updates, views
 from torchshim._ops.axes import expect_index, positions, require_in_range, with_axis
 from torchshim._ops.gathering import check_fits, index_vector

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.ir.values import Shape
 from torchshim._ops import joining, views
 from torchshim._ops.arguments import expect_tensor, integers
 from torchshim._ops.axes import along, refuse_complex

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.creation import checked_number
 from torchshim._ops.elementwise import ORDERED, is_integral, only, with_slopes

@@ -8,8 +8,8 @@ import threading
 from typing import Any
 
 from torchshim._catalog.records import common, constrained
-from torchshim._engine import report as engine_report
-from torchshim._engine.values import OutOfMemoryError
+from torchshim._engine.ir.values import OutOfMemoryError
+from torchshim._engine.runtime import report as engine_report
 from torchshim._tensor import devices, dtypes, grad_mode, layouts
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public

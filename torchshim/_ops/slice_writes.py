@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.aliasing import count_write, edge_of, keep_for_tape
 from torchshim._tensor.modes import mode
@@ -44,7 +44,7 @@ def _rewrite(target: Tensor, dim: int, rows: np.ndarray, length: int, update: Ca
     part = array[(*before, np.resize(rows, length))]
     old = None if memory.shared_map(target._storage) is None else part[(*before, slice(len(rows)))].copy()
     try:
-        with recording.at_once():
+        with recorder.at_once():
             result = update(wrap_host(part))
     except (IndexError, RuntimeError):
         return False  # on the whole tensor it raises again, and names the real shape and index

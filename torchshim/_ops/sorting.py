@@ -5,7 +5,7 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import is_floating
+from torchshim._engine.ir.casts import is_floating
 from torchshim._ops.axes import along, positions, refuse_complex, wide, with_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.publish import TENSOR, TORCH, op

@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.casts import is_inexact
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.fourier import resized, transform
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.publish import TENSOR, TORCH, op

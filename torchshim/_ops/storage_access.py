@@ -6,7 +6,7 @@ import operator
 import weakref
 from typing import Any
 
-from torchshim._engine.values import spec_of
+from torchshim._engine.ir.values import spec_of
 from torchshim._ops import storage_objects, views
 from torchshim._ops.arguments import integers, new_shape
 from torchshim._ops.pickling import checked_layout

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.values import Spec
 from torchshim._ops import creation, joining, slice_writes, updates, views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.axes import require_in_range

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchshim._engine.values import CPU
+from torchshim._engine.ir.values import CPU
 from torchshim._ops import conversion, creation, settings
 from torchshim._ops.storage_objects import TYPE_NAMES, TypedStorage, UntypedStorage
 from torchshim._tensor import devices, dtypes, layouts

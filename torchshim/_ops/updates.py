@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import is_inexact
+from torchshim._engine.ir.casts import is_inexact
 from torchshim._ops.axes import refuse_complex, wide
 from torchshim._tensor.definitions import Array
 

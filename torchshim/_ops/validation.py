@@ -8,8 +8,8 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from torchshim._engine import recording
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.runtime import recorder
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 
@@ -26,7 +26,7 @@ def validate(valid: Raw, witness: Raw | None, message: str) -> Array:
 
 def enforce() -> None:
     """Compute what the waiting checks need, and raise the first error. Unlike a read, it works under `vmap`."""
-    recording.flush_checks("linalg or a distribution checked its arguments")
+    recorder.flush_checks("linalg or a distribution checked its arguments")
 
 
 def enforcing(function: Callable[..., Any], when: Callable[..., Any] | None = None) -> Callable[..., Any]:

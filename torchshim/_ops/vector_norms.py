@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast, is_inexact
-from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast, is_inexact
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.no_gradient import unused
 from torchshim._tensor import dtypes

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from torchshim._catalog.records import common
-from torchshim._engine.values import Shape, spec_of
+from torchshim._engine.ir.values import Shape, spec_of
 from torchshim._ops.arguments import integers, wrap_dims
 from torchshim._tensor import dtypes, layouts, memory, primitives
 from torchshim._tensor.aliasing import Place, Regather, count_write, edge_of, make_view, place_of, view_at

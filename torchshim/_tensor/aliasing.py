@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.values import Borrowed, Value, spec_of
+from torchshim._engine.ir.values import Borrowed, Value, spec_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import SINK, Edge, Node

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchshim._engine.values import META
+from torchshim._engine.ir.values import META
 from torchshim._tensor import dtypes, interception, primitives
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor

@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torchshim._engine import recording, steps
-from torchshim._engine.values import Batch, NeedsLoop
+from torchshim._engine.ir.values import Batch, NeedsLoop
+from torchshim._engine.runtime import recorder, steps
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import broadcast_shapes
@@ -48,7 +48,7 @@ class AccumulateGrad(Node):
             with writing:
                 storage = accumulate(tensor, grads[0])._storage
                 if storage.version == 0 and storage.host is None:
-                    recording.note_write(self, None, storage.value)
+                    recorder.note_write(self, None, storage.value)
             for hook in list(self.hooks.accumulated.values()) if self.hooks else ():
                 if hook(tensor) is not None:
                     raise RuntimeError("a hook that runs after a gradient was accumulated must return None")

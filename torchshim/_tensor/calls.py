@@ -7,10 +7,11 @@ import weakref
 from collections.abc import Container, Sequence
 from typing import Any
 
-from torchshim._engine import casts, recording
-from torchshim._engine.derivatives import Derivative, derivative
-from torchshim._engine.kernels import Kernel
-from torchshim._engine.values import NUMBER, Batch, Value
+from torchshim._engine.ir import casts
+from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.values import NUMBER, Batch, Value
+from torchshim._engine.runtime import recorder
+from torchshim._engine.transforms.vjp import Derivative, derivative
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
@@ -56,7 +57,7 @@ def call_taped(plan: Plan, items: Sequence[Any], values: Sequence[Value]) -> lis
             edges.append(item._edge)
     node = Call(edges, plan, tuple(wanted))
     rule, kept = plan.taped(node.wanted)
-    results = recording.record(rule.forward, values)
+    results = recorder.record(rule.forward, values)
     outputs = list(map(wrap, results, plan.layouts))
     if results[0].graph.__class__ is Batch:
         node.levels = results[0].graph.levels
@@ -144,7 +145,7 @@ class Call(Node):
             grad = grads[index]
             values.append(filled(self.layouts[index].spec, 0, False) if grad is None
                           else grad._storage.read(grad._layout, grad._offset))
-        return list(map(wrap, recording.record(rule.backward, values)))
+        return list(map(wrap, recorder.record(rule.backward, values)))
 
     def _backward_on_tape(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
         plan = self.plan
@@ -168,4 +169,4 @@ class Call(Node):
                 edge_of(item)
         if any(item.__class__ is not Value and item._edge for item in items):
             return call_taped(_plain_plan(rule.backward), items, values)
-        return [wrap(value) for value in recording.record(rule.backward, values)]
+        return [wrap(value) for value in recorder.record(rule.backward, values)]

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine import casts, recording, templates
-from torchshim._engine.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
-from torchshim._engine.signals import from_signal_handler
-from torchshim._engine.values import CPU, NUMBER, Shape, Spec, spec_of
+from torchshim._engine.ir import casts, symbolic
+from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
+from torchshim._engine.ir.values import CPU, NUMBER, Shape, Spec, spec_of
+from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
@@ -100,7 +101,7 @@ class Definition:
         After the tuple of static arguments, `key` has a Layout for each tensor, a Spec for each number and None for
         each absent operand. A sequence is its length, followed by its items.
         """
-        if recording.runs_at_once():
+        if recorder.runs_at_once():
             return self.plans.get(key) or _passing_plan(self, key)
         return self.plans.get(key) or remember(self.plans, key, self._plan(key[0], key[1:], True))
 
@@ -159,14 +160,14 @@ class Definition:
     def _from_template(self, call: _Call, static: tuple[Any, ...], specs: Sequence[Spec],
                        device: str) -> tuple[Kernel, bool] | None:
         """The kernel, if inputs like these have come in enough shapes to be worth a trace on symbols."""
-        pattern, sizes = templates.pattern_of(specs, [size for item in static if isinstance(item, tuple)
+        pattern, sizes = symbolic.pattern_of(specs, [size for item in static if isinstance(item, tuple)
                                                       for size in item])
         key = (static, call.counts, call.result, pattern)
         found = self._templates.get(key, 0)
         if isinstance(found, int):
-            due = found >= _SHAPES_BEFORE_TEMPLATE and 0 < len(sizes) <= templates.MOST_SYMBOLS
+            due = found >= _SHAPES_BEFORE_TEMPLATE and 0 < len(sizes) <= symbolic.MOST_SYMBOLS
             found = remember(self._templates, key, call.template(pattern) if due else found + 1)
-        return (templates.SizedKernel(found[0], sizes, specs, device), found[1]) if isinstance(found, tuple) else None
+        return (symbolic.SizedKernel(found[0], sizes, specs, device), found[1]) if isinstance(found, tuple) else None
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -244,10 +245,10 @@ class _Call:
             given = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" for spec in specs)
             raise RuntimeError(f"{self.definition.name} cannot take the inputs {given}: {error}") from None
 
-    def template(self, pattern: Sequence[Any]) -> tuple[templates.Template, bool] | None:
+    def template(self, pattern: Sequence[Any]) -> tuple[symbolic.Template, bool] | None:
         """As `trace`, for every shape of a pattern. None if that fails: a trace on numbers then says why, or works."""
         try:
-            return templates.Template.traced(self.definition.name, self._run, pattern), self.single
+            return symbolic.Template.traced(self.definition.name, self._run, pattern), self.single
         except Exception as error:  # pylint: disable=broad-exception-caught
             if from_signal_handler(error):
                 raise

@@ -7,8 +7,8 @@ import numbers
 import re
 from typing import Any
 
-from torchshim._engine import devices
-from torchshim._engine.values import CPU, META
+from torchshim._engine.backends import devices
+from torchshim._engine.ir.values import CPU, META
 from torchshim._tensor.modes import mode
 
 _TYPES = ("cpu", "cuda", "meta", "mps", "xpu", "xla", "hip", "hpu", "ipu", "mtia", "lazy", "vulkan", "privateuseone")

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import recording, steps
-from torchshim._engine.values import Borrowed, Value, number
+from torchshim._engine.ir.values import Borrowed, Value, number
+from torchshim._engine.runtime import recorder, steps
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.calls import call_taped
@@ -69,12 +69,12 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
         outputs = call_taped(plan, items, values)
         return outputs[0] if plan.single else tuple(outputs)
     if large_loan:
-        results = recording.record_on_large_loan(plan.kernel, values)
+        results = recorder.record_on_large_loan(plan.kernel, values)
     elif plan.picks and items[0]._storage.is_buffer():  # a graph would copy the buffer, or make its next write do so
-        with recording.at_once():
-            results = recording.record(plan.kernel, values)
+        with recorder.at_once():
+            results = recorder.record(plan.kernel, values)
     else:
-        results = recording.record(plan.kernel, values, True)
+        results = recorder.record(plan.kernel, values, True)
     if plan.single:
         return wrap(results[0], plan.layouts[0])
     return tuple(map(wrap, results, plan.layouts))

@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from torchshim._engine.casts import is_floating
+from torchshim._engine.ir.casts import is_floating
 
 _BY_NUMPY: dict[np.dtype, dtype] = {}
 

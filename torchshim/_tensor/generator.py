@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.values import CPU
+from torchshim._engine.ir.values import CPU
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 

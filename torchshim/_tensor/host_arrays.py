@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.values import OutOfMemoryError
+from torchshim._engine.ir.values import OutOfMemoryError
 from torchshim._tensor.layouts import Layout
 
 _BYTE = np.dtype(np.uint8)

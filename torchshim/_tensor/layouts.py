@@ -8,8 +8,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from torchshim._engine.interning import Interned
-from torchshim._engine.values import Shape, Spec, spec_of
+from torchshim._engine.ir.interning import Interned
+from torchshim._engine.ir.values import Shape, Spec, spec_of
 from torchshim._tensor import dtypes
 
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine import batching
-from torchshim._engine.batching import Level
-from torchshim._engine.values import Value
+from torchshim._engine.ir.values import Value
+from torchshim._engine.transforms import vmap
+from torchshim._engine.transforms.vmap import Level
 from torchshim._tensor import primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import mode
@@ -22,7 +22,7 @@ from torchshim._tensor.tensor import Tensor, value_of, wrap
 def levels_of(tensor: Tensor) -> tuple[Level, ...]:
     """The mapped calls between whose examples a tensor varies."""
     value = tensor._storage.value
-    return () if value is None else batching.parts(value)[0]
+    return () if value is None else vmap.parts(value)[0]
 
 
 class _Border(Node):
@@ -53,12 +53,12 @@ def _crossed(tensor: Tensor, value: Value, level: Level, adjoint: Callable[[Tens
 
 def enter(tensor: Tensor, level: Level) -> Tensor:
     """The example of a tensor whose first dimension is the batch."""
-    return _crossed(tensor, batching.split(value_of(tensor), level), level, leave)
+    return _crossed(tensor, vmap.split(value_of(tensor), level), level, leave)
 
 
 def leave(tensor: Tensor, level: Level) -> Tensor:
     """All examples of a tensor, along a new first dimension."""
-    return _crossed(tensor, batching.join(value_of(tensor), level), level, enter)
+    return _crossed(tensor, vmap.join(value_of(tensor), level), level, enter)
 
 
 def _levels_at(start: Node) -> set[Level]:

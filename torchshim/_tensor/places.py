@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import casts, recording
-from torchshim._engine.kernels import Kernel, trace_kernel
-from torchshim._engine.values import Spec, Value
-from torchshim._engine.windows import Window
+from torchshim._engine.ir import casts
+from torchshim._engine.ir.kernels import Kernel, trace_kernel
+from torchshim._engine.ir.values import Spec, Value
+from torchshim._engine.runtime import recorder
+from torchshim._engine.transforms.views import Window
 from torchshim._tensor.host_arrays import memory_order, strided
 from torchshim._tensor.layouts import CONJUGATED, Layout, contiguous_layout
 
 
 def as_type(base: Value, base_layout: Layout, layout: Layout) -> tuple[Value, Layout]:
     """The bytes of a value as a vector in the dtype of a view, and the layout of that."""
-    (value,) = recording.record(_reinterpreting(base_layout, layout.spec.dtype), (base,), True)
+    (value,) = recorder.record(_reinterpreting(base_layout, layout.spec.dtype), (base,), True)
     return value, contiguous_layout(value.spec)
 
 
@@ -42,7 +43,7 @@ def window(base: Layout, view: Layout) -> Window:
 
 def signed(value: Value, layout: Layout, may_run: bool) -> Value:
     """From what memory holds to what a conjugated or negated view shows, or back."""
-    return recording.record(_signing(layout.spec, layout.sign), (value,), may_run)[0]
+    return recorder.record(_signing(layout.spec, layout.sign), (value,), may_run)[0]
 
 
 @functools.lru_cache(maxsize=256)

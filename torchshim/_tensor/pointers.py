@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Iterable
 from typing import Any
 
-from torchshim._engine.values import CPU, META
+from torchshim._engine.ir.values import CPU, META
 from torchshim._tensor.pages import Pages
 from torchshim._tensor.storage import Storage, writing
 

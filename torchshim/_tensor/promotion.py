@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchshim._engine.values import NUMBER, Spec
+from torchshim._engine.ir.values import NUMBER, Spec
 from torchshim._tensor import dtypes
 from torchshim._tensor.dtypes import dtype
 

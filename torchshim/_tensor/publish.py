@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.values import spec_of
+from torchshim._engine.ir.values import spec_of
 from torchshim._tensor import interception, memory, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Saves

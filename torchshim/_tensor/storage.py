@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine import casts, devices, recording
-from torchshim._engine.execution import Settings
-from torchshim._engine.graph import Graph
-from torchshim._engine.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
-from torchshim._engine.windows import Window
+from torchshim._engine.backends import devices
+from torchshim._engine.ir import casts
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
+from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime.executor import Settings
+from torchshim._engine.transforms.views import Window
 from torchshim._tensor import host_arrays, places
 from torchshim._tensor.host_arrays import strided
 from torchshim._tensor.layouts import CONJUGATED, Layout
@@ -21,7 +23,7 @@ from torchshim._tensor.layouts import CONJUGATED, Layout
 # Held from the reading of a storage's old contents to the writing of its new ones, or another thread's write in between
 # would be lost. It is the engine's own lock, as a write may run a graph: with a second one, the order would matter.
 # Nothing may wait for another thread or rank while it holds it.
-writing = recording._lock
+writing = recorder._lock
 
 _ELEMENTS_WORTH_A_FLUSH = 1 << 18
 _BYTES_WORTH_A_CUT = 2 << 20  # of a graph that computes what is written, and that could be compiled with the write
@@ -75,7 +77,7 @@ class Storage:
         """The storage's bytes as real memory, which stays in step with it for as long as anybody holds a view."""
         with writing:
             if self.host is None:
-                recording.to_host(self.value)
+                recorder.to_host(self.value)
                 if self.home is None:
                     self.move_to(self._own_bytes())
                     if self.viewed():  # another thread has just read the value, which must not change
@@ -163,7 +165,7 @@ class Storage:
             # A batch cut from a data set must not bring the whole set into the graph.
             part = base.data.__class__ is np.ndarray and layout.spec.size < base.spec.size
             if part or may_run and base.spec.device == CPU and (
-                    layout.spec.dtype.kind in "iub" or recording.runs_at_once()):
+                    layout.spec.dtype.kind in "iub" or recorder.runs_at_once()):
                 # Whoever kept a window on a buffer would make the next write copy all of it.
                 kind = Borrowed if self.patches and layout.spec.size * _PART <= base.spec.size else Value
                 return kind(layout.spec, places.peek(base, base_layout, layout, offset))
@@ -176,7 +178,7 @@ class Storage:
         if concrete and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign:
             self.check_bounds(layout, offset)
             return np.asarray(places.peek(base, base_layout, layout, offset))
-        return recording.to_host(self.read(layout, offset), reason)
+        return recorder.to_host(self.read(layout, offset), reason)
 
     def check_bounds(self, layout: Layout, offset: int) -> None:
         """Raise unless a view lies within the storage."""
@@ -199,7 +201,7 @@ class Storage:
                     self.takes_in_place(layout.spec.size, pending)):
                 reason = "a small write to a large tensor" if self.host is None else (
                     "a write to memory shared with NumPy")
-                contents = recording.to_host(value, reason)
+                contents = recorder.to_host(value, reason)
                 self.writable(layout, offset)[...] = contents
                 return
         if value.__class__ is Borrowed:
@@ -213,9 +215,9 @@ class Storage:
                 value = places.window(base_layout, layout).write(base, offset, value, True)
                 self.note_patch(layout.spec.size)
             if base_layout is not self.layout:
-                (value,) = recording.record(places.overlaying(self.layout, value.spec), (self.value, value), True)
+                (value,) = recorder.record(places.overlaying(self.layout, value.spec), (self.value, value), True)
         if value.graph is not None:
-            recording.note_write(self, self.value, value)
+            recorder.note_write(self, self.value, value)
         self.value = value
 
     def note_patch(self, count: int) -> None:
@@ -250,7 +252,7 @@ class Storage:
             if not self.host.flags.writeable:
                 raise RuntimeError("this tensor shares memory that is read-only; clone() it before writing")
             return strided(self.host, layout, offset)
-        recording.settle(self.value, "a small write to a large tensor")
+        recorder.settle(self.value, "a small write to a large tensor")
         self.patches += 1
         return strided(self._own_bytes(), layout, offset)
 
@@ -302,9 +304,9 @@ def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
         scalar = casts.cast_on_host(np.array(item), spec.dtype)
     if not spec.size or not spec.shape:
         host = from_host(np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
-        return host if spec.device == CPU else recording.transfer(host, spec.device)
+        return host if spec.device == CPU else recorder.transfer(host, spec.device)
     window = _expansion(spec)
     source = Value(spec_of((), spec.dtype, CPU), scalar)
     if devices.on_host(spec.device) or spec.device == "meta":
         return window.read(source, 0, may_run)
-    return window.read(recording.transfer(source, spec.device), 0, may_run)
+    return window.read(recorder.transfer(source, spec.device), 0, may_run)

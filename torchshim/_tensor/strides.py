@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.values import Spec
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following, layout_of, strides_in_order
 
 # The arguments of a call by name, with the tensors first. A tensor is its layout, and a sequence of them a list.

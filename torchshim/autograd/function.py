@@ -10,8 +10,8 @@ from typing import Any, ClassVar
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine import steps
-from torchshim._engine.values import NeedsLoop
+from torchshim._engine.ir.values import NeedsLoop
+from torchshim._engine.runtime import steps
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history
 from torchshim._tensor.mapping import levels_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any as _Any
 
 from torchshim._catalog.records import constrained as _constrained
-from torchshim._engine import recording as _recording
+from torchshim._engine.runtime import recorder as _recording
 from torchshim._namespace import populate as _populate
 
 _ONE_CPU = {"device": "There is one CPU device."}

@@ -7,7 +7,8 @@ import os
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import devices as hardware, recording
+from torchshim._engine.backends import devices as hardware
+from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices
 from torchshim._tensor.tensor import Tensor
 
@@ -85,7 +86,7 @@ class device_of(device):
 def synchronize(device: Any = None) -> None:
     """Run all recorded work, on every device, and wait for it."""
     index_of(device)
-    recording.synchronize("cuda.synchronize()")
+    recorder.synchronize("cuda.synchronize()")
 
 
 @dataclasses.dataclass(frozen=True)

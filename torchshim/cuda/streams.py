@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices
 from torchshim.cuda import _devices
 
@@ -33,7 +33,7 @@ class Event:
         """Set the mark after all work so far."""
         _devices.index_of(stream and stream.device)
         if self._timed:
-            recording.synchronize("a timed event")
+            recorder.synchronize("a timed event")
             self._time = time.perf_counter()
 
     def wait(self, stream: Stream | None = None) -> None:
@@ -42,7 +42,7 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait for the work before the mark."""
-        recording.synchronize("Event.synchronize()")
+        recorder.synchronize("Event.synchronize()")
 
     def query(self) -> bool:
         """Finish the work before the mark, and return True."""

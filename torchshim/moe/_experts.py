@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
 from torchshim.moe._traffic import padded_length
-from torchshim.nn.modules.module import Module
 from torchshim.nn.modules.batchnorm import _BatchNorm
+from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter
 
 _TRIAL_ROWS = 16
@@ -78,7 +78,7 @@ class _Cut(Function):
     # pylint: disable=arguments-differ,abstract-method
     @staticmethod
     def forward(_: Any, tensor: Tensor) -> Tensor:
-        recording.flush("the end of an expert")
+        recorder.flush("the end of an expert")
         return tensor.detach()
 
     @staticmethod

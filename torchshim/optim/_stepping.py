@@ -10,9 +10,10 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._catalog.records import common, constrained
-from torchshim._engine import devices, recording
-from torchshim._engine.report import note
-from torchshim._engine.values import Value, number
+from torchshim._engine.backends import devices
+from torchshim._engine.ir.values import Value, number
+from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime.report import note
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import enable_grad
@@ -204,7 +205,7 @@ class RuleOptimizer(Optimizer):
                         writes.commit(self.state)
                         writes = _Writes()
                     if full:
-                        recording.flush("a part of a large optimizer step")
+                        recorder.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
                     self._update(group, param, known, started, writes)
         writes.commit(self.state)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from torchshim._engine import recording, steps
+from torchshim._engine.runtime import recorder, steps
 from torchshim._tensor import pointers
 from torchshim._tensor.grad_mode import enable_grad, no_grad
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
@@ -82,7 +82,7 @@ def _checked(closure: Callable[..., Any] | None) -> Callable[..., Any] | None:
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         loss = closure(*args, **kwargs)
-        recording.flush_checks(_STEP)
+        recorder.flush_checks(_STEP)
         return loss
 
     return functools.update_wrapper(evaluate, closure)

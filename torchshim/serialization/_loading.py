@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.values import META
+from torchshim._engine.ir.values import META
 from torchshim._ops import global_tensors, storage_objects
 from torchshim._ops.storage_objects import StorageType, UntypedStorage
 from torchshim._tensor import dtypes, memory

@@ -9,7 +9,7 @@ import torchshim
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal, with_peers
 from testing.oracle import agree, assert_same, fail_alike, pytorch, submodule
 from torchshim import distributed as dist
-from torchshim._engine import recording, report
+from torchshim._engine.runtime import recorder, report
 from torchshim.nn.parallel import DistributedDataParallel
 
 
@@ -258,7 +258,7 @@ def test_a_steady_loop_is_two_compiled_graphs():
     model = wrap(torchshim, network(torchshim))
     optimizer, batch = torchshim.optim.Adam(model.parameters()), normal(torchshim, 3, 4)
     counts = []
-    with recording.using_executor("compile"):
+    with recorder.using_executor("compile"):
         for _ in range(6):
             optimizer.zero_grad()
             model(batch).sum().backward()
@@ -273,7 +273,7 @@ def test_a_bad_label_on_every_rank_leaves_the_wrapper_usable():
         scores = model(normal(torchshim, 3, 4))
         torchshim.nn.functional.cross_entropy(scores, scores.argmax(1) + 2).backward()
         scores.tolist()
-        recording.synchronize("a test")
+        recorder.synchronize("a test")
     assert_same(train(torchshim, model), train(pytorch, network(pytorch, 0), ranks=range(SIZE)))
 
 

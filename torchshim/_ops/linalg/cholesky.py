@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, asked_to_check, check_matrices, check_system,
                                             checked_op, diagonal, first_position, hermitian_from, identity_like,
                                             substitute)

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal, hermitian_from,
                                             reciprocal_or_zero, repeats, undefined_where)
 from torchshim._ops.linalg.solvers import solve_system

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.numpy_rules.linalg import lapack
-from torchshim._engine.values import Shape, spec_of
+from torchshim._engine.backends.numpy_rules.linalg import lapack
+from torchshim._engine.ir.values import Shape, spec_of
 from torchshim._ops.creation import from_host
 from torchshim._ops.linalg.matrices import batch_of, check_matrices, check_system
 from torchshim._ops.no_gradient import without_derivative

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
 from torchshim._ops import creation
 from torchshim._ops.linalg.eigenvalues import hermitian_pairs
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, batch_of, check_matrices, check_shape,

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.linalg.matrices import (adjoint as adjoint_of, asked_to_check, batch_of, batched, check_matrices,
                                             check_shape, check_system, checked_op, diagonal, first_position,
                                             identity_like, substitute)

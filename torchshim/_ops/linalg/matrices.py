@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim._ops import views
 from torchshim._ops.elementwise import with_slopes
 from torchshim._ops.validation import enforcing

@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.arguments import Dims, wrap_dims
 from torchshim._ops.linalg.matrices import checked_op
 from torchshim._ops.linalg.singular_values import singular_values

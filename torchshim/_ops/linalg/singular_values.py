@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._catalog.records import common
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.linalg.matrices import (LinAlgError, adjoint, check_matrices, checked_op, diagonal,
                                             reciprocal_or_zero, repeats, undefined_where)
 from torchshim._ops.validation import enforcing

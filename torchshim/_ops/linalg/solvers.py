@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import wrap_dims
 from torchshim._ops.linalg.lu import solve_factored, zero_pivot
 from torchshim._ops.linalg.matrices import (LinAlgError, asked_to_check, batch_of, batched, check_matrices,

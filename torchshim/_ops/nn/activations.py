@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.elementwise import with_slopes
 from torchshim._ops.nn import noise
 from torchshim._ops.rounding import magnitude

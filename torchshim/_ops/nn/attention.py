@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast, is_floating
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.casts import cast, is_floating
+from torchshim._engine.ir.values import Spec
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.dropout import check_probability

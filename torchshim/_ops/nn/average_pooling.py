@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.nn import geometry
 from torchshim._ops.nn.banded import Band, apply_band
 from torchshim._ops.nn.geometry import Axis, Sizes

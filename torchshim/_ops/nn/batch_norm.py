@@ -9,7 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn.standardize import in_working_dtype, standardize
 from torchshim._tensor.aliasing import write_value

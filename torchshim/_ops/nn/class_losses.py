@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.nn.reduction import reduced, reduction_name
 from torchshim._ops.nn.rows import row_shift, row_sum, size_as, spread_along, take_along, take_rows
 from torchshim._ops.nn.softmax import log_softmax_along

@@ -8,8 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.values import Shape
-from torchshim._engine.values import Spec
+from torchshim._engine.ir.values import Shape, Spec
 from torchshim._ops.nn.geometry import Sizes, per_axis
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.layouts import Layout

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.nn.reduction import reduced
 from torchshim._ops.nn.rows import take_along, take_rows
 from torchshim._tensor.definitions import Array, Raw

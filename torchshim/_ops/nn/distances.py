@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast, is_inexact
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast, is_inexact
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
 from torchshim._ops.vector_norms import p_norm
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes

@@ -7,7 +7,7 @@ import warnings
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.casts import cast, is_inexact
+from torchshim._engine.ir.casts import cast, is_inexact
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.activations import SELU_ALPHA, SELU_SCALE, deliver
 from torchshim._tensor import primitives

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.nn.embedding import NO_SPARSE, embedding_renorm_, look_up, padding_row
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel

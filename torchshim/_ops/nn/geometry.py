@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchshim._catalog.records import common
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.publish import FUNCTIONAL
 

@@ -10,8 +10,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.casts import cast, is_floating
-from torchshim._engine.values import Shape, Spec
+from torchshim._engine.ir.casts import cast, is_floating
+from torchshim._engine.ir.values import Shape, Spec
 from torchshim._ops.arguments import expect_tensor, integers
 from torchshim._ops.nn import filters
 from torchshim._ops.nn.average_pooling import adaptive_means

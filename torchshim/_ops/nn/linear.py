@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast, is_floating
+from torchshim._engine.ir.casts import cast, is_floating
 from torchshim._tensor.definitions import Array, broadcast_shapes
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op

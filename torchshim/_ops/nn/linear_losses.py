@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.nn.class_losses import checked_labels, checked_smoothing, class_axis, label_losses, reduce_counted
 from torchshim._ops.nn.linear import affine
 from torchshim._ops.nn.losses import ANY_FLOATS

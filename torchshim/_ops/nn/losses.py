@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn.activations import log_logistic
 from torchshim._ops.nn.distances import floored

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
 from torchshim._ops.nn.activations import log_logistic, rectified
 from torchshim._ops.nn.distances import pairwise_distance, plus_float
 from torchshim._ops.nn.losses import ANY_FLOATS, scaled

@@ -12,9 +12,9 @@ import numpy as np
 from jax import lax
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.casts import cast
-from torchshim._engine.kernels import require
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.kernels import require
+from torchshim._engine.ir.values import Shape
 from torchshim._ops import views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import geometry, maxima

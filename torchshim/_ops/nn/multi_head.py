@@ -8,7 +8,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops import joining
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.attention import forbidding, product, scaled_dot_product_attention

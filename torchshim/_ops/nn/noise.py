@@ -7,7 +7,7 @@ import math
 import numpy as np
 from jax import lax
 
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim._tensor import generator as streams
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.tensor import Tensor, wrap_host

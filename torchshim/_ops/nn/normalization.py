@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.casts import cast
+from torchshim._engine.ir.values import Shape
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn.standardize import in_working_dtype, mean_over, standardize
 from torchshim._tensor import dtypes

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.nn.rows import take_rows
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel

@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.arguments import expect_tensor, integers
 from torchshim._ops.creation import checked_number
 from torchshim._tensor import autocasting

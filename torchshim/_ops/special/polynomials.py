@@ -7,7 +7,7 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._engine.casts import cast
+from torchshim._engine.ir.casts import cast
 from torchshim._ops.elementwise import REAL_TO_FLOAT, only
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.publish import SPECIAL, op

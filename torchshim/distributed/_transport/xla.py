@@ -20,7 +20,7 @@ from jax import lax
 from jax._src.lib import _jax, xla_client
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from torchshim._engine import devices
+from torchshim._engine.backends import devices
 from torchshim._ranks.environment import free_port
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._transport.base import BYTE, Transport, aligned

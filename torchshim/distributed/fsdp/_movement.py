@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchshim._engine.values import Shape
+from torchshim._engine.ir.values import Shape
 from torchshim.distributed import _exchanges
 from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE, Transport, aligned

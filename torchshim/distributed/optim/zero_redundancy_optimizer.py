@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._group import ProcessGroup
@@ -104,7 +104,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
         for rank, owned in enumerate(self._owned):
             for bucket in into_buckets(owned, [_BUCKET_BYTES]):
                 copy_from(rank, bucket, self.process_group)
-                recording.flush("the exchange of updated parameters")  # or every old parameter would outlive its copy
+                recorder.flush("the exchange of updated parameters")  # or every old parameter would outlive its copy
         return loss
 
     def _parameters(self) -> list[Tensor]:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.values import META, Shape, spec_of
+from torchshim._engine.ir.values import META, Shape, spec_of
 from torchshim._ops import gradients, views
 from torchshim._ops.pickling import _rebuild_meta_tensor_no_storage
 from torchshim._tensor import devices, dtypes, overrides, primitives

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchshim._engine import recording
+from torchshim._engine.runtime import recorder
 from torchshim.utils.data.dataset import IterableDataset, _fetch_many
 
 
@@ -28,7 +28,7 @@ class Fetcher:
     def fetch(self, index: Any) -> Any:
         """The batch for a list of indices, or the sample for one. Raises StopIteration at the end of a stream."""
         # Samples differ in shape from call to call, so nothing is gained by recording this work.
-        with recording.at_once():
+        with recorder.at_once():
             if self.stream is None:
                 return self.collate(_fetch_many(self.dataset, index) if self.batched else self.dataset[index])
             wanted = len(index) if self.batched else 1

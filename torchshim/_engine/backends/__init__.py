@@ -1,0 +1,1 @@
+"""Everything that depends on the kind of device."""

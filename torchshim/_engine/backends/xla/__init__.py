@@ -1,0 +1,1 @@
+"""Compiling and launching with XLA, on any device."""

@@ -1,0 +1,1 @@
+"""What the engine works on: values, programs of primitives, kernels and graphs."""

@@ -1,0 +1,79 @@
+"""Estimates that choose between the executors. They rest on counts alone, so every run makes the same choices."""
+
+from __future__ import annotations
+
+import math
+
+from torchshim._engine.ir.program import Equation, Program, subprograms
+
+# All figures are rough nanoseconds on one CPU core.
+AT_ONCE = 300_000  # host work below this may skip recording
+_PER_PRIMITIVE = 1_500
+_PER_NODE = 2_000
+_MULTIPLY_ADDS_PER_NANOSECOND = 24
+_PER_RESULT = 8_000
+_COMPILE_BASE = 40_000_000
+_COMPILE_PER_PRIMITIVE = 700_000
+# What a large graph has taken on a busy machine, where the figure above is that of a small one on an idle machine.
+_PAUSE_PER_NODE, _PAUSE_PER_PRIMITIVE = 10_000_000, 2_000_000
+_SHORT_PAUSE = 5_000_000_000
+_NEAR_REPEATS = 200
+LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
+SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
+SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
+PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
+_EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
+_FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
+
+
+def measure(program: Program) -> tuple[int, int, int]:
+    """The primitives to compile, the primitives to execute (loops repeat theirs), and the arithmetic in them."""
+    written = executed = work = 0
+    for equation in program.equations:
+        written, executed, work = written + 1, executed + 1, work + _work(program, equation)
+        for body in map(measure, subprograms(equation)):
+            repeats = equation.params.get("length", 1)
+            written, executed, work = written + body[0], executed + repeats * body[1], work + repeats * body[2]
+    return written, executed, work
+
+
+def _work(program: Program, equation: Equation) -> int:
+    name = equation.primitive.name
+    if name in _FREE:
+        return 0
+    shapes = [program.avals[var].shape for var in (*equation.inputs, *equation.outputs)]
+    sizes = list(map(math.prod, shapes))
+    if name == "dot_general":
+        depth = math.prod(shapes[0][axis] for axis in equation.params["dimension_numbers"][0][0])
+    elif name == "conv_general_dilated":
+        depth = 2 * sizes[1] // max(1, shapes[1][equation.params["dimension_numbers"].rhs_spec[0]])
+    elif name == "gather":
+        return 2 * sizes[-1]
+    else:
+        return max(sizes, default=0)
+    return sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
+
+
+def interpreting(executed: int, work: int) -> int:
+    """The time to interpret one kernel."""
+    return _PER_NODE + executed * _PER_PRIMITIVE + work
+
+
+def launching(results: int) -> int:
+    """The time to launch a program, and to hand its results to a program that is interpreted."""
+    return LAUNCH + results * _PER_RESULT
+
+
+def compiling(primitives: int) -> int:
+    """The time to compile a program."""
+    return _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
+
+
+def worth_compiling(sightings: int, interpreting_time: int, primitives: int, nodes: int) -> bool:
+    """Whether a graph that has now been seen `sightings` times should be compiled."""
+    # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
+    repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
+    # A long pause is risked only for a near gain. A Python loop over small tensors takes a thousand rounds to repay it.
+    pause = nodes * _PAUSE_PER_NODE + primitives * _PAUSE_PER_PRIMITIVE
+    return interpreting_time * repeats >= compiling(primitives) and (
+        pause <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= pause)

@@ -1,7 +1,0 @@
-"""NumPy forms of JAX's primitives. With them an op's one JAX definition also runs without compiling."""
-
-from torchshim._engine.numpy_rules import contractions, control, indexing, pointwise, pooling, reductions, shapes
-from torchshim._engine.numpy_rules import fourier, linalg
-from torchshim._engine.numpy_rules.registry import POINTWISE, RULES, translate
-
-__all__ = ["POINTWISE", "RULES", "translate"]

@@ -1,0 +1,352 @@
+"""The engine's front door: record a call, read a value, and cut a graph that has grown too large."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import contextvars
+import operator
+import os
+import sys
+import threading
+import warnings
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from torchshim._engine.backends import devices
+from torchshim._engine.backends.xla import executable
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.kernels import Check, Kernel
+from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host,
+                                         detached, in_pytorchs_terms, is_index_sized, spec_of)
+from torchshim._engine.runtime import collector, report
+from torchshim._engine.runtime.executor import Settings, execute, peek
+from torchshim._engine.runtime.switches import InForce
+from torchshim._engine.runtime.tiny_loops import TinyLoop
+
+# Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
+_NODE_CAP = 2048
+_INPUT_BYTES_CAP = 1 << 30
+_RESULT_BYTES_CAP = 8 << 30
+_ABANDONED_BYTES_CAP = 64 << 20  # of inputs that nobody else holds, such as the batches of a loop that reads nothing
+
+
+class _Thread(threading.local):
+    """Each thread records its own graphs, so that threads do not disturb each other's structure."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[str, Graph] = {}
+        self.at_once = False
+        self.loop = TinyLoop()
+        self.uncut = False  # whether nothing has run since the training step began
+        self.short_step = False  # see `steps`
+        self.ran_compiled = False  # whether the latest graph did
+        self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
+
+
+thread_state = _Thread()
+_data_of, _as_array = operator.attrgetter("data"), np.asarray
+_lock = threading.RLock()
+_guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
+with np.errstate(all="ignore"):
+    _silent = contextvars.copy_context()  # running in a copy of it costs a sixteenth of entering `errstate`
+
+
+# One function, since every op passes through it and a call costs as much as several of its tests.
+# pylint: disable-next=too-many-branches
+def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> list[Value]:
+    """The results of a kernel, normally still pending. With `may_run`, small host work is done at once."""
+    device = kernel.device
+    if device == META:
+        return [Value(spec) for spec in kernel.outputs]
+    checks = _check_known(kernel, values) if kernel.checks else ()
+    graph = thread_state.graphs.get(device)
+    # Integer work never waits: indices and labels that stay concrete are checked at the call.
+    now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or thread_state.at_once
+           or thread_state.loop.allowance and thread_state.loop.admits(kernel.cost))
+    if now and Settings.executor == "auto" and not checks and (kernel.small or device == CPU):
+        for value in values:
+            if value.graph is not None or device != CPU and not _on_host(value):
+                break
+        else:
+            return run_now(kernel, values)
+    with _lock:
+        if graph is None or graph.busy:
+            graph = None
+        elif not graph.sealed and (
+                len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
+                or graph.result_bytes >= _RESULT_BYTES_CAP):
+            _grow_or_cut(graph, kernel)
+        if graph is None or graph.sealed:
+            graph = thread_state.graphs[device] = Graph(device)
+        for value in values:
+            if value.graph is not None and value.graph is not graph:
+                if value.graph.__class__ is Batch:
+                    return value.graph.record(kernel, values)
+                settle(value, "a value from another device or thread")
+        if checks:
+            _guarded.add(graph)
+        try:
+            graph.busy = True
+            if not graph.sealed:
+                return graph.append(kernel, values, checks)
+        finally:
+            graph.busy = False
+    return record(kernel, values)  # a signal handler has run the graph meanwhile
+
+
+def _on_host(value: Value) -> bool:
+    """Whether NumPy can read a concrete value where it is."""
+    return devices.on_host(value.spec.device) or isinstance(value.data, HOST_TYPES)
+
+
+def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
+    """Run a kernel on NumPy, on concrete host values whose checks have passed."""
+    try:
+        arrays = _silent.copy().run(kernel.run, *map(_as_array, map(_data_of, values)))
+    except MemoryError as error:
+        raise in_pytorchs_terms(error) from None
+    if Borrowed in map(type, values):
+        for value in values:
+            if value.__class__ is Borrowed:
+                arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
+    if len(arrays) == 1 and arrays[0].base is None:
+        return [Value(kernel.outputs[0], arrays[0])]
+    return list(map(Value, kernel.outputs, map(detached, arrays)))
+
+
+def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
+    """As `record`, where an argument is borrowed and large: a kernel that costs less than a copy runs at once."""
+    loan = sum(value.spec.size for value in values if value.__class__ is Borrowed)
+    if kernel.cost > loan // 2 or not devices.on_host(kernel.device):
+        return record(kernel, values)
+    for value in values:
+        settle(value, "an operation on shared memory")
+    _check_known(kernel, values)
+    return run_now(kernel, values)
+
+
+def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, str]]:
+    """Run the checks whose inputs are on the host, and return the others with the line that asked for them."""
+    waiting = []
+    for check in kernel.checks:
+        operands = [values[index] for index in check.reads]
+        if all(value.graph is None and _on_host(value) for value in operands):
+            error = check.verdict(*_silent.copy().run(check.kernel.run, *[as_host(value.data) for value in operands]))
+            if error is not None:
+                raise error
+        else:
+            waiting.append((check, report.user_line()))
+    return waiting
+
+
+def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
+    """Cut a full graph before its rarest repeated kernel, which in a loop is the same place in every round."""
+    if graph.room <= len(graph.nodes) < _NODE_CAP:
+        graph.room = min(2 * graph.room, _NODE_CAP)
+        collector.allow_for(graph.room)
+        return
+    fullness = _fullness(graph)
+    if fullness < 1:
+        graph.input_room = graph.input_bytes + max(_ABANDONED_BYTES_CAP // 2, graph.input_bytes // 16)
+        return
+    if graph.anchor is None:
+        counts = collections.Counter(node[0] for node in graph.nodes)
+        graph.anchor = min((item for item, count in counts.items() if count > 1), key=counts.__getitem__,
+                           default=kernel)
+    if kernel is graph.anchor or fullness >= 2:
+        flush_graph(graph, "the cap on a graph's size")
+
+
+def _fullness(graph: Graph) -> float:
+    """How near a graph is to the nearest of its caps. On an accelerator those follow the device's memory."""
+    scale = max(1, devices.memory_of(graph.device) // (4 * _INPUT_BYTES_CAP))
+    # A backward pass and an update are the last to read their inputs anyway.
+    counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
+    return max(len(graph.nodes) / _NODE_CAP, graph.input_bytes / (scale * _INPUT_BYTES_CAP),
+               graph.result_bytes / (scale * _RESULT_BYTES_CAP),
+               graph.abandoned_bytes() / (scale * _ABANDONED_BYTES_CAP) if counts else 0)
+
+
+def flush_graph(graph: Graph, reason: str) -> None:
+    """Run one graph."""
+    with _lock:
+        if graph.busy:
+            peek(graph)
+            return
+        try:
+            graph.busy = True
+            graph.in_short_step = thread_state.short_step and graph.device == CPU
+            thread_state.uncut = False
+            execute(graph, reason)
+            thread_state.ran_compiled = graph.compiled
+        finally:
+            graph.busy = False
+            collector.restore()
+            thread_state.backward_pending = False
+            if not graph.guards:
+                _guarded.discard(graph)
+
+
+def flush(reason: str) -> None:
+    """Run everything that this thread has recorded."""
+    for graph in list(thread_state.graphs.values()):
+        if graph.nodes:
+            flush_graph(graph, reason)
+        else:
+            graph.sealed = True
+
+
+def flush_checks(reason: str) -> None:
+    """Run this thread's graphs if they hold a check, so that its error comes before what follows."""
+    if _guarded:
+        for graph in list(thread_state.graphs.values()):
+            if graph.guards:
+                flush_graph(graph, reason)
+
+
+def synchronize(reason: str) -> None:
+    """Run everything that this thread has recorded and every waiting check, and wait for the end."""
+    flush(reason)
+    for graph in list(_guarded):
+        flush_graph(graph, reason)
+    executable.wait()
+
+
+def settle(value: Value, reason: str) -> None:
+    """Make a value concrete, or raise the error that it depends on."""
+    graph = value.graph
+    if isinstance(graph, Graph):
+        flush_graph(graph, reason)
+        graph = value.graph
+    if isinstance(graph, Failure):
+        raise graph.error()
+
+
+def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
+    """The contents of a value. The caller must not write to them."""
+    graph = value.graph
+    if graph is not None:
+        thread_state.loop.note_read(graph.__class__ is Graph and graph.is_tiny())
+        settle(value, reason)
+    elif thread_state.loop.allowance:
+        thread_state.loop.note_read(True)
+    if value.data is None:
+        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+    return np.asarray(value.data)
+
+
+def to_jax(value: Value, reason: str = "a value was read") -> Any:
+    """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
+    settle(value, reason)
+    if isinstance(value.data, jax.Array) and not devices.threads_of(value.data.device):
+        return value.data  # another object on the same buffer would not count as holding it
+    with jax.enable_x64(True):
+        return jax.device_put(as_host(value.data), devices.jax_device(value.spec.device))
+
+
+def transfer(value: Value, device: str) -> Value:
+    """The same contents on another device."""
+    spec = spec_of(value.spec.shape, value.spec.dtype, device)
+    if device == META:
+        return Value(spec)
+    if devices.on_host(device) or value.spec.device == META:
+        return Value(spec, to_host(value, "a move between devices"))
+    settle(value, "a move between devices")
+    array = value.data
+    if _on_host(value):
+        array = np.array(array) if value.__class__ is Borrowed else as_host(array)
+        if is_index_sized(spec) or not spec.shape:  # it goes with the launch that reads it
+            return Value(spec, array)
+    try:
+        with jax.enable_x64(True):
+            return Value(spec, jax.device_put(array, devices.jax_device(device)))
+    except jax.errors.JaxRuntimeError as error:
+        raise in_pytorchs_terms(error) from None
+
+
+def note_write(owner: Any, previous: Value | None, value: Value) -> None:
+    """Say that `owner` replaced `previous` by the pending `value`, which has the same spec.
+
+    The old buffer may then be reused for the new value. If the new value fails, `owner.restore(previous)` is called.
+    """
+    graph = value.graph
+    if graph.__class__ is Graph:
+        source: int | Value | None = previous
+        if previous is not None:
+            source = previous.slot if previous.graph is graph else graph.inputs.get(previous, previous)
+        graph.writes.append((weakref.ref(owner), source, value.slot))
+    elif graph.__class__ is Batch and previous is not None:
+        if not {*graph.levels} <= {*getattr(previous.graph, "levels", ())}:
+            raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
+
+
+def runs_at_once() -> bool:
+    """Whether this thread is inside `at_once`."""
+    return thread_state.at_once
+
+
+@contextlib.contextmanager
+def at_once() -> Iterator[None]:
+    """Run this thread's host work as it is called, whatever its size. Meant for loading data."""
+    previous, thread_state.at_once = thread_state.at_once, True
+    try:
+        yield
+    finally:
+        thread_state.at_once = previous
+
+
+@contextlib.contextmanager
+def using_executor(name: str) -> Iterator[None]:
+    """Force an executor for a while, as TORCHSHIM_EXECUTOR does for a process."""
+    previous, Settings.executor = Settings.executor, name
+    try:
+        yield
+    finally:
+        Settings.executor = previous
+
+
+def switch(**changes: Any) -> None:
+    """Change some of the `Switches` for what is called from now on."""
+    changed = InForce.switches._replace(**changes)
+    if changed != InForce.switches:
+        flush("a change of settings")
+        InForce.switches = changed
+
+
+def _before_fork() -> None:
+    _lock.acquire()  # pylint: disable=consider-using-with
+    executable.wait()  # reading unfinished work in the child would hang
+
+
+def _in_child() -> None:
+    devices.note_fork()
+    _guarded.clear()  # the parent reports these
+    _lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def quiet_fork() -> Iterator[None]:
+    """For forks whose children stay out of XLA: JAX's warning about forking does not apply."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"os\.fork\(\) was called|This process .* is multi-threaded")
+        yield
+
+
+@atexit.register
+def _report_unread_failures() -> None:
+    with using_executor("interpret"):
+        for graph in list(_guarded):
+            try:
+                flush_graph(graph, "the end of the program")
+            except Exception as error:  # pylint: disable=broad-exception-caught
+                print(f"torchshim: an operation failed, and its result was never read: {type(error).__name__}: {error}",
+                      file=sys.stderr)
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_child)

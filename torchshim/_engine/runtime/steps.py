@@ -1,0 +1,95 @@
+"""Where a training step is cut, so that XLA computes one part while the next is recorded."""
+
+from __future__ import annotations
+
+import collections
+import threading
+
+from torchshim._engine.backends import devices
+from torchshim._engine.ir import costs
+from torchshim._engine.ir.graph import Graph, Node
+from torchshim._engine.ir.values import CPU
+from torchshim._engine.runtime.recorder import flush, flush_checks, flush_graph, thread_state
+
+_SHORT_INPUT_BYTES = 4 << 20  # a large table is cheap to look up in, but not to update
+
+
+class _Step(threading.local):
+    def __init__(self) -> None:
+        self.begun = False
+        # Two, for a loop that trains two networks in turn, or has just met an epoch's last batch.
+        self.recent_forwards: collections.deque[list[Node]] = collections.deque(maxlen=2)
+
+
+_step = _Step()
+
+
+def begin_step() -> None:
+    """Called before each taped operation. The first one of a step starts a new graph.
+
+    That keeps data preparation, whose shapes often vary, out of the step's graph, and it cuts a loop with a
+    hand-written update at the same place in every round.
+    """
+    if not _step.begun:
+        _step.begun = True
+        flush("the start of a training step")
+        thread_state.uncut, thread_state.short_step = True, False
+
+
+def begin_backward() -> None:
+    """Called before a backward pass.
+
+    A short step is one that the host takes as long to record as XLA to compute. It is cut here, and not before its
+    update: its loss can then be read at once, and the rest overlaps with recording the next step.
+    """
+    thread_state.loop.pause()
+    graph = thread_state.graphs.get(CPU)
+    if thread_state.uncut and not thread_state.short_step and graph is not None and _is_short(graph):
+        thread_state.short_step = True
+        if _deserves_cut(graph):
+            flush_graph(graph, "the start of a short step's backward pass")
+            return
+    thread_state.backward_pending = True
+
+
+def _is_short(forward: Graph) -> bool:
+    return (forward.input_bytes <= _SHORT_INPUT_BYTES and costs.LAUNCH < forward.cost() <= costs.SHORT_FORWARD
+            and devices.core_count() > 1)
+
+
+def _deserves_cut(forward: Graph) -> bool:
+    """Not where the shapes change, since the update then shares a graph with them."""
+    if forward.guards or forward.cost() < costs.PASSING_ON * len(forward.nodes):
+        return False
+    repeated = forward.nodes in _step.recent_forwards
+    _step.recent_forwards.append(list(forward.nodes))
+    return repeated
+
+
+def end_backward() -> None:
+    """Called after a backward pass that leaves no tape."""
+    _step.begun = False
+
+
+def begin_update(reason: str) -> None:
+    """Called before an optimizer's step. Waiting checks run first, so that nothing is updated after an error.
+
+    A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
+    while the next step is. The update also keeps its shapes where the batches do not.
+    """
+    thread_state.loop.pause()
+    if thread_state.backward_pending:
+        flush(reason)
+    else:
+        flush_checks(reason)
+    # With a graph open, the updates of small parameters are recorded like the others, and do not run at once.
+    thread_state.graphs = {device: Graph(device) if graph.sealed else graph
+                           for device, graph in thread_state.graphs.items()}
+    for graph in thread_state.graphs.values():
+        graph.updates, graph.follows_compiled = True, thread_state.ran_compiled
+
+
+def end_update(reason: str) -> None:
+    """Called after an optimizer's step."""
+    flush(reason)
+    thread_state.short_step = False

@@ -1,0 +1,139 @@
+"""The check of a new program against the cold path, on the inputs of its first run.
+
+The two may round differently, and a result can magnify that without limit: the gradient of a bias before a
+normalisation is nothing but rounding. So where they differ, the cold path runs again with rounding errors of its own
+making, and only a difference far beyond the effect of those counts.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from torchshim._engine.backends import devices, interpreter
+from torchshim._engine.backends.xla import lowering
+from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.program import Program, subprograms
+from torchshim._engine.ir.values import Failure, OutOfMemoryError
+
+# A difference in norm below this needs no explanation. The key is the size of a real number of the result's type.
+_NEGLIGIBLE = {1: 0.0, 2: 4e-3, 4: 1e-4, 8: 1e-10}
+_DISTURBANCES = (16, 64, 256)  # in units of the last place, one for each further run
+_MARGIN = 8
+_TF32_UNIT = 2.0 ** -11
+_PATTERN = 8191  # a prime, so that the rows of an array are not all disturbed alike
+# These give the same bits on every executor.
+_EXACT = frozenset("""abs add add_any and bitcast_convert_type broadcast_in_dim ceil clamp concatenate conj
+    convert_element_type copy custom_jvp_call custom_vjp_call div dynamic_slice dynamic_update_slice eq floor gather ge
+    gt imag iota is_finite le lt max min mul ne neg not optimization_barrier or pad real reduce_and reduce_max
+    reduce_min reduce_or reshape rev round select_n sign slice split sqrt square squeeze stop_gradient sub transpose
+    xor""".split())
+
+
+class _Gap(NamedTuple):
+    """How two arrays differ."""
+
+    places: int  # where integers differ, or numbers that are not both finite
+    norm: float  # of the rest of the difference, as a part of the expected array's
+
+
+def _norm(array: np.ndarray) -> float:
+    with np.errstate(all="ignore"):
+        scale = float(np.abs(array).max(initial=0))
+        return scale and scale * float(np.linalg.norm(array / scale))
+
+
+def _gap(actual: Any, expected: Any) -> _Gap:
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    if not is_inexact(expected.dtype):
+        return _Gap(np.count_nonzero(actual != expected), 0.0)  # type: ignore[arg-type]
+    actual, expected = (item.astype(np.float32) if item.itemsize < 4 else item for item in (actual, expected))
+    if np.array_equal(actual, expected):
+        return _Gap(0, 0.0)
+    places, finite = 0, np.isfinite(actual) & np.isfinite(expected)
+    if not finite.all():
+        places = int(np.count_nonzero(~finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))))
+        actual, expected = actual[finite], expected[finite]
+    smallest = float(np.finfo(expected.dtype).tiny) * expected.size  # XLA flushes what lies below
+    with np.errstate(all="ignore"):
+        difference = _norm(actual - expected)
+    return _Gap(places, difference / max(_norm(expected), smallest) if difference > smallest else 0.0)
+
+
+def _explained(gap: _Gap, dtype: np.dtype, by: _Gap = _Gap(0, 0.0)) -> bool:
+    negligible = _NEGLIGIBLE.get(dtype.itemsize // (1 + (dtype.kind == "c")), 0.0)
+    return gap.places <= _MARGIN * by.places and gap.norm <= negligible + _MARGIN * by.norm
+
+
+def _names(program: Program) -> set[str]:
+    return {equation.primitive.name for equation in program.equations}.union(
+        *(_names(body) for equation in program.equations for body in subprograms(equation)))
+
+
+def _scaled(xp: Any, array: Any, factors: Any) -> Any:
+    return (array * xp.resize(factors, array.shape)).astype(array.dtype)
+
+
+_scaled_on_device = jax.jit(functools.partial(_scaled, jnp))
+
+
+class _Disturbed:
+    """Runs kernels with errors of so many units in the last place, in the operands and results of those that round."""
+
+    def __init__(self, graph: Graph, units: int) -> None:
+        self.call, self.units = interpreter.caller(graph, False), units
+        self.host = interpreter.on_numpy(graph)
+        self.tf32 = lowering.target_for(devices.jax_device(graph.device)).tf32
+        self.random = np.random.default_rng(units)
+        self.names = functools.cache(lambda kernel: _names(kernel.program))
+
+    def __call__(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        names = self.names(kernel)
+        if names <= _EXACT and all(spec.dtype.kind != "c" for spec in kernel.outputs):
+            return self.call(kernel, arguments)
+        least = 0.0 if names.isdisjoint(self.tf32) else _TF32_UNIT
+        arguments = [self._shaken(item, least) if item.shape else item for item in arguments]
+        return [self._shaken(item, least) for item in self.call(kernel, arguments)]
+
+    def _shaken(self, array: Any, least: float) -> Any:
+        if not is_inexact(array.dtype) or not array.size:
+            return array
+        unit = float(jnp.finfo(array.dtype).eps)
+        size = unit if array.dtype.itemsize < 4 else max(least, unit * self.units)  # 16-bit kernels compute in 32
+        factors = 1 + size * self.random.uniform(0.5, 1, _PATTERN) * self.random.choice((-1, 1), _PATTERN)
+        factors = factors.astype(np.float64 if unit < 1e-10 else np.float32)
+        if self.host:
+            return _scaled(np, array, factors)
+        with jax.enable_x64(True):
+            return _scaled_on_device(array, factors)
+
+
+def disagreement(graph: Graph, arrays: dict[int, Any]) -> str:
+    """How a compiled program's results are wrong; empty if they are not. The graph's inputs must be intact."""
+    expected, error = interpreter.interpret(graph, arrays)
+    if isinstance(error, OutOfMemoryError):
+        raise error
+    if error is not None:
+        return "it raises no error, which differs"
+    gaps = {slot: _gap(array, expected[slot]) for slot, array in arrays.items()}
+    gaps = {slot: gap for slot, gap in gaps.items() if not _explained(gap, expected[slot].dtype)}
+    for units in _DISTURBANCES:
+        if not gaps:
+            return ""
+        shaken, _ = interpreter.evaluate(graph, gaps, _Disturbed(graph, units))
+        # A result that such errors make fail is too sensitive to judge.
+        gaps = {slot: gap for slot, gap in gaps.items() if not isinstance(shaken[slot], Failure)
+                and not _explained(gap, expected[slot].dtype, _gap(shaken[slot], expected[slot]))}
+    if not gaps:
+        return ""
+    slot = min(gaps)
+    name = next(kernel.name for kernel, _, first in reversed(graph.nodes) if first <= slot)
+    return f"the result of {name} differs " + (
+        f"in {gaps[slot].places} places" if gaps[slot].places else f"by {gaps[slot].norm:.2g} of its norm")

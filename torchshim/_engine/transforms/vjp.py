@@ -1,0 +1,152 @@
+"""Backward kernels, cut out of `jax.vjp` of a forward kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from torchshim._engine.ir.kernels import ElementwiseKernel, Function, Kernel, ProgramKernel
+from torchshim._engine.ir.program import Program, trace
+from torchshim._engine.ir.symbolic import SizedKernel, Template
+from torchshim._engine.ir.values import Spec
+from torchshim._engine.runtime.signals import from_signal_handler
+
+# Cheaper to do again than to keep; it also leaves a weight, not a copy of it, on the tape.
+_REDONE = frozenset({"transpose", "reshape", "squeeze", "broadcast_in_dim", "convert_element_type", "rev", "iota"})
+
+
+class Derivative(NamedTuple):
+    """How to run a kernel so that it can be differentiated.
+
+    `forward` returns the kernel's outputs and then any residuals. `backward` takes the entries of (inputs, outputs,
+    residuals) that `saved` names and the gradients of the outputs that `seeds` names. It returns one gradient per
+    wanted input, still at the broadcast shape if the kernel is elementwise.
+    """
+
+    forward: Kernel
+    saved: tuple[int, ...]
+    seeds: tuple[int, ...]
+    backward: Kernel
+
+
+def derivative(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
+    """The derivative of the outputs `seeded` with respect to the inputs `wanted`.
+
+    Without `residuals` the backward kernel reads only inputs and outputs, and computes the rest again.
+    """
+    key = (wanted, seeded, residuals)
+    found = kernel.derivatives.get(key)
+    if found is None:
+        build: Any = (_lift if isinstance(kernel, ElementwiseKernel)
+                      else _resize if isinstance(kernel, SizedKernel) else _split)
+        found = kernel.derivatives[key] = build(kernel, *key)
+    return found
+
+
+def _lift(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
+    _, saved, seeds, scalar = derivative(kernel.scalar, wanted, seeded, False)
+    assert isinstance(scalar, ProgramKernel)
+    # A narrower operand's gradient is summed over the broadcast first and rounded then, or its terms could underflow.
+    if not scalar.pointwise or any(spec.shape != kernel.shape and spec.dtype.itemsize < kernel.outputs[0].dtype.itemsize
+                                   for spec in map(kernel.inputs.__getitem__, wanted)):
+        return _split(kernel, wanted, seeded, residuals)
+    known = (*kernel.inputs, *kernel.outputs)
+    inputs = [*(known[index] for index in saved), *(kernel.outputs[index] for index in seeds)]
+    return Derivative(kernel, saved, seeds, ElementwiseKernel(scalar, inputs, kernel.shape, kernel.device))
+
+
+class _Halves(NamedTuple):
+    """A derivative before it has kernels. Its two halves are programs or templates; `forward` only with residuals."""
+
+    forward: Any
+    saved: tuple[int, ...]
+    seeds: tuple[int, ...]
+    backward: Any
+
+
+def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool,
+           function: Function | None = None) -> Derivative:
+    halves = _halves(function or kernel.function, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
+    names = iter([kernel.name] * residuals + [f"{kernel.name} backward"])
+    return _assembled(kernel, halves, lambda half, inputs: ProgramKernel(next(names), half, inputs, kernel.device))
+
+
+def _resize(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
+    template, key = kernel.template, (wanted, seeded, residuals)
+    if key not in template.derivatives:
+        program = template.program
+        sources, results = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
+        try:
+            forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results, *key)
+            template.derivatives[key] = _Halves(forward and Template(kernel.name, forward), saved, seeds,
+                                                Template(f"{kernel.name} backward", backward))
+        except Exception as error:  # pylint: disable=broad-exception-caught
+            if from_signal_handler(error):
+                raise
+            template.derivatives[key] = None
+    if template.derivatives[key] is None:  # some rule needs numbers
+        return _split(kernel, *key, template.source)
+    return _assembled(kernel, template.derivatives[key],
+                      lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
+
+
+def _assembled(kernel: Kernel, halves: _Halves, build: Callable[[Any, Sequence[Spec]], Kernel]) -> Derivative:
+    forward = build(halves.forward, kernel.inputs) if halves.forward else kernel
+    forward.checks = kernel.checks
+    specs = [*forward.inputs, *forward.outputs]
+    inputs = [*(specs[index] for index in halves.saved), *(forward.outputs[index] for index in halves.seeds)]
+    return Derivative(forward, halves.saved, halves.seeds, build(halves.backward, inputs))
+
+
+def _halves(function: Function, sources: Sequence[Any], results: Sequence[Any], wanted: tuple[int, ...],
+            seeded: tuple[int, ...], residuals: bool) -> _Halves:
+    joint = trace(_joint(function, len(sources), wanted, seeded), [*sources, *(results[index] for index in seeded)])
+    inputs, cotangents = joint.inputs[:len(sources)], joint.inputs[len(sources):]
+    outputs, gradients = joint.outputs[:len(results)], joint.outputs[len(results):]
+    known = [*inputs, *outputs]
+    if residuals:
+        known += _residuals(joint, known, cotangents, gradients)
+    used = joint.cut([*known, *cotangents], gradients).reads() - joint.constants.keys()
+    saved = tuple(index for index, var in enumerate(known) if var in used and var not in known[:index])
+    seeds = {index: var for index, var in zip(seeded, cotangents) if var in used}
+    return _Halves(joint.cut(inputs, known[len(inputs):]) if residuals else None, saved, tuple(seeds),
+                   joint.cut([*(known[index] for index in saved), *seeds.values()], gradients))
+
+
+def _joint(function: Function, count: int, wanted: tuple[int, ...], seeded: tuple[int, ...]) -> Function:
+    """(inputs, output gradients) -> (outputs, input gradients)."""
+
+    def joint(*arrays: Any) -> Sequence[Any]:
+        def forward(*varied: Any) -> tuple[list[Any], Sequence[Any]]:
+            replaced = dict(zip(wanted, varied))
+            outputs = function(*(replaced.get(index, arrays[index]) for index in range(count)))
+            return [outputs[index] for index in seeded], outputs
+
+        _, pullback, outputs = jax.vjp(forward, *(arrays[index] for index in wanted), has_aux=True)
+        # PyTorch's complex gradient is the conjugate of JAX's.
+        return [*outputs, *map(_conjugate, pullback([_conjugate(item) for item in arrays[count:]]))]
+
+    return joint
+
+
+def _conjugate(array: Any) -> Any:
+    return jnp.conj(array) if array.dtype.kind == "c" else array
+
+
+def _residuals(joint: Program, known: Sequence[int], cotangents: Sequence[int], gradients: Sequence[int]) -> list[int]:
+    """The intermediate results of the forward pass that the backward pass reads.
+
+    The forward pass ends where a gradient is first read: what a hand-written rule computes again later is not kept.
+    """
+    late = set(cotangents)
+    costly: set[int] = set()
+    for equation in joint.equations:
+        if not late.isdisjoint(equation.inputs):
+            break
+        if equation.primitive.name not in _REDONE:
+            costly.update(equation.outputs)
+    costly.difference_update(known)
+    return sorted(joint.cut([*known, *cotangents, *costly], gradients).reads() & costly)
