@@ -7,9 +7,9 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "torchshim"
 PUBLIC = 5  # PyTorch's public paths, and the top-level module
 LAYERS = {"_ranks": 0, "_catalog": 0, "_inert": 0, "_einops": 0, "_engine": 1, "_tensor": 2, "_stubs": 2, "_ops": 3,
-          "_namespace": 4, "distributed": 6, "nn.parallel": 6, "nn.modules._sync_batchnorm": 6, "multiprocessing": 6,
+          "_api": 4, "_namespace": 4, "distributed": 6, "nn.parallel": 6, "nn.modules._sync_batchnorm": 6, "multiprocessing": 6,
           "_alias": 6, "nn.graph": 6, "moe": 7, "_commands": 7, "cli": 7, "__main__": 7}
-MAY_IMPORT_JAX = ("_engine", "_ops", "distributed._transport")
+MAY_IMPORT_JAX = ("_engine", "_ops", "_api", "distributed._transport")
 
 
 def inside(module, prefix):

@@ -32,6 +32,7 @@ def populate(scope: dict[str, Any]) -> None:
 def populate_root(scope: dict[str, Any]) -> None:
     """Load every op, and fill the top-level module."""
     importlib.import_module("torchshim._ops")
+    importlib.import_module("torchshim._api")
     populate(scope)
     explain = scope["__getattr__"]
 

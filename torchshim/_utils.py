@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchshim._ops.pickling import (_rebuild_meta_tensor_no_storage, _rebuild_tensor, _rebuild_tensor_v2,
+from torchshim._api.pickling import (_rebuild_meta_tensor_no_storage, _rebuild_tensor, _rebuild_tensor_v2,
                                      _rebuild_tensor_v3, set_state)
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.parameter import Parameter

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib as _importlib
 import io as _io
 
-from torchshim._ops.storage_objects import TypedStorage, UntypedStorage
+from torchshim._api.storage_objects import TypedStorage, UntypedStorage
 
 __all__ = ["TypedStorage", "UntypedStorage"]
 

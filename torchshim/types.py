@@ -3,7 +3,7 @@
 import os as _os
 import typing as _typing
 
-from torchshim._ops.storage_objects import TypedStorage as _TypedStorage, UntypedStorage as _UntypedStorage
+from torchshim._api.storage_objects import TypedStorage as _TypedStorage, UntypedStorage as _UntypedStorage
 from torchshim._tensor.devices import device as _device
 from torchshim._tensor.dtypes import dtype
 from torchshim._tensor.layouts import Size as _Size, layout

@@ -4,7 +4,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, assert_same, pytorch
-from torchshim._ops import device_sums
+from torchshim._ops.training import device_sums
 from torchshim.nn import parallel
 
 

@@ -50,7 +50,7 @@ def with_pickle(change, item=None):
     Calls(note), Calls(bytearray, 1 << 40), Calls(torchshim.Tensor, 1 << 40), Calls(torchshim.UntypedStorage, 1 << 40),
     Calls(set, torchshim.ones(1).expand(1 << 40)), Calls(collections.OrderedDict, state={"append": bytearray}),
     Calls(torchshim.device, "cpu", state=(None, {"type": "meta"})),
-    Calls(torchshim._ops.pickling._rebuild_from_type_v2, bytearray, torchshim.Tensor, (1 << 40,), None),
+    Calls(torchshim._api.pickling._rebuild_from_type_v2, bytearray, torchshim.Tensor, (1 << 40,), None),
     Calls(torchshim._utils._rebuild_parameter_with_state, torchshim.ones(1), False, None, {"_offset": 9})])
 def test_weights_only_makes_no_other_call(item, zipped):
     with pytest.raises((pickle.UnpicklingError, RuntimeError), match="Weights only load failed|reserved"):

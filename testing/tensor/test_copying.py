@@ -10,7 +10,7 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import agree, assert_same, fail_alike
-from torchshim._ops.pickling import dumps_compactly
+from torchshim._api.pickling import dumps_compactly
 
 
 class Slotted(torchshim.Tensor):

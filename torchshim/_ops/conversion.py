@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.ir.values import CPU, spec_of
-from torchshim._ops import views
+from torchshim._ops.shapes import views
 from torchshim._tensor import devices, dtypes, layouts, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import contiguous_layout, layout_of

@@ -13,8 +13,9 @@ import numpy as np
 from torchshim._catalog.records import common
 from torchshim._engine.ir.casts import cast_on_host
 from torchshim._engine.ir.values import META, Shape, Value, spec_of
-from torchshim._ops import conversion, global_tensors, gradients, views
+from torchshim._ops import conversion, global_tensors, gradients
 from torchshim._ops.arguments import expect_tensor, new_shape
+from torchshim._ops.shapes import views
 from torchshim._tensor import devices, dtypes, layouts, primitives, promotion
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.dispatch import as_number

@@ -7,7 +7,7 @@ from typing import Any
 
 from torchshim._engine.ir.values import NeedsLoop
 from torchshim._engine.transforms import vmap
-from torchshim._ops import joining, views
+from torchshim._ops.shapes import joining, views
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import mode

@@ -12,12 +12,12 @@ import numpy as np
 from torchshim._catalog.records import common
 from torchshim._ops.arguments import new_shape
 from torchshim._ops.creation import checked_number, factory, finish, from_host, new_layout
-from torchshim._ops.type_info import finfo
 from torchshim._tensor import dtypes, generator as streams, primitives
 from torchshim._tensor.generator import Generator, default_generator, stream_for
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.publish import TENSOR, TORCH, export, public
 from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.type_info import finfo
 
 common(TORCH, "One seed gives PyTorch's CPU numbers for `rand`, `randn`, `randint`, `randperm`, `uniform_`, `normal_` "
        "and `random_`, and for `normal`, `bernoulli`, `multinomial`, `exponential_`, `cauchy_`, `geometric_` and "

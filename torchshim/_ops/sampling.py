@@ -13,11 +13,10 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
-from torchshim._ops import views
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._ops.creation import finish, from_host, new_layout
 from torchshim._ops.random import drawn, normal_draws
-from torchshim._ops.type_info import finfo
+from torchshim._ops.shapes import views
 from torchshim._tensor import dtypes, generator as streams, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
@@ -26,6 +25,7 @@ from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor, alias, host_array
+from torchshim._tensor.type_info import finfo
 
 _OWN_NUMBERS = "A seed fixes the draws, but not to PyTorch's, and what is drawn after them differs too."
 

@@ -28,14 +28,14 @@ IntStorage: Any
 IntTensor: Any
 LongStorage: Any
 LongTensor: Any
-from torchshim._engine.values import OutOfMemoryError as OutOfMemoryError
+from torchshim._engine.ir.values import OutOfMemoryError as OutOfMemoryError
 ShortStorage: Any
 ShortTensor: Any
 from torchshim._tensor.layouts import Size as Size
 Storage: Any
 from torchshim._tensor.tensor import Tensor as Tensor
-from torchshim._ops.storage_objects import TypedStorage as TypedStorage
-from torchshim._ops.storage_objects import UntypedStorage as UntypedStorage
+from torchshim._api.storage_objects import TypedStorage as TypedStorage
+from torchshim._api.storage_objects import UntypedStorage as UntypedStorage
 def _assert(condition: Any, message: Any, *, out: Any = ...) -> None:
     r"""Raise an AssertionError unless the condition holds."""
 def _assert_async(input: _Tensor, assert_msg: builtins.str = ..., *, out: Any = ...) -> None:
@@ -601,7 +601,7 @@ def fill(input: _Tensor, value: Any, *, out: Any = ...) -> _Tensor:
     r"""A copy with every element set to a number, or to the value of a 0-d tensor."""
 def fill_(input: _Tensor, value: Any, *, out: Any = ...) -> _Tensor:
     r"""Set every element to a number, or to the value of a 0-d tensor."""
-from torchshim._ops.type_info import finfo as finfo
+from torchshim._tensor.type_info import finfo as finfo
 def fix(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""Round towards zero."""
 def fix_(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -746,7 +746,7 @@ def igamma(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The regularized lower incomplete gamma function."""
 def igammac(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The regularized upper incomplete gamma function."""
-from torchshim._ops.type_info import iinfo as iinfo
+from torchshim._tensor.type_info import iinfo as iinfo
 def imag(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""A view of the imaginary parts."""
 def index_add(input: _Tensor, dim: builtins.int, index: _Tensor, source: _Tensor, *, alpha: Any = ..., out: Any = ...) -> _Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 
 import torchshim as torch
 from torchshim import cuda
+from torchshim._api import autocast_settings
 from torchshim._catalog.records import constrained
-from torchshim._ops import autocast_settings
 from torchshim._tensor import autocasting, dtypes
 from torchshim.utils._pytree import tree_map_only
 

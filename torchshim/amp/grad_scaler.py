@@ -11,7 +11,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim import cuda
-from torchshim._ops.loss_scaling import unscale
+from torchshim._ops.training.loss_scaling import unscale
 from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor
 

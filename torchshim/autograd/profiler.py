@@ -7,9 +7,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from torchshim._api import profiling
 from torchshim._catalog.missing import module_getattr
 from torchshim._catalog.records import constrained
-from torchshim._ops import profiling
 from torchshim.autograd.profiler_util import EventList, _nested_events, _write_trace
 
 __all__ = ["EventList", "profile", "record_function"]

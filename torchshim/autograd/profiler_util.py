@@ -9,8 +9,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from torchshim._api import profiling
 from torchshim._catalog.records import constrained
-from torchshim._ops import profiling
 
 __all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "Interval"]
 

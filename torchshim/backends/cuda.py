@@ -4,10 +4,10 @@ import contextlib as _contextlib
 from collections.abc import Callable as _Callable, Iterator as _Iterator
 
 from torchshim import cuda as _cuda
+from torchshim._api.switches import (Switches as _Switches, means_tf32 as _means_tf32,
+                                     set_float32_matmul_precision as _set_precision)
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
-from torchshim._ops.switches import (Switches as _Switches, means_tf32 as _means_tf32,
-                                     set_float32_matmul_precision as _set_precision)
 
 _remembered = _constrained(inert="The choice is remembered. Attention has one implementation, which XLA compiles.")
 _attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)

@@ -6,9 +6,9 @@ import types as _types
 from collections.abc import Iterator as _Iterator
 from typing import Any as _Any
 
+from torchshim._api.switches import means_tf32 as _means_tf32
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._engine.runtime import recorder as _recording
-from torchshim._ops.switches import means_tf32 as _means_tf32
 
 # pylint: disable=redefined-outer-name
 

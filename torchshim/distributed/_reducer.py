@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import constrained
-from torchshim._ops import joining, replicas, views
 from torchshim._ops.gradients import register_post_accumulate_grad_hook
+from torchshim._ops.shapes import joining, views
+from torchshim._ops.training import replicas
 from torchshim._tensor import backward, dtypes
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad

@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Iterable, Sequence
 
 from torchshim._engine.ir.values import spec_of
-from torchshim._ops import replicas
 from torchshim._ops.gradients import data
+from torchshim._ops.training import replicas
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.storage import filled

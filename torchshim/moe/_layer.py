@@ -9,7 +9,7 @@ from typing import Any
 import torchshim as torch
 from torchshim import distributed as dist
 from torchshim._catalog.records import constrained
-from torchshim._ops import row_groups
+from torchshim._ops.training import row_groups
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._membership import own_group
 from torchshim.distributed.checkpoint._owned import OWNER_NOTE, Owned

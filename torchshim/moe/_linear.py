@@ -6,7 +6,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._ops import row_groups
+from torchshim._ops.training import row_groups
 from torchshim._tensor import autocasting
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim._ops import optimizer_rules
+from torchshim._ops.training import optimizer_rules
 from torchshim._tensor.tensor import Tensor
 from torchshim.optim._stepping import Group, Progress, RuleOptimizer, ignoring, operands, shrinkage
 from torchshim.optim.optimizer import ParamsT

@@ -150,7 +150,7 @@ class _Writes:
 
 
 class RuleOptimizer(Optimizer):
-    """An optimizer whose step is one kernel for each parameter, from `_ops.optimizer_rules`."""
+    """An optimizer whose step is one kernel for each parameter, from `_ops.training.optimizer_rules`."""
 
     _rule: Callable[..., Sequence[Tensor]]
     _counters: tuple[str, ...] = ("step",)  # the entries of the state that are advanced on the host

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from torchshim._ops import optimizer_rules
+from torchshim._ops.training import optimizer_rules
 from torchshim._tensor.tensor import Tensor
 from torchshim.optim._stepping import Group, Progress, RuleOptimizer, ignoring, operands, penalty
 from torchshim.optim.optimizer import ParamsT

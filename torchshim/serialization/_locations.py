@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from torchshim._api.storage_objects import UntypedStorage
 from torchshim._ops.creation import finish
-from torchshim._ops.storage_objects import UntypedStorage
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.tensor import Tensor, wrap_host
 

@@ -7,9 +7,9 @@ import importlib
 import pickle
 from typing import Any
 
+from torchshim._api import pickling
+from torchshim._api.storage_objects import STORAGE_TYPES
 from torchshim._catalog.missing import pytorch_name
-from torchshim._ops import pickling
-from torchshim._ops.storage_objects import STORAGE_TYPES
 from torchshim._tensor import layouts
 from torchshim.serialization._locations import DEVICE_REBUILDERS
 

@@ -15,8 +15,8 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
-from torchshim._ops import pickling
-from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
+from torchshim._api import pickling
+from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.tensor import Tensor
 from torchshim.serialization import _names

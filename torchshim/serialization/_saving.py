@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._catalog.records import constrained
 from torchshim._ops import global_tensors
-from torchshim._ops.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._tensor import layouts, memory
 from torchshim._tensor.storage import Storage
 from torchshim.serialization import _containers, _names

@@ -12,7 +12,7 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
-from torchshim._ops.barrier import behind_barrier
+from torchshim._ops.training.barrier import behind_barrier
 from torchshim._tensor import backward, saving
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.generator import default_states, restore_defaults

@@ -1,1 +1,1 @@
-"""Factorisations, solvers and functions of matrices."""
+"""Products, factorisations, solvers and functions of matrices."""

@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.ir.values import Shape
-from torchshim._ops import views
-from torchshim._ops.elementwise import with_slopes
+from torchshim._ops.pointwise.elementwise import with_slopes
+from torchshim._ops.shapes import views
 from torchshim._ops.validation import enforcing
 from torchshim._tensor.definitions import Array, broadcast_shapes
 from torchshim._tensor.dispatch import kernel

@@ -14,8 +14,8 @@ from torchshim._ops.arguments import Dims, wrap_dims
 from torchshim._ops.linalg.matrices import checked_op
 from torchshim._ops.linalg.singular_values import singular_values
 from torchshim._ops.linalg.solvers import checked_inverse
+from torchshim._ops.reductions.vector_norms import measured, norm_input, p_norm, vector_norm_of
 from torchshim._ops.validation import enforcing
-from torchshim._ops.vector_norms import measured, norm_input, p_norm, vector_norm_of
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, public, write_out

@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 
 from torchshim._ops.linalg.matrices import check_shape, checked_op, identity_like
+from torchshim._ops.linalg.products import refuse_bool
 from torchshim._ops.linalg.solvers import checked_inverse
-from torchshim._ops.products import refuse_bool
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.promotion import FLOATING, SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op

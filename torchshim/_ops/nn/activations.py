@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.ir.casts import cast
-from torchshim._ops.elementwise import with_slopes
 from torchshim._ops.nn import noise
-from torchshim._ops.rounding import magnitude
+from torchshim._ops.pointwise.elementwise import with_slopes
+from torchshim._ops.pointwise.rounding import magnitude
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel

@@ -8,7 +8,7 @@ from jax import lax
 from torchshim._engine.ir.casts import cast, is_inexact
 from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
-from torchshim._ops.vector_norms import p_norm
+from torchshim._ops.reductions.vector_norms import p_norm
 from torchshim._tensor.definitions import Array, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.dtypes import Default

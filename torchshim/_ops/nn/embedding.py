@@ -9,9 +9,9 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
-from torchshim._ops.axes import wide
 from torchshim._ops.nn.rows import size_as, take_rows
-from torchshim._ops.vector_norms import p_norm
+from torchshim._ops.reductions.axes import wide
+from torchshim._ops.reductions.vector_norms import p_norm
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel

@@ -15,10 +15,10 @@ from torchshim._catalog.records import constrained
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
 from torchshim._engine.ir.values import Shape
-from torchshim._ops import views
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import geometry, maxima
 from torchshim._ops.nn.geometry import Sizes, per_axis
+from torchshim._ops.shapes import views
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import EXACT, FLOATING

@@ -9,12 +9,12 @@ from typing import Any
 import jax.numpy as jnp
 
 from torchshim._engine.ir.casts import cast
-from torchshim._ops import joining
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.attention import forbidding, product, scaled_dot_product_attention
 from torchshim._ops.nn.dropout import drop
 from torchshim._ops.nn.linear import linear
 from torchshim._ops.nn.softmax import softmax
+from torchshim._ops.shapes import joining
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, public

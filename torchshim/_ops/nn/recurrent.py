@@ -7,12 +7,12 @@ from typing import Any
 
 from jax import lax
 
-from torchshim._ops import joining, views
 from torchshim._ops.nn import noise, packing
 from torchshim._ops.nn.cells import CELLS, Arrays
 from torchshim._ops.nn.dropout import drop
 from torchshim._ops.nn.linear import affine
 from torchshim._ops.nn.recurrence import Weights, recur
+from torchshim._ops.shapes import joining, views
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._ops.elementwise import REAL_TO_FLOAT, with_slopes
+from torchshim._ops.pointwise.elementwise import REAL_TO_FLOAT, with_slopes
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op
 

@@ -9,8 +9,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._ops.elementwise import ONLY_FLOAT, REAL_TO_FLOAT, with_slopes
 from torchshim._ops.no_gradient import without_derivative
+from torchshim._ops.pointwise.elementwise import ONLY_FLOAT, REAL_TO_FLOAT, with_slopes
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op, public

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.ir.casts import cast
-from torchshim._ops.elementwise import REAL_TO_FLOAT, only
+from torchshim._ops.pointwise.elementwise import REAL_TO_FLOAT, only
 from torchshim._tensor.definitions import Array, Operand
 from torchshim._tensor.publish import SPECIAL, op
 

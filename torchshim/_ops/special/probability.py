@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from torchshim._ops.elementwise import REAL_TO_FLOAT, only, with_slopes
+from torchshim._ops.pointwise.elementwise import REAL_TO_FLOAT, only, with_slopes
 from torchshim._tensor.definitions import Array, Operand, Scalar
 from torchshim._tensor.publish import SPECIAL, TENSOR, TORCH, op
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.runtime import recorder
-from torchshim._ops import replicas
+from torchshim._ops.training import replicas
 from torchshim._tensor import primitives
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.modes import mode

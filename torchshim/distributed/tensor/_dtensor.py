@@ -11,10 +11,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torchshim._api.pickling import _rebuild_meta_tensor_no_storage
 from torchshim._catalog.records import constrained
 from torchshim._engine.ir.values import META, Shape, spec_of
-from torchshim._ops import gradients, views
-from torchshim._ops.pickling import _rebuild_meta_tensor_no_storage
+from torchshim._ops import gradients
+from torchshim._ops.shapes import views
 from torchshim._tensor import devices, dtypes, overrides, primitives
 from torchshim._tensor.aliasing import edge_of, set_history
 from torchshim._tensor.backward import check_not_deferred

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
-from torchshim._ops.loss_scaling import unscale
+from torchshim._ops.training.loss_scaling import unscale
 from torchshim._tensor.tensor import Tensor
 from torchshim.amp.grad_scaler import GradScaler, _Progress, _single
 from torchshim.distributed._objects import gather_all

@@ -7,7 +7,7 @@ from typing import Any
 import torchshim as torch
 from torchshim import distributed as dist
 from torchshim._catalog.records import constrained
-from torchshim._ops import replicas
+from torchshim._ops.training import replicas
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.tensor import Tensor, host_array, value_of
 from torchshim.distributed.nn.functional import all_gather

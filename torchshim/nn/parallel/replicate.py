@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim._ops import replicas
-from torchshim._ops.device_sums import sum_over_devices
+from torchshim._ops.training import replicas
+from torchshim._ops.training.device_sums import sum_over_devices
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
 from torchshim.nn.modules.module import Module

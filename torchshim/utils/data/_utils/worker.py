@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
-from torchshim._ops.pickling import dumps_compactly
+from torchshim._api.pickling import dumps_compactly
 from torchshim._tracebacks import formatted
 from torchshim.utils.data._utils.fetch import Fetcher
 

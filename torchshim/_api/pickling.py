@@ -1,0 +1,166 @@
+"""Pickling and copying tensors. The rebuilding functions have the names and arguments that PyTorch's files use."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import copyreg
+import io
+import operator
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torchshim._api import storage_objects
+from torchshim._api.storage_objects import TypedStorage, UntypedStorage
+from torchshim._engine.ir.values import META, Value, spec_of
+from torchshim._ops import gradients
+from torchshim._ops.creation import finish
+from torchshim._ops.shapes import views
+from torchshim._tensor import dtypes, memory
+from torchshim._tensor.layouts import CONJUGATED, NEGATED, Layout, layout_of
+from torchshim._tensor.publish import TENSOR, export
+from torchshim._tensor.storage import Storage
+from torchshim._tensor.tensor import Tensor, alias, on_storage, wrap
+
+_MOST_ELEMENTS = (1 << 63) - 1
+_FLAGS = {CONJUGATED: "conj", NEGATED: "neg"}
+
+
+def checked_layout(size: Sequence[int], stride: Sequence[int], offset: int, dtype: dtypes.dtype, device: str) -> Layout:
+    """The layout for sizes and strides that come from outside."""
+    shape, strides = tuple(map(operator.index, size)), tuple(map(operator.index, stride))
+    numbers = (*shape, *strides, operator.index(offset))
+    if len(shape) != len(strides) or min(numbers) < 0 or max(numbers) > _MOST_ELEMENTS:
+        raise RuntimeError(f"sizes {list(shape)}, strides {list(strides)} and offset {offset} describe no tensor")
+    spec = spec_of(shape, dtypes.as_dtype(dtype)._numpy, device)
+    if spec.size > _MOST_ELEMENTS:
+        raise RuntimeError(f"a tensor of shape {list(shape)} has more elements than 64 bits can count")
+    return layout_of(spec, strides)
+
+
+def _rebuild_tensor_v3(storage: Any, storage_offset: int, size: Sequence[int], stride: Sequence[int],
+                       requires_grad: bool, backward_hooks: Any, dtype: dtypes.dtype, metadata: Any = None) -> Tensor:
+    del backward_hooks  # always empty: hooks are not saved
+    if not isinstance(storage, (TypedStorage, UntypedStorage)):
+        raise TypeError(f"a tensor is rebuilt from a storage, not from {type(storage).__name__}")
+    inner = storage._storage
+    layout = checked_layout(size, stride, storage_offset, dtype, inner.layout.spec.device)
+    if layout.span:
+        inner.check_bounds(layout, storage_offset)
+    memory.fit(inner, layout, storage_offset)
+    conjugated, negated = (bool(metadata and metadata.get(flag)) for flag in _FLAGS.values())
+    sign = (CONJUGATED if conjugated else "") if layout.dtype.is_complex else NEGATED if negated else ""
+    result = on_storage(inner, layout.with_sign(sign), storage_offset)
+    if negated and layout.dtype.is_complex:  # only a private function of PyTorch makes such a view
+        result = -result
+    return finish(result, requires_grad)
+
+
+def _rebuild_tensor_v2(storage: TypedStorage, storage_offset: int, size: Sequence[int], stride: Sequence[int],
+                       requires_grad: bool, backward_hooks: Any, metadata: Any = None) -> Tensor:
+    return _rebuild_tensor_v3(storage, storage_offset, size, stride, requires_grad, backward_hooks, storage._dtype,
+                              metadata)
+
+
+def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: Sequence[int], stride: Sequence[int]) -> Tensor:
+    return _rebuild_tensor_v2(storage, storage_offset, size, stride, False, None)
+
+
+def _rebuild_meta_tensor_no_storage(dtype: dtypes.dtype, size: Sequence[int], stride: Sequence[int],
+                                    requires_grad: bool) -> Tensor:
+    layout = checked_layout(size, stride, 0, dtype, META)
+    whole = layout if layout.dense else memory.flat_layout(layout.span, layout.dtype, META)
+    return finish(on_storage(wrap(Value(whole.spec), whole)._storage, layout), requires_grad)
+
+
+def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type, args: Sequence[Any], state: Any) -> Tensor:
+    if not isinstance(new_type, type) or not issubclass(new_type, Tensor):
+        raise TypeError(f"a tensor is rebuilt as a subclass of Tensor, not as {new_type!r}")
+    made = func(*args)
+    result = finish(alias(made, new_type), made._edge is not None)
+    if hasattr(new_type, "__setstate__"):
+        result.__setstate__(state)  # type: ignore[attr-defined]
+    else:
+        set_state(result, state)
+    return result
+
+
+def state_of(input: Tensor) -> Any:
+    """The attributes that were set on a tensor: a dictionary, or a pair of them if its class has slots."""
+    if type(input).__getstate__ is not object.__getstate__:
+        return input.__getstate__()
+    if input.__class__ is Tensor:
+        return input.__dict__ or None
+    both: Any = object.__getstate__(input)
+    state, slots = both[0], {name: item for name, item in both[1].items() if name not in Tensor.__slots__}
+    return (state, slots) if slots else state
+
+
+def set_state(input: Tensor, state: Any) -> None:
+    """Set the attributes that `state_of` gave."""
+    for part in state if isinstance(state, tuple) else (state,):
+        for name, item in (part or {}).items():
+            if name in Tensor.__slots__:
+                raise RuntimeError(f"the saved attributes of a tensor include {name!r}, which is reserved")
+            setattr(input, name, item)
+
+
+def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    layout, requires_grad = input._layout, gradients.requires_grad(input)
+    if layout.spec.device == META:
+        return _rebuild_meta_tensor_no_storage, (layout.dtype, layout.shape, layout.strides, requires_grad)
+    storage = storage_objects.untyped(input._storage)
+    view: tuple[Any, ...] = (input._offset, layout.shape, layout.strides, requires_grad, collections.OrderedDict())
+    flags = [{_FLAGS[layout.sign]: True}] if layout.sign else []
+    if layout.dtype in storage_objects.TYPE_NAMES:
+        return _rebuild_tensor_v2, (storage_objects.typed(storage, layout.dtype), *view, *flags)
+    return _rebuild_tensor_v3, (storage, *view, layout.dtype, *flags)
+
+
+def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:
+    """The tensor for `pickle` and `copy.copy`: its whole storage, its view of it, and its attributes."""
+    del proto
+    function, arguments = _reduce_plain(self)
+    state = state_of(self)
+    if self.__class__ is Tensor and not state:
+        return function, arguments
+    return _rebuild_from_type_v2, (function, type(self), arguments, state)
+
+
+def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
+    """A leaf with a copy of the storage, the gradient and the attributes. Views of one storage stay so."""
+    if not gradients.is_leaf(self):
+        raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol. "
+                           "Use tensor.detach().clone() for a result of other operations.")
+    storage: Storage = storage_objects.deep_copy(self._storage, memo)
+    result = finish(on_storage(storage, self._layout, self._offset, type(self)), gradients.requires_grad(self))
+    memo[id(self)] = result
+    result._grad = copy.deepcopy(self._grad, memo)
+    for kind in type(self).__mro__[:type(self).__mro__.index(Tensor)]:
+        for name in {*kind.__dict__.get("__slots__", ())} - {"__dict__", "__weakref__"}:
+            if hasattr(self, name):
+                setattr(result, name, copy.deepcopy(getattr(self, name), memo))
+    result.__dict__.update(copy.deepcopy(self.__dict__, memo))
+    return result
+
+
+def _reduce_compactly(input: Tensor) -> Any:
+    if input._layout.spec.nbytes < input._storage.layout.spec.nbytes:
+        part = finish(views.clone(alias(input)), gradients.requires_grad(input))
+        part.__dict__.update(input.__dict__)
+        return _reduce_ex(part, 0)
+    return _reduce_ex(input, 0)
+
+
+def dumps_compactly(item: Any) -> bytes:
+    """A pickle in which a small view of a large storage, such as a row of a data set, takes only its own elements."""
+    file = io.BytesIO()
+    pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+    pickler.dispatch_table = {**copyreg.dispatch_table, Tensor: _reduce_compactly}  # type: ignore[attr-defined]
+    pickler.dump(item)
+    return file.getvalue()
+
+
+export(TENSOR, "__reduce_ex__", _reduce_ex)
+export(TENSOR, "__deepcopy__", _deepcopy)

@@ -1,0 +1,289 @@
+"""`tensor[index]`, for reading and for writing."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from torchshim._engine.ir.values import Spec
+from torchshim._ops import creation
+from torchshim._ops.arguments import expect_tensor
+from torchshim._ops.indexing import slice_writes, updates
+from torchshim._ops.reductions.axes import require_in_range
+from torchshim._ops.shapes import joining, views
+from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.aliasing import Place, make_view
+from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
+from torchshim._tensor.dispatch import as_number, kernel
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
+from torchshim._tensor.promotion import EXACT
+from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.storage import writing
+from torchshim._tensor.strides import Arguments, like_input
+from torchshim._tensor.tensor import Tensor, host_array, wrap_host
+
+_MASKS = (dtypes.bool_, dtypes.uint8)
+_PLAIN = frozenset({int, slice, type(None)})
+
+
+def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
+    """Apply integers, slices and None. Dimensions beyond the last step stay whole."""
+    shape, strides, distance, axis = [], [], 0, 0
+    for step in steps:
+        if step is None:
+            shape.append(1)
+            strides.append(layout.shape[axis] * layout.strides[axis] if axis < len(layout.shape) else 1)
+            continue
+        size, stride = layout.shape[axis], layout.strides[axis]
+        if step.__class__ is int:
+            if not -size <= step < size:
+                raise IndexError(f"index {step} is out of bounds for dimension {axis} with size {size}")
+            distance += step % size * stride
+        else:
+            start, stop, jump = step.indices(size)
+            if jump < 0:
+                raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
+            shape.append(len(range(start, stop, jump)))
+            strides.append(stride * jump)
+            distance += start * stride
+        axis += 1
+    return layout.with_geometry((*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:])), distance
+
+
+def _check_index_dtype(index: Tensor) -> None:
+    if index.dtype not in (dtypes.int64, dtypes.int32, *_MASKS):
+        raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}")
+
+
+def _entry(item: Any) -> Any:
+    """One entry of an index as an int, a bool, a slice, None, an ellipsis or a tensor with dimensions."""
+    if item is None or item is ... or item.__class__ in (int, slice, bool):
+        return item
+    if isinstance(item, (list, tuple, range, np.ndarray)):
+        item = creation.tensor(item, device="cpu")
+        if item.dtype not in _MASKS and (item.dtype._numpy.kind in "iu" or not item.numel()):
+            item = primitives.cast(item, dtypes.int64)
+    if isinstance(item, Tensor):
+        if item.ndim or item.dtype._numpy.kind not in "iu":
+            _check_index_dtype(item)
+        return item if item.ndim else (bool if item.dtype in _MASKS else int)(host_array(item, "a 0-d index was read"))
+    if isinstance(item, np.bool_):
+        return bool(item)
+    if hasattr(item, "__index__"):
+        return operator.index(item)
+    raise IndexError("only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices "
+                     f"(got {type(item).__name__})")
+
+
+def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
+    """The view that the basic entries select, and the index tensor or mask that starts at each of its dimensions."""
+    if index.__class__ is list and len(index) < 32 and any(
+            item is None or item is ... or isinstance(item, (Tensor, slice, list, tuple, np.ndarray))
+            for item in index):
+        index = tuple(index)  # as PyTorch still reads a short list of sequences
+    entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+    widths = [0 if item is None or item is ... or item.__class__ is bool
+              else item.ndim if isinstance(item, Tensor) and item.dtype in _MASKS else 1 for item in entries]
+    spare = len(input._layout.shape) - sum(widths)
+    if spare < 0:
+        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+    steps: list[Any] = []
+    new: list[Any]
+    advanced, dim = {}, 0
+    for item, width in zip(entries, widths):
+        if item is ...:
+            width, spare, new = spare, 0, [slice(None)] * spare
+        elif item.__class__ is bool:
+            advanced[dim], width, new = wrap_host(np.zeros(int(item), np.int64)), 1, [None]
+        elif isinstance(item, Tensor):
+            advanced[dim], new = item, [slice(None)] * width
+        else:
+            width, new = int(item.__class__ is not int), [item]
+        steps += new
+        dim += width
+    if advanced and all(step == slice(None) for step in steps):
+        return input, advanced
+    return make_view(input, "Slice", _basic, steps), advanced
+
+
+def _check_mask(view: Tensor, dim: int, mask: Tensor) -> None:
+    if mask.shape != view.shape[dim:dim + mask.ndim]:
+        raise IndexError(f"The shape of the mask {list(mask.shape)} does not match the shape of the indexed tensor "
+                         f"{list(view.shape)} from dimension {dim}")
+
+
+def _positions(view: Tensor, advanced: dict[int, Tensor]) -> tuple[list[Tensor], tuple[int, ...]]:
+    """Integer index tensors on the view's device, and the dimension of each."""
+    found: dict[int, Tensor] = {}
+    device = view._layout.spec.device
+    for dim, item in advanced.items():
+        if item.dtype in _MASKS:
+            _check_mask(view, dim, item)
+            rows = np.nonzero(host_array(item, "a mask sets a shape"))
+            found.update(enumerate((wrap_host(np.ascontiguousarray(row), device) for row in rows), dim))
+        else:
+            found[dim] = primitives.move(item, device)
+    return list(found.values()), tuple(found)
+
+
+def _places(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> updates.Places:
+    """The places that index tensors name, after the checks."""
+    try:
+        shape = broadcast_shapes([index.shape for index in indices])
+    except RuntimeError:
+        raise IndexError("shape mismatch: indexing tensors could not be broadcast together with shapes "
+                         + ", ".join(str(list(index.shape)) for index in indices)) from None
+    places: list[Any] = [None] * input.ndim
+    for dim, index in zip(dims, indices):
+        used = jnp.broadcast_to(index, shape) if 0 in shape else index
+        places[dim] = require_in_range(used, input.shape[dim], dim, IndexError, True)
+    return places
+
+
+def _indexed_strides(spec: Spec, arguments: Arguments) -> Layout:
+    """As an elementwise result of the input, which has no stride along the indices' axes, and of the indices."""
+    input, indices, dims = arguments["input"], arguments["indices"], arguments["dims"]
+    if input.contiguous and all(index.contiguous for index in indices):
+        return contiguous_layout(spec)
+    rest = [axis for axis in range(len(input.shape)) if axis not in dims]
+    first, count = dims[0] if dims[-1] - dims[0] < len(dims) else 0, len(spec.shape) - len(rest)
+    strides, after = [input.strides[axis] for axis in rest], len(rest) - first
+    return layout_following(spec, [
+        input.with_geometry(spec.shape, (*strides[:first], *[0] * count, *strides[first:])),
+        *(index.with_geometry(index.shape + (1,) * after, index.strides + (1,) * after) for index in indices)])
+
+
+@kernel(EXACT, strides=_indexed_strides)
+def _index(input: Array, indices: Sequence[Raw], dims: Sequence[int]) -> Array:
+    return updates.read(input, _places(input, indices, dims))
+
+
+@kernel(EXACT, strides=like_input)
+def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequence[int], accumulate: bool) -> Array:
+    places = _places(input, indices, dims)
+    shape = updates.read(input, places).shape
+    while values.ndim > len(shape) and values.shape[0] == 1:
+        values = values[0]
+    if values.ndim > len(shape) or any(size not in (1, whole) for size, whole in zip(values.shape[::-1], shape[::-1])):
+        raise RuntimeError(f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
+                           f"indexing result of shape {list(shape)}")
+    return (updates.add_at if accumulate else updates.overwrite)(input, places, jnp.broadcast_to(values, shape))
+
+
+@kernel(EXACT, elementwise=True, strides=like_input)
+def _masked_fill(input: Array, mask: Raw, value: Operand) -> Array:
+    return jnp.where(mask, value, input)
+
+
+@public(TENSOR, name="__getitem__")
+def getitem(input: Tensor, index: Any) -> Tensor:
+    """A view for integers, slices, None and an ellipsis; a copy once a tensor, a list or a mask takes part."""
+    if index.__class__ is int:
+        return views.select(input, 0, index)
+    steps = index if index.__class__ is tuple else (index,)
+    if _PLAIN.issuperset(map(type, steps)) and len(steps) - steps.count(None) <= len(input._layout.shape):
+        return make_view(input, "Slice", _basic, steps)
+    view, advanced = _parse(input, index)
+    return _index(view, *_positions(view, advanced)) if advanced else view
+
+
+def _fills(advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> bool:
+    """Whether one value is written under one mask, which needs no read of the mask."""
+    return len(advanced) == 1 and [*advanced.values()][0].dtype in _MASKS and values.numel() == 1 and not accumulate
+
+
+def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> Tensor:
+    if _fills(advanced, values, accumulate):
+        ((dim, mask),) = advanced.items()
+        _check_mask(view, dim, mask)
+        mask = views.reshape(mask, (*mask.shape, *[1] * (view.ndim - dim - mask.ndim)))
+        return _masked_fill(view, primitives.move(mask, view._layout.spec.device),
+                            primitives.cast(views.reshape(values, ()), view.dtype))
+    if values.dtype is not view.dtype:
+        raise RuntimeError(f"Index put requires the source and destination dtypes match, got {view.dtype} for the "
+                           f"destination and {values.dtype} for the source.")
+    indices, dims = _positions(view, advanced)
+    return _index_put(view, indices, values, dims, accumulate)
+
+
+def _put_in_place(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: bool) -> None:
+    if _fills(advanced, values, accumulate):
+        ((dim, index),) = advanced.items()
+        _check_mask(view, dim, index)
+        write: Any = slice_writes.under_mask
+    else:
+        indices, dims = _positions(view, advanced)
+        advanced, dim = dict(zip(dims, indices)), max(dims, key=view._layout.shape.__getitem__)
+        write = slice_writes.at_indices
+    with writing:
+        if not write(view, dim, advanced[dim], [values, *advanced.values()],
+                     lambda part, local: _put(part, {**advanced, dim: local}, values, accumulate)):
+            primitives.update(_put, view, advanced, values, accumulate)
+
+
+@public(TENSOR, name="__setitem__")
+def setitem(input: Tensor, index: Any, value: Any) -> None:
+    """Write a number, or a tensor that broadcasts, into the elements that `index` selects."""
+    view, advanced = _parse(input, index)
+    if not isinstance(value, Tensor):
+        if as_number(value) is None:
+            raise TypeError(f"can't assign a {type(value).__name__} to a tensor; convert it with torch.as_tensor()")
+        value = creation.scalar_like(input, value)
+    if advanced:
+        values = primitives.move(value, view._layout.spec.device) if value.ndim else value
+        _put_in_place(view, advanced, values, False)
+    elif not value.ndim:
+        creation.fill_(view, value)
+    else:
+        while value.ndim > view.ndim and value.shape[0] == 1:
+            value = views.select(value, 0, 0)
+        primitives.copy_into(view, value if value.shape == view.shape else views.expand(value, view.shape))
+
+
+def _listed(input: Tensor, indices: Sequence[Tensor]) -> tuple[Tensor, dict[int, Tensor]]:
+    """As `_parse`, for the index tensors of `index_put`."""
+    if not indices:
+        raise RuntimeError("index_put needs at least one index tensor")
+    view, advanced, dim = input, {}, 0
+    for item in indices:
+        _check_index_dtype(expect_tensor("index_put", item))
+        if item.dtype in _MASKS and not item.ndim and dim <= view.ndim:  # it selects from a new dimension
+            view, item = views.unsqueeze(view, dim), views.unsqueeze(item, 0)
+        advanced[dim] = item
+        dim += item.ndim if item.dtype in _MASKS else 1
+    if dim > view.ndim or len(indices) > input.ndim:
+        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+    return view, advanced
+
+
+@public(TORCH, TENSOR, autocast="widest")
+def index_put(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """A copy with `values` written at, or added to, the places that the index tensors give."""
+    view, advanced = _listed(input, indices)
+    result = _put(view, advanced, expect_tensor("index_put", values), accumulate)
+    return result if view is input else views.reshape(result, input.shape)
+
+
+@public(TORCH, TENSOR)
+def index_put_(input: Tensor, indices: Sequence[Tensor], values: Tensor, accumulate: bool = False) -> Tensor:
+    """The in-place form of `index_put`."""
+    _put_in_place(*_listed(input, indices), expect_tensor("index_put", values), accumulate)
+    return input
+
+
+@public(TENSOR, name="__delitem__")
+def _delete(input: Tensor, index: Any) -> None:
+    """Raises, since a tensor cannot shrink."""
+    raise TypeError(f"{type(input).__name__} does not support deleting items ({index!r}); select those to keep")
+
+
+@public(TENSOR, name="__iter__")
+def _iterate(input: Tensor) -> Iterator[Tensor]:
+    """The views along the first dimension."""
+    if not input.ndim:
+        raise TypeError("iteration over a 0-d tensor")
+    return iter(joining.unbind(input))

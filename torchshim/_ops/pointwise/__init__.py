@@ -1,0 +1,1 @@
+"""The ops that work element by element."""

@@ -1,0 +1,1 @@
+"""The ops that work along dimensions: totals, extremes, ranks and searches."""

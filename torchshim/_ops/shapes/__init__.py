@@ -1,0 +1,1 @@
+"""Views, and the copies that only rearrange elements."""

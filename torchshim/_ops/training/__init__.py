@@ -1,0 +1,1 @@
+"""The kernels behind optimizers, loss scaling, data parallelism and experts."""
