@@ -3,8 +3,8 @@
 import threading
 import time
 
-from torchshim.distributed._hub import LEFT, POST, READY, Hub
-from torchshim.distributed._sockets import Connection
+from torchshim.distributed._control.hub import LEFT, POST, READY, Hub
+from torchshim.distributed._control.sockets import Connection
 
 
 class SlowHub(Hub):

@@ -10,7 +10,7 @@ from testing.distributed.jobs import PROGRAMS, RUN, Job, mpirun
 from testing.processes import run_script
 from torchshim import cli
 from torchshim._ranks import cores, environment
-from torchshim.distributed import _world
+from torchshim.distributed._c10d import world
 
 PLACED = PROGRAMS / "placed.py"
 UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
@@ -74,9 +74,9 @@ def test_mpichs_library_is_not_started_under_open_mpi(monkeypatch):
     for name, value in {"RANK": "0", "SIZE": "2", "LOCAL_RANK": "0", "LOCAL_SIZE": "2"}.items():
         monkeypatch.setenv(f"OMPI_COMM_WORLD_{name}", value)
     monkeypatch.setenv(environment.OWNER, str(os.getpid()))
-    assert _world._mpi_rank("gloo", 2) is None
+    assert world._mpi_rank("gloo", 2) is None
     with pytest.raises(RuntimeError, match="Open MPI's mpirun, but mpi4py finds MPICH's library"):
-        _world.init_process_group("mpi")
+        world.init_process_group("mpi")
 
 
 @pytest.mark.thorough

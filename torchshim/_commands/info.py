@@ -16,7 +16,7 @@ from typing import Any
 import torchshim
 from torchshim._engine.backends import devices
 from torchshim._ranks import cores
-from torchshim.distributed import _backends
+from torchshim.distributed._c10d import backends
 
 _PACKAGES = ("torchshim", "jax", "jaxlib", "numpy", "scipy", "ml_dtypes", "mpi4py", "tensorboard", "torch")
 # In another process, since loading an MPI library cannot be undone.
@@ -53,9 +53,9 @@ def _mpi() -> dict[str, str | None]:
 
 def _transports(has_library: bool) -> dict[str, dict[str, dict[str, str] | None]]:
     """For each backend name and launcher, the transport by device type; None where several ranks cannot use it."""
-    return {name: {"mpirun": _backends.transport_names(name, has_library) if has_library or name != "mpi" else None,
-                   "other launchers": _backends.transport_names(name, False) if name != "mpi" else None}
-            for name in _backends._NAMES}
+    return {name: {"mpirun": backends.transport_names(name, has_library) if has_library or name != "mpi" else None,
+                   "other launchers": backends.transport_names(name, False) if name != "mpi" else None}
+            for name in backends._NAMES}
 
 
 def _described(by_device: dict[str, str] | None) -> str:

@@ -2,10 +2,10 @@
 
 from torchshim._namespace import populate as _populate
 from torchshim.distributed import distributed_c10d
-from torchshim.distributed._backends import is_available
+from torchshim.distributed._c10d.backends import is_available
+from torchshim.distributed._control.stores import FileStore, HashStore, TCPStore
+from torchshim.distributed._ddp.reducer import GradBucket
 from torchshim.distributed._errors import DistBackendError, DistError, DistNetworkError, DistStoreError, QueueEmptyError
-from torchshim.distributed._reducer import GradBucket
-from torchshim.distributed._stores import FileStore, HashStore, TCPStore
 from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torchshim.distributed.distributed_c10d import *
 

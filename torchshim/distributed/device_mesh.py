@@ -19,10 +19,10 @@ from torchshim._engine.backends.devices import accelerator_count
 from torchshim._namespace import populate as _populate
 from torchshim._tensor import devices
 from torchshim._tensor.tensor import Tensor, wrap_host
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import get_node_local_rank, get_rank, own_group
-from torchshim.distributed._stores import HashStore
-from torchshim.distributed._world import World, init_process_group, is_initialized, new_group, world
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import get_node_local_rank, get_rank, own_group
+from torchshim.distributed._c10d.world import World, init_process_group, is_initialized, new_group, world
+from torchshim.distributed._control.stores import HashStore
 
 __all__ = ["DeviceMesh", "init_device_mesh"]
 

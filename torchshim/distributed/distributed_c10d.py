@@ -2,27 +2,27 @@
 
 # pylint: disable=unused-import
 from torchshim._namespace import populate as _populate
-from torchshim.distributed._backends import (
-    Backend, get_default_backend_for_device, is_backend_available, is_gloo_available, is_hccl_available,
-    is_mpi_available, is_nccl_available, is_ucc_available, is_xccl_available)
-from torchshim.distributed._collectives import (
-    all_gather, all_gather_into_tensor, all_gather_single, all_reduce, all_reduce_coalesced, all_to_all,
-    all_to_all_single, barrier, broadcast, gather, monitored_barrier, reduce, reduce_scatter, reduce_scatter_single,
-    reduce_scatter_tensor, scatter)
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import (
-    _get_default_group, _get_default_store, get_backend, get_backend_config, get_global_rank, get_group_rank,
-    get_node_local_rank, get_pg_count, get_process_group_ranks, get_rank, get_world_size, is_torchelastic_launched)
-from torchshim.distributed._messages import P2POp, batch_isend_irecv, irecv, isend, recv, send
-from torchshim.distributed._objects import (
-    all_gather_object, broadcast_object_list, gather_object, recv_object_list, scatter_object_list, send_object_list)
-from torchshim.distributed._reductions import ReduceOp, supports_complex
-from torchshim.distributed._stores import PrefixStore, Store
-from torchshim.distributed._work import Work
-from torchshim.distributed._world import DefaultGroup as group
-from torchshim.distributed._world import (
-    GroupMember, default_pg_timeout, destroy_process_group, init_process_group, is_initialized, new_group,
-    new_subgroups, new_subgroups_by_enumeration)
+from torchshim.distributed._c10d.backends import (Backend, get_default_backend_for_device, is_backend_available,
+                                                  is_gloo_available, is_hccl_available, is_mpi_available,
+                                                  is_nccl_available, is_ucc_available, is_xccl_available)
+from torchshim.distributed._c10d.collectives import (all_gather, all_gather_into_tensor, all_gather_single, all_reduce,
+                                                     all_reduce_coalesced, all_to_all, all_to_all_single, barrier,
+                                                     broadcast, gather, monitored_barrier, reduce, reduce_scatter,
+                                                     reduce_scatter_single, reduce_scatter_tensor, scatter)
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import (_get_default_group, _get_default_store, get_backend,
+                                                    get_backend_config, get_global_rank, get_group_rank,
+                                                    get_node_local_rank, get_pg_count, get_process_group_ranks,
+                                                    get_rank, get_world_size, is_torchelastic_launched)
+from torchshim.distributed._c10d.objects import (all_gather_object, broadcast_object_list, gather_object,
+                                                 recv_object_list, scatter_object_list, send_object_list)
+from torchshim.distributed._c10d.p2p import P2POp, batch_isend_irecv, irecv, isend, recv, send
+from torchshim.distributed._c10d.reductions import ReduceOp, supports_complex
+from torchshim.distributed._c10d.work import Work
+from torchshim.distributed._c10d.world import (DefaultGroup as group, GroupMember, default_pg_timeout,
+                                               destroy_process_group, init_process_group, is_initialized, new_group,
+                                               new_subgroups, new_subgroups_by_enumeration)
+from torchshim.distributed._control.stores import PrefixStore, Store
 
 __all__ = [
     "Backend", "GroupMember", "P2POp", "PrefixStore", "ProcessGroup", "ReduceOp", "Store", "Work", "all_gather",

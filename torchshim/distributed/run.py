@@ -11,8 +11,8 @@ from typing import Any
 
 from torchshim._engine.backends.devices import accelerator_count
 from torchshim._ranks import cores, environment
-from torchshim.distributed._launcher import supervise
-from torchshim.distributed._replicas import CHECK_VARIABLE
+from torchshim.distributed._control.launcher import supervise
+from torchshim.distributed._ddp.replicas import CHECK_VARIABLE
 
 __all__ = ["get_args_parser", "main", "run"]
 

@@ -11,7 +11,7 @@ from torchshim import distributed as dist
 from torchshim._catalog.records import constrained
 from torchshim._ops.training import row_groups
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._membership import own_group
+from torchshim.distributed._c10d.membership import own_group
 from torchshim.distributed.checkpoint._owned import OWNER_NOTE, Owned
 from torchshim.moe import _experts, _traffic
 from torchshim.moe._gates import DROPPED, BaseGate, NaiveGate, marks_of

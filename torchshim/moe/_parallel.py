@@ -16,17 +16,17 @@ from torchshim._tensor import backward
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.amp import grad_scaler
-from torchshim.distributed import _replicas
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import own_group
-from torchshim.distributed._objects import gather_all
-from torchshim.distributed._reducer import Reducer, _remove
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import own_group
+from torchshim.distributed._c10d.objects import gather_all
+from torchshim.distributed._ddp import replicas
+from torchshim.distributed._ddp.reducer import Reducer, _remove
 from torchshim.moe._layer import LOCAL, FMoE
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import is_lazy
 
 _DEFAULT_TAGS = ("dp", "gate", "moe", "world")
-_BUCKET_BYTES = 25 * _replicas.MEBIBYTE
+_BUCKET_BYTES = 25 * replicas.MEBIBYTE
 
 
 def _on_gradient(reference: weakref.ref[DistributedGroupedDataParallel], parameter: Tensor) -> None:
@@ -54,16 +54,16 @@ class DistributedGroupedDataParallel(Module):
         self.module = module
         self.require_backward_grad_sync = True
         self._groups = {name.removesuffix("_group"): group for name, group in groups.items()}
-        self._check_interval = _replicas.check_interval()
+        self._check_interval = replicas.check_interval()
         state = [*module.named_parameters(), *module.named_buffers()]
         if any(is_lazy(item) for _, item in state):
             raise RuntimeError("a module with uninitialized parameters cannot be wrapped; run one forward pass first")
         shared = self._by_group(state)
         self._check_experts(shared)
         for group, tensors in shared.items():
-            _replicas.check_same_model(tensors, group)
+            replicas.check_same_model(tensors, group)
         for group, tensors in shared.items():
-            _replicas.copy_from(0, (item for _, item in tensors), group)
+            replicas.copy_from(0, (item for _, item in tensors), group)
         self._start()
 
     def _start(self) -> None:
@@ -89,7 +89,7 @@ class DistributedGroupedDataParallel(Module):
         return {id(tensor): layer for layer in self.module.modules() if isinstance(layer, FMoE)
                 for _, tensor in layer._expert_tensors()}
 
-    def _by_group(self, tensors: _replicas.Named) -> dict[ProcessGroup, list[tuple[str, Tensor]]]:
+    def _by_group(self, tensors: replicas.Named) -> dict[ProcessGroup, list[tuple[str, Tensor]]]:
         """The shared tensors. Copying a model loses the attributes of its parameters, so the layers are asked too."""
         tags = {id(item): "gate" for layer in self.module.modules() if isinstance(layer, FMoE)
                 for item in (*layer.gate.parameters(), *layer.gate.buffers())}
@@ -163,7 +163,7 @@ class DistributedGroupedDataParallel(Module):
             self._watch()
             if self._check_interval and self._steps and self._steps % self._check_interval == 0:
                 for group, tensors in self._by_group(list(self.module.named_parameters())).items():
-                    _replicas.check_same_values(tensors, group, self._steps)
+                    replicas.check_same_values(tensors, group, self._steps)
         return self.module(*inputs, **kwargs)
 
     def allreduce_gradients(self) -> None:

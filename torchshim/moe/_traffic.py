@@ -10,8 +10,8 @@ import torchshim as torch
 from torchshim import distributed as dist
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
-from torchshim.distributed import _buffers, _exchanges
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d import buffers, exchanges
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._transport.base import Transport
 
 # pylint: disable=arguments-differ,abstract-method
@@ -55,7 +55,7 @@ def plan(counts: Tensor, length: int, group: ProcessGroup, pad: bool) -> tuple[R
     """The route for `length` rows that are sorted by expert, and how many each of this rank's experts will get."""
     everyone = counts.new_zeros(group.size(), len(counts))
     dist.all_gather_into_tensor(everyone, counts, group)
-    sent = _buffers.read(everyone).reshape(group.size(), group.size(), -1)  # by sender, receiver and expert
+    sent = buffers.read(everyone).reshape(group.size(), group.size(), -1)  # by sender, receiver and expert
     arriving, total = sent[:, group.rank()], int(sent[:, group.rank()].sum())
     experts = np.repeat(np.tile(np.arange(sent.shape[2]), group.size()), arriving.reshape(-1))
     target = Side(padded_length(total) if pad else total, np.argsort(np.argsort(experts, kind="stable")), True)
@@ -73,7 +73,7 @@ class Exchange(Function):
         def move(transport: Transport, flat: np.ndarray) -> list[np.ndarray]:
             leaving = flat.reshape(-1, width)[route.source.places].reshape(-1)
             parts = np.split(leaving, np.cumsum(route.table[transport.index])[:-1] * width)
-            arrived = np.concatenate(_exchanges.all_to_all(transport, parts, route.table * width * flat.itemsize))
+            arrived = np.concatenate(exchanges.all_to_all(transport, parts, route.table * width * flat.itemsize))
             result = np.zeros((target.length, width), flat.dtype)
             result[target.places] = arrived.view(flat.dtype).reshape(-1, width)
             if target.repeat_first:

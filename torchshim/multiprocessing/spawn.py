@@ -19,7 +19,7 @@ from torchshim._catalog.records import constrained
 from torchshim._engine.runtime import recorder
 from torchshim._ranks import cores, ending, environment
 from torchshim._tracebacks import formatted
-from torchshim.distributed._launcher import culprit, stop, wait_until
+from torchshim.distributed._control.launcher import culprit, stop, wait_until
 
 __all__ = ["ProcessContext", "ProcessException", "ProcessExitedException", "ProcessRaisedException", "SpawnContext",
            "spawn", "start_processes"]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchshim.distributed._job import Job
+from torchshim.distributed._control.job import Job
 
 BYTE = np.dtype(np.uint8)
 _ALIGNMENT = 64  # XLA takes over a host array without a copy only at this alignment

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from torchshim._ranks import ending, environment
+from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
 
 _ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "

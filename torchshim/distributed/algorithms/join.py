@@ -7,8 +7,8 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._namespace import populate as _populate
-from torchshim.distributed._collectives import all_reduce
-from torchshim.distributed._work import Work
+from torchshim.distributed._c10d.collectives import all_reduce
+from torchshim.distributed._c10d.work import Work
 
 __all__ = ["Join", "JoinHook", "Joinable"]
 

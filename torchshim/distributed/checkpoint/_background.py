@@ -11,8 +11,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._world import world
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.world import world
 
 _twins: weakref.WeakKeyDictionary[ProcessGroup, ProcessGroup] = weakref.WeakKeyDictionary()
 _unfinished: set[concurrent.futures.Future[Any]] = set()

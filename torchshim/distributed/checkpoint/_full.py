@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import torchshim as torch
 from torchshim import distributed as dist
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._objects import gather_all
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.objects import gather_all
 from torchshim.distributed.checkpoint import _shards
 
 

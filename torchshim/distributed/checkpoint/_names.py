@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._objects import gather_all
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.objects import gather_all
 from torchshim.distributed._wrapping import Wrapper
 from torchshim.distributed.checkpoint import _full, _shards
 from torchshim.distributed.checkpoint._owned import Owned

@@ -7,7 +7,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.checkpoint._names import Names
 from torchshim.distributed.optim import ZeroRedundancyOptimizer
 from torchshim.optim import Optimizer

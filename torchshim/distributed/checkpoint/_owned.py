@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.group import ProcessGroup
 
 OWNER_NOTE = "first_expert"  # in the `_metadata` of a state dict that holds such tensors under their local names
 

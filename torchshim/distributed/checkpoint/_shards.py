@@ -8,7 +8,7 @@ from typing import Any
 import torchshim as torch
 from torchshim._engine.runtime import recorder
 from torchshim._tensor.tensor import Tensor, alias
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.checkpoint._boxes import Box, box_of, within
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import DTensor, Partial, Shard, _geometry, distribute_tensor

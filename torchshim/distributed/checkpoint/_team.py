@@ -7,10 +7,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import own_group
-from torchshim.distributed._objects import gather_all
-from torchshim.distributed._world import is_initialized
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import own_group
+from torchshim.distributed._c10d.objects import gather_all
+from torchshim.distributed._c10d.world import is_initialized
 from torchshim.distributed.checkpoint.api import CheckpointException
 
 Result = TypeVar("Result")

@@ -9,11 +9,11 @@ from typing import Any
 from torchshim._tensor import devices
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import own_group
-from torchshim.distributed._objects import gather_all
-from torchshim.distributed._replicas import copy_from
-from torchshim.distributed._world import new_group
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import own_group
+from torchshim.distributed._c10d.objects import gather_all
+from torchshim.distributed._c10d.world import new_group
+from torchshim.distributed._ddp.replicas import copy_from
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.fsdp._assembly import Claim
 from torchshim.distributed.fsdp._parameter import sharded_before

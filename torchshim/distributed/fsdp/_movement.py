@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from torchshim._engine.ir.values import Shape
-from torchshim.distributed import _exchanges
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d import exchanges
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
 
 _ALONE_BYTES = 1 << 20
@@ -133,7 +133,7 @@ def _sum_of_own(transport: Transport, parts: Sequence[np.ndarray], scale: float)
     for start in range(0, max(part.size for part in parts), step):
         pieces = [part[start:start + step] for part in parts]
         sizes = np.tile([piece.nbytes for piece in pieces], (transport.size, 1))
-        _add_up([item.view(dtype) for item in _exchanges.all_to_all(transport, pieces, sizes)], scale,
+        _add_up([item.view(dtype) for item in exchanges.all_to_all(transport, pieces, sizes)], scale,
                 total[start:start + step])
     return total
 

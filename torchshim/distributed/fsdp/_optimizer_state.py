@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._objects import broadcast_object_list
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.objects import broadcast_object_list
 from torchshim.distributed._wrapping import Wrapper
 from torchshim.distributed.fsdp._assembly import units_in
 from torchshim.distributed.fsdp._parameter import sharded_like

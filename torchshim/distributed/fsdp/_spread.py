@@ -12,7 +12,7 @@ from torchshim._engine.ir.values import CPU
 from torchshim._tensor import devices, primitives
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.device_mesh import DeviceMesh, _group_of, _join
 from torchshim.distributed.fsdp._movement import Cut
 from torchshim.distributed.tensor import DTensor, Replicate, Shard

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._membership import get_rank
+from torchshim.distributed._c10d.membership import get_rank
 from torchshim.distributed.fsdp import _backward
 from torchshim.distributed.fsdp._parameter import Member, sharded_like
 from torchshim.distributed.fsdp._unit import Unit

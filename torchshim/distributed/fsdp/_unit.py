@@ -16,10 +16,10 @@ from torchshim._tensor import primitives
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
-from torchshim.distributed import _collectives
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._reductions import ReduceOp
-from torchshim.distributed._replicas import into_buckets, zeros
+from torchshim.distributed._c10d import collectives
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.reductions import ReduceOp
+from torchshim.distributed._ddp.replicas import into_buckets, zeros
 from torchshim.distributed.fsdp import _backward, _movement
 from torchshim.distributed.fsdp._parameter import Member
 from torchshim.distributed.fsdp._policies import MixedPrecisionPolicy, cast_floats
@@ -211,7 +211,7 @@ class Unit:
         grads: list[Any] = [member.unreplicated for member in members]
         for bucket in into_buckets(grads, [float("inf")]):
             if self.spread.replicas is not None:
-                _collectives._reduce(self.spread.replicas, f"averaging {self._names(members)}", bucket, bucket,
+                collectives._reduce(self.spread.replicas, f"averaging {self._names(members)}", bucket, bucket,
                                      ReduceOp.SUM, False)
             if self.switches.reduced_hook is not None:
                 self.switches.reduced_hook(flat := replicas.pack(bucket, bucket[0].dtype))

@@ -13,17 +13,17 @@ from typing import Any, Self
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._membership import get_rank, own_group
+from torchshim.distributed._c10d.membership import get_rank, own_group
 from torchshim.distributed._wrapping import Wrapper, chosen_by, replace_modules
 from torchshim.distributed.fsdp import _construction, _optimizer_state
 from torchshim.distributed.fsdp._assembly import Claim, units_in
 from torchshim.distributed.fsdp._policies import MixedPrecisionPolicy, cast_floats
 from torchshim.distributed.fsdp._spread import Spread
 from torchshim.distributed.fsdp._summoning import summoned, whole_of
-from torchshim.distributed.fsdp.api import (
-    BackwardPrefetch, CPUOffload, FullOptimStateDictConfig, FullStateDictConfig, MixedPrecision, OptimStateDictConfig,
-    OptimStateKeyType, ShardedOptimStateDictConfig, ShardedStateDictConfig, ShardingStrategy, StateDictConfig,
-    StateDictSettings, StateDictType)
+from torchshim.distributed.fsdp.api import (BackwardPrefetch, CPUOffload, FullOptimStateDictConfig, FullStateDictConfig,
+                                            MixedPrecision, OptimStateDictConfig, OptimStateKeyType,
+                                            ShardedOptimStateDictConfig, ShardedStateDictConfig, ShardingStrategy,
+                                            StateDictConfig, StateDictSettings, StateDictType)
 from torchshim.distributed.tensor import DTensor
 from torchshim.nn.modules.module import Module
 from torchshim.nn.utils.clip_grad import clip_grad_norm_

@@ -8,8 +8,8 @@ import numpy as np
 
 from torchshim._tensor.tensor import wrap_host
 from torchshim.amp.grad_scaler import GradScaler
-from torchshim.distributed._collectives import all_reduce
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.collectives import all_reduce
+from torchshim.distributed._c10d.group import ProcessGroup
 
 __all__ = ["ShardedGradScaler"]
 

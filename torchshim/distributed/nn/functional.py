@@ -12,7 +12,7 @@ from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
 from torchshim.distributed import ReduceOp
-from torchshim.distributed._membership import own_group
+from torchshim.distributed._c10d.membership import own_group
 
 __all__ = ["all_gather", "all_reduce", "all_to_all", "all_to_all_single", "broadcast", "gather", "reduce",
            "reduce_scatter", "scatter"]

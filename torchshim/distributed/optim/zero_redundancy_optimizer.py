@@ -9,10 +9,10 @@ from torchshim._catalog.records import constrained
 from torchshim._engine.runtime import recorder
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import get_group_rank, own_group
-from torchshim.distributed._objects import gather_all, gather_object
-from torchshim.distributed._replicas import MEBIBYTE, copy_from, into_buckets, zeros
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import get_group_rank, own_group
+from torchshim.distributed._c10d.objects import gather_all, gather_object
+from torchshim.distributed._ddp.replicas import MEBIBYTE, copy_from, into_buckets, zeros
 from torchshim.distributed.algorithms.join import Join, Joinable, JoinHook
 from torchshim.optim.optimizer import Optimizer, ParamsT, StateDict
 from torchshim.utils._pytree import tree_map_only

@@ -21,12 +21,12 @@ import numpy as np
 from torchshim._engine.runtime import recorder
 from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor, wrap_host
-from torchshim.distributed import _buffers
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.work import Work
+from torchshim.distributed._c10d.world import World, world
 from torchshim.distributed._errors import DistBackendError, DistError
-from torchshim.distributed._group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE
-from torchshim.distributed._work import Work
-from torchshim.distributed._world import World, world
 
 _TAG = -(1 << 40)  # beyond the tags that PyTorch allows a program
 _END = "the end of the step"
@@ -81,7 +81,7 @@ class Link:
         if rank == self._job.rank:
             self._kept[subject] = note, [item if item is None else item.detach().clone() for item in tensors]
             return
-        arrays = [_buffers.read(item).view(BYTE) for item in tensors if item is not None]  # which may raise
+        arrays = [buffers.read(item).view(BYTE) for item in tensors if item is not None]  # which may raise
         forms = [None if item is None else (item.dtype._name, list(item.shape)) for item in tensors]
         self._sends = [work for work in self._sends if not work.is_completed() or not work.is_success()]
         self._job.post([rank], self._inbox.topic, [self._step, subject, note, forms])
@@ -94,7 +94,7 @@ class Link:
             return note, [item if item is None else item.to(device) for item in kept]
         recorder.flush("a wait for another pipeline stage")
         note, forms, transfers = self._take(rank, subject)
-        arrays = (_buffers.read(work.result()[0]) for work in transfers)
+        arrays = (buffers.read(work.result()[0]) for work in transfers)
         return note, [form and wrap_host(next(arrays).view(dtypes.BY_NAME[form[0]]._numpy).reshape(form[1]), device)
                       for form in forms]
 

@@ -10,8 +10,8 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._tensor import devices
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._buffers import describe
-from torchshim.distributed._membership import own_group
+from torchshim.distributed._c10d.buffers import describe
+from torchshim.distributed._c10d.membership import own_group
 from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.pipelining._tracing import build_stage
 from torchshim.distributed.tensor import placement_types

@@ -13,8 +13,8 @@ from torchshim._ops.arguments import new_shape
 from torchshim._tensor import layouts
 from torchshim._tensor.generator import stream_for
 from torchshim._tensor.tensor import Tensor, alias
-from torchshim.distributed._collectives import broadcast
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.collectives import broadcast
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.device_mesh import DeviceMesh, _agree, _given_or_current
 from torchshim.distributed.tensor import _geometry, _random
 from torchshim.distributed.tensor._dtensor import DTensor, from_piece, on_mesh_device

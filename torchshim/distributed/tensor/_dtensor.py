@@ -25,8 +25,8 @@ from torchshim._tensor.nodes import Edge, Node, RemovableHandle
 from torchshim._tensor.publish import EXPORTS, TORCH
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, alias, wrap
-from torchshim.distributed._collectives import broadcast
-from torchshim.distributed._world import world
+from torchshim.distributed._c10d.collectives import broadcast
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed.device_mesh import DeviceMesh, _agree, _given_or_current, _grid
 from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor._contents import Contents, piece_of

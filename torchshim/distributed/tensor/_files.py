@@ -15,7 +15,7 @@ from torchshim._engine.ir.values import META, Value, spec_of
 from torchshim._tensor import dtypes
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor, alias, wrap
-from torchshim.distributed._objects import broadcast_object_list
+from torchshim.distributed._c10d.objects import broadcast_object_list
 from torchshim.distributed.device_mesh import _agree, _join
 from torchshim.distributed.tensor import _transfers
 from torchshim.distributed.tensor._dtensor import DTensor, from_piece

@@ -15,10 +15,10 @@ from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.tensor import Tensor, alias
-from torchshim.distributed._collectives import broadcast
+from torchshim.distributed._c10d.collectives import broadcast
+from torchshim.distributed._c10d.objects import all_gather_object
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed._errors import name_ranks
-from torchshim.distributed._objects import all_gather_object
-from torchshim.distributed._world import world
 from torchshim.distributed.device_mesh import DeviceMesh, _agree, _grid, _join
 from torchshim.distributed.tensor import _distribute, _geometry, _transfers
 from torchshim.distributed.tensor._dtensor import DTensor, become, from_first_replica, from_piece, on_mesh_device

@@ -16,7 +16,7 @@ from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap
-from torchshim.distributed import _exchanges, _reductions
+from torchshim.distributed._c10d import exchanges, reductions
 from torchshim.distributed._transport.base import Transport
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import _geometry
@@ -79,7 +79,7 @@ class _Journey:
         spans = self._spans_before(dim, cuts)
         parts = [_blank(self.piece, {dim: _geometry.total(own)}) for own in spans]
         sizes = [part._layout.spec.nbytes for part in parts]
-        self._run(cuts[-1].axis, lambda transport, array: _exchanges.all_gather(transport, array, sizes), [self.piece],
+        self._run(cuts[-1].axis, lambda transport, array: exchanges.all_gather(transport, array, sizes), [self.piece],
                   parts)
         self.piece = _joined(parts, dim, spans)
 
@@ -89,18 +89,18 @@ class _Journey:
         had, gets = ([_geometry.total(own) for own in spans] for spans in (old, new))
         parts = [_blank(self.piece, {dim: length, new_dim: gets[self.here[cut.axis]]}) for length in had]
         sizes = np.outer(had, gets) * _blank(self.piece, {dim: 1, new_dim: 1})._layout.spec.nbytes
-        self._run(cut.axis, lambda transport, *arrays: _exchanges.all_to_all(transport, arrays, sizes),
+        self._run(cut.axis, lambda transport, *arrays: exchanges.all_to_all(transport, arrays, sizes),
                   [taken(self.piece, new_dim, own) for own in new], parts)
         self.piece = _joined(parts, dim, old)
 
-    def _reduction(self, partial: Partial) -> _reductions.Reduction:
-        return _reductions.checked(getattr(_reductions.ReduceOp, partial.reduce_op.upper()),
+    def _reduction(self, partial: Partial) -> reductions.Reduction:
+        return reductions.checked(getattr(reductions.ReduceOp, partial.reduce_op.upper()),
                                    self.piece._layout.spec.dtype)
 
     def reduce(self, axis: int, partial: Partial) -> None:
         """Combine the ranks' terms."""
         result, reduction = _blank(self.piece, {}), self._reduction(partial)
-        self._run(axis, lambda transport, array: [_reductions.reduced(transport.all_reduce, array, reduction,
+        self._run(axis, lambda transport, array: [reductions.reduced(transport.all_reduce, array, reduction,
                                                                       transport.size)], [self.piece], [result])
         self.piece = result
 
@@ -114,7 +114,7 @@ class _Journey:
         reduction = self._reduction(partial)
 
         def move(transport: Transport, *arrays: np.ndarray) -> list[np.ndarray]:
-            return [_exchanges.reduce_scatter(transport, arrays, reduction)]
+            return [exchanges.reduce_scatter(transport, arrays, reduction)]
 
         self._run(cut.axis, move, [taken(self.piece, dim, own) for own in spans], [result])
         self.piece = result

@@ -10,7 +10,7 @@ from typing import Any
 
 from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.tensor import host_array, wrap_host
-from torchshim.distributed._group import ProcessGroup
+from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.tensor._calls import Call
 
 _RATES = ("p", "dropout", "dropout_p")

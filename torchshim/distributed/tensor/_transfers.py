@@ -14,10 +14,10 @@ from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap
-from torchshim.distributed import _exchanges
-from torchshim.distributed._buffers import NOTHING
+from torchshim.distributed._c10d import exchanges
+from torchshim.distributed._c10d.buffers import NOTHING
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed._transport.base import Transport
-from torchshim.distributed._world import world
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor._contents import piece_of
@@ -102,7 +102,7 @@ def _sent(piece: Tensor, shape: Shape, source: Lie, target: Lie) -> Tensor:
         outgoing = [np.ascontiguousarray(source_array[_index(parts[here, rank], held[here])]).reshape(-1)
                     if (here, rank) in parts else NOTHING for rank in range(transport.size)]
         joined = np.empty(own if here in wanted else 0, dtype)
-        for rank, data in enumerate(_exchanges.all_to_all(transport, outgoing, sizes)):
+        for rank, data in enumerate(exchanges.all_to_all(transport, outgoing, sizes)):
             if (part := parts.get((rank, here))) is not None:
                 joined[_index(part, wanted[here])] = np.array(data).view(dtype).reshape([len(run) for run in part])
         return [joined.reshape(-1)]

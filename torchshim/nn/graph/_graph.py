@@ -12,7 +12,7 @@ from torchshim._tensor import backward
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor
 from torchshim.amp.grad_scaler import GradScaler
-from torchshim.distributed._world import world
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed.pipelining import _scheduler, microbatch
 from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.tensor._dtensor import DTensor

@@ -14,8 +14,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from torchshim._tensor.tensor import Tensor
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._world import world
 from torchshim.distributed.pipelining._link import Link
 from torchshim.distributed.tensor import _transfers
 from torchshim.distributed.tensor._dtensor import DTensor

@@ -11,8 +11,8 @@ import torchshim as torch
 from torchshim._ops.training.loss_scaling import unscale
 from torchshim._tensor.tensor import Tensor
 from torchshim.amp.grad_scaler import GradScaler, _Progress, _single
-from torchshim.distributed._objects import gather_all
-from torchshim.distributed._world import world
+from torchshim.distributed._c10d.objects import gather_all
+from torchshim.distributed._c10d.world import world
 from torchshim.distributed.tensor._dtensor import DTensor
 from torchshim.nn.utils.clip_grad import clip_grad_norm_
 from torchshim.optim.optimizer import Optimizer

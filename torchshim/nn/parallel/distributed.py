@@ -12,9 +12,9 @@ from torchshim import distributed as dist
 from torchshim._catalog.records import constrained
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed import _replicas
-from torchshim.distributed._membership import own_group
-from torchshim.distributed._reducer import GradBucket, Reducer
+from torchshim.distributed._c10d.membership import own_group
+from torchshim.distributed._ddp import replicas
+from torchshim.distributed._ddp.reducer import GradBucket, Reducer
 from torchshim.distributed.algorithms.join import Join, Joinable, JoinHook
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parallel.data_parallel import _index_of
@@ -63,10 +63,10 @@ class DistributedDataParallel(Module, Joinable):
                                   else forward_sync_buffers)
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         mebibytes = _BUCKET_MEBIBYTES if bucket_cap_mb is None else bucket_cap_mb
-        self.bucket_bytes_cap = int(mebibytes * _replicas.MEBIBYTE)
-        self._caps = [cap * _replicas.MEBIBYTE for cap in bucket_cap_mb_list or ()] or [self.bucket_bytes_cap]
+        self.bucket_bytes_cap = int(mebibytes * replicas.MEBIBYTE)
+        self._caps = [cap * replicas.MEBIBYTE for cap in bucket_cap_mb_list or ()] or [self.bucket_bytes_cap]
         self._divide_by_initial_world_size = True
-        self._check_interval, self._checked_at = _replicas.check_interval(), 0
+        self._check_interval, self._checked_at = replicas.check_interval(), 0
         parameters = self._named(module.named_parameters())
         self._check_parameters(parameters, device_ids, output_device)
         self._check_shared(module)
@@ -77,12 +77,12 @@ class DistributedDataParallel(Module, Joinable):
                                                   else _index_of(output_device))
         if init_sync:
             state = parameters + (self._named(module.named_buffers()) if broadcast_buffers is not False else [])
-            _replicas.check_same_model(state, self.process_group)
-            _replicas.copy_from(0, (item for _, item in state), self.process_group)
+            replicas.check_same_model(state, self.process_group)
+            replicas.copy_from(0, (item for _, item in state), self.process_group)
         self.reducer = self._new_reducer()
 
     @staticmethod
-    def _check_parameters(parameters: _replicas.Named, device_ids: Any, output_device: Any) -> None:
+    def _check_parameters(parameters: replicas.Named, device_ids: Any, output_device: Any) -> None:
         if any(is_lazy(item) for _, item in parameters):
             raise RuntimeError("a module with uninitialized parameters cannot be wrapped; run one forward pass first")
         if not any(item.requires_grad for _, item in parameters):
@@ -137,13 +137,13 @@ class DistributedDataParallel(Module, Joinable):
         return self.module(*inputs, **kwargs)
 
     def _sync_buffers(self, root: int) -> None:
-        _replicas.copy_from(root, (item for _, item in self._named(self.module.named_buffers())), self.process_group)
+        replicas.copy_from(root, (item for _, item in self._named(self.module.named_buffers())), self.process_group)
 
     def _check_replicas(self) -> None:
         steps = self.reducer.steps
         if self._check_interval and mode.grad and steps >= self._checked_at + self._check_interval:
             self._checked_at = steps
-            _replicas.check_same_values(self._named(self.module.named_parameters()), self.process_group, steps)
+            replicas.check_same_values(self._named(self.module.named_parameters()), self.process_group, steps)
 
     def _highest_rank(self, candidate: bool) -> int:
         rank = torch.tensor(self.process_group.rank() if candidate else -1, device="cpu")
@@ -240,7 +240,7 @@ class _StandIn(JoinHook):
     def post_hook(self, is_last_joiner: bool) -> None:
         wrapper = self.wrapper
         root = wrapper._highest_rank(is_last_joiner)
-        _replicas.copy_from(root, (item for _, item in wrapper._named(wrapper.module.named_parameters())),
+        replicas.copy_from(root, (item for _, item in wrapper._named(wrapper.module.named_parameters())),
                             wrapper.process_group)
         if wrapper.broadcast_buffers:
             wrapper._sync_buffers(root)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torchshim._ranks import ending, witness
-from torchshim.distributed import _hub
-from torchshim.distributed._deadlocks import Waits
+from torchshim.distributed._control import hub
+from torchshim.distributed._control.deadlocks import Waits
+from torchshim.distributed._control.sockets import Connection, background
 from torchshim.distributed._errors import DistBackendError, name_ranks
-from torchshim.distributed._sockets import Connection, background
 
 # A rank's last message may arrive after the news that it left, and a rank that fails should report first.
 _GRACE_SECONDS = 2.0
@@ -62,7 +62,7 @@ class Job:
         self._post(ranks, topic, content)
 
     def _post(self, ranks: Sequence[int], topic: str, content: Any) -> None:
-        self._send(_hub.POST, " ".join(map(str, ranks)).encode(), json.dumps([topic, content]).encode())
+        self._send(hub.POST, " ".join(map(str, ranks)).encode(), json.dumps([topic, content]).encode())
 
     def _tell_others(self, topic: str, content: Any = None) -> None:
         self._post([rank for rank in range(len(self.cards)) if rank != self.rank], topic, content)
@@ -121,15 +121,15 @@ class Job:
                 if self._connection is not None:
                     self._finished.add(0)
                     self._announced.set()
-                    ending.follow(_hub.death_of(0))
+                    ending.follow(hub.death_of(0))
                 return
-            if kind == _hub.POST:
+            if kind == hub.POST:
                 self._deliver(int(sender), *json.loads(fields[0]))
             elif int(sender) == self.rank:
                 self._announced.set()
-                if kind == _hub.LEFT:
+                if kind == hub.LEFT:
                     return
-            elif kind == _hub.LEFT:
+            elif kind == hub.LEFT:
                 self._note_left(int(sender))
                 self._finished.add(int(sender))
             elif self._connection is not None:
@@ -156,7 +156,7 @@ class Job:
 
     def announce(self, cause: str) -> None:
         """Tell the others that this rank has failed."""
-        self._send(_hub.FAILED, cause.encode(errors="replace"))
+        self._send(hub.FAILED, cause.encode(errors="replace"))
         self._announced.wait(5)  # until the hub has passed it on
 
     def wait_for_others(self) -> None:
@@ -177,6 +177,6 @@ class Job:
             ending.Rank.link = None
             witness.dismiss()
             with contextlib.suppress(OSError):
-                connection.send([_hub.LEFT])
+                connection.send([hub.LEFT])
             self._reader.join(5)  # until the hub has passed it on
             connection.close()

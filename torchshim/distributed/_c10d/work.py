@@ -14,9 +14,9 @@ import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed import _buffers
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._control.sockets import background
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._sockets import background
 from torchshim.futures import Future
 
 Outcome = concurrent.futures.Future[Any]
@@ -57,7 +57,7 @@ class Work:
     def __init__(self, outputs: Sequence[Tensor], what: str) -> None:
         self._outcome = Outcome()
         self._results = outputs
-        self._outputs = [_buffers.target_for_later(tensor) for tensor in outputs]
+        self._outputs = [buffers.target_for_later(tensor) for tensor in outputs]
         self._what = what
         self._reported = False
         self._source: int | None = None
@@ -67,7 +67,7 @@ class Work:
 
         def run() -> None:
             for tensor, array in zip(self._outputs, move()):
-                _buffers.write(tensor, array)
+                buffers.write(tensor, array)
 
         self._outcome.set_running_or_notify_cancel()
         worker.submit(run, self._outcome)

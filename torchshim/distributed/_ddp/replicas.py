@@ -14,11 +14,11 @@ from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, value_of, wrap
-from torchshim.distributed import _buffers
-from torchshim.distributed._collectives import broadcast
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d.collectives import broadcast
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.objects import gather_all
 from torchshim.distributed._errors import DistError
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._objects import gather_all
 from torchshim.distributed._transport.base import BYTE
 
 CHECK_VARIABLE = "TORCHSHIM_CHECK_REPLICAS"
@@ -69,7 +69,7 @@ def copy_from(root: int, tensors: Iterable[Tensor], group: ProcessGroup) -> None
 
 def check_same_model(tensors: Named, group: ProcessGroup) -> None:
     """Raise on every rank unless all have tensors of the same shapes and dtypes, of which the same ones are trained."""
-    own = [(name, _buffers.describe(item) + " with a gradient" * item.requires_grad) for name, item in tensors]
+    own = [(name, buffers.describe(item) + " with a gradient" * item.requires_grad) for name, item in tensors]
     first, *others = gather_all(group, "DistributedDataParallel's comparison of models", own)
     for rank, theirs in zip(group._ranks[1:], others):
         for left, right in itertools.zip_longest(first, theirs, fillvalue=("nothing", "")):
@@ -81,7 +81,7 @@ def check_same_model(tensors: Named, group: ProcessGroup) -> None:
 
 def check_same_values(parameters: Named, group: ProcessGroup, steps: int) -> None:
     """Raise on every rank, naming the first parameter whose bits are not the same everywhere."""
-    own = [zlib.crc32(_buffers.read(item).view(BYTE).data) for _, item in parameters]
+    own = [zlib.crc32(buffers.read(item).view(BYTE).data) for _, item in parameters]
     for (name, _), sums in zip(parameters, zip(*gather_all(group, "the replica check", own))):
         for rank, found in zip(group._ranks, sums):
             if found != sums[0]:

@@ -7,11 +7,11 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._buffers import check_tensor, check_writable
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import own_group, peer_of, taking_part
-from torchshim.distributed._work import Work
-from torchshim.distributed._world import world
+from torchshim.distributed._c10d.buffers import check_tensor, check_writable
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import own_group, peer_of, taking_part
+from torchshim.distributed._c10d.work import Work
+from torchshim.distributed._c10d.world import world
 
 _SAME_FORM = "Both sides raise unless the sender's and the receiver's tensors have one dtype and shape."
 

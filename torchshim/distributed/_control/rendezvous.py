@@ -15,11 +15,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from torchshim._ranks.environment import LOOPBACK
+from torchshim.distributed._control.hub import Hub
+from torchshim.distributed._control.job import Card, Job
+from torchshim.distributed._control.sockets import Connection
+from torchshim.distributed._control.stores import FileStore, HashStore, PrefixStore, Store, TCPStore
 from torchshim.distributed._errors import DistNetworkError, DistStoreError, name_ranks
-from torchshim.distributed._hub import Hub
-from torchshim.distributed._job import Card, Job
-from torchshim.distributed._sockets import Connection
-from torchshim.distributed._stores import FileStore, HashStore, PrefixStore, Store, TCPStore
 
 # Both outlive destroy_process_group: other ranks may still talk through the hub, or already be joining again.
 hubs: list[Hub] = []

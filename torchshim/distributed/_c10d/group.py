@@ -13,12 +13,12 @@ import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed import _buffers
-from torchshim.distributed._backends import open_transport
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d.backends import open_transport
+from torchshim.distributed._c10d.work import Work, Worker
+from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError, name_ranks
-from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import Transport
-from torchshim.distributed._work import Work, Worker
 
 # Given a transport and a flat array for each input, the array for each output.
 Move = Callable[..., Sequence[np.ndarray]]
@@ -80,12 +80,12 @@ class ProcessGroup:
              async_op: bool = False, seconds: float | None = None) -> Work | None:
         """Run a collective, once every rank has come with the same description `what`."""
         for tensor in outputs:
-            _buffers.check_writable(tensor)
+            buffers.check_writable(tensor)
         tensors = (*inputs, *outputs)
         with self._lock:
             if self._unfinished:
                 self._catch_up(inputs if async_op else None)
-            arrays = [_buffers.read(tensor) for tensor in inputs]
+            arrays = [buffers.read(tensor) for tensor in inputs]
             kind = self._kinds["cuda" if tensors and tensors[0].is_cuda else "cpu"]
             self._count = self._job.waits.calls[self._key] = self._count + 1
             header = f"call {self._count}, {what}" + (f" on {kind}" if len(self._transports) > 1 else "")
@@ -99,7 +99,7 @@ class ProcessGroup:
                 work._start(self._worker, call)
                 return work
             for tensor, array in zip(outputs, call()):
-                _buffers.write(tensor, array)
+                buffers.write(tensor, array)
         return None
 
     def _compute(self, what: str, function: Callable[[Transport], Any]) -> Any:

@@ -11,13 +11,13 @@ import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed import _exchanges
-from torchshim.distributed._buffers import check_list, check_shapes, check_tensor, describe
-from torchshim.distributed._group import ProcessGroup, seconds_of
-from torchshim.distributed._membership import peer_of, taking_part
-from torchshim.distributed._reductions import ReduceOp, checked, reduced
+from torchshim.distributed._c10d import exchanges
+from torchshim.distributed._c10d.buffers import check_list, check_shapes, check_tensor, describe
+from torchshim.distributed._c10d.group import ProcessGroup, seconds_of
+from torchshim.distributed._c10d.membership import peer_of, taking_part
+from torchshim.distributed._c10d.reductions import ReduceOp, checked, reduced
+from torchshim.distributed._c10d.work import Work
 from torchshim.distributed._transport.base import BYTE, Transport
-from torchshim.distributed._work import Work
 
 Group = ProcessGroup | None
 _NAN = "MIN and MAX give NaN if any rank has NaN. 16-bit floats are reduced in float32 and rounded once."
@@ -92,7 +92,7 @@ def broadcast(tensor: Tensor, src: int | None = None, group: Group = None, async
     root, size = peer_of(group, "src", src, group_src), _nbytes(tensor)
 
     def move(transport: Transport, *arrays: np.ndarray) -> list[np.ndarray]:
-        return [_exchanges.broadcast(transport, arrays[0] if arrays else np.empty(size, BYTE), root)]
+        return [exchanges.broadcast(transport, arrays[0] if arrays else np.empty(size, BYTE), root)]
 
     inputs, outputs = ([tensor], []) if root == group.rank() else ([], [tensor])
     work = group._run(f"broadcast from rank {group._ranks[root]} of {describe(tensor)}", move, inputs, outputs,
@@ -111,7 +111,7 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
     check_shapes([tensor_list[group.rank()]], "tensor_list", tensor)
     sizes = [_nbytes(item) for item in tensor_list]
     return group._run(f"all_gather of {_describe_all(tensor_list)}",
-                      lambda transport, array: _exchanges.all_gather(transport, array, sizes), [tensor],
+                      lambda transport, array: exchanges.all_gather(transport, array, sizes), [tensor],
                       list(tensor_list), async_op)
 
 
@@ -161,7 +161,7 @@ def gather(tensor: Tensor, gather_list: list[Tensor] | None = None, dst: int | N
         return None
     root, sizes = peer_of(group, "dst", dst, group_dst, 0), [_nbytes(tensor)] * group.size()
     return group._run(f"gather to rank {group._ranks[root]} of {describe(tensor)}",
-                      lambda transport, array: _exchanges.gather(transport, array, sizes, root), [tensor],
+                      lambda transport, array: exchanges.gather(transport, array, sizes, root), [tensor],
                       _root_list(gather_list, "gather_list", tensor, group, root), async_op)
 
 
@@ -173,7 +173,7 @@ def scatter(tensor: Tensor, scatter_list: list[Tensor] | None = None, src: int |
         return None
     root, sizes = peer_of(group, "src", src, group_src, 0), [_nbytes(tensor)] * group.size()
     return group._run(f"scatter from rank {group._ranks[root]} of {describe(tensor)}",
-                      lambda transport, *arrays: [_exchanges.scatter(transport, arrays, sizes, root)],
+                      lambda transport, *arrays: [exchanges.scatter(transport, arrays, sizes, root)],
                       _root_list(scatter_list, "scatter_list", tensor, group, root), [tensor], async_op)
 
 
@@ -188,7 +188,7 @@ def reduce_scatter(output: Tensor, input_list: list[Tensor], op: Any = ReduceOp.
     check_shapes([input_list[group.rank()]], "input_list", output)
     reduction = checked(op, output._layout.spec.dtype)
     return group._run(f"reduce_scatter with {reduction.op.name} of {_describe_all(input_list)}",
-                      lambda transport, *arrays: [_exchanges.reduce_scatter(transport, arrays, reduction)], input_list,
+                      lambda transport, *arrays: [exchanges.reduce_scatter(transport, arrays, reduction)], input_list,
                       [output], async_op)
 
 
@@ -222,7 +222,7 @@ def all_to_all(output_tensor_list: list[Tensor], input_tensor_list: list[Tensor]
     check_list(output_tensor_list, "output_tensor_list", group.size(), input_tensor_list[0])
     expected = [item.numel() for item in output_tensor_list]
     return group._run(f"all_to_all of {input_tensor_list[0].dtype._name}",
-                      lambda transport, *arrays: _exchanges.checked_all_to_all(transport, arrays, expected),
+                      lambda transport, *arrays: exchanges.checked_all_to_all(transport, arrays, expected),
                       input_tensor_list, list(output_tensor_list), async_op)
 
 
@@ -249,7 +249,7 @@ def all_to_all_single(output: Tensor, input: Tensor, output_split_sizes: Sequenc
         raise RuntimeError(f"all_to_all_single needs tensors of one dtype, but got {output.dtype} and {input.dtype}")
 
     def move(transport: Transport, array: np.ndarray) -> list[np.ndarray]:
-        return [np.concatenate(_exchanges.checked_all_to_all(transport, _split(array, sent), expected))]
+        return [np.concatenate(exchanges.checked_all_to_all(transport, _split(array, sent), expected))]
 
     return group._run(f"all_to_all_single of {input.dtype._name}", move, [input], [output], async_op)
 

@@ -10,7 +10,7 @@ import secrets
 import threading
 from collections.abc import Iterable
 
-from torchshim.distributed._sockets import Connection, Listener
+from torchshim.distributed._control.sockets import Connection, Listener
 
 POST, READY, LEFT, FAILED = b"post", b"ready", b"left", b"failed"
 

@@ -15,9 +15,9 @@ from datetime import timedelta
 from typing import Any
 
 from torchshim._catalog.records import constrained
+from torchshim.distributed._control.sockets import Connection, Listener
+from torchshim.distributed._control.table import DONE, INVALID, Table
 from torchshim.distributed._errors import DistNetworkError, DistStoreError, QueueEmptyError
-from torchshim.distributed._sockets import Connection, Listener
-from torchshim.distributed._table import DONE, INVALID, Table
 
 _TIMEOUT = timedelta(seconds=300)
 _OWN = "\0"  # the start of the keys that the stores keep for themselves

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchshim.distributed._buffers import NOTHING
+from torchshim.distributed._c10d.buffers import NOTHING
+from torchshim.distributed._c10d.reductions import Reduction, reduced
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._reductions import Reduction, reduced
 from torchshim.distributed._transport.base import BYTE, Transport
 
 

@@ -7,9 +7,9 @@ import os
 import warnings
 from typing import Any
 
-from torchshim.distributed import _backends
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._world import World, member_of, world
+from torchshim.distributed._c10d import backends
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.world import World, member_of, world
 
 
 def get_rank(group: ProcessGroup | None = None) -> int:
@@ -47,7 +47,7 @@ def get_backend(group: ProcessGroup | None = None) -> str:
 
 def get_backend_config(group: ProcessGroup | None = None) -> str:
     """A group's backend for each type of device, as in "cpu:gloo,cuda:gloo"."""
-    return ",".join(f"{kind}:{name}" for kind, name in _backends.by_device(get_backend(group)).items())
+    return ",".join(f"{kind}:{name}" for kind, name in backends.by_device(get_backend(group)).items())
 
 
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:

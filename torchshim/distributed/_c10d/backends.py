@@ -9,7 +9,7 @@ from typing import Any
 from torchshim._catalog.records import common, constrained
 from torchshim._ranks import environment
 from torchshim._tensor import devices
-from torchshim.distributed._job import Job
+from torchshim.distributed._control.job import Job
 from torchshim.distributed._transport import mpi
 from torchshim.distributed._transport.base import Alone, Transport
 from torchshim.distributed._transport.xla import XlaTransport

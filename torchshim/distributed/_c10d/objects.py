@@ -9,10 +9,10 @@ import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import wrap_host
-from torchshim.distributed import _buffers, _exchanges
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._membership import peer_of, taking_part
-from torchshim.distributed._messages import recv, send
+from torchshim.distributed._c10d import buffers, exchanges
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.membership import peer_of, taking_part
+from torchshim.distributed._c10d.p2p import recv, send
 from torchshim.distributed._transport.base import BYTE, Transport
 
 _ON_HOST = {"device": "Pickled objects travel through host memory."}
@@ -33,17 +33,17 @@ def _check_room(target: Any, name: str, count: int) -> None:
 
 
 def _sizes(transport: Transport, data: np.ndarray) -> list[int]:
-    return _exchanges.all_gather_numbers(transport, [data.size])[:, 0].tolist()
+    return exchanges.all_gather_numbers(transport, [data.size])[:, 0].tolist()
 
 
 def _from_root(transport: Transport, numbers: list[int], root: int) -> np.ndarray:
-    return _exchanges.broadcast(transport, np.array(numbers, np.int64), root).view(np.int64)
+    return exchanges.broadcast(transport, np.array(numbers, np.int64), root).view(np.int64)
 
 
 def gather_all(group: ProcessGroup, what: str, item: Any) -> list[Any]:
     """Every rank's object. `what` names the call in errors."""
     data = _pickled(item)
-    parts = group._compute(what, lambda transport: _exchanges.all_gather(transport, data, _sizes(transport, data)))
+    parts = group._compute(what, lambda transport: exchanges.all_gather(transport, data, _sizes(transport, data)))
     return [pickle.loads(part) for part in parts]
 
 
@@ -65,7 +65,7 @@ def gather_object(obj: Any, object_gather_list: list[Any] | None = None, dst: in
     elif object_gather_list:
         raise ValueError(f"`object_gather_list` must be given on rank {group._ranks[root]}, and on no other")
     parts = group._compute(f"gather_object to rank {group._ranks[root]}",
-                           lambda transport: _exchanges.gather(transport, data, _sizes(transport, data), root))
+                           lambda transport: exchanges.gather(transport, data, _sizes(transport, data), root))
     if object_gather_list:
         _fill(object_gather_list, [pickle.loads(part) for part in parts])
 
@@ -78,7 +78,7 @@ def broadcast_object_list(object_list: list[Any], src: int | None = None, group:
     if (group := taking_part(group, "broadcast_object_list")) is None:
         return
     root = peer_of(group, "src", src, group_src, 0)
-    data = _pickled(list(object_list)) if root == group.rank() else _buffers.NOTHING
+    data = _pickled(list(object_list)) if root == group.rank() else buffers.NOTHING
 
     def move(transport: Transport) -> np.ndarray:
         (size,) = _from_root(transport, [data.size], root)
@@ -105,7 +105,7 @@ def scatter_object_list(scatter_object_output_list: list[Any], scatter_object_in
 
     def move(transport: Transport) -> np.ndarray:
         sizes = _from_root(transport, [part.size for part in parts] or [0] * transport.size, root)
-        return _exchanges.scatter(transport, parts, sizes, root)
+        return exchanges.scatter(transport, parts, sizes, root)
 
     scatter_object_output_list[0] = pickle.loads(group._compute(f"scatter_object_list from rank {group._ranks[root]}",
                                                                 move))
@@ -129,9 +129,9 @@ def recv_object_list(object_list: list[Any], src: int | None = None, group: Proc
     size = wrap_host(np.zeros(1, np.int64))
     sender = recv(size, src, group, group_src=group_src)
     if sender >= 0:
-        data = wrap_host(np.empty(_buffers.read(size)[0], BYTE))
+        data = wrap_host(np.empty(buffers.read(size)[0], BYTE))
         recv(data, sender, group)
-        items = pickle.loads(_buffers.read(data).data)
+        items = pickle.loads(buffers.read(data).data)
         if len(items) != len(object_list):
             raise RuntimeError(f"rank {sender} sent {len(items)} objects, but `object_list` has {len(object_list)}")
         _fill(object_list, items)

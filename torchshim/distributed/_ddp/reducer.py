@@ -22,10 +22,10 @@ from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.nodes import RemovableHandle
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
-from torchshim.distributed import _buffers
-from torchshim.distributed._collectives import all_reduce
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._replicas import Named, into_buckets, zeros
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d.collectives import all_reduce
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._ddp.replicas import Named, into_buckets, zeros
 
 
 @constrained(differences="Buckets are filled from the last parameter to the first, and never rebuilt.")
@@ -151,7 +151,7 @@ class Reducer:
     def _used_anywhere(self, ready: set[int]) -> set[int]:
         counts = wrap_host(np.array([id(item) in ready for _, item in self.parameters], np.int32))
         all_reduce(counts, group=self.group)
-        return {id(item) for (_, item), count in zip(self.parameters, _buffers.read(counts)) if count}
+        return {id(item) for (_, item), count in zip(self.parameters, buffers.read(counts)) if count}
 
 
 def _hook_result(future: Any, flat: Tensor) -> Tensor:

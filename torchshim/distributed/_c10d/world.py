@@ -14,12 +14,13 @@ from torchshim._catalog.records import constrained
 from torchshim._engine.backends.devices import accelerator_count
 from torchshim._ranks import ending, environment
 from torchshim._tensor import devices
-from torchshim.distributed import _backends, _rendezvous
-from torchshim.distributed._backends import Backend
-from torchshim.distributed._group import ProcessGroup, seconds_of
-from torchshim.distributed._job import Job
-from torchshim.distributed._matching import Matcher
-from torchshim.distributed._stores import HashStore, Store
+from torchshim.distributed._c10d import backends
+from torchshim.distributed._c10d.backends import Backend
+from torchshim.distributed._c10d.group import ProcessGroup, seconds_of
+from torchshim.distributed._c10d.matching import Matcher
+from torchshim.distributed._control import rendezvous
+from torchshim.distributed._control.job import Job
+from torchshim.distributed._control.stores import HashStore, Store
 from torchshim.distributed._transport import mpi
 
 default_pg_timeout = timedelta(minutes=30)
@@ -42,9 +43,9 @@ class World:
 
     def make_group(self, ranks: Sequence[int], backend: str, timeout: timedelta) -> ProcessGroup:
         """A group that this rank is in. Its members count alike, so they agree on its key without a message."""
-        kinds = _backends.transport_names(backend, self.has_mpi)
+        kinds = backends.transport_names(backend, self.has_mpi)
         if "mpi" in kinds.values() and len(ranks) > 1 and not self.has_mpi:
-            _backends.require_mpi()
+            backends.require_mpi()
             raise RuntimeError("The backend 'mpi' needs a job that consists of exactly the processes of one `mpirun`, "
                                "and whose default group is on 'mpi' or 'gloo'. "
                                "Start it with `mpirun -n N torchshim run script.py`, or use the backend 'gloo'.")
@@ -101,7 +102,7 @@ def _at_exit() -> None:
     if World.current is not None:
         World.current.close()
     _leave_for_good()
-    for hub in _rendezvous.hubs:
+    for hub in rendezvous.hubs:
         if not ending.Rank.status:
             hub.finished.wait()
 
@@ -115,20 +116,20 @@ def _leave_for_good() -> None:
 def _meeting_place(init_method: str | None, store: Store | None, rank: int, size: int,
                    timeout: timedelta) -> tuple[Store, int, int]:
     if store is None:
-        return _rendezvous.open_store(init_method or "env://", rank, size, timeout)
+        return rendezvous.open_store(init_method or "env://", rank, size, timeout)
     if init_method is not None:
         raise AssertionError("Cannot specify both init_method and store.")
     if rank == -1 or size == -1:
         raise AssertionError("rank and world_size must be given together with a store")
-    _rendezvous.check_place(rank, size)
+    rendezvous.check_place(rank, size)
     return store, rank, size
 
 
 def _mpi_rank(backend: str, size: int) -> int | None:
     """This process's rank in MPI, if the job wants MPI and can use it. Under `srun` that must be asked for by name."""
-    named = "mpi" in _backends.by_device(backend).values()
+    named = "mpi" in backends.by_device(backend).values()
     place = environment.mpi_place() or (environment.slurm_place() if named else None)
-    wanted = size > 1 and "mpi" in _backends.transport_names(backend, True).values()
+    wanted = size > 1 and "mpi" in backends.transport_names(backend, True).values()
     return place.rank if wanted and place and place.size == size and not mpi.obstacle() else None
 
 
@@ -148,14 +149,14 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
         raise ValueError("trying to initialize the default process group twice!")
     timeout = default_pg_timeout if timeout is None else timeout
     seconds, backend = seconds_of(timeout), Backend(backend or Backend.GLOO)
-    named, device = "mpi" in _backends.by_device(backend).values(), _bound_device(device_id)
+    named, device = "mpi" in backends.by_device(backend).values(), _bound_device(device_id)
     if named:
-        _backends.require_mpi()
+        backends.require_mpi()
         if store is None and init_method is None and world_size in (-1, 1) and "WORLD_SIZE" not in os.environ:
             store, rank, world_size = HashStore(), 0, 1  # as MPI itself has it, without a launcher
     _leave_for_good()
     store, rank, world_size = _meeting_place(init_method, store, rank, world_size, timeout)
-    job = _rendezvous.join(store, rank, world_size, backend, _mpi_rank(backend, world_size), seconds)
+    job = rendezvous.join(store, rank, world_size, backend, _mpi_rank(backend, world_size), seconds)
     joined = World(job, store)
     if World.exit_hook is None or not World.exit_hook.still_active():
         # Unlike atexit, this also runs at the end of a multiprocessing.Process, and never in a forked worker.

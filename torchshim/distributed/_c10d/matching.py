@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed import _buffers
-from torchshim.distributed._backends import open_transport
+from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d.backends import open_transport
+from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.work import Work, Worker
+from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._group import ProcessGroup
-from torchshim.distributed._job import Job
 from torchshim.distributed._transport.base import BYTE
-from torchshim.distributed._work import Work, Worker
 
 _CONNECT_SECONDS = 300
 
@@ -34,7 +34,7 @@ class _Offer(NamedTuple):
 
 
 def _form(tensor: Tensor) -> list[Any]:
-    return [str(tensor.dtype), _buffers.squeezed(tensor)]
+    return [str(tensor.dtype), buffers.squeezed(tensor)]
 
 
 class _Transfer(Work):
@@ -99,10 +99,10 @@ class Matcher:
 
     def send(self, tensor: Tensor, group: ProcessGroup, receiver: int, tag: int) -> Work:
         """Start a send to a rank of the job."""
-        text, transport = _buffers.describe(tensor), group._kinds["cuda" if tensor.is_cuda else "cpu"]
+        text, transport = buffers.describe(tensor), group._kinds["cuda" if tensor.is_cuda else "cpu"]
         transfer = _Transfer(self, group, [receiver], [], f"send of {text} to rank {receiver} with tag {tag}")
         number = next(self._numbers)
-        self._sends[number] = transfer, transport, _buffers.read(tensor).view(BYTE)
+        self._sends[number] = transfer, transport, buffers.read(tensor).view(BYTE)
         self._job.post([receiver], "offer", [number, f"{group._key} {tag}", transport, _form(tensor), text])
         return transfer
 
@@ -111,7 +111,7 @@ class Matcher:
         peers = [rank for rank in group._ranks if rank != self._job.rank] if sender is None else [sender]
         source = "any rank" if sender is None else f"rank {sender}"
         transfer = _Transfer(self, group, peers, [tensor],
-                             f"recv of {_buffers.describe(tensor)} from {source} with tag {tag}")
+                             f"recv of {buffers.describe(tensor)} from {source} with tag {tag}")
         with self.lock:
             self.receives[transfer] = f"{group._key} {tag}"
             self._match()
@@ -135,7 +135,7 @@ class Matcher:
         (tensor,), rank, complaint = transfer._outputs, self._job.rank, ""
         if offer.form != _form(tensor):
             complaint = (f"ranks disagree on a message, so no data was moved. rank {offer.sender} sends {offer.text}; "
-                         f"rank {rank} receives {_buffers.describe(tensor)}")
+                         f"rank {rank} receives {buffers.describe(tensor)}")
         self._job.post([offer.sender], "answer", [offer.number, complaint])
         if complaint:
             transfer._outcome.set_exception(DistBackendError(complaint))

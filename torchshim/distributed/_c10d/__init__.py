@@ -1,0 +1,1 @@
+"""Process groups and their collectives, behind PyTorch's c10d interface."""

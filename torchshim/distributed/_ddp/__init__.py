@@ -1,0 +1,1 @@
+"""What DistributedDataParallel does between the ranks."""
