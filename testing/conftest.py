@@ -6,7 +6,7 @@ import pytest
 import torch as pytorch
 
 import torchshim
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy, recorder
 
 pytorch.set_num_threads(1)
 
@@ -14,7 +14,7 @@ pytorch.set_num_threads(1)
 @pytest.fixture(params=["interpret", "compile"])
 def executor(request):
     """Run a test with every graph interpreted on NumPy, and again with every graph compiled by XLA."""
-    with recorder.using_executor(request.param):
+    with policy.using_executor(request.param):
         yield request.param
 
 
@@ -30,7 +30,7 @@ def private_cache(tmp_path_factory):
 def clean_engine():
     """Fail a test that leaves a failing check unread, before it can surface in the next one."""
     yield
-    with recorder.using_executor("interpret"):
+    with policy.using_executor("interpret"):
         recorder.synchronize("the end of a test")
 
 

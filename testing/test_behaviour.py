@@ -4,7 +4,7 @@ import pytest
 
 from testing import behaviour_cases
 from testing.oracle import agree
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.runtime.policy import using_executor
 
 CASES = [case for name, case in vars(behaviour_cases).items() if name.startswith("case_")]
 

@@ -115,7 +115,10 @@ def test_unsupported_argument_raises_and_names_itself():
 
 def test_layer_check_finds_each_kind_of_violation(tmp_path):
     (tmp_path / "_engine").mkdir()
-    (tmp_path / "_engine" / "up.py").write_text("import jax\nfrom torchshim._tensor import tensor\n")
-    (tmp_path / "optim.py").write_text("import torch\nimport jax.numpy\nimport torchshim._engine\n")
+    (tmp_path / "_engine" / "up.py").write_text(
+        "import jax\nfrom torchshim._tensor import tensor\nimport jax._src.core\n"
+        "importlib.import_module(f'torchshim.distributed.{name}')\ndevice.platform\n")
+    (tmp_path / "optim.py").write_text(
+        "import torch\nimport jax.numpy\nfrom torchshim._engine import flush\nimport torchshim._engine.ir.graph\n")
     assert [line.split(": ")[0].rpartition("/")[2] for line in check_layers.violations(tmp_path)] == [
-        "up.py:2", "optim.py:1", "optim.py:2"]
+        "up.py:2", "up.py:3", "up.py:4", "up.py:5", "optim.py:1", "optim.py:2", "optim.py:4"]

@@ -6,7 +6,7 @@ import importlib
 import sys
 from typing import Any
 
-from torchshim import _einops
+from torchshim import _deferred, _einops
 from torchshim._catalog import missing
 from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor, TensorBase
@@ -39,7 +39,7 @@ def populate_root(scope: dict[str, Any]) -> None:
     def lookup(name: str) -> Any:
         if name not in ELSEWHERE:
             return explain(name)
-        scope[name] = getattr(importlib.import_module(f"torchshim.{ELSEWHERE[name]}"), name)
+        scope[name] = getattr(_deferred.module(ELSEWHERE[name]), name)
         return scope[name]
 
     scope.update(__getattr__=lookup, __dir__=lambda: sorted({*scope, *ELSEWHERE}))

@@ -2,16 +2,15 @@
 # pylint: disable=missing-function-docstring
 
 import operator
-import types
 
 import jax
 import pytest
 
 import torchshim
 from testing.oracle import agree, fail_alike
-from torchshim._engine.backends.xla import lowering
+from torchshim._engine.backends import accelerator, registry
 from torchshim._engine.ir.program import trace
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 
 def test_switches_keep_what_they_are_given():
@@ -53,14 +52,14 @@ def test_backends():
 
 def test_the_tf32_switches_reach_a_gpus_products_and_convolutions():
     def relaxed():
-        target = lowering.target_for(types.SimpleNamespace(platform="gpu"))
+        lowering = accelerator.lowering_in_force()
         weight = torchshim.ones(2, 2, 3, requires_grad=True)
-        with recorder.using_executor("interpret"):
+        with policy.using_executor("interpret"):
             result = torchshim.conv1d(weight @ weight.mT @ weight, weight)
             kernels = [node[0] for node in result._storage.value.graph.nodes]
         found = set()
         for kernel in kernels:
-            program = trace(lambda *arrays, kernel=kernel: lowering.emit(kernel.program, arrays, target), kernel.inputs)
+            program = trace(lambda *arrays, kernel=kernel: lowering.emit(kernel.program, arrays), kernel.inputs)
             found |= {item.primitive.name for item in program.equations
                       if jax.lax.Precision.HIGH in (item.params.get("precision") or ())}
         return sorted(name[:3] for name in found)
@@ -76,7 +75,7 @@ def test_the_tf32_switches_reach_a_gpus_products_and_convolutions():
         matmul.allow_tf32 = False
     with cudnn.flags(fp32_precision="ieee"):
         assert not relaxed()
-    assert not lowering.target_for(types.SimpleNamespace(platform="cpu")).tf32
+    assert not registry.HOST.target().lowering.tf32
 
 
 def test_compile_returns_what_it_is_given():

@@ -5,8 +5,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine.backends import interpreter
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 pytestmark = pytest.mark.usefixtures("executor")
 EXACT = (0, 0)
@@ -102,7 +101,7 @@ def test_small_writes_to_a_large_buffer_spare_earlier_copies():
             buffer[place] = torch.arange(4.0) * place
         return buffer[:5], kept[:5], row
 
-    with recorder.using_executor("auto"):
+    with policy.using_executor("auto"):
         agree(program)
 
 
@@ -123,8 +122,3 @@ def test_storage_stops_being_shared_once_its_array_is_gone():
     assert tensor.add_(1).tolist() == [2] * 3 and view.tolist() == [2] * 2
     del view
     assert tensor.add_(1).tolist() == [3] * 3 and tensor._storage.host is None
-
-
-def test_accelerator_path_runs_cold_graphs_kernel_by_kernel_in_xla(monkeypatch):
-    monkeypatch.setattr(interpreter, "on_host", lambda _: False)
-    agree_with_gradients(lambda torch, x, y: (x[1:] @ y.t()).tanh()[:, torch.tensor([1, 0]) * 1], (3, 4), (2, 4))

@@ -14,7 +14,7 @@ from testing.processes import run_script
 from torchshim import nn
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.xla import executable
-from torchshim._engine.runtime import executor, recorder
+from torchshim._engine.runtime import policy
 
 
 def pending(values):
@@ -46,7 +46,7 @@ def test_bad_label_in_a_hot_loop_leaves_model_and_optimizer_as_they_were(make_la
         step(model, optimizer, [0, 7])
     assert snapshot(model.state_dict(), *optimizer.state.values()) == before
     assert all(item.grad is None for item in model.parameters())
-    with recorder.using_executor("interpret"):  # for both, as the executors round differently
+    with policy.using_executor("interpret"):  # for both, as the executors round differently
         step(model, optimizer, [1, 1])
         step(*spared, [1, 1])
     assert snapshot(model.state_dict()) == snapshot(spared[0].state_dict()) != before
@@ -113,7 +113,7 @@ def test_interrupted_graph_can_be_read_again(monkeypatch):
 
     result = torch.ones(2, requires_grad=True) * 3
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(executor, "interpret", interrupt)
+        patch.setattr(interpreter, "evaluate", interrupt)
         result.tolist()
     assert (result + 1).tolist() == [4, 4]
 
@@ -128,7 +128,7 @@ def test_ctrl_c_just_after_buffers_were_donated_loses_nothing(monkeypatch, reque
         signal.raise_signal(signal.SIGINT)
         return results
 
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         state = torch.ones(5)
         for _ in range(2):
             state.add_(1).tolist()
@@ -144,10 +144,10 @@ def test_a_time_limit_that_ends_a_kernel_is_not_its_failure(monkeypatch, request
 
     previous = signal.signal(signal.SIGUSR1, time_out)
     request.addfinalizer(lambda: signal.signal(signal.SIGUSR1, previous))
-    with recorder.using_executor("interpret"):
+    with policy.using_executor("interpret"):
         result = torch.ones(2, requires_grad=True) * 3
         with monkeypatch.context() as patch, pytest.raises(TimeoutError):
-            patch.setattr(interpreter, "_call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))
+            patch.setattr(interpreter, "call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))
             result.tolist()
         assert result.tolist() == [3, 3]
 

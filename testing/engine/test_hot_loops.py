@@ -7,8 +7,8 @@ import pytest
 import torchshim
 from testing.oracle import agree_on
 from testing.processes import run_script
-from torchshim._engine.backends.xla import compilation
-from torchshim._engine.runtime import recorder
+from torchshim._engine.backends.cpu import numerics
+from torchshim._engine.runtime import policy
 
 EXACT = (0, 0)
 SUMS = (1e-4, 1e-4)
@@ -18,10 +18,8 @@ SUMS = (1e-4, 1e-4)
 def compiled(request, monkeypatch):
     """Compile everything. A virtual GPU gets XLA's simplifier, which a real one cannot do without."""
     if "cuda" in request.node.name:
-        options = compilation.options
-        monkeypatch.setattr(compilation, "options", lambda place, deterministic: {
-            name: item for name, item in options(place, deterministic).items() if "disable_hlo" not in name})
-    with recorder.using_executor("compile"):
+        monkeypatch.delitem(numerics.OPTIONS, "xla_disable_hlo_passes")
+    with policy.using_executor("compile"):
         yield
 
 
@@ -149,7 +147,7 @@ def test_the_deterministic_switch_gives_the_same_bits_in_every_round(device):
     model, x = model.to(device), torchshim.randn(512, 256).to(device)
     torchshim.use_deterministic_algorithms(True)
     try:
-        with recorder.using_executor("auto"), torchshim.no_grad():
+        with policy.using_executor("auto"), torchshim.no_grad():
             rounds = {model(x).cpu().numpy().tobytes() for _ in range(60)}
     finally:
         torchshim.use_deterministic_algorithms(False)

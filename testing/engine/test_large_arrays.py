@@ -10,12 +10,12 @@ import pytest
 from testing.oracle import agree, agree_with_gradients
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.ir.program import trace
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 
 @pytest.fixture(autouse=True)
 def interpreted():
-    with recorder.using_executor("interpret"):
+    with policy.using_executor("interpret"):
         yield
 
 

@@ -9,13 +9,13 @@ import pytest
 import torchshim
 from testing.oracle import agree, agree_with_gradients
 from torchshim._engine.backends.cpu import fusion
-from torchshim._engine.runtime import executor, recorder
+from torchshim._engine.runtime import policy
 
 
 @pytest.fixture(name="compiled_as_large")
 def compiled_as_large_fixture(monkeypatch):
     monkeypatch.setattr(fusion, "_LARGE", 2)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         yield
 
 
@@ -94,12 +94,12 @@ def test_pooling_with_channels_last(window):
 
 def last_program(count=1):
     """The text of the optimised programs that ran last."""
-    return "".join(item.compiled.as_text() for item in list(executor._executables.values())[-count:])
+    return "".join(item.job.compiled.as_text() for item in list(policy._executables.values())[-count:])
 
 
 def train_once(model, inputs):
     optimizer = torchshim.optim.SGD(model.parameters(), 0.1)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         model(inputs).square().mean().backward()
         optimizer.step()
 
@@ -113,7 +113,7 @@ def test_a_step_does_not_copy_its_weights():
 def test_a_residual_stream_is_not_added_up_again_at_each_layer():
     def additions(depth):
         weight, stream = torchshim.randn(128, 128) / 128, torchshim.randn(128, 128)
-        with recorder.using_executor("compile"):
+        with policy.using_executor("compile"):
             for _ in range(depth):
                 stream = stream + (stream * 2) @ weight
             stream.numpy()
@@ -131,7 +131,7 @@ def test_a_depthwise_filter_is_not_left_to_the_dense_convolution(options):
 def test_a_stencil_does_not_double_its_code_with_every_step():
     def size(steps):
         start = torchshim.randn(200, requires_grad=True)
-        with recorder.using_executor("compile"):
+        with policy.using_executor("compile"):
             field = start
             for _ in range(steps):
                 field = field[2:] + field[:-2]
@@ -147,7 +147,7 @@ def test_a_stencil_does_not_double_its_code_with_every_step():
                                       lambda y: y[:1, :1, :, :-1].sum(2), lambda y: torchshim.max_pool2d(y, 3, 1)])
 def test_the_library_is_handed_no_elementwise_work(function):
     x = torchshim.rand(2, 4, 64, 64, requires_grad=True)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         function(x * x + 1).square().sum().backward()
         x.grad.numpy()
     text = last_program()

@@ -8,15 +8,16 @@ import pytest
 import torchshim as torch
 from testing.oracle import agree
 from testing.processes import run_script
-from torchshim._engine.backends import devices
-from torchshim._engine.runtime import executor
+from torchshim._engine.backends.cpu import threads
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.runtime import policy
 
 WARM_UP = 60
 
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr(devices, "core_count", lambda: 2)
+    monkeypatch.setattr(clients, "core_count", lambda: 2)
 
 
 def training(module, width=256):
@@ -43,20 +44,20 @@ def counted(step, *arguments):
     torch.report(reset=True)
     for _ in range(20):
         step(*arguments).item()
-    return torch.report(), {item.device for item in list(executor._executables.values())[-2:]}
+    return torch.report(), {item.target.device for item in list(policy._executables.values())[-2:]}
 
 
 def test_it_is_cut_before_its_backward_pass():
     report, places = counted(training(torch)[1])
     assert (report.compiles, report.interpreted_runs, report.compiled_runs) == (0, 0, 40), str(report)
     assert [reason for reason, _ in report.cuts] == ["the start of a short step's backward pass", "optimizer.step()"]
-    assert places == {devices.solo_device()} != {devices.jax_device("cpu")} and "PJRT_NPROC" not in os.environ
+    assert places == {threads.solo_device()} != {clients.cpu_device()} and "PJRT_NPROC" not in os.environ
 
 
 def test_a_longer_step_has_all_cores():
     report, places = counted(training(torch)[1], 1024)
     assert [reason for reason, _ in report.cuts] == ["the start of optimizer.step()", "optimizer.step()"]
-    assert places == {devices.jax_device("cpu")}
+    assert places == {clients.cpu_device()}
 
 
 def test_weights_pass_between_short_and_long_graphs():
@@ -73,8 +74,8 @@ def test_weights_pass_between_short_and_long_graphs():
         return results, list(model.parameters())
 
     agree(program)
-    assert {devices.solo_device(), devices.jax_device("cpu")} == {
-        item.device for item in list(executor._executables.values())[-4:]}
+    assert {threads.solo_device(), clients.cpu_device()} == {
+        item.target.device for item in list(policy._executables.values())[-4:]}
 
 
 def test_the_users_jax_can_compute_with_its_results():

@@ -9,7 +9,7 @@ import pytest
 import torchshim as torch
 from testing.oracle import agree
 from torchshim._engine.ir.values import CPU, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy, recorder
 
 
 def episodes(module, count=3, length=40):
@@ -79,11 +79,11 @@ def test_a_data_set_of_many_shapes_does_not_grow_the_heap():
 
 def test_a_data_set_of_many_shapes_does_not_have_a_model_compiled_again():
     weight = torch.ones(7, 5, requires_grad=True)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         weight.div(255).sum().item()
     load(range(2, 3000))
     torch.report(reset=True)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         weight.div(255).sum().item()
     assert torch.report().compiles == 0
 

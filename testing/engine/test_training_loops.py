@@ -11,8 +11,8 @@ import torchshim as torch
 from testing.oracle import agree
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine.backends.xla import executable
-from torchshim._engine.runtime import recorder
+from torchshim._engine.backends.registry import HOST
+from torchshim._engine.runtime import policy, recorder
 
 WARM_UP = 150
 
@@ -71,7 +71,7 @@ def test_steady_loop_runs_the_same_compiled_graphs_at_every_step(loop, graphs):
 
 
 def test_cap_cuts_an_unread_loop_at_the_same_place_in_every_round(monkeypatch):
-    monkeypatch.setattr(recorder, "_NODE_CAP", 32)
+    monkeypatch.setattr(HOST, "limits", HOST.limits._replace(nodes=32, step_nodes=32))
     steps = untaped_steps()
     advance(steps, 100)
     torch.report(reset=True)
@@ -148,14 +148,14 @@ def test_a_step_whose_gradients_have_run_is_not_cut_again():
 def test_python_stays_at_most_two_launches_ahead():
     steps = optimizer_steps()
     advance(steps, WARM_UP)
-    assert 0 < len(executable._in_flight) <= 2
+    assert 0 < len(HOST._in_flight) <= 2
     recorder.synchronize("the test")
-    assert not executable._in_flight
+    assert not HOST._in_flight
 
 
 def test_keeping_one_more_result_compiles_once_and_then_serves_both():
-    weight, kept = torch.randn(3, 5, requires_grad=True), []
-    with recorder.using_executor("compile"):
+    weight, kept = torch.randn(3, 59, requires_grad=True), []  # a shape that no other test has compiled
+    with policy.using_executor("compile"):
         torch.report(reset=True)
         for step in range(6):
             hidden = weight * 7

@@ -7,8 +7,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_on
-from torchshim._engine.backends.xla import lowering
-from torchshim._engine.runtime import executor
+from torchshim._engine.backends.xla.lowering import Lowering
+from torchshim._engine.runtime import policy
 
 
 def rounds(step, count=40):
@@ -22,18 +22,18 @@ def rounds(step, count=40):
 
 def plant(monkeypatch, fault):
     """Have the sine go wrong in whole graphs, but not in a kernel that runs alone."""
-    apply, compile_graph = lowering.apply, executor._compile
+    apply, compile_graph = Lowering.apply, policy._compile
 
-    def wrong(equation, operands, target):
-        results = apply(equation, operands, target)
+    def wrong(self, equation, *operands):
+        results = apply(self, equation, *operands)
         return [fault(results[0])] if equation.primitive.name == "sin" else results
 
     def compile_wrongly(*arguments):
         with monkeypatch.context() as patch:
-            patch.setattr(lowering, "apply", wrong)
+            patch.setattr(Lowering, "apply", wrong)
             return compile_graph(*arguments)
 
-    monkeypatch.setattr(executor, "_compile", compile_wrongly)
+    monkeypatch.setattr(policy, "_compile", compile_wrongly)
 
 
 @pytest.mark.parametrize("rows, fault", list(enumerate([

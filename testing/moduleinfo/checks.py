@@ -11,7 +11,8 @@ import torchshim
 from testing.moduleinfo import database, known
 from testing.opinfo.checks import Outcome, outline, tensors_in
 from testing.oracle import assert_same
-from torchshim._engine.runtime.recorder import synchronize, using_executor
+from torchshim._engine.runtime.policy import using_executor
+from torchshim._engine.runtime.recorder import synchronize
 
 DTYPES = ("float32", "float64")
 KNOWN = known.entries(known.__name__)

@@ -9,7 +9,7 @@ import torchshim as torch
 from testing.moe import dense
 from testing.oracle import assert_same, pytorch, to_numpy
 from torchshim import moe, nn
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 
 def perceptrons(**options):
@@ -47,7 +47,7 @@ def compare(layer, count=37, **options):
 
 @pytest.mark.parametrize("name", ["interpret", pytest.param("compile", marks=pytest.mark.thorough)])
 def test_stacked_experts_agree_with_a_dense_mixture(name):
-    with recorder.using_executor(name):
+    with policy.using_executor(name):
         assert compare(perceptrons()) == 1
 
 
@@ -169,7 +169,7 @@ def test_changing_routing_does_not_recompile(make, most):
         if step == 3:
             torch.report(reset=True)
         tokens, seen = torch.randn(48, 6) + torch.randn(6), []
-        with recorder.using_executor("compile" if step else "interpret"):
+        with policy.using_executor("compile" if step else "interpret"):
             optimizer.zero_grad()
             layer(tokens).square().mean().backward()
             optimizer.step()

@@ -6,7 +6,7 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import agree, fail_alike, to_numpy
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 from torchshim.nn import functional as F
 
 SIZE = 1 << 18
@@ -40,7 +40,7 @@ def test_calls_are_independent():
 def test_a_seed_gives_one_mask_on_both_executors():
     masks = []
     for executor in ("interpret", "compile"):
-        with recorder.using_executor(executor):
+        with policy.using_executor(executor):
             torchshim.manual_seed(3)
             masks.append([kept(0.3), kept(0.7)])
     np.testing.assert_array_equal(masks[0], masks[1])

@@ -8,7 +8,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.runtime.policy import using_executor
 
 FILTERS = [("bilinear", False), ("bicubic", False), ("bilinear", True), ("bicubic", True), ("lanczos", True)]
 

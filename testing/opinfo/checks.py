@@ -12,7 +12,8 @@ from torch.utils._pytree import tree_map
 import torchshim
 from testing.opinfo import database, known
 from testing.oracle import assert_same
-from torchshim._engine.runtime.recorder import synchronize, using_executor
+from torchshim._engine.runtime.policy import using_executor
+from torchshim._engine.runtime.recorder import synchronize
 
 DTYPES = ("float32", "float64", "int64", "uint8", "bool", "complex64", "bfloat16", "float16")
 DIFFERENTIATED = ("float32", "float64", "complex64")

@@ -14,7 +14,8 @@ import torch as pytorch
 
 import torchshim
 from testing.opinfo import checks, database
-from torchshim._engine.runtime.recorder import synchronize, using_executor
+from torchshim._engine.runtime.policy import using_executor
+from torchshim._engine.runtime.recorder import synchronize
 
 # From a rank, the axes in the order of memory.
 ORDERS = {"contiguous": lambda rank: [*range(rank)], "channels last": lambda rank: [0, *range(2, rank), 1],

@@ -5,8 +5,8 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike
-from torchshim._engine.backends import devices
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.runtime.policy import using_executor
 
 
 def definite(torch, a):
@@ -40,7 +40,7 @@ def test_second_derivatives_agree_without_xla(name, dtype, monkeypatch):
         result = SMOOTH[name](torch, a)
         return torch.autograd.grad((result * result.conj()).real.sum(), a, create_graph=True)
 
-    monkeypatch.setattr(devices, "require_xla", pytest.fail)  # every primitive must have a NumPy rule
+    monkeypatch.setattr(clients, "require_xla", pytest.fail)  # every primitive must have a NumPy rule
     with using_executor("interpret"):
         agree_with_gradients(gradient, (2, 3, 3), dtype=dtype)
 

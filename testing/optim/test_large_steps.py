@@ -4,7 +4,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree
-from torchshim.optim import _stepping
+from torchshim._engine.backends.registry import HOST
 
 
 @pytest.mark.usefixtures("executor")
@@ -18,7 +18,7 @@ def test_step_in_parts_agrees(monkeypatch):
             optimizer.step()
         return list(model.parameters()), optimizer.state_dict()["state"]
 
-    monkeypatch.setattr(_stepping, "_PART_BYTES", 3 * 4 * 20)  # one layer with its two moments
+    monkeypatch.setattr(HOST, "update_bytes", lambda _: 3 * 4 * 20)  # one layer with its two moments
     torchshim.report(reset=True)
     agree(program)
     assert sum(count for (reason, _), count in torchshim.report().cuts.items() if "large optimizer step" in reason) == 4

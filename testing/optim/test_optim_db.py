@@ -64,7 +64,7 @@ def test_parameters_and_state_follow_pytorch(name):
 
 @pytest.mark.parametrize("name", sorted(INFOS.keys() - {"LBFGS"}))
 def test_compiled_updates_follow_pytorch(name):
-    with torchshim._engine.runtime.recorder.using_executor("compile"):
+    with torchshim._engine.runtime.policy.using_executor("compile"):
         agree(lambda torch: train(torch, name, samples(name)[-1], steps=7), TOLERANCES.get(name))
 
 

@@ -11,7 +11,7 @@ import torchshim
 from testing.oracle import to_numpy
 from testing.programs.program import SUBNORMAL
 from testing.programs.rounding import Noise
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.runtime.policy import using_executor
 
 EXECUTORS = ("interpret", "compile")
 # A result is wrong if it lies further from PyTorch's than MARGIN times the furthest of TRIALS noisy runs. Rounding

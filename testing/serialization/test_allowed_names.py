@@ -76,3 +76,12 @@ def test_other_ways_to_load_a_tensor_saved_on_xla():
         torchshim.load(saved_on_xla())
     older = Calls(pytorch._utils._rebuild_device_tensor_from_numpy, np.arange(3.0), pytorch.float32, "xla:0", False)
     agree(lambda torch: torch.load(saved(pytorch, older), "cpu", weights_only=False))
+
+
+def test_a_released_file_that_names_private_modules_loads():
+    dist = torchshim.distributed
+    model, scaled, report, kind, group = torchshim.load(RELEASED / "private.pt", weights_only=False)
+    assert model.op is dist.ReduceOp.AVG and scaled == dist.ReduceOp.PREMUL_SUM(2) and group is dist.group
+    assert report.compiles == report.launches == 0 and kind is torchshim.utils.dlpack.DLDeviceType.kDLCPU
+    with torchshim.serialization.safe_globals([dist.ReduceOp]):
+        assert torchshim.load(RELEASED / "reduce_op.pt") == {"op": dist.ReduceOp.MAX}

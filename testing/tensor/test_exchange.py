@@ -12,7 +12,7 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import agree, fail_alike, submodule
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "bool", "complex64", "float8_e5m2"])
@@ -54,7 +54,7 @@ def test_jax_arrays_cross_without_a_copy_and_never_change():
     source = jnp.arange(64.0)
     tensor = torchshim.from_jax(source)
     assert torchshim.to_jax(tensor).unsafe_buffer_pointer() == source.unsafe_buffer_pointer()
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         seen = []
         for _ in range(3):
             seen.append(torchshim.to_jax(tensor.add_(1)))

@@ -8,7 +8,7 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import assert_same
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.runtime.policy import using_executor
 
 STEPS = 30
 

@@ -11,7 +11,7 @@ import torchshim
 from testing.autograd.test_function import exponential
 from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
 from torchshim._engine.backends.xla import executable
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 from torchshim.utils.checkpoint import CheckpointError, checkpoint
 
 both_kinds = pytest.mark.parametrize("reentrant", [False, True])
@@ -109,7 +109,7 @@ def test_a_compiled_step_needs_less_memory(monkeypatch):
 
     def noting(self, *arguments, **options):
         build(self, *arguments, **options)
-        scratch.append(self.compiled.memory_analysis().temp_size_in_bytes)
+        scratch.append(self.job.compiled.memory_analysis().temp_size_in_bytes)
 
     def block(x):
         for _ in range(4):
@@ -119,7 +119,7 @@ def test_a_compiled_step_needs_less_memory(monkeypatch):
     monkeypatch.setattr(executable.Executable, "__init__", noting)
     weight, batch = torchshim.randn(32, 32, requires_grad=True), torchshim.randn(1024, 32)
     for step in (block, lambda x: checkpoint(block, x, use_reentrant=False)):
-        with recorder.using_executor("compile"):
+        with policy.using_executor("compile"):
             functools.reduce(lambda x, function: function(x), [step] * 6, batch).sum().backward()
             weight.grad.tolist()
         weight.grad = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from torchshim._engine.ir.values import Spec, number
+from torchshim._engine import Spec, number
 from torchshim._tensor import dtypes, promotion
 from torchshim._tensor.dispatch import as_number
 from torchshim._tensor.publish import TORCH, public

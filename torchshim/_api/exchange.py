@@ -7,14 +7,12 @@ import enum
 import types
 from typing import Any
 
-import jax
 import numpy as np
 
+from torchshim import _engine
 from torchshim._api.storage_objects import TypedStorage, UntypedStorage
 from torchshim._catalog.records import constrained
-from torchshim._engine.backends import devices as hardware
-from torchshim._engine.ir.values import CPU, Value, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine import CPU, Value, spec_of
 from torchshim._ops import conversion, creation
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.shapes import views
@@ -30,15 +28,9 @@ _JAX = "It exchanges arrays with code written in JAX."
 @public(TORCH, extension=_JAX)
 def from_jax(array: Any) -> Tensor:
     """A tensor with the contents of a JAX array, which is not copied. Writes to the tensor leave the array as it is."""
-    if not isinstance(array, jax.Array) or isinstance(array, jax.core.Tracer):
-        raise TypeError(f"from_jax() takes a jax.Array outside jit, grad and vmap, not {type(array).__name__}")
-    if len(array.devices()) != 1:
-        raise ValueError("from_jax() takes an array on one device; gather this one with jax.device_put() first")
-    (place,) = array.devices()
-    dtype = dtypes.from_numpy(array.dtype)._numpy
-    if place.platform == "cpu":
-        return wrap(Value(spec_of(array.shape, dtype, CPU), np.asarray(array)))
-    return wrap(Value(spec_of(array.shape, dtype, f"cuda:{hardware._accelerators().index(place)}"), array))
+    name = _engine.name_of(_engine.device_holding(array))
+    spec = spec_of(array.shape, dtypes.from_numpy(array.dtype)._numpy, name)
+    return wrap(Value(spec, np.asarray(array) if name == CPU else array))
 
 
 @public(TORCH, extension=_JAX)
@@ -49,7 +41,7 @@ def to_jax(input: Tensor) -> Any:
     if mode.grad and edge_of(input):
         raise RuntimeError("to_jax() got a tensor that requires grad, but no gradient can come back from a JAX array. "
                            "Pass tensor.detach(), or call JAX from the two passes of an autograd.Function.")
-    return recorder.to_jax(value_of(input), "to_jax()")
+    return _engine.to_jax(value_of(input), "to_jax()")
 
 
 class DLDeviceType(enum.IntEnum):
@@ -99,7 +91,7 @@ def _dlpack_device(self: Tensor) -> tuple[DLDeviceType, int]:
     name = self._layout.spec.device
     if self.is_meta:
         raise ValueError("a tensor on the meta device has no memory to share through DLPack")
-    if hardware.on_host(name):
+    if _engine.on_host(name):
         return DLDeviceType.kDLCPU, 0
     kind, index = to_jax(alias(self)).__dlpack_device__()
     return DLDeviceType(int(kind)), index
@@ -136,8 +128,7 @@ def _from_capsule(capsule: Any) -> Tensor:
     place = header.device_type, header.device_id
     holder = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: place)
     if place[0] not in (DLDeviceType.kDLCPU, DLDeviceType.kDLCUDAHost):
-        with jax.enable_x64(True):
-            return from_jax(jax.dlpack.from_dlpack(holder, copy=True))  # our values never change, and its owner's may
+        return from_jax(_engine.copy_of_dlpack(holder))
     dtype = next((item for item, code in _CODES.items() if code == header.code), None)
     if dtype is not None:
         header.code = _UNSIGNED
@@ -156,7 +147,7 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
         if edge_of(ext_tensor):
             raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
         shared = alias(ext_tensor)
-    elif isinstance(ext_tensor, jax.Array):
+    elif _engine.is_jax_array(ext_tensor):
         shared = from_jax(ext_tensor)
     elif hasattr(ext_tensor, "__dlpack__"):
         try:

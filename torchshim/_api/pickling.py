@@ -13,7 +13,7 @@ from typing import Any
 
 from torchshim._api import storage_objects
 from torchshim._api.storage_objects import TypedStorage, UntypedStorage
-from torchshim._engine.ir.values import META, Value, spec_of
+from torchshim._engine import META, Value, spec_of
 from torchshim._ops import gradients
 from torchshim._ops.creation import finish
 from torchshim._ops.shapes import views

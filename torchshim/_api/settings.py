@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import math
 import threading
 from typing import Any
 
+from torchshim import _deferred, _engine
 from torchshim._catalog.records import common, constrained
-from torchshim._engine.ir.values import OutOfMemoryError
-from torchshim._engine.runtime import report as engine_report
+from torchshim._engine import OutOfMemoryError, report as engine_report
 from torchshim._tensor import devices, dtypes, grad_mode, layouts
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
@@ -85,11 +84,11 @@ def get_default_device() -> devices.device:
 def get_device_module(device: Any = None) -> Any:
     """`torch.cuda` or `torch.cpu`, for a device or else for the accelerator if there is one."""
     if device is None:
-        device = "cuda" if importlib.import_module("torchshim.cuda").is_available() else "cpu"
+        device = "cuda" if _engine.accelerator_count() else "cpu"
     kind = devices.device(device).type
     if kind not in ("cpu", "cuda"):
         raise RuntimeError(f"Device '{kind}' does not have a corresponding module in torchshim")
-    return importlib.import_module(f"torchshim.{kind}")
+    return _deferred.module(kind)
 
 
 @constrained(extension="It shows what the engine compiled and where it cut graphs.")

@@ -9,7 +9,7 @@ from typing import Any
 from torchshim._api import storage_objects
 from torchshim._api.pickling import checked_layout
 from torchshim._api.storage_objects import TypedStorage, UntypedStorage
-from torchshim._engine.ir.values import spec_of
+from torchshim._engine import spec_of
 from torchshim._ops.arguments import integers, new_shape
 from torchshim._ops.shapes import views
 from torchshim._tensor import layouts, memory, pointers

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import CPU, META
+from torchshim._engine import CPU, META
 from torchshim._ops import creation
 from torchshim._tensor import devices, dtypes, memory, pointers
 from torchshim._tensor.publish import TORCH, export, public

@@ -7,9 +7,8 @@ import operator
 
 import threadpoolctl
 
-from torchshim._engine.backends.devices import core_count
-from torchshim._engine.runtime import recorder
-from torchshim._engine.runtime.switches import InForce
+from torchshim import _engine
+from torchshim._engine import InForce, core_count
 from torchshim._tensor.publish import TORCH, public
 
 _CORES = core_count()
@@ -44,7 +43,7 @@ def _thread_count(given: int) -> int:
         "cores are used.")
 def set_num_threads(num: int, /) -> None:
     """Limit the threads that compute on the CPU."""
-    recorder.switch(threads=_thread_count(num))
+    _engine.switch(threads=_thread_count(num))
     importlib.import_module("scipy.linalg")  # it brings a second BLAS, which can be limited only once it is loaded
     threadpoolctl.threadpool_limits(min(get_num_threads(), core_count()), "blas")
 
@@ -72,7 +71,7 @@ def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None
     """Ask for the same bits on every run."""
     if not isinstance(mode, bool) or not isinstance(warn_only, bool):
         raise TypeError(f"mode and warn_only must be bools, but got {mode!r} and {warn_only!r}")
-    recorder.switch(deterministic=mode)
+    _engine.switch(deterministic=mode)
     Switches.warn_only = warn_only
 
 
@@ -109,7 +108,7 @@ def set_float32_matmul_precision(precision: str) -> None:
     """Allow float32 matrix products less precision: "highest", "high" or "medium"."""
     if precision not in _PRECISIONS:
         raise ValueError(f"precision must be one of {', '.join(_PRECISIONS)}, but got {precision!r}")
-    recorder.switch(tf32_products=precision != "highest")
+    _engine.switch(tf32_products=precision != "highest")
     Switches.matmul_precision = precision
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torchshim._api import settings
 from torchshim._api.storage_objects import TYPE_NAMES, TypedStorage, UntypedStorage
-from torchshim._engine.ir.values import CPU
+from torchshim._engine import CPU
 from torchshim._ops import conversion, creation
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.publish import TENSOR, TORCH, export, public

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import torchshim
-from torchshim._engine.backends import devices
+from torchshim import _engine
 from torchshim._ranks import cores
 from torchshim.distributed._c10d import backends
 
@@ -31,10 +31,8 @@ def _version(package: str) -> str | None:
 def _devices() -> dict[str, str]:
     found = {"cpu": f"{platform.machine()}, {len(cores.usable())} usable cores"}
     try:
-        for name in (f"cuda:{index}" for index in range(devices.accelerator_count())):
-            device = devices.jax_device(name)
-            kind = f"{device.device_kind} ({device.platform})"
-            found[name] = "virtual, on the CPU" if devices.virtual_count() else kind
+        for name in (f"cuda:{index}" for index in range(_engine.accelerator_count())):
+            found[name] = _engine.accelerator(name).label
     except (RuntimeError, ValueError) as error:  # a broken installation is when this command is needed most
         found["error"] = str(error)
     return found

@@ -9,8 +9,8 @@ import runpy
 import sys
 from collections.abc import Sequence
 
+from torchshim import _engine
 from torchshim._alias import alias
-from torchshim._engine.runtime import recorder
 from torchshim._ranks import ending, environment
 from torchshim._tracebacks import starts_program
 from torchshim.distributed.run import _launch, _launches
@@ -42,7 +42,7 @@ def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
             if ending.Rank.cause:
                 sys.exit(ending.FOLLOWER_STATUS)
             raise
-    recorder.synchronize("the end of the program")
+    _engine.synchronize("the end of the program")
 
 
 def main(options: argparse.Namespace) -> int:

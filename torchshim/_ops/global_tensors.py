@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from torchshim import _deferred
 from torchshim._catalog.records import constrained
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, export
 from torchshim._tensor.tensor import Tensor
@@ -17,7 +17,7 @@ EXTENSION = "OneFlow's spelling of global tensors; see docs/global_tensors.md."
 
 def spelling(module: str = "_global") -> Any:
     """A module that does the work. It lies in a higher layer, and loads on first use."""
-    return importlib.import_module(f"torchshim.distributed.tensor.{module}")
+    return _deferred.module(f"distributed.tensor.{module}")
 
 
 @constrained(extension=EXTENSION)

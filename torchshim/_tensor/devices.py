@@ -7,7 +7,7 @@ import numbers
 import re
 from typing import Any
 
-from torchshim._engine.backends import devices
+from torchshim._engine.backends.registry import accelerator_count
 from torchshim._engine.ir.values import CPU, META
 from torchshim._tensor.modes import mode
 
@@ -81,7 +81,7 @@ def resolve(given: Any, default: str | None = None) -> str:
         return wanted.type
     if wanted.type != "cuda":
         raise RuntimeError(f"torchshim has no {wanted.type!r} device. Each accelerator that JAX sees is called 'cuda'.")
-    count, index = devices.accelerator_count(), Current.index if wanted.index is None else wanted.index
+    count, index = accelerator_count(), Current.index if wanted.index is None else wanted.index
     if not count:
         raise AssertionError("No accelerator is available. Install JAX with support for yours (pip install "
                              "'jax[cuda13]'), use the device 'cpu', or start with `torchshim run --virtual-gpus 1`.")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.ir.values import CPU, META, Borrowed, Value, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import transfers
 from torchshim._tensor import dtypes, host_arrays
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
 from torchshim._tensor.storage import Storage, filled, writing
@@ -28,7 +28,7 @@ def raw_bytes(storage: Storage) -> np.ndarray:
     with writing:
         if storage.host is not None:
             return storage.host[:storage.layout.spec.nbytes]
-        array, layout = recorder.to_host(storage.value, "a storage was read"), storage.layout
+        array, layout = transfers.to_host(storage.value, "a storage was read"), storage.layout
     if not layout.contiguous:
         array = array.transpose(host_arrays.memory_order(layout))
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -52,7 +52,7 @@ def copied(storage: Storage, device: str | None = None) -> Storage:
     value = storage.read(layout, 0, True)
     value = value.copy() if isinstance(value, Borrowed) else value
     if device not in (None, layout.spec.device):
-        value = recorder.transfer(value, device)  # type: ignore[arg-type]
+        value = transfers.transfer(value, device)  # type: ignore[arg-type]
         layout = layout_of(value.spec, layout.strides)
     return Storage(value, layout)
 

@@ -11,7 +11,7 @@ import numpy as np
 from torchshim._engine.ir import casts
 from torchshim._engine.ir.kernels import Kernel
 from torchshim._engine.ir.values import Borrowed, Shape, Value, detached, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import recorder, transfers
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.aliasing import check_writable, count_write, edge_of, keep_for_tape, set_history, write_value
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
@@ -91,7 +91,7 @@ def copy_as(input: Tensor, layout: Layout) -> Tensor:
         value = value.copy()
     moved = value.spec is not layout.spec
     if moved:
-        value = recorder.transfer(value, layout.spec.device)
+        value = transfers.transfer(value, layout.spec.device)
     if isinstance(value.data, np.ndarray) and input._layout is not input._storage.direct:
         # NumPy would carry a permuted order through all that follows, with the shortest axis in its inner loops.
         reorder = layout.contiguous and input._layout.dense and not input._layout.contiguous

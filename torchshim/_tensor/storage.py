@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.backends import devices
 from torchshim._engine.ir import casts
 from torchshim._engine.ir.graph import Graph
-from torchshim._engine.ir.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
-from torchshim._engine.runtime import recorder
-from torchshim._engine.runtime.executor import Settings
+from torchshim._engine.ir.values import CPU, Borrowed, Spec, Value, from_host, number, on_host, spec_of
+from torchshim._engine.runtime import recorder, transfers
+from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.transforms.views import Window
 from torchshim._tensor import host_arrays, places
 from torchshim._tensor.host_arrays import strided
@@ -23,7 +22,7 @@ from torchshim._tensor.layouts import CONJUGATED, Layout
 # Held from the reading of a storage's old contents to the writing of its new ones, or another thread's write in between
 # would be lost. It is the engine's own lock, as a write may run a graph: with a second one, the order would matter.
 # Nothing may wait for another thread or rank while it holds it.
-writing = recorder._lock
+writing = recorder.lock
 
 _ELEMENTS_WORTH_A_FLUSH = 1 << 18
 _BYTES_WORTH_A_CUT = 2 << 20  # of a graph that computes what is written, and that could be compiled with the write
@@ -77,7 +76,7 @@ class Storage:
         """The storage's bytes as real memory, which stays in step with it for as long as anybody holds a view."""
         with writing:
             if self.host is None:
-                recorder.to_host(self.value)
+                transfers.to_host(self.value)
                 if self.home is None:
                     self.move_to(self._own_bytes())
                     if self.viewed():  # another thread has just read the value, which must not change
@@ -178,7 +177,7 @@ class Storage:
         if concrete and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign:
             self.check_bounds(layout, offset)
             return np.asarray(places.peek(base, base_layout, layout, offset))
-        return recorder.to_host(self.read(layout, offset), reason)
+        return transfers.to_host(self.read(layout, offset), reason)
 
     def check_bounds(self, layout: Layout, offset: int) -> None:
         """Raise unless a view lies within the storage."""
@@ -201,7 +200,7 @@ class Storage:
                     self.takes_in_place(layout.spec.size, pending)):
                 reason = "a small write to a large tensor" if self.host is None else (
                     "a write to memory shared with NumPy")
-                contents = recorder.to_host(value, reason)
+                contents = transfers.to_host(value, reason)
                 self.writable(layout, offset)[...] = contents
                 return
         if value.__class__ is Borrowed:
@@ -218,6 +217,8 @@ class Storage:
                 (value,) = recorder.record(places.overlaying(self.layout, value.spec), (self.value, value), True)
         if value.graph is not None:
             recorder.note_write(self, self.value, value)
+        elif not on_host(value.spec.device) and value.data is not None:
+            transfers.vouch_for(value, "a write")  # or a failed check would take the old contents with it
         self.value = value
 
     def note_patch(self, count: int) -> None:
@@ -304,9 +305,9 @@ def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
         scalar = casts.cast_on_host(np.array(item), spec.dtype)
     if not spec.size or not spec.shape:
         host = from_host(np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
-        return host if spec.device == CPU else recorder.transfer(host, spec.device)
+        return host if spec.device == CPU else transfers.transfer(host, spec.device)
     window = _expansion(spec)
     source = Value(spec_of((), spec.dtype, CPU), scalar)
-    if devices.on_host(spec.device) or spec.device == "meta":
+    if on_host(spec.device) or spec.device == "meta":
         return window.read(source, 0, may_run)
-    return window.read(recorder.transfer(source, spec.device), 0, may_run)
+    return window.read(transfers.transfer(source, spec.device), 0, may_run)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from torchshim._engine.ir.values import CPU, META, Borrowed, Value, from_host
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import transfers
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.layouts import Layout, Size, contiguous_layout
 from torchshim._tensor.nodes import Edge
@@ -164,7 +164,7 @@ def wrap(value: Value, layout: Layout | None = None) -> Tensor:
 def wrap_host(array: Any, device: str = CPU) -> Tensor:
     """A tensor that takes over a NumPy array: nobody may write to the array afterwards."""
     value = from_host(array)
-    return wrap(value if device == CPU else recorder.transfer(value, device))
+    return wrap(value if device == CPU else transfers.transfer(value, device))
 
 
 def alias(tensor: Tensor, cls: type[Any] = Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import Value
+from torchshim._engine import Value
 from torchshim._ops.examples import map_examples
 from torchshim._tensor.backward import run_backward
 from torchshim._tensor.modes import grad_enabled

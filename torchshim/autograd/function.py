@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torchshim as torch
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import NeedsLoop
-from torchshim._engine.runtime import steps
+from torchshim._engine import NeedsLoop
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history
 from torchshim._tensor.mapping import levels_of
@@ -249,7 +249,7 @@ class Function:
         context.needs_input_grad = tuple(edges.get(position) is not None for position in range(len(args)))
         taped = mode.grad and any(context.needs_input_grad)
         if taped:
-            steps.begin_step()
+            _engine.begin_step()
         with grad_enabled(False):
             result = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
             if separate:

@@ -7,7 +7,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from torchshim._api import profiling
+from torchshim._engine import profiling
+from torchshim.autograd._session import Session
 from torchshim._catalog.missing import module_getattr
 from torchshim._catalog.records import constrained
 from torchshim.autograd.profiler_util import EventList, _nested_events, _write_trace
@@ -68,7 +69,7 @@ class profile:
     def __enter__(self) -> profile | None:
         if not self.enabled:
             return None
-        self._session = profiling.Session(self.record_shapes, self.with_stack)
+        self._session = Session(self.record_shapes, self.with_stack)
         return self
 
     def __exit__(self, *failure: Any) -> None:

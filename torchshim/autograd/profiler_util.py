@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._api import profiling
+from torchshim._engine import profiling
 from torchshim._catalog.records import constrained
 
 __all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "Interval"]

@@ -6,9 +6,9 @@ import types as _types
 from collections.abc import Iterator as _Iterator
 from typing import Any as _Any
 
+from torchshim import _engine
 from torchshim._api.switches import means_tf32 as _means_tf32
 from torchshim._catalog.records import constrained as _constrained
-from torchshim._engine.runtime import recorder as _recording
 
 # pylint: disable=redefined-outer-name
 
@@ -27,7 +27,7 @@ class _Module(_types.ModuleType):
     def __setattr__(self, name: str, given: _Any) -> None:
         if name in ("allow_tf32", "fp32_precision"):
             wanted = {**vars(self), name: given}
-            _recording.switch(tf32_convolutions=_means_tf32(wanted["fp32_precision"], bool(wanted["allow_tf32"])))
+            _engine.switch(tf32_convolutions=_means_tf32(wanted["fp32_precision"], bool(wanted["allow_tf32"])))
         super().__setattr__(name, given)
 
 

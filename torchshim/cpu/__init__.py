@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any as _Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained as _constrained
-from torchshim._engine.runtime import recorder as _recording
 from torchshim._namespace import populate as _populate
 
 _ONE_CPU = {"device": "There is one CPU device."}
@@ -41,7 +41,7 @@ def set_device(device: _Any) -> None:
 def synchronize(device: _Any = None) -> None:
     """Run all recorded work and wait for it. Call it before reading a clock."""
     del device
-    _recording.synchronize("cpu.synchronize()")
+    _engine.synchronize("cpu.synchronize()")
 
 
 __all__ = ["current_device", "device_count", "is_available", "is_initialized", "set_device", "synchronize"]

@@ -1,7 +1,7 @@
 """JAX's accelerators, under the name that PyTorch scripts use for theirs."""
 
 from torchshim._catalog.records import common as _common
-from torchshim._engine.ir.values import OutOfMemoryError
+from torchshim._engine import OutOfMemoryError
 from torchshim._namespace import populate as _populate
 from torchshim.cuda._devices import (current_device, device, device_count, device_of, get_device_capability,
                                      get_device_name, get_device_properties, init, is_available, is_bf16_supported,

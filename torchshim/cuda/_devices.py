@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from typing import Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.backends import devices as hardware
-from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices
 from torchshim._tensor.tensor import Tensor
 
@@ -23,15 +21,18 @@ def index_of(device: Any) -> int:
     return int(devices.resolve(wanted).partition(":")[2])
 
 
+def _backend(device: Any) -> Any:
+    return _engine.accelerator(f"cuda:{index_of(device)}")
+
+
 def memory_figures(device: Any) -> dict[str, int]:
     """What JAX's allocator reports. A virtual device has none."""
-    name = f"cuda:{index_of(device)}"
-    return hardware.jax_device(name).memory_stats() or {}
+    return _backend(device).memory_figures()
 
 
 def device_count() -> int:
     """The number of accelerators."""
-    return hardware.accelerator_count()
+    return _engine.accelerator_count()
 
 
 def is_available() -> bool:
@@ -46,7 +47,7 @@ def init() -> None:
 
 def is_initialized() -> bool:
     """Whether there is an accelerator that has been started. A virtual one needs no start."""
-    return bool(hardware.virtual_count() or hardware._accelerators.cache_info().currsize and is_available())
+    return _engine.accelerators_started()
 
 
 def current_device() -> int:
@@ -86,7 +87,7 @@ class device_of(device):
 def synchronize(device: Any = None) -> None:
     """Run all recorded work, on every device, and wait for it."""
     index_of(device)
-    recorder.synchronize("cuda.synchronize()")
+    _engine.synchronize("cuda.synchronize()")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -102,13 +103,7 @@ class _Properties:
              "what JAX may use. A device that is no NVIDIA GPU has the capability 0.0.")
 def get_device_properties(device: Any = None) -> _Properties:
     """The description of an accelerator."""
-    name = f"cuda:{index_of(device)}"
-    if hardware.virtual_count():
-        return _Properties("torchshim virtual GPU", 0, 0, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-                           os.cpu_count() or 1)
-    found = hardware.jax_device(name)
-    return _Properties(found.device_kind, *hardware.capability(name), memory_figures(name).get("bytes_limit", 0),
-                       getattr(found, "core_count", 1))
+    return _Properties(*_backend(device).properties)
 
 
 def get_device_name(device: Any = None) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices
 from torchshim.cuda import _devices, streams
 
@@ -43,7 +43,7 @@ class Stream(streams.Stream):
             super().__init__(self.device, priority)
 
     def synchronize(self) -> None:
-        recorder.synchronize("Stream.synchronize()")
+        _engine.synchronize("Stream.synchronize()")
 
     def __enter__(self) -> streams.Stream:
         return super().__enter__() if self.device.type == "cuda" else self

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime import recorder
 from torchshim.cuda import _devices
 
 __all__ = ["empty_cache", "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated",
@@ -15,7 +15,7 @@ __all__ = ["empty_cache", "max_memory_allocated", "max_memory_reserved", "mem_ge
 def _figure(device: Any, *keys: str) -> int:
     if not _devices.is_available():
         return 0
-    recorder.synchronize("a question about memory")
+    _engine.synchronize("a question about memory")
     figures = _devices.memory_figures(device)
     return max(figures.get(key, 0) for key in keys)
 

@@ -6,8 +6,8 @@ import threading
 import time
 from typing import Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices
 from torchshim.cuda import _devices
 
@@ -33,7 +33,7 @@ class Event:
         """Set the mark after all work so far."""
         _devices.index_of(stream and stream.device)
         if self._timed:
-            recorder.synchronize("a timed event")
+            _engine.synchronize("a timed event")
             self._time = time.perf_counter()
 
     def wait(self, stream: Stream | None = None) -> None:
@@ -42,7 +42,7 @@ class Event:
 
     def synchronize(self) -> None:
         """Wait for the work before the mark."""
-        recorder.synchronize("Event.synchronize()")
+        _engine.synchronize("Event.synchronize()")
 
     def query(self) -> bool:
         """Finish the work before the mark, and return True."""

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.backends.devices import accelerator_count
+from torchshim._engine import accelerator_count
 from torchshim._namespace import populate as _populate
 from torchshim._tensor import devices
 from torchshim._tensor.tensor import Tensor, wrap_host

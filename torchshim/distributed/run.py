@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine.backends.devices import accelerator_count
+from torchshim._engine import accelerator_count
 from torchshim._ranks import cores, environment
 from torchshim.distributed._control.launcher import supervise
 from torchshim.distributed._ddp.replicas import CHECK_VARIABLE

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd import Function
 from torchshim.moe._traffic import padded_length
@@ -78,7 +78,7 @@ class _Cut(Function):
     # pylint: disable=arguments-differ,abstract-method
     @staticmethod
     def forward(_: Any, tensor: Tensor) -> Tensor:
-        recorder.flush("the end of an expert")
+        _engine.flush("the end of an expert")
         return tensor.detach()
 
     @staticmethod

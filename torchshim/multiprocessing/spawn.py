@@ -15,8 +15,8 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime import recorder
 from torchshim._ranks import cores, ending, environment
 from torchshim._tracebacks import formatted
 from torchshim.distributed._control.launcher import culprit, stop, wait_until
@@ -121,7 +121,7 @@ def _child(function: Callable[..., Any], index: int, args: Sequence[Any], error_
     threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
         function(index, *args)
-        recorder.synchronize("the end of the program")
+        _engine.synchronize("the end of the program")
     except (Exception, KeyboardInterrupt) as error:  # pylint: disable=broad-exception-caught
         with contextlib.suppress(OSError), open(error_file, "r+", encoding="utf-8") as file:
             file.write(formatted(error))
@@ -168,7 +168,7 @@ def start_processes(fn: Callable[..., Any], args: Sequence[Any] = (), nprocs: in
             own = {name: value for name, value in own.items() if name not in os.environ or name in replaced}
             files.append(tempfile.NamedTemporaryFile("r", encoding="utf-8"))  # pylint: disable=consider-using-with
             process = context.Process(target=_child, args=(fn, index, args, files[-1].name, own), daemon=daemon)
-            with _environment(own), cores.lent(index, nprocs), recorder.quiet_fork():
+            with _environment(own), cores.lent(index, nprocs), _engine.quiet_fork():
                 process.start()
             processes.append(process)
         while join and not started.join():

@@ -1,8 +1,8 @@
 """Neural network layers."""
 
-import importlib as _importlib
 from typing import Any as _Any
 
+from torchshim import _deferred
 from torchshim._namespace import populate as _populate
 from torchshim.nn import functional, init, modules, parameter, utils
 from torchshim.nn.modules import *
@@ -20,7 +20,7 @@ _DISTRIBUTED = {"DataParallel": "parallel", "Graph": "graph", "SyncBatchNorm": "
 def __getattr__(name: str) -> _Any:
     if name not in _DISTRIBUTED:
         return _explain(name)
-    globals()[name] = getattr(_importlib.import_module(f"torchshim.nn.{_DISTRIBUTED[name]}"), name)
+    globals()[name] = getattr(_deferred.module(f"nn.{_DISTRIBUTED[name]}"), name)
     return globals()[name]
 
 

@@ -2,37 +2,35 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import torchshim as torch
+from torchshim import _engine
 from torchshim._catalog.records import common, constrained
-from torchshim._engine.backends import devices
-from torchshim._engine.ir.values import Value, number
-from torchshim._engine.runtime import recorder
-from torchshim._engine.runtime.report import note
+from torchshim._engine import META, Later, Value, number, report
+from torchshim._ops.training.optimizer_rules import unless
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import enable_grad
 from torchshim._tensor.modes import mode
 from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
-from torchshim.optim.optimizer import Optimizer, ParamsT, _use_grad_for_differentiable
+from torchshim.optim.optimizer import (Optimizer, ParamsT, _global_optimizer_post_hooks, _global_optimizer_pre_hooks,
+                                       _use_grad_for_differentiable)
 
 Group = dict[str, Any]
-
-# A graph holds its old values until it has all the new ones, unless it is compiled and may overwrite them. So a large
-# step runs in parts that each write about this much, or the parameters and their state would at times be there twice.
-_PART_BYTES = 64 << 20
 
 common("torch.optim", "Gradients are dense. The update of a 16-bit parameter is computed in float32 and rounded once.",
        "`state[\"step\"]` stays on the CPU, also with `fused=True` or `capturable=True`.")
 
 _IMPLEMENTATIONS = {"foreach": "It chooses among PyTorch's implementations of one formula.",
-                    "fused": "The update is always fused with the rest of the step's graph.",
+                    "fused": "A repeated update is always compiled into a few loops.",
                     "capturable": "It prepares for CUDA graphs; a hot step is compiled whole in any case."}
 
 
@@ -75,6 +73,18 @@ def _count_like(tensor: Tensor, count: float) -> Value:
     return value_of(wrap_host(np.full(spec.shape, float(count), spec.dtype), spec.device))
 
 
+def _is_vetoed(vetoes: Sequence[Tensor]) -> bool:
+    return any(host_array(flag, "an optimizer's veto").item() for flag in vetoes)
+
+
+def _count_unless(vetoes: Sequence[Tensor], tensor: Tensor, count: float) -> Value:
+    """A counter's next value. The host needs it, and the flags, only a step later, when it no longer has to wait."""
+    if not vetoes:
+        return _count_like(tensor, count)
+    spec, before = tensor._layout.spec, host_array(tensor).item()
+    return Value(spec, None, Later(lambda: np.full(spec.shape, before if _is_vetoed(vetoes) else count, spec.dtype)))
+
+
 def check_options(options: Group, *non_negative: str) -> None:
     """Raise for an option that is out of range, or for choices of implementation that PyTorch refuses together."""
     if isinstance(options["lr"], Tensor) and options["lr"].numel() != 1:
@@ -104,7 +114,7 @@ def _lie_alike(tensors: Sequence[Any]) -> bool:
 
 def _update_whole(rule: Callable[..., Any], tensors: Sequence[Any], arguments: Sequence[Any]) -> tuple[Any, Any]:
     """The shards of a DTensor and its state, and their new values, for an update that needs the whole tensors."""
-    note("an optimizer gathered a sharded parameter")
+    report.note("an optimizer gathered a sharded parameter")
     targets = [item for item in (tensors[0], *tensors[2:]) if item is not None]
     if not all("_local_tensor" in item.__dict__ for item in targets):
         raise RuntimeError("the state of a DTensor must be made of DTensors. Distribute the parameters before the "
@@ -193,19 +203,35 @@ class RuleOptimizer(Optimizer):
             self._update_all()
         return loss
 
+    def _takes_vetoes(self) -> bool:
+        hooks = (_global_optimizer_pre_hooks, _global_optimizer_post_hooks, self._optimizer_step_pre_hooks,
+                 self._optimizer_step_post_hooks)
+        return (getattr(type(self).step, "__wrapped__", None) is RuleOptimizer.step and "step" not in vars(self)
+                and not any(hooks) and not self.defaults.get("differentiable"))
+
+    def _part_bytes(self) -> float:
+        """How much is written in one graph. Were it all, a large model and its state would at times be there twice."""
+        sizes: collections.Counter[str] = collections.Counter()
+        for group in self.param_groups:
+            for param in group["params"]:
+                spec = param.__dict__.get("_local_tensor", param)._layout.spec
+                sizes[spec.device] += spec.nbytes
+        return min((_engine.backend_of(device).update_bytes(size) for device, size in sizes.items() if device != META),
+                   default=math.inf)
+
     def _update_all(self) -> None:
-        writes = _Writes()
+        writes, most = _Writes(), self._part_bytes()
         for group in self.param_groups:
             known: dict[Any, Any] = {}
             started: set[int] = set()
             for param in group["params"]:
                 if param.grad is not None:
-                    full = writes.nbytes >= max(_PART_BYTES, devices.memory_of(param._layout.spec.device) // 16)
+                    full = writes.nbytes >= most
                     if full or param._storage in writes.storages:  # this update must see the one before it
                         writes.commit(self.state)
                         writes = _Writes()
                     if full:
-                        recorder.flush("a part of a large optimizer step")
+                        _engine.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
                     self._update(group, param, known, started, writes)
         writes.commit(self.state)
@@ -221,15 +247,21 @@ class RuleOptimizer(Optimizer):
         for name in (*self._counters, *slots):
             if name and state.get(name) is None:
                 state, fresh = {**state, name: self._initial(name, group, param)}, True
+        vetoes = self._vetoes
+        if vetoes and (fresh or param._layout.dtype.is_complex or "_local_tensor" in param.__dict__ or any(
+                flag._layout.spec.device != param._layout.spec.device for flag in vetoes)):
+            if _is_vetoed(vetoes):
+                return
+            vetoes = ()
         if fresh:
             writes.states.append((param, state))
             started.add(id(param))
         counters = [state[name] for name in self._counters]
         counts = tuple(host_array(item).item() for item in counters)
-        key = (counts, fresh, param._layout.dtype, *(item._layout for item in counters))
+        key = (counts, fresh, bool(vetoes), param._layout.dtype, *(item._layout for item in counters))
         if key not in known:
             advanced, arguments = self._advance(group, Progress(counts, fresh, param.dtype))
-            known[key] = arguments, list(map(_count_like, counters, advanced))
+            known[key] = arguments, [_count_unless(vetoes, *pair) for pair in zip(counters, advanced)]
         arguments, values = known[key]
         writes.counters += zip(counters, values)
         tensors: list[Any] = [param, param.grad, *(name and state[name] for name in slots)]
@@ -245,4 +277,7 @@ class RuleOptimizer(Optimizer):
             return
         if param._layout.dtype.is_complex or "_local_tensor" in param.__dict__:
             tensors = list(map(_elements, tensors))
-        writes.add([tensors[0], *tensors[2:]], self._rule(*tensors, *arguments))
+        targets, results = [tensors[0], *tensors[2:]], self._rule(*tensors, *arguments)
+        if vetoes:
+            results = unless(list(vetoes), [item for item in targets if item is not None], list(results))
+        writes.add(targets, results)

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import functools
 import inspect
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from torchshim._engine.runtime import recorder, steps
+from torchshim import _engine
 from torchshim._tensor import pointers
 from torchshim._tensor.grad_mode import enable_grad, no_grad
 from torchshim._tensor.nodes import Hooks, RemovableHandle, add_hook
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, wrap
 from torchshim.nn.modules._hooks import Hook, register as _register
 from torchshim.nn.modules._members import clear_gradients as _clear_gradients
 
@@ -82,7 +83,7 @@ def _checked(closure: Callable[..., Any] | None) -> Callable[..., Any] | None:
 
     def evaluate(*args: Any, **kwargs: Any) -> Any:
         loss = closure(*args, **kwargs)
-        recorder.flush_checks(_STEP)
+        _engine.flush_checks(_STEP)
         return loss
 
     return functools.update_wrapper(evaluate, closure)
@@ -119,6 +120,7 @@ class Optimizer:
     _optimizer_load_state_dict_pre_hooks: Hooks
     _optimizer_load_state_dict_post_hooks: Hooks
     _opt_called = False
+    _vetoes: tuple[Tensor, ...] = ()
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -140,6 +142,19 @@ class Optimizer:
         if not getattr(type(self).step, "hooked", False):
             setattr(type(self), "step", self.profile_hook_step(type(self).step))
 
+    def _takes_vetoes(self) -> bool:
+        """Whether `step` can be called off on the device, so that nobody can tell it from one that was never called."""
+        return False
+
+    @contextlib.contextmanager
+    def _vetoed_by(self, flags: list[Tensor]) -> Iterator[None]:
+        """A step in this block changes nothing if one of the flags turns out true. See `_takes_vetoes`."""
+        outer, self._vetoes = self._vetoes, (*flags, *self._vetoes)
+        try:
+            yield
+        finally:
+            self._vetoes = outer
+
     @staticmethod
     def profile_hook_step(func: Callable[..., Any]) -> Callable[..., Any]:
         """Wrap a class's `step`: hooks run around it, pending errors are raised before it, and the graph ends at it."""
@@ -153,19 +168,20 @@ class Optimizer:
                     if not isinstance(changed, tuple) or len(changed) != 2:
                         raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed}")
                     args, kwargs = changed
-            steps.begin_update("the start of optimizer.step()")
+            alarms = _engine.begin_update("the start of optimizer.step()", self._takes_vetoes())
             if pointers.loans:
                 pointers.recall(_tensors_of(self))
             self._opt_called = True
-            if takes_closure and len(args) > 1:
-                result = func(args[0], _checked(args[1]), *args[2:], **kwargs)
-            elif "closure" in kwargs:
-                result = func(*args, **{**kwargs, "closure": _checked(kwargs["closure"])})
-            else:
-                result = func(*args, **kwargs)
+            with self._vetoed_by(list(map(wrap, alarms))):
+                if takes_closure and len(args) > 1:
+                    result = func(args[0], _checked(args[1]), *args[2:], **kwargs)
+                elif "closure" in kwargs:
+                    result = func(*args, **{**kwargs, "closure": _checked(kwargs["closure"])})
+                else:
+                    result = func(*args, **kwargs)
             for hook in [*self._optimizer_step_post_hooks.values(), *_global_optimizer_post_hooks.values()]:
                 hook(self, args, kwargs)
-            steps.end_update(_STEP)
+            _engine.end_update(_STEP)
             return result
 
         step.hooked = True  # type: ignore[attr-defined]

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.backends.devices import accelerator_count
+from torchshim._engine import accelerator_count
 from torchshim.autograd import profiler as _plain
 from torchshim.autograd.profiler_util import EventList
 

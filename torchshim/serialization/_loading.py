@@ -13,7 +13,7 @@ from typing import IO, Any
 from torchshim._api import storage_objects
 from torchshim._api.storage_objects import StorageType, UntypedStorage
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import META
+from torchshim._engine import META
 from torchshim._ops import global_tensors
 from torchshim._tensor import dtypes, memory
 from torchshim.serialization import _containers, _locations, _names, _readers, _restricted

@@ -106,7 +106,8 @@ def allowed_names() -> dict[Name, Any]:
 
 
 def modern_name(module: str, name: str) -> Name:
-    """A name in Python 3's spelling. Pickle's protocol 2 uses Python 2's."""
+    """A name in today's spelling. Pickle's protocol 2 uses Python 2's."""
+    module = _names.present_home(module)
     return _compat_pickle.NAME_MAPPING.get((module, name)) or (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
 
 

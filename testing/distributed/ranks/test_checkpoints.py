@@ -11,7 +11,7 @@ from testing.checkpoint.sides import BOTH_WAYS, dcp_of, way
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal
 from testing.oracle import submodule
 from torchshim import distributed as dist, moe, nn
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 from torchshim.distributed import checkpoint as dcp
 from torchshim.distributed.checkpoint import CheckpointException
 from torchshim.distributed.checkpoint.format_utils import BroadcastingTorchSaveReader, DynamicMetaLoadPlanner
@@ -96,7 +96,7 @@ def train(model, optimizer, group, steps):
     """Steps on this rank's share of a batch of 12. Returns the whole state."""
     for step in steps:
         inputs = normal(torchshim, 12, 4, rank=0, salt=step)
-        with recorder.using_executor("interpret"):  # compiling would take most of the time
+        with policy.using_executor("interpret"):  # compiling would take most of the time
             model(inputs.chunk(group.size())[group.rank()] if group else inputs).square().mean().backward()
             optimizer.step()
         optimizer.zero_grad()

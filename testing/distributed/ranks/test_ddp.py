@@ -9,7 +9,7 @@ import torchshim
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal, with_peers
 from testing.oracle import agree, assert_same, fail_alike, pytorch, submodule
 from torchshim import distributed as dist
-from torchshim._engine.runtime import recorder, report
+from torchshim._engine.runtime import policy, recorder, report
 from torchshim.nn.parallel import DistributedDataParallel
 
 
@@ -258,7 +258,7 @@ def test_a_steady_loop_is_two_compiled_graphs():
     model = wrap(torchshim, network(torchshim))
     optimizer, batch = torchshim.optim.Adam(model.parameters()), normal(torchshim, 3, 4)
     counts = []
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         for _ in range(6):
             optimizer.zero_grad()
             model(batch).sum().backward()

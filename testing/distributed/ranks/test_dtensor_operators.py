@@ -11,7 +11,7 @@ import torch as pytorch
 import torchshim
 from testing.distributed.ranks.inputs import SIZE
 from testing.distributed.ranks.meshes import SHAPES, mesh_of, on_one_transport, on_ranks, shared, spread
-from torchshim._engine.runtime.recorder import using_executor
+from torchshim._engine.runtime.policy import using_executor
 from torchshim.distributed.tensor import DTensor
 from torchshim.distributed.tensor._calls import RULES, mapped, tensors_in
 from torchshim.testing import assert_close

@@ -12,7 +12,7 @@ from testing.moe import dense
 from testing.moe.vit import ViT, batch
 from testing.oracle import assert_same, pytorch, to_numpy
 from torchshim import distributed as dist, moe, nn
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 from torchshim.distributed._transport import xla
 
 pytestmark = [pytest.mark.thorough] * (SIZE != 2)
@@ -46,7 +46,7 @@ def test_a_vit_trains_as_one_rank_with_all_experts_and_is_served_from_one_proces
     torch.manual_seed(0)
     model = moe.DistributedGroupedDataParallel(ViT(2, SIZE, GATES[gate]))
     start = copy.deepcopy(whole.state_dict())
-    with recorder.using_executor("interpret"):
+    with policy.using_executor("interpret"):
         losses = train(model, [RANK])
         dist.all_reduce(losses)
         close(losses / SIZE, train(whole, range(SIZE)))
@@ -195,7 +195,7 @@ def test_changing_routing_does_not_recompile():
             torch.report(reset=True)
             programs = exchange_programs()
         tokens, seen = normal(torch, 80, 512, salt=step).float(), []
-        with recorder.using_executor("compile"):
+        with policy.using_executor("compile"):
             optimizer.zero_grad()
             model(tokens).square().mean().backward()
             optimizer.step()

@@ -61,8 +61,8 @@ def executor(name):
     """A context in which torchshim runs every graph one way."""
     if torch.__name__ == "torch":
         return contextlib.nullcontext()
-    from torchshim._engine.runtime import recorder  # pylint: disable=import-outside-toplevel
-    return recorder.using_executor(name)
+    from torchshim._engine.runtime import policy  # pylint: disable=import-outside-toplevel
+    return policy.using_executor(name)
 
 
 def prepared(model):

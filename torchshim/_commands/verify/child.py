@@ -11,12 +11,12 @@ import json
 import sys
 from typing import Any
 
+from torchshim import _engine
 from torchshim._alias import alias
 from torchshim._commands.run import run_program
 from torchshim._commands.verify.randomness import align_randomness
 from torchshim._commands.verify.sides import Comparer, Recorder, Side
 from torchshim._commands.verify.watching import Watcher
-from torchshim._engine.runtime import recorder
 from torchshim._ranks.ending import die_with_parent
 from torchshim._tracebacks import starts_program
 
@@ -64,7 +64,7 @@ def main(job: argparse.Namespace) -> None:
     except SystemExit as request:
         if request.code not in (None, 0):
             raise
-    recorder.synchronize("the end of the program")
+    _engine.synchronize("the end of the program")
     side.finish()
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.kernels import Check, Kernel
-from torchshim._engine.ir.values import Borrowed, Value
+from torchshim._engine.ir.values import Borrowed, Failure, Value
 
 # A kernel, the slots that it reads and the first slot that it writes. Slot n >= 0 is the graph's n-th result, and
 # slot ~n is its n-th input.
@@ -38,8 +38,9 @@ _data_of, _cost_of, _kernel_of = operator.attrgetter("data"), operator.attrgette
 class Graph:
     """Nodes in the order of their calls. Results are held weakly: one that nobody holds need not be produced."""
 
-    def __init__(self, device: str) -> None:
-        self.device = device
+    def __init__(self, backend: Any) -> None:
+        self.backend = backend
+        self.device: str = backend.name
         self.nodes: list[Node] = []
         self.inputs: dict[Value, int] = {}
         self.results: list[weakref.ref[Value]] = []
@@ -55,6 +56,7 @@ class Graph:
         self.in_short_step = False
         self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.
         self.input_room = _FIRST_INPUT_ROOM  # the size of the inputs at which the recorder next looks at them
+        self.result_room: float = _FIRST_INPUT_ROOM  # and that of the results
         # Once sealed, the graph holds its inputs weakly too, and takes no more nodes.
         self.sealed = False
         self.arrays: list[Any] = []
@@ -146,6 +148,23 @@ class Graph:
             found.setdefault(guard.slot, []).append(guard)
         return found
 
+    def fail(self, error: Exception) -> None:
+        """Have every result raise this error when it is read."""
+        alive = self.alive()
+        hand_out(alive, dict.fromkeys(alive, Failure(error)))
+        self.release()
+
     def release(self) -> None:
         """Drop everything, once the results have been handed out."""
         self.nodes, self.results, self.guards, self.writes, self.arrays, self.sources = [], [], [], [], [], []
+
+
+def hand_out(alive: dict[int, Value], arrays: dict[int, Any]) -> None:
+    """Make values concrete, or failed."""
+    for slot, value in alive.items():
+        array = arrays.get(slot)
+        if isinstance(array, Failure):
+            value.graph, value.data = array, None
+        else:
+            value.data = array
+            value.graph = None

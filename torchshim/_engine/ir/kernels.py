@@ -13,10 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from torchshim._engine.backends import numpy_rules
-from torchshim._engine.backends.devices import on_host
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, subprograms, trace
-from torchshim._engine.ir.values import Shape, Spec, is_index_sized, spec_of
+from torchshim._engine.ir.values import Shape, Spec, is_index_sized, on_host, spec_of
 
 Function = Callable[..., Sequence[Any]]
 

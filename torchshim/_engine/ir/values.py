@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,8 @@ CPU = "cpu"
 META = "meta"
 NUMBER = "number"  # the "device" of a Python number, which goes with any other
 _INDEX_BYTES = 256 << 10
+
+on_host = frozenset({CPU, NUMBER}).__contains__  # whether the values of a device lie in the host's memory
 
 
 class Spec:
@@ -92,6 +95,12 @@ class Batch(Failure):
         return NeedsLoop("this tensor stands for every example of a vmap call, so it has no single value to read")
 
 
+class Later(NamedTuple):
+    """Stands where the graph of a host value would, if a function gives its contents once somebody needs them."""
+
+    compute: Callable[[], Any]
+
+
 class Value:
     """An array that never changes.
 
@@ -134,12 +143,6 @@ def number(item: bool | int | float | complex) -> Value:
         return Value(spec, scalar(item))
     except OverflowError:
         raise OverflowError(f"the integer {item} does not fit in 64 bits") from None
-
-
-def is_subnormal(item: Any) -> bool:
-    """Whether XLA on the CPU would take a number for zero, in float32 or in float64, although it is not."""
-    size = abs(item)
-    return 7e-46 < size < 1.1754943e-38 or 0 < size < 2.2250738585072014e-308
 
 
 def from_host(array: np.ndarray | np.generic) -> Value:

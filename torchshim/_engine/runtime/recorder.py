@@ -1,39 +1,28 @@
-"""The engine's front door: record a call, read a value, and cut a graph that has grown too large."""
+"""The engine's front door: record a call, run what was recorded, and cut a graph that has grown too large."""
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import contextvars
 import operator
-import os
-import sys
 import threading
-import warnings
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
-from torchshim._engine.backends import devices
-from torchshim._engine.backends.xla import executable
+from torchshim._engine.backends import registry
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Check, Kernel
-from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, NeedsLoop, Value, as_host,
-                                         detached, in_pytorchs_terms, is_index_sized, spec_of)
-from torchshim._engine.runtime import collector, report
-from torchshim._engine.runtime.executor import Settings, execute, peek
+from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, Later, NeedsLoop, Value,
+                                         as_host, detached, in_pytorchs_terms, on_host)
+from torchshim._engine.runtime import collector, journal, report
+from torchshim._engine.runtime.executor import execute, peek
+from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.runtime.switches import InForce
 from torchshim._engine.runtime.tiny_loops import TinyLoop
-
-# Past one of these a graph is cut at its next anchor, and past twice as much wherever it stands.
-_NODE_CAP = 2048
-_INPUT_BYTES_CAP = 1 << 30
-_RESULT_BYTES_CAP = 8 << 30
-_ABANDONED_BYTES_CAP = 64 << 20  # of inputs that nobody else holds, such as the batches of a loop that reads nothing
 
 
 class _Thread(threading.local):
@@ -51,8 +40,8 @@ class _Thread(threading.local):
 
 thread_state = _Thread()
 _data_of, _as_array = operator.attrgetter("data"), np.asarray
-_lock = threading.RLock()
-_guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
+lock = threading.RLock()
+guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
 with np.errstate(all="ignore"):
     _silent = contextvars.copy_context()  # running in a copy of it costs a sixteenth of entering `errstate`
 
@@ -71,26 +60,26 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
            or thread_state.loop.allowance and thread_state.loop.admits(kernel.cost))
     if now and Settings.executor == "auto" and not checks and (kernel.small or device == CPU):
         for value in values:
-            if value.graph is not None or device != CPU and not _on_host(value):
+            if value.graph is not None or device != CPU and not is_on_host(value):
                 break
         else:
             return run_now(kernel, values)
-    with _lock:
+    with lock:
         if graph is None or graph.busy:
             graph = None
         elif not graph.sealed and (
                 len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
-                or graph.result_bytes >= _RESULT_BYTES_CAP):
+                or graph.result_bytes >= graph.result_room):
             _grow_or_cut(graph, kernel)
         if graph is None or graph.sealed:
-            graph = thread_state.graphs[device] = Graph(device)
+            graph = open_graph(device)
         for value in values:
             if value.graph is not None and value.graph is not graph:
                 if value.graph.__class__ is Batch:
                     return value.graph.record(kernel, values)
                 settle(value, "a value from another device or thread")
         if checks:
-            _guarded.add(graph)
+            guarded.add(graph)
         try:
             graph.busy = True
             if not graph.sealed:
@@ -100,9 +89,18 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     return record(kernel, values)  # a signal handler has run the graph meanwhile
 
 
-def _on_host(value: Value) -> bool:
+def open_graph(device: str) -> Graph:
+    """Start this thread's next graph for a device."""
+    graph = thread_state.graphs[device] = Graph(registry.backend_of(device))
+    if graph.backend.provisional:
+        with lock:
+            journal.journal_of(graph.backend).pending.add(graph)
+    return graph
+
+
+def is_on_host(value: Value) -> bool:
     """Whether NumPy can read a concrete value where it is."""
-    return devices.on_host(value.spec.device) or isinstance(value.data, HOST_TYPES)
+    return on_host(value.spec.device) or isinstance(value.data, HOST_TYPES)
 
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
@@ -123,7 +121,7 @@ def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
 def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """As `record`, where an argument is borrowed and large: a kernel that costs less than a copy runs at once."""
     loan = sum(value.spec.size for value in values if value.__class__ is Borrowed)
-    if kernel.cost > loan // 2 or not devices.on_host(kernel.device):
+    if kernel.cost > loan // 2 or not on_host(kernel.device):
         return record(kernel, values)
     for value in values:
         settle(value, "an operation on shared memory")
@@ -136,7 +134,7 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
     waiting = []
     for check in kernel.checks:
         operands = [values[index] for index in check.reads]
-        if all(value.graph is None and _on_host(value) for value in operands):
+        if all(value.graph is None and is_on_host(value) for value in operands):
             error = check.verdict(*_silent.copy().run(check.kernel.run, *[as_host(value.data) for value in operands]))
             if error is not None:
                 raise error
@@ -147,41 +145,37 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
 
 def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
     """Cut a full graph before its rarest repeated kernel, which in a loop is the same place in every round."""
-    if graph.room <= len(graph.nodes) < _NODE_CAP:
-        graph.room = min(2 * graph.room, _NODE_CAP)
+    limits = graph.backend.limits
+    most = limits.step_nodes if thread_state.uncut or thread_state.backward_pending or graph.updates else limits.nodes
+    graph.result_room = limits.result_bytes
+    if graph.room <= len(graph.nodes) < most:
+        graph.room = min(2 * graph.room, most)
         collector.allow_for(graph.room)
         return
-    fullness = _fullness(graph)
+    # A backward pass and an update are the last to read their inputs anyway.
+    counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
+    fullness = max(len(graph.nodes) / most, graph.input_bytes / limits.input_bytes,
+                   graph.result_bytes / limits.result_bytes,
+                   graph.abandoned_bytes() / limits.abandoned_bytes if counts else 0)
     if fullness < 1:
-        graph.input_room = graph.input_bytes + max(_ABANDONED_BYTES_CAP // 2, graph.input_bytes // 16)
+        graph.input_room = graph.input_bytes + max(limits.abandoned_bytes // 2, graph.input_bytes // 16)
         return
     if graph.anchor is None:
-        counts = collections.Counter(node[0] for node in graph.nodes)
-        graph.anchor = min((item for item, count in counts.items() if count > 1), key=counts.__getitem__,
-                           default=kernel)
+        uses = collections.Counter(node[0] for node in graph.nodes)
+        graph.anchor = min((item for item, count in uses.items() if count > 1), key=uses.__getitem__, default=kernel)
     if kernel is graph.anchor or fullness >= 2:
         flush_graph(graph, "the cap on a graph's size")
 
 
-def _fullness(graph: Graph) -> float:
-    """How near a graph is to the nearest of its caps. On an accelerator those follow the device's memory."""
-    scale = max(1, devices.memory_of(graph.device) // (4 * _INPUT_BYTES_CAP))
-    # A backward pass and an update are the last to read their inputs anyway.
-    counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
-    return max(len(graph.nodes) / _NODE_CAP, graph.input_bytes / (scale * _INPUT_BYTES_CAP),
-               graph.result_bytes / (scale * _RESULT_BYTES_CAP),
-               graph.abandoned_bytes() / (scale * _ABANDONED_BYTES_CAP) if counts else 0)
-
-
 def flush_graph(graph: Graph, reason: str) -> None:
     """Run one graph."""
-    with _lock:
+    with lock:
         if graph.busy:
             peek(graph)
             return
         try:
             graph.busy = True
-            graph.in_short_step = thread_state.short_step and graph.device == CPU
+            graph.in_short_step = thread_state.short_step
             thread_state.uncut = False
             execute(graph, reason)
             thread_state.ran_compiled = graph.compiled
@@ -190,7 +184,7 @@ def flush_graph(graph: Graph, reason: str) -> None:
             collector.restore()
             thread_state.backward_pending = False
             if not graph.guards:
-                _guarded.discard(graph)
+                guarded.discard(graph)
 
 
 def flush(reason: str) -> None:
@@ -202,20 +196,29 @@ def flush(reason: str) -> None:
             graph.sealed = True
 
 
-def flush_checks(reason: str) -> None:
-    """Run this thread's graphs if they hold a check, so that its error comes before what follows."""
-    if _guarded:
+def launch_checks(reason: str) -> None:
+    """Run this thread's graphs if they hold a check. An accelerator's may not have been heard of afterwards."""
+    if guarded:
         for graph in list(thread_state.graphs.values()):
             if graph.guards:
                 flush_graph(graph, reason)
 
 
+def flush_checks(reason: str) -> None:
+    """Raise the error of any check that this thread has recorded, so that it comes before what follows."""
+    launch_checks(reason)
+    with lock:
+        journal.confirm_all()
+
+
 def synchronize(reason: str) -> None:
     """Run everything that this thread has recorded and every waiting check, and wait for the end."""
     flush(reason)
-    for graph in list(_guarded):
+    for graph in list(guarded):
         flush_graph(graph, reason)
-    executable.wait()
+    with lock:
+        journal.confirm_all()
+    registry.wait()
 
 
 def settle(value: Value, reason: str) -> None:
@@ -226,48 +229,9 @@ def settle(value: Value, reason: str) -> None:
         graph = value.graph
     if isinstance(graph, Failure):
         raise graph.error()
-
-
-def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
-    """The contents of a value. The caller must not write to them."""
-    graph = value.graph
-    if graph is not None:
-        thread_state.loop.note_read(graph.__class__ is Graph and graph.is_tiny())
-        settle(value, reason)
-    elif thread_state.loop.allowance:
-        thread_state.loop.note_read(True)
-    if value.data is None:
-        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
-    return np.asarray(value.data)
-
-
-def to_jax(value: Value, reason: str = "a value was read") -> Any:
-    """The contents of a value as a JAX array on its device. The engine will not donate it while it is held."""
-    settle(value, reason)
-    if isinstance(value.data, jax.Array) and not devices.threads_of(value.data.device):
-        return value.data  # another object on the same buffer would not count as holding it
-    with jax.enable_x64(True):
-        return jax.device_put(as_host(value.data), devices.jax_device(value.spec.device))
-
-
-def transfer(value: Value, device: str) -> Value:
-    """The same contents on another device."""
-    spec = spec_of(value.spec.shape, value.spec.dtype, device)
-    if device == META:
-        return Value(spec)
-    if devices.on_host(device) or value.spec.device == META:
-        return Value(spec, to_host(value, "a move between devices"))
-    settle(value, "a move between devices")
-    array = value.data
-    if _on_host(value):
-        array = np.array(array) if value.__class__ is Borrowed else as_host(array)
-        if is_index_sized(spec) or not spec.shape:  # it goes with the launch that reads it
-            return Value(spec, array)
-    try:
-        with jax.enable_x64(True):
-            return Value(spec, jax.device_put(array, devices.jax_device(device)))
-    except jax.errors.JaxRuntimeError as error:
-        raise in_pytorchs_terms(error) from None
+    if isinstance(graph, Later):
+        value.data = graph.compute()
+        value.graph = None
 
 
 def note_write(owner: Any, previous: Value | None, value: Value) -> None:
@@ -301,52 +265,9 @@ def at_once() -> Iterator[None]:
         thread_state.at_once = previous
 
 
-@contextlib.contextmanager
-def using_executor(name: str) -> Iterator[None]:
-    """Force an executor for a while, as TORCHSHIM_EXECUTOR does for a process."""
-    previous, Settings.executor = Settings.executor, name
-    try:
-        yield
-    finally:
-        Settings.executor = previous
-
-
 def switch(**changes: Any) -> None:
     """Change some of the `Switches` for what is called from now on."""
     changed = InForce.switches._replace(**changes)
     if changed != InForce.switches:
         flush("a change of settings")
         InForce.switches = changed
-
-
-def _before_fork() -> None:
-    _lock.acquire()  # pylint: disable=consider-using-with
-    executable.wait()  # reading unfinished work in the child would hang
-
-
-def _in_child() -> None:
-    devices.note_fork()
-    _guarded.clear()  # the parent reports these
-    _lock._at_fork_reinit()  # type: ignore[attr-defined]
-
-
-@contextlib.contextmanager
-def quiet_fork() -> Iterator[None]:
-    """For forks whose children stay out of XLA: JAX's warning about forking does not apply."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"os\.fork\(\) was called|This process .* is multi-threaded")
-        yield
-
-
-@atexit.register
-def _report_unread_failures() -> None:
-    with using_executor("interpret"):
-        for graph in list(_guarded):
-            try:
-                flush_graph(graph, "the end of the program")
-            except Exception as error:  # pylint: disable=broad-exception-caught
-                print(f"torchshim: an operation failed, and its result was never read: {type(error).__name__}: {error}",
-                      file=sys.stderr)
-
-
-os.register_at_fork(before=_before_fork, after_in_parent=_lock.release, after_in_child=_in_child)

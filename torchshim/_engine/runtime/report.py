@@ -6,9 +6,10 @@ import collections
 import dataclasses
 import os
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_PACKAGE = str(Path(os.path.abspath(__file__)).parents[2]) + os.sep
 _KEPT_COMPILATIONS = 1000
 
 
@@ -35,6 +36,9 @@ class Report:
 
     `cuts` counts graph executions by (reason, line of the user's code). `notes` counts slow paths in the same way.
     `rejected` counts the compiled programs that gave wrong results on their first run, and are not used.
+
+    The rest is about accelerators. `launches` counts programs and single kernels, and `waits` the reads for which the
+    host had to wait for one. `bytes_copied` are those of inputs that could not be overwritten in place as planned.
     """
 
     compilations: list[Compilation] = dataclasses.field(default_factory=list)
@@ -42,12 +46,20 @@ class Report:
     rejected: int = 0
     compiled_runs: int = 0
     interpreted_runs: int = 0
+    launches: int = 0
+    waits: int = 0
+    bytes_to_device: int = 0
+    bytes_to_host: int = 0
+    bytes_copied: int = 0
     cuts: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     notes: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
 
     def __str__(self) -> str:
         lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled, "
                  f"{self.interpreted_runs} interpreted" + f"; {self.rejected} programs rejected" * bool(self.rejected)]
+        if self.launches:
+            lines.append(f"  on accelerators: {self.launches} launches, {self.waits} waits; {self.bytes_to_device} bytes "
+                         f"up, {self.bytes_to_host} down, {self.bytes_copied} copied")
         for item in self.compilations:
             verb = "loaded from disk" if item.from_disk else "compiled"
             lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import collections
 import threading
 
-from torchshim._engine.backends import devices
+from torchshim._engine.backends.xla import clients
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph, Node
-from torchshim._engine.ir.values import CPU
-from torchshim._engine.runtime.recorder import flush, flush_checks, flush_graph, thread_state
+from torchshim._engine.ir.values import CPU, Value
+from torchshim._engine.runtime import journal
+from torchshim._engine.runtime.recorder import flush, flush_graph, launch_checks, lock, open_graph, thread_state
 
 _SHORT_INPUT_BYTES = 4 << 20  # a large table is cheap to look up in, but not to update
 
@@ -32,7 +33,11 @@ def begin_step() -> None:
     """
     if not _step.begun:
         _step.begun = True
-        flush("the start of a training step")
+        for graph in list(thread_state.graphs.values()):
+            if not graph.nodes:
+                graph.sealed = True
+            elif graph.sealed or not graph.backend.joins_step(graph):
+                flush_graph(graph, "the start of a training step")
         thread_state.uncut, thread_state.short_step = True, False
 
 
@@ -54,7 +59,7 @@ def begin_backward() -> None:
 
 def _is_short(forward: Graph) -> bool:
     return (forward.input_bytes <= _SHORT_INPUT_BYTES and costs.LAUNCH < forward.cost() <= costs.SHORT_FORWARD
-            and devices.core_count() > 1)
+            and clients.core_count() > 1)
 
 
 def _deserves_cut(forward: Graph) -> bool:
@@ -71,8 +76,11 @@ def end_backward() -> None:
     _step.begun = False
 
 
-def begin_update(reason: str) -> None:
+def begin_update(reason: str, takes_vetoes: bool = False) -> list[Value]:
     """Called before an optimizer's step. Waiting checks run first, so that nothing is updated after an error.
+
+    An optimizer that `takes_vetoes` need not wait for an accelerator's checks: it gets flags instead, and must change
+    nothing if one turns out true.
 
     A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
     while the next step is. The update also keeps its shapes where the batches do not.
@@ -81,12 +89,16 @@ def begin_update(reason: str) -> None:
     if thread_state.backward_pending:
         flush(reason)
     else:
-        flush_checks(reason)
+        launch_checks(reason)
+    with lock:
+        if not takes_vetoes:
+            journal.confirm_all()
+        vetoes = journal.alarms()
     # With a graph open, the updates of small parameters are recorded like the others, and do not run at once.
-    thread_state.graphs = {device: Graph(device) if graph.sealed else graph
-                           for device, graph in thread_state.graphs.items()}
-    for graph in thread_state.graphs.values():
+    for device, graph in list(thread_state.graphs.items()):
+        graph = open_graph(device) if graph.sealed else graph
         graph.updates, graph.follows_compiled = True, thread_state.ran_compiled
+    return vetoes
 
 
 def end_update(reason: str) -> None:

@@ -11,12 +11,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.backends import devices, interpreter
-from torchshim._engine.backends.xla import lowering
+from torchshim._engine.backends.base import Backend
+from torchshim._engine.backends.interpreter import Call
 from torchshim._engine.ir.casts import is_inexact
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Kernel
@@ -44,27 +43,33 @@ class _Gap(NamedTuple):
     norm: float  # of the rest of the difference, as a part of the expected array's
 
 
-def _norm(array: np.ndarray) -> float:
-    with np.errstate(all="ignore"):
-        scale = float(np.abs(array).max(initial=0))
-        return scale and scale * float(np.linalg.norm(array / scale))
+def _differs(xp: Any, actual: Any, expected: Any) -> Any:
+    return xp.count_nonzero(actual != expected)
 
 
-def _gap(actual: Any, expected: Any) -> _Gap:
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    if not is_inexact(expected.dtype):
-        return _Gap(np.count_nonzero(actual != expected), 0.0)  # type: ignore[arg-type]
+def _norm(xp: Any, array: Any) -> tuple[Any, Any]:
+    """As two factors, so that it cannot overflow."""
+    scale = xp.abs(array).max(initial=0)
+    return scale, xp.linalg.norm((array / xp.where(scale > 0, scale, 1)).ravel())
+
+
+def _measures(xp: Any, actual: Any, expected: Any) -> tuple[Any, ...]:
+    """The unequal places that are not both finite, and over the others the norms of the difference and of `expected`."""
     actual, expected = (item.astype(np.float32) if item.itemsize < 4 else item for item in (actual, expected))
-    if np.array_equal(actual, expected):
-        return _Gap(0, 0.0)
-    places, finite = 0, np.isfinite(actual) & np.isfinite(expected)
-    if not finite.all():
-        places = int(np.count_nonzero(~finite & (actual != expected) & ~(np.isnan(actual) & np.isnan(expected))))
-        actual, expected = actual[finite], expected[finite]
-    smallest = float(np.finfo(expected.dtype).tiny) * expected.size  # XLA flushes what lies below
-    with np.errstate(all="ignore"):
-        difference = _norm(actual - expected)
-    return _Gap(places, difference / max(_norm(expected), smallest) if difference > smallest else 0.0)
+    finite = xp.isfinite(actual) & xp.isfinite(expected)
+    places = xp.count_nonzero(~finite & (actual != expected) & ~(xp.isnan(actual) & xp.isnan(expected)))
+    return places, _norm(xp, xp.where(finite, actual - expected, 0)), _norm(xp, xp.where(finite, expected, 0))
+
+
+def _gap(backend: Backend, actual: Any, expected: Any) -> _Gap:
+    unequal = int(backend.compute(_differs, actual, expected))
+    if not unequal or not is_inexact(expected.dtype):
+        return _Gap(unequal, 0.0)
+    places, *norms = backend.compute(_measures, actual, expected)
+    difference, norm = (float(scale) * float(rest) for scale, rest in norms)
+    # XLA flushes what lies below.
+    smallest = float(np.finfo(expected.dtype if expected.itemsize >= 4 else np.float32).tiny) * expected.size
+    return _Gap(int(places), difference / max(norm, smallest) if difference > smallest else 0.0)
 
 
 def _explained(gap: _Gap, dtype: np.dtype, by: _Gap = _Gap(0, 0.0)) -> bool:
@@ -81,16 +86,12 @@ def _scaled(xp: Any, array: Any, factors: Any) -> Any:
     return (array * xp.resize(factors, array.shape)).astype(array.dtype)
 
 
-_scaled_on_device = jax.jit(functools.partial(_scaled, jnp))
-
-
 class _Disturbed:
     """Runs kernels with errors of so many units in the last place, in the operands and results of those that round."""
 
-    def __init__(self, graph: Graph, units: int) -> None:
-        self.call, self.units = interpreter.caller(graph, False), units
-        self.host = interpreter.on_numpy(graph)
-        self.tf32 = lowering.target_for(devices.jax_device(graph.device)).tf32
+    def __init__(self, backend: Backend, units: int, call: Call) -> None:
+        self.backend, self.units, self.call = backend, units, call
+        self.tf32 = backend.target().lowering.tf32
         self.random = np.random.default_rng(units)
         self.names = functools.cache(lambda kernel: _names(kernel.program))
 
@@ -108,29 +109,26 @@ class _Disturbed:
         unit = float(jnp.finfo(array.dtype).eps)
         size = unit if array.dtype.itemsize < 4 else max(least, unit * self.units)  # 16-bit kernels compute in 32
         factors = 1 + size * self.random.uniform(0.5, 1, _PATTERN) * self.random.choice((-1, 1), _PATTERN)
-        factors = factors.astype(np.float64 if unit < 1e-10 else np.float32)
-        if self.host:
-            return _scaled(np, array, factors)
-        with jax.enable_x64(True):
-            return _scaled_on_device(array, factors)
+        return self.backend.compute(_scaled, array, factors.astype(np.float64 if unit < 1e-10 else np.float32))
 
 
 def disagreement(graph: Graph, arrays: dict[int, Any]) -> str:
     """How a compiled program's results are wrong; empty if they are not. The graph's inputs must be intact."""
-    expected, error = interpreter.interpret(graph, arrays)
+    backend = graph.backend
+    expected, error = backend.interpret(graph, arrays)
     if isinstance(error, OutOfMemoryError):
         raise error
     if error is not None:
         return "it raises no error, which differs"
-    gaps = {slot: _gap(array, expected[slot]) for slot, array in arrays.items()}
+    gaps = {slot: _gap(backend, array, expected[slot]) for slot, array in arrays.items()}
     gaps = {slot: gap for slot, gap in gaps.items() if not _explained(gap, expected[slot].dtype)}
     for units in _DISTURBANCES:
         if not gaps:
             return ""
-        shaken, _ = interpreter.evaluate(graph, gaps, _Disturbed(graph, units))
+        shaken, _ = backend.interpret(graph, gaps, around=functools.partial(_Disturbed, backend, units))
         # A result that such errors make fail is too sensitive to judge.
         gaps = {slot: gap for slot, gap in gaps.items() if not isinstance(shaken[slot], Failure)
-                and not _explained(gap, expected[slot].dtype, _gap(shaken[slot], expected[slot]))}
+                and not _explained(gap, expected[slot].dtype, _gap(backend, shaken[slot], expected[slot]))}
     if not gaps:
         return ""
     slot = min(gaps)

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax._src.lib import xla_client
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from torchshim._engine.backends import devices
-from torchshim._engine.ir.values import Value
-from torchshim._engine.runtime import recorder
+from torchshim._engine.backends import registry
+from torchshim._engine.backends.xla import clients, private
+from torchshim._engine.ir.values import CPU, Value
+from torchshim._engine.runtime import transfers
 from torchshim._tensor.tensor import Tensor, value_of, wrap, wrap_host
 
 _AXIS = "devices"
@@ -24,9 +24,8 @@ _REASON = "a sum over devices"
 @functools.cache
 def _stand_ins(count: int) -> list[Any]:
     """Distinct CPU devices for a mesh. Virtual GPUs all compute on one, and JAX's own client cannot grow."""
-    devices.require_xla("A sum over devices")
-    client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=count)
-    return client.devices()
+    clients.require_xla("A sum over devices")
+    return private.cpu_devices(count, False)
 
 
 @functools.cache
@@ -41,10 +40,11 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
     spec, names = flats[0]._layout.spec, [item._layout.spec.device for item in flats]
     if len(flats) == 1 or not spec.size:
         return flats[0]
-    on_host = any(map(devices.on_host, names)) or devices.virtual_count() > 0
-    members = _stand_ins(len(names)) if on_host else [devices.jax_device(name) for name in names]
+    members = [registry.backend_of(name).device for name in names]
+    on_host = any(registry.name_of(device) == CPU for device in members)
+    members = _stand_ins(len(names)) if on_host else members
     sharding, program = _program(tuple(members))
-    read = recorder.to_host if on_host else recorder.to_jax
+    read = transfers.to_host if on_host else transfers.to_jax
     arrays = [read(value_of(item), _REASON) for item in flats]
     with jax.enable_x64(True):
         whole = jax.make_array_from_single_device_arrays((len(flats) * spec.size,), sharding,

@@ -7,12 +7,13 @@ that it was given. Differences such as 1 - beta come as operands of their own: i
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._tensor.definitions import Array, Scalar
+from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 
 Results = tuple[Array, ...]
@@ -34,6 +35,13 @@ def _shrunk(param: Array, factor: Array | None) -> Array:
 
 def _moments(grad: Array, mean: Array, square: Array, intake1: Array, beta2: Array, intake2: Array) -> Results:
     return mean + intake1 * (grad - mean), beta2 * square + intake2 * grad * grad
+
+
+@kernel(None)
+def unless(vetoes: Sequence[Raw], old: Sequence[Raw], new: Sequence[Raw]) -> Results:
+    """The results of an update, or what they were to replace if one of the flags is true."""
+    vetoed = jnp.any(jnp.stack(vetoes))
+    return tuple(jnp.where(vetoed, before, after.astype(before.dtype)) for before, after in zip(old, new))
 
 
 @kernel(elementwise=True)

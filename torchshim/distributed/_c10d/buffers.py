@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._ops.gradients import data
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
@@ -57,7 +57,7 @@ def check_shapes(tensors: Sequence[Tensor], name: str, like: Tensor) -> None:
 
 def read(tensor: Tensor) -> np.ndarray:
     """A tensor's elements as a flat array, which later writes to the tensor do not change."""
-    return np.ascontiguousarray(recorder.to_host(value_of(tensor), "a collective")).reshape(-1)
+    return np.ascontiguousarray(_engine.to_host(value_of(tensor), "a collective")).reshape(-1)
 
 
 def write(tensor: Tensor, array: np.ndarray) -> None:
@@ -66,7 +66,7 @@ def write(tensor: Tensor, array: np.ndarray) -> None:
     if spec.size:
         array = np.require(array.view(spec.dtype), requirements=["C", "A"]).reshape(spec.shape)
         target, value = data(tensor), value_of(wrap_host(array, spec.device))
-        with recorder._lock:  # the program may be writing to other parts of the storage in its own thread
+        with _engine.lock:  # the program may be writing to other parts of the storage in its own thread
             write_value(target, value)
 
 
@@ -74,5 +74,5 @@ def target_for_later(tensor: Tensor) -> Tensor:
     """The memory that a tensor has now, for another thread to write to."""
     storage = tensor._storage
     if tensor._layout is not storage.direct and (value := storage.value) is not None:
-        recorder.settle(value, "a collective")  # or that thread would cut this one's graph, wherever it then stands
+        _engine.settle(value, "a collective")  # or that thread would cut this one's graph, wherever it then stands
     return data(tensor)

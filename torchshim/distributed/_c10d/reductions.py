@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine.ir.casts import is_floating
+from torchshim._engine import is_floating
 
 
 class RedOpType(enum.Enum):

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.backends.devices import accelerator_count
+from torchshim._engine import accelerator_count
 from torchshim._ranks import ending, environment
 from torchshim._tensor import devices
 from torchshim.distributed._c10d import backends

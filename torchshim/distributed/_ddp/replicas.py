@@ -7,7 +7,7 @@ import os
 import zlib
 from collections.abc import Iterable, Sequence
 
-from torchshim._engine.ir.values import spec_of
+from torchshim._engine import spec_of
 from torchshim._ops.gradients import data
 from torchshim._ops.training import replicas
 from torchshim._tensor.aliasing import write_value

@@ -4,8 +4,6 @@ Each mesh has a CPU client of its own. `jax.distributed.initialize` would have t
 not run twice, and its coordinator would abort a rank that outlives the others. Ours stops once the ranks are connected.
 """
 
-# pylint: disable=c-extension-no-member
-
 from __future__ import annotations
 
 import functools
@@ -17,10 +15,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax import lax
-from jax._src.lib import _jax, xla_client
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from torchshim._engine.backends import devices
+from torchshim import _engine
 from torchshim._ranks.environment import free_port
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
@@ -74,23 +71,18 @@ class XlaTransport(Transport):
         return _meshes[key]
 
     def _connect(self) -> NamedSharding:
-        devices.require_xla("The xla backend")
+        _engine.require_xla("The xla backend")
         host, topic, service = self.job.cards[self.job.rank].address, f"mesh {self.name}", None
         address = f"{f'[{host}]' if ':' in host else host}:{free_port(host)}"
         if self.index == 0:
-            service = _jax.get_distributed_runtime_service(address, self.size, heartbeat_timeout=_SETUP_SECONDS)
+            service = _engine.coordinator(address, self.size, _SETUP_SECONDS)
         meet = functools.partial(self.job.exchange, self.ranks, topic, what="connecting", seconds=_SETUP_SECONDS)
         address = meet(address)[0]
         # gRPC would send even this connection to a web proxy.
         os.environ["no_grpc_proxy"] = ",".join(filter(None, [
             address.rpartition(":")[0].strip("[]"), os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy")]))
-        link = _jax.get_distributed_runtime_client(address, self.index, init_timeout=_SETUP_SECONDS,
-                                                   heartbeat_timeout=_SETUP_SECONDS, shutdown_on_destruction=False)
-        link.connect()
-        client: Any = xla_client.make_cpu_client(
-            asynchronous=False, distributed_client=link, node_id=self.index, num_nodes=self.size, num_devices=1,
-            collectives=_jax.make_gloo_tcp_collectives(link, hostname=host))
-        mesh = Mesh(np.array(sorted(client.devices(), key=lambda device: device.process_index)), (_AXIS,))
+        members, link = _engine.joined_cpu_devices(address, self.index, self.size, host, _SETUP_SECONDS)
+        mesh = Mesh(np.array(members), (_AXIS,))
         sharding = NamedSharding(mesh, PartitionSpec(_AXIS))
         self._launch(sharding, "SUM", np.zeros(_SMALLEST, _WORD))  # the first collective makes the connections
         link.shutdown()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 from torchshim.distributed.checkpoint import _boxes, _entries, _shards
 from torchshim.distributed.checkpoint._boxes import Box
@@ -89,7 +89,7 @@ def fill(entry: Entry, read: Any) -> None:
     for box, part in _shards.parts_of(entry.value):
         if part.numel():
             part.copy_(read(box))
-    recorder.flush("loading a checkpoint")  # or all records would be in memory at once
+    _engine.flush("loading a checkpoint")  # or all records would be in memory at once
 
 
 def load_from_folder(reader: FileSystemReader, state: dict[Any, Any], options: DefaultLoadPlanner, team: Team) -> None:

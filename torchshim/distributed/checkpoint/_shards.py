@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 import torchshim as torch
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._tensor.tensor import Tensor, alias
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed.checkpoint._boxes import Box, box_of, within
@@ -67,7 +67,7 @@ def placed_like(value: Tensor, like: Tensor) -> Tensor:
         return gathered(value)
     if isinstance(like, DTensor) and not is_global(value):
         value = distribute_tensor(value.detach(), like.device_mesh, like.placements, src_data_rank=None)
-        recorder.flush("loading a checkpoint")
+        _engine.flush("loading a checkpoint")
     return value
 
 
@@ -89,5 +89,5 @@ def own_rows(value: Any, count: int, group: ProcessGroup, name: str) -> Tensor:
             return value.to_local()
         value = gathered(value)
     rows = value.detach()[group.rank() * count:][:count].clone()
-    recorder.flush("loading a checkpoint")
+    _engine.flush("loading a checkpoint")
     return rows

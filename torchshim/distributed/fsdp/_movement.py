@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchshim._engine.ir.values import Shape
+from torchshim._engine import Shape
 from torchshim.distributed._c10d import exchanges
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE, Transport, aligned

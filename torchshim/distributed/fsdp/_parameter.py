@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from torchshim._engine.ir.values import Failure, Value, spec_of
+from torchshim._engine import Failure, Value, spec_of
 from torchshim._ops.gradients import register_post_accumulate_grad_hook, set_data
 from torchshim._tensor import primitives
 from torchshim._tensor.dtypes import dtype as DType

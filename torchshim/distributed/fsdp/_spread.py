@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.backends.devices import accelerator_count
-from torchshim._engine.ir.values import CPU
+from torchshim._engine import CPU, accelerator_count
 from torchshim._tensor import devices, primitives
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._ops.training import replicas
 from torchshim._tensor import primitives
 from torchshim._tensor.grad_mode import no_grad
@@ -48,7 +48,7 @@ class Switches:
 
 
 def _on_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
-    return [recorder.to_host(value, _CUT) for value in list(map(value_of, tensors))]  # all are recorded, then read
+    return [_engine.to_host(value, _CUT) for value in list(map(value_of, tensors))]  # all are recorded, then read
 
 
 def _note_gradient(reference: weakref.ref[Unit]) -> None:
@@ -90,7 +90,7 @@ class Unit:
     @no_grad()
     def unshard(self) -> None:
         """Give the modules their whole parameters."""
-        recorder.flush(_CUT)  # so that equal modules are equal graphs, whatever comes before them
+        _engine.flush(_CUT)  # so that equal modules are equal graphs, whatever comes before them
         if not self.gathered:
             for member in self.members:
                 member.adopt()
@@ -154,7 +154,7 @@ class Unit:
             self._depth -= 1
             self._yet_to_run.discard(module)
             self._after_forward(awaited)
-        recorder.flush(_CUT)
+        _engine.flush(_CUT)
         return cast_floats(output, self.precision.output_dtype)
 
     def _after_forward(self, awaited: bool) -> None:
@@ -180,7 +180,7 @@ class Unit:
             if self.switches.gradient_sync:
                 self._reduce()
         if any(fresh):
-            recorder.flush(_CUT)
+            _engine.flush(_CUT)
 
     def _names(self, members: Sequence[Member]) -> str:
         absent = [member.name for member in self.members if member not in members and member.shard.requires_grad]

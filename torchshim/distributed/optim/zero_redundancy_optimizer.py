@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime import recorder
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._c10d.group import ProcessGroup
@@ -104,7 +104,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
         for rank, owned in enumerate(self._owned):
             for bucket in into_buckets(owned, [_BUCKET_BYTES]):
                 copy_from(rank, bucket, self.process_group)
-                recorder.flush("the exchange of updated parameters")  # or every old parameter would outlive its copy
+                _engine.flush("the exchange of updated parameters")  # or every old parameter would outlive its copy
         return loss
 
     def _parameters(self) -> list[Tensor]:

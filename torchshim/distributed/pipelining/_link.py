@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor, wrap_host
 from torchshim.distributed._c10d import buffers
@@ -92,7 +92,7 @@ class Link:
         if rank == self._job.rank:
             note, kept = self._kept.pop(subject)
             return note, [item if item is None else item.to(device) for item in kept]
-        recorder.flush("a wait for another pipeline stage")
+        _engine.flush("a wait for another pipeline stage")
         note, forms, transfers = self._take(rank, subject)
         arrays = (buffers.read(work.result()[0]) for work in transfers)
         return note, [form and wrap_host(next(arrays).view(dtypes.BY_NAME[form[0]]._numpy).reshape(form[1]), device)
@@ -117,7 +117,7 @@ class Link:
 
     def _finish(self) -> None:
         try:
-            recorder.flush("the end of a pipeline's step")
+            _engine.flush("the end of a pipeline's step")
         except BaseException as error:
             self._give_up(error)
             raise

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from torchshim._engine.ir.values import META
+from torchshim._engine import META
 from torchshim._tensor import autocasting, primitives
 from torchshim._tensor.publish import _NUMPY_SPELLINGS
 from torchshim._tensor.tensor import Tensor, wrap_dim

@@ -8,7 +8,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import CPU, META
+from torchshim._engine import CPU, META
 from torchshim._ops.arguments import new_shape
 from torchshim._tensor import layouts
 from torchshim._tensor.generator import stream_for

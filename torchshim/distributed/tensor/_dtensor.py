@@ -13,7 +13,7 @@ from typing import Any
 
 from torchshim._api.pickling import _rebuild_meta_tensor_no_storage
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import META, Shape, spec_of
+from torchshim._engine import META, Shape, spec_of
 from torchshim._ops import gradients
 from torchshim._ops.shapes import views
 from torchshim._tensor import devices, dtypes, overrides, primitives

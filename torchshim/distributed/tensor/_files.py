@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.ir.values import META, Value, spec_of
+from torchshim._engine import META, Value, spec_of
 from torchshim._tensor import dtypes
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor, alias, wrap

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.ir.values import Shape
+from torchshim._engine import Shape
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor.placement_types import Partial, Placement, Replicate, Shard, _StridedShard
 

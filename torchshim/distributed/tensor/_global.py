@@ -9,7 +9,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim import sbp as sbps
-from torchshim._engine.ir.values import META, Shape
+from torchshim._engine import META, Shape
 from torchshim._ops.global_tensors import placement
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of

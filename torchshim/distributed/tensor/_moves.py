@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine.ir.values import Shape, Value, spec_of
+from torchshim._engine import Shape, Value, spec_of
 from torchshim._ops.shapes import joining, views
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import edge_of

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.runtime import report
+from torchshim._engine import report
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from torchshim._engine.ir.values import META, Shape, spec_of
+from torchshim._engine import META, Shape, spec_of
 from torchshim._tensor import devices
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import grad_enabled, mode

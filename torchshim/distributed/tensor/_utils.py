@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchshim._engine.ir.values import Shape
+from torchshim._engine import Shape
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import _geometry
 from torchshim.distributed.tensor.placement_types import Placement

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 import torchshim as torch
 from torchshim._ops.training.loss_scaling import unscale
 from torchshim._tensor.tensor import Tensor
-from torchshim.amp.grad_scaler import GradScaler, _Progress, _single
+from torchshim.amp.grad_scaler import GradScaler, _inverse, _Progress
 from torchshim.distributed._c10d.objects import gather_all
 from torchshim.distributed._c10d.world import world
 from torchshim.distributed.tensor._dtensor import DTensor
@@ -32,8 +30,7 @@ def _own_gradients(parameters: Sequence[Tensor]) -> list[Tensor]:
 
 def _overflowed(scaler: GradScaler, parameters: Sequence[Tensor]) -> bool:
     """Take the scale out of the gradients and adapt it. Returns whether a gradient on any rank is not finite."""
-    with np.errstate(divide="ignore"):
-        found = _Progress(unscale(_own_gradients(parameters), _single(np.float64(1) / scaler.get_scale()))).overflowed()
+    found = _Progress(unscale(_own_gradients(parameters), _inverse(scaler.get_scale()))).overflowed()
     if any(isinstance(item, DTensor) for item in parameters):
         found = any(gather_all(world().default, "nn.Graph's check for overflow", found))
     scaler._used, scaler._progress = True, {0: _Progress([torch.tensor(found, device="cpu")])}

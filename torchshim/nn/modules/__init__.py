@@ -1,8 +1,8 @@
 """The layers, one file per family. Every class imported here is also a name of `torchshim.nn`."""
 
-import importlib as _importlib
 from typing import Any as _Any
 
+from torchshim import _deferred
 from torchshim._namespace import populate as _populate
 from torchshim.nn.modules.activation import (
     CELU, ELU, GELU, GLU, Hardshrink, Hardsigmoid, Hardswish, Hardtanh, LeakyReLU, LogSigmoid, LogSoftmax, Mish,
@@ -54,5 +54,5 @@ _explain = globals()["__getattr__"]
 
 def __getattr__(name: str) -> _Any:
     if name == "SyncBatchNorm":  # it needs `torchshim.distributed`, which is imported only by programs that use it
-        return _importlib.import_module("torchshim.nn.parallel").SyncBatchNorm
+        return _deferred.module("nn.parallel").SyncBatchNorm
     return _explain(name)

@@ -25,7 +25,7 @@ class _Kept:
 def tunable() -> Any:
     """glibc, unless there is none or the user has tuned it.
 
-    Call it before any thread starts: one that has made an arena of its own leaves that for XLA's threads to use.
+    Call it before XLA starts, and best before any thread: XLA's threads would inherit that thread's arena.
     """
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":

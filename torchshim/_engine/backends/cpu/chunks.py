@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from torchshim._engine.backends.xla import single_kernels
+from torchshim._engine.backends.cpu.numerics import is_subnormal
+from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.kernels import ElementwiseKernel
-from torchshim._engine.ir.values import CPU, is_subnormal, spec_of
+from torchshim._engine.ir.values import CPU, spec_of
 from torchshim._engine.runtime import report
 
 _LENGTHS = (1 << 16, 1 << 14)
@@ -27,7 +28,7 @@ def suits(kernel: Any) -> bool:
             and kernel.primitives >= _FEWEST_PRIMITIVES)
 
 
-def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
+def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Sequence[Any]:
     """The kernel's results: from NumPy, until that has cost as much as compiling would."""
     size = kernel.outputs[0].size
     whole = tuple(item.size > 1 for item in arguments)
@@ -48,7 +49,7 @@ def run(kernel: Any, arguments: Sequence[Any]) -> Sequence[Any]:
     # The last chunk overlaps the one before.
     places = [slice(start, start + length) for start in (*range(0, size - length, length), size - length)]
     for place in places:
-        parts = single_kernels.run(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
+        parts = compiled.run(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
         for result, part in zip(results, parts):
             result[place] = np.asarray(part)
     return [result.reshape(kernel.shape) for result in results]

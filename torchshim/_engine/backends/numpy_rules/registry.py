@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from torchshim._engine.backends import devices
+from torchshim._engine.backends.xla import clients
 from torchshim._engine.ir.program import Equation, Program, jax_settings
 
 
@@ -71,8 +71,8 @@ def widened(function: Callable[..., Any], site: Site) -> Callable[..., Any]:
 
 def _through_xla(equation: Equation) -> Callable[..., Any]:
     def call(*operands: Any) -> Any:
-        devices.require_xla(f"The operation '{equation.primitive.name}'")
-        with jax_settings(), jax.default_device(devices.jax_device("cpu")):
+        clients.require_xla(f"The operation '{equation.primitive.name}'")
+        with jax_settings(), jax.default_device(clients.cpu_device()):
             results = [np.asarray(item) for item in equation.bind(*map(np.asarray, operands))]
         return results if equation.primitive.multiple_results else results[0]
 

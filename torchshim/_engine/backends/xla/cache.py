@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-from torchshim._engine.backends.devices import core_count
+from torchshim._engine.backends.xla.clients import core_count
 
 _LIMIT_BYTES = 1 << 30
 _DIGEST_BYTES = 32
@@ -54,7 +54,8 @@ def _folder() -> Path | None:
         status = os.stat(name)
     except OSError:
         return None
-    return Path(name) if status.st_uid == os.getuid() and not status.st_mode & 0o022 else None
+    shared = os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022)
+    return None if shared else Path(name)
 
 
 @functools.cache

@@ -8,31 +8,27 @@ import pickle
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 from jax.experimental import serialize_executable
 
-from torchshim._engine.backends import devices
-from torchshim._engine.backends.xla import cache
+from torchshim._engine.backends.xla import cache, clients
+from torchshim._engine.backends.xla.lowering import Lowering
 from torchshim._engine.ir.program import jax_settings
-from torchshim._engine.runtime.switches import InForce
 
 _OPTIONS = {"xla_allow_excess_precision": False}
-_PLATFORM_OPTIONS: dict[str, dict[str, Any]] = {
-    "cpu": {
-        # XLA's default adds convolutions, whose gradients that library computes three times slower.
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
-        "xla_cpu_enable_fast_min_max": False,
-        "xla_cpu_prefer_vector_width": 256,  # at 512 bits XLA's arctangent returns garbage
-        # Otherwise a donated weight is copied, in case its update should run before its last reader.
-        "xla_cpu_copy_insertion_use_region_analysis": True,
-        "xla_disable_hlo_passes": "algsimp",  # its algebra is that of real numbers, and it gains nothing here
-    },
-}
-_DETERMINISTIC_OPTIONS = {"gpu": {"xla_gpu_deterministic_ops": True}}
 
 Signature = Sequence[tuple[Sequence[int], Any]]  # a shape and a dtype for each argument
+
+
+class Target(NamedTuple):
+    """What a program is compiled for. `threads` are those of a CPU device that has fewer than cores."""
+
+    device: Any
+    lowering: Lowering
+    options: dict[str, Any]
+    threads: int | None = None
 
 
 class Job:
@@ -41,15 +37,16 @@ class Job:
     It runs on a thread of its own, since XLA cannot be interrupted and the wait for a thread can.
     """
 
-    def __init__(self, function: Callable[..., Any], signature: Signature, device: Any, persist: bool = False,
+    def __init__(self, function: Callable[..., Any], signature: Signature, target: Target, persist: bool = False,
                  donated: int = 0) -> None:
-        sharding, chosen = devices.sharding_on(device), options(device, InForce.switches.deterministic)
+        device = target.device
+        sharding, chosen = clients.sharding_on(device), known_options(device, **target.options)
         with jax_settings(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             # The text is the cache's key, so it must also show the arguments that the function does not read.
             jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*item, sharding=sharding) for item in signature))
-        self.path = cache.path_for(lowered, chosen, device, devices.threads_of(device)) if persist else None
+        self.path = cache.path_for(lowered, chosen, device, target.threads) if persist else None
         self.compiled: Any = None
         self.error: Exception | None = None
         self.done = threading.Event()
@@ -95,7 +92,7 @@ def finished(jobs: Iterable[Job]) -> list[Job]:
     for job in jobs:
         started.append(job)
         running = [item for item in (*running, job) if not item.done.is_set()]
-        if len(running) >= devices.core_count():
+        if len(running) >= clients.core_count():
             running[0].done.wait()
     for job in running:
         job.done.wait()
@@ -103,11 +100,10 @@ def finished(jobs: Iterable[Job]) -> list[Job]:
 
 
 @functools.cache
-def options(device: Any, deterministic: bool) -> dict[str, Any]:
-    """Our compiler options, less those that this version of XLA does not know."""
-    wanted = {**_OPTIONS, **_PLATFORM_OPTIONS.get(device.platform, {}),
-              **(_DETERMINISTIC_OPTIONS.get(device.platform, {}) if deterministic else {})}
-    probe = jax.jit(lambda: 0, out_shardings=devices.sharding_on(device)).lower()
+def known_options(device: Any, **given: Any) -> dict[str, Any]:
+    """Our compiler options with these, less those that this version of XLA does not know."""
+    wanted = _OPTIONS | given
+    probe = jax.jit(lambda: 0, out_shardings=clients.sharding_on(device)).lower()
 
     def accepted(chosen: dict[str, Any]) -> bool:
         try:

@@ -1,161 +1,148 @@
-"""The executor for hot graphs: the whole graph as one XLA program."""
+"""A whole graph as one XLA program: which inputs it packs and overwrites, and how it is launched."""
 
 from __future__ import annotations
 
-import collections
 import functools
-import itertools
 import sys
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.backends.cpu import allocator, fusion
-from torchshim._engine.backends.devices import compute_device, foreign, on_host, solo_device
-from torchshim._engine.backends.xla import compilation, lowering
-from torchshim._engine.ir import costs
+from torchshim._engine.backends.xla import compilation
 from torchshim._engine.ir.graph import Graph, Node
 from torchshim._engine.ir.program import Equation, Program, splice
-from torchshim._engine.ir.values import NUMBER, Spec, as_host, is_index_sized, is_subnormal
-
-# A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
-_LARGE_SCRATCH = 64 << 20
-_SETTLING_LAUNCHES = 3
-_FEW_SCALARS = 8
-
-
-# The last output of each launch that nobody has waited for yet, oldest first.
-_in_flight: collections.deque[Any] = collections.deque()
-
-
-def wait(unfinished: int = 0) -> None:
-    """Return once XLA has finished everything that was launched, but for this many of the latest launches."""
-    while len(_in_flight) > unfinished:
-        try:
-            _in_flight.popleft().block_until_ready()
-        except IndexError:  # another thread was faster
-            return
-
-
-class Executable:
-    """A compiled graph. It serves any graph of the same structure that wants a subset of `outputs`."""
-
-    def __init__(self, graph: Graph, slots: Collection[int], persist: bool) -> None:
-        nodes = [node for node, _ in graph.needed(slots)]
-        specs: dict[int, Spec] = {}
-        for kernel, reads, first in nodes:
-            specs.update(zip(reads, kernel.inputs))
-            specs.update(enumerate(kernel.outputs, first))
-        used = sorted(~slot for slot in specs if slot < 0)
-        self.packs = _packs(graph, {index: specs[~index] for index in used})
-        packed = {index for pack in self.packs.values() for index in pack}
-        # A failed guard is handled by interpreting the graph, which needs the inputs intact.
-        heirs = {} if graph.guards else _heirs(graph, slots, set(used) - packed)
-        # JAX pairs donated inputs with outputs of their shape in order, so both lists start with the pairs.
-        self.donated = list(heirs)
-        self.kept = [index for index in used if index not in packed and index not in heirs]
-        self.outputs = [*heirs.values(), *sorted(set(slots).difference(heirs.values()))]
-        self.serves = frozenset(self.outputs)
-        self.operations = len(nodes)
-        self.device = _device_for(graph)
-        self.job = self._compile(graph, nodes, specs, persist)
-        self.compiled = self.job.compiled
-        self.tried = False  # whether it has run, and stood the check
-        scratch = getattr(self.compiled.memory_analysis(), "temp_size_in_bytes", 0) if on_host(graph.device) else 0
-        self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
-        self.room = scratch + sum(specs[slot].nbytes for slot in self.outputs[len(heirs):])
-        # Running ahead of a large graph gains little on the CPU, and holds its memory together with the next one's.
-        self.awaited = on_host(graph.device) and scratch + sum(
-            specs[slot].nbytes for slot in self.outputs) >= _LARGE_SCRATCH
-        if on_host(graph.device):
-            allocator.keep(scratch, self.room)
-
-    def _compile(self, graph: Graph, nodes: Sequence[Any], specs: dict[int, Spec], persist: bool) -> compilation.Job:
-        apart = [*self.donated, *self.kept]
-        inputs = {~index: specs[~index] for index in itertools.chain(apart, *self.packs.values())}
-        signature = [(specs[~index].shape, specs[~index].dtype) for index in apart]
-        signature += [((len(pack),), dtype) for dtype, pack in self.packs.items()]
-        target = lowering.target_for(self.device)
-        program = _flattened(graph, nodes, inputs, self.outputs, target)
-
-        def step(*arguments: Any) -> list[Any]:
-            scalars = [jax.lax.index_in_dim(array, place, keepdims=False)
-                       for array in arguments[len(apart):] for place in range(len(array))]
-            results = list(map(lowering.plain, lowering.emit(program, [*arguments[:len(apart)], *scalars], target)))
-            alarms = map(jnp.any, results[len(self.outputs):])
-            return [*results[:len(self.outputs)], functools.reduce(jnp.logical_or, alarms, jnp.asarray(False))]
-
-        return compilation.finish(compilation.Job(step, signature, self.device, persist, len(self.donated)))
-
-    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
-        """The packed scalars for a launch, or None if this run must be left to the interpreter."""
-        wait(0 if self.awaited else 1)
-        if self.settling:
-            self.settling -= 1
-            allocator.return_freed_memory()
-        if self.awaited:
-            try:  # XLA would find out only after it has taken the donated inputs
-                np.empty(self.room, np.uint8)
-            except MemoryError:
-                return None
-        packed = self._packed(graph)
-        flushed = self.device.platform == "cpu" and any(
-            any(map(is_subnormal, set(pack.tolist()))) for pack in packed if pack.dtype.kind in "fc")
-        return None if flushed else packed
-
-    def _packed(self, graph: Graph) -> list[np.ndarray]:
-        return [np.array(list(map(as_host, map(graph.arrays.__getitem__, pack))), dtype)
-                for dtype, pack in self.packs.items()]
-
-    def _arrays(self, graph: Graph) -> list[Any]:
-        """The inputs that are not packed. The first run is given copies to overwrite."""
-        arrays, sources, arguments = graph.arrays, graph.sources, []
-        strangers = foreign(arrays, self.device)
-        for index in strangers:
-            arrays[index] = np.asarray(arrays[index])
-        for index in self.donated:
-            # Two references: the list's and the argument's.
-            free = self.tried and sources[index]() is None and sys.getrefcount(arrays[index]) == 2
-            if free and not isinstance(arrays[index], np.ndarray):
-                arguments.append(arrays[index])
-            else:
-                arguments.append(jax.device_put(arrays[index], self.device, may_alias=False))
-        for index in self.kept:
-            array = arrays[index]
-            if isinstance(array, np.ndarray) and index not in strangers:
-                value = sources[index]()
-                if value is not None and value.slot != _SENT_ONCE:
-                    value.slot = _SENT_ONCE
-                elif value is not None and (on_host(graph.device) or not is_index_sized(value.spec)):
-                    # It keeps coming back, like a frozen weight: move it for good.
-                    array = value.data = jax.device_put(array, self.device)
-            arguments.append(array)
-        return arguments
-
-    def launch(self, graph: Graph, packed: Sequence[Any]) -> dict[int, Any] | None:
-        """Start the program on what `prepare` gave. Returns the arrays by slot, or None if a guard failed."""
-        with jax.enable_x64(True):
-            results = self.compiled(*self._arrays(graph), *packed)
-        if not self.tried:
-            jax.block_until_ready(results)  # so that a lack of memory shows while the inputs are intact
-        _in_flight.append(results[-1])
-        if graph.guards and np.asarray(results[-1]):
-            return None
-        return dict(zip(self.outputs, results))
-
+from torchshim._engine.ir.values import Spec, Value, as_host, on_host
 
 _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
 
 
+class Launch(NamedTuple):
+    """The results of a program by slot, and whether one of its guards has failed. Neither need be ready."""
+
+    results: dict[int, Any]
+    alarm: Any
+
+
+class Executable:
+    """A compiled graph. It serves any graph of the same structure that wants a subset of `outputs`.
+
+    A `provisional` one takes the alarm of the launch before it, and leaves its donated inputs as they were if that one
+    or its own rings. Any other donates nothing if it has guards. Either way a failure loses no input.
+    """
+
+    def __init__(self, backend: Any, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> None:
+        self.backend, self.provisional = backend, provisional
+        nodes = [node for node, _ in graph.needed(slots)]
+        self.specs: dict[int, Spec] = {}
+        for kernel, reads, first in nodes:
+            self.specs.update(zip(reads, kernel.inputs))
+            self.specs.update(enumerate(kernel.outputs, first))
+        used = sorted(~slot for slot in self.specs if slot < 0)
+        scalars = self._scalars(graph, used)
+        arrays = set(used).difference(scalars)
+        # JAX pairs donated inputs with outputs of their shape in order, so both lists start with the pairs.
+        self.donated = {} if graph.guards and not provisional else _successors(graph, slots, arrays)
+        self.kept = sorted(arrays.difference(self.donated))
+        self.outputs = [*self.donated.values(), *sorted(set(slots).difference(self.donated.values()))]
+        self.serves = frozenset(self.outputs)
+        self.operations = len(nodes)
+        self.tried = False  # whether it has run, and stood the check
+        self.target = self._target(graph)
+        apart = [*self.donated, *self.kept]
+        program = _flattened(graph, nodes, {~index: self.specs[~index] for index in (*apart, *scalars)}, self.outputs,
+                             self.target.lowering.worth_storing(nodes, self.outputs))
+        program, self.packs = _packed(program, scalars)
+        signature = [(self.specs[~index].shape, self.specs[~index].dtype) for index in apart]
+        signature += [((len(pack),), dtype) for (_, dtype), pack in self.packs.items()] + [((), np.bool_)] * provisional
+        self.job = self._compile(functools.partial(self._step, program), signature, persist)
+
+    def _scalars(self, graph: Graph, used: Sequence[int]) -> list[int]:
+        """The inputs that are passed together."""
+        del graph
+        return [index for index in used if not self.specs[~index].shape and on_host(self.specs[~index].device)]
+
+    def _target(self, graph: Graph) -> compilation.Target:
+        del graph
+        return self.backend.target()
+
+    def _compile(self, step: Any, signature: compilation.Signature, persist: bool) -> Any:
+        return compilation.finish(compilation.Job(step, signature, self.target, persist, len(self.donated)))
+
+    def _step(self, program: Program, *arguments: Any) -> list[Any]:
+        count = len(self.donated) + len(self.kept)
+        scalars = [jax.lax.index_in_dim(array, place, keepdims=False)
+                   for array in arguments[count:count + len(self.packs)] for place in range(len(array))]
+        results = self.target.lowering.emit(program, [*arguments[:count], *scalars])
+        alarm = functools.reduce(jnp.logical_or, map(jnp.any, results[len(self.outputs):]),
+                                 arguments[-1] if self.provisional else jnp.asarray(False))
+        for place in range(len(self.donated) if self.provisional else 0):
+            results[place] = jnp.where(alarm, arguments[place], results[place])
+        return [*results[:len(self.outputs)], alarm]
+
+    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
+        """Wait until a launch is in order, and give its packed scalars. None if this run must be left to the cold path."""
+        self.backend.wait(1)
+        with np.errstate(all="ignore"):
+            return [np.array(list(map(as_host, map(graph.arrays.__getitem__, pack))), given).astype(dtype, copy=False)
+                    for (given, dtype), pack in self.packs.items()]
+
+    def _arguments(self, graph: Graph, journaled: Mapping[int, int], stay: Collection[int] = ()) -> list[Any]:
+        """The inputs that are not packed. The first run is given copies to overwrite. Those in `stay` are not moved."""
+        arrays, sources, arguments = graph.arrays, graph.sources, []
+        for index in self.donated:
+            # Two references: the list's and the argument's.
+            free = self.tried and sources[index]() is None and (
+                sys.getrefcount(arrays[index]) == 2 + journaled.get(id(arrays[index]), 0))
+            if free and not isinstance(arrays[index], np.ndarray):
+                arguments.append(arrays[index])
+            else:
+                arguments.append(self._copy(arrays[index]))
+        for index in self.kept:
+            array = arrays[index]
+            if isinstance(array, np.ndarray) and index not in stay and (value := sources[index]()) is not None:
+                if value.slot != _SENT_ONCE:
+                    value.slot = _SENT_ONCE
+                else:  # it keeps coming back, like a frozen weight
+                    array = self._adopt(value)
+            arguments.append(array)
+        return arguments
+
+    def _copy(self, array: Any) -> Any:
+        """A copy that the program may overwrite."""
+        return jax.device_put(array, self.target.device, may_alias=False)
+
+    def _adopt(self, value: Value) -> Any:
+        """Move a value's array from NumPy to the device for good, and give it."""
+        value.data = jax.device_put(value.data, self.target.device)
+        return value.data
+
+    def launch(self, graph: Graph, extra: Sequence[Any], journaled: Mapping[int, int]) -> Launch:
+        """Start the program. `extra` is what `prepare` gave, and the last alarm if it is provisional.
+
+        `journaled` counts, by their ids, the references to arrays that do not keep them from being donated.
+        """
+        with jax.enable_x64(True):
+            results = self._call([*self._arguments(graph, journaled), *extra])
+        self.backend.launched(results)
+        if not self.tried:
+            self.backend.wait()  # so that a lack of memory shows while the inputs are intact
+        return Launch(dict(zip(self.outputs, results)), results[-1])
+
+    def _call(self, arguments: list[Any]) -> Sequence[Any]:
+        return self.job.compiled(*arguments)
+
+    def finish(self) -> None:
+        """Called once a launch's results have been handed out."""
+
+
 def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], outputs: Sequence[int],
-               target: lowering.Target) -> Program:
+               stored: Collection[int]) -> Program:
     """The nodes as one program. After the outputs, it gives each guard's mask of bad elements."""
     program = Program([jax.core.ShapedArray(spec.shape, spec.dtype) for spec in inputs.values()], {}, [])
     variables, guards, masks = {slot: var for var, slot in enumerate(inputs)}, graph.guards_by_slot(), []
-    stored = fusion.worth_storing(nodes, outputs) if target.cpu else ()
     for kernel, reads, first in nodes:
         operands = [variables[slot] for slot in reads]
         for _, check, _ in guards.get(first, ()):
@@ -169,26 +156,36 @@ def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], out
     return program.cut(range(len(inputs)), [*map(variables.__getitem__, outputs), *masks])
 
 
-def _device_for(graph: Graph) -> Any:
-    """Where a graph runs. Handing parts of a short step from thread to thread takes longer than computing them."""
-    short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not foreign(graph.arrays, solo_device())
-    return solo_device() if short else compute_device(graph.device)
+Packs = dict[tuple[np.dtype, np.dtype], list[int]]  # inputs of a graph, by their dtype and the dtype that is passed
 
 
-def _packs(graph: Graph, inputs: dict[int, Spec]) -> dict[np.dtype, list[int]]:
-    """The scalar inputs that are passed together, by dtype."""
-    scalars = [index for index, spec in inputs.items() if not spec.shape and on_host(spec.device)]
-    tensors = [index for index in scalars if inputs[index].device != NUMBER]
-    # Packing a result of a short step's forward pass would wait for that pass.
-    apart = tensors if graph.in_short_step and len(tensors) <= _FEW_SCALARS else ()
-    packs: dict[np.dtype, list[int]] = {}
-    for index in scalars:
-        if index not in apart:
-            packs.setdefault(inputs[index].dtype, []).append(index)
-    return packs
+def _packed(program: Program, scalars: Sequence[int]) -> tuple[Program, Packs]:
+    """The program with its last inputs, which are the graph's `scalars`, in the order of their packs.
+
+    A Python number that is only ever rounded to float32 is passed so: an accelerator may have no float64.
+    """
+    count = len(program.inputs) - len(scalars)
+    index_of = dict(zip(program.inputs[count:], scalars))
+    rounded: dict[int, int] = {}  # a scalar's variable, and the first that holds it in float32
+    same: dict[int, int] = {}
+    equations = []
+    for equation in program.equations:
+        if equation.primitive is jax.lax.convert_element_type_p and equation.inputs[0] in index_of and (
+                program.avals[equation.inputs[0]].dtype in (np.float64, np.int64)
+                and equation.params["new_dtype"] == np.float32):
+            same[equation.outputs[0]] = rounded.setdefault(equation.inputs[0], equation.outputs[0])
+        else:
+            equations.append(equation._replace(inputs=tuple(map(same.get, equation.inputs, equation.inputs))))
+    program = Program(program.avals, program.constants, equations, program.inputs,
+                      tuple(map(same.get, program.outputs, program.outputs)))
+    read, members = program.reads(), {}
+    for source, var in (*((var, var) for var in index_of if var in read), *rounded.items()):
+        members.setdefault((program.avals[source].dtype, program.avals[var].dtype), []).append((index_of[source], var))
+    program.inputs = (*program.inputs[:count], *(var for pack in members.values() for _, var in pack))
+    return program, {dtypes: [index for index, _ in pack] for dtypes, pack in members.items()}
 
 
-def _heirs(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
+def _successors(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
     """Inputs that nobody holds any more, each with the result that took its place."""
     origins: dict[int, int] = {}
     for _, previous, slot in graph.writes:

@@ -1,129 +1,60 @@
-"""From programs to XLA, carrying memory layout across ops.
-
-XLA's CPU convolutions want channels last. Their results are left in that order, as `Permuted` values, and the
-primitives that follow work on the permuted array, so a network is transposed at its ends and not at every layer.
-"""
+"""From programs to XLA, with the spellings that every device needs."""
 
 from __future__ import annotations
 
-import dataclasses
-import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, ClassVar
 
-import jax
-import numpy as np
 from jax import lax
 
-from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul
-from torchshim._engine.backends.numpy_rules import POINTWISE
 from torchshim._engine.backends.xla import numerics
+from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, scan_counts, subprograms
-from torchshim._engine.runtime.switches import InForce
-
-Order = tuple[int, ...]
 
 
-class Target(NamedTuple):
-    """What a program is lowered for."""
+class Lowering:
+    """How programs are handed to one of XLA's compilers. The primitives in `tf32` may round their float32 operands."""
 
-    cpu: bool
-    tf32: tuple[str, ...]  # the primitives that may round their float32 operands
+    rules: ClassVar[dict[str, numerics.Rule]] = numerics.RULES
 
+    def __init__(self, tf32: Collection[str] = ()) -> None:
+        self.tf32 = tf32
 
-def target_for(device: Any) -> Target:
-    """The target for a JAX device, under the switches in force."""
-    switches, cpu = InForce.switches, device.platform == "cpu"
-    allowed = {"dot_general": switches.tf32_products, "conv_general_dilated": switches.tf32_convolutions}
-    return Target(cpu, tuple(name for name, flag in allowed.items() if flag and not cpu))
+    def worth_storing(self, nodes: Sequence[Node], outputs: Collection[int]) -> Collection[int]:
+        """The results of a graph at which a fused loop should end."""
+        del nodes, outputs
+        return ()
 
+    def emit(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        """Apply a program to traced arrays."""
+        return program.evaluate(arguments, self.apply)
 
-class Permuted(NamedTuple):
-    """A value whose axis `order[i]` is axis i of `array`."""
+    def apply(self, equation: Equation, *operands: Any) -> Sequence[Any]:
+        """Apply one primitive."""
+        name = equation.primitive.name
+        if name in CUSTOM_CALLS:
+            return subprograms(equation)[0].evaluate(operands, self.apply)
+        if name in _CONTROL:
+            return _CONTROL[name](self._body, equation.params, operands)
+        if name in self.tf32:
+            equation = with_params(equation, precision=(lax.Precision.HIGH,) * 2)
+        return self.rules.get(name, Equation.bind)(equation, *operands)
 
-    array: Any
-    order: Order
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        """The logical shape."""
-        return tuple(self.array.shape[self.order.index(axis)] for axis in range(len(self.order)))
-
-
-def _held(array: Any, order: Sequence[int]) -> Any:
-    return array if list(order) == sorted(order) else Permuted(array, tuple(order))
-
-
-def _arranged(value: Any, order: Sequence[int]) -> Any:
-    """The array whose axis i is the value's axis `order[i]`."""
-    if isinstance(value, Permuted):
-        return lax.transpose(value.array, [value.order.index(axis) for axis in order])
-    return lax.transpose(value, order) if np.ndim(value) else value
+    def _body(self, jaxpr: Any) -> Callable[..., list[Any]]:
+        program = from_jaxpr(jaxpr)
+        return lambda *arguments: self.emit(program, arguments)
 
 
-def plain(value: Any) -> Any:
-    """A value as an array in its logical order."""
-    return _arranged(value, range(len(value.order))) if isinstance(value, Permuted) else value
+def with_params(equation: Equation, **params: Any) -> Equation:
+    """An equation with some parameters changed."""
+    return equation._replace(params={**equation.params, **params})
 
 
-def stored(value: Any) -> Any:
-    """A value that is written to memory in the order that it has."""
-    if isinstance(value, Permuted):
-        return value._replace(array=fusion.stored(value.array, always=True))
-    return fusion.stored(value, always=True)
+Lower = Callable[[Any], Callable[..., list[Any]]]
 
 
-def emit(program: Program, arguments: Sequence[Any], target: Target) -> list[Any]:
-    """Apply a program to traced values, plain or permuted."""
-    if target.cpu:
-        program = _mirrors_folded(program)
-    return program.evaluate(arguments, lambda equation, *operands: apply(equation, operands, target))
-
-
-def _mirrors_folded(program: Program) -> Program:
-    """Let a transposed convolution mirror its own kernel, since one of its forms takes the kernel as it lies."""
-    mirrors = {item.outputs[0]: item for item in program.equations if item.primitive is lax.rev_p}
-
-    def folded(equation: Equation) -> Equation:
-        mirror = equation.primitive is lax.conv_general_dilated_p and mirrors.get(equation.inputs[1])
-        if (not mirror or filter_gradients.is_weight_gradient(equation.params)
-                or not all(program.avals[var].size for var in equation.inputs)
-                or set(mirror.params["dimensions"]) != set(equation.params["dimension_numbers"].rhs_spec[2:])):
-            return equation
-        return _with(equation, mirror=True)._replace(inputs=(equation.inputs[0], mirror.inputs[0]))
-
-    return dataclasses.replace(program, equations=list(map(folded, program.equations)))
-
-
-def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequence[Any]:
-    """Apply one primitive to traced values, plain or permuted."""
-    name = equation.primitive.name
-    if name in CUSTOM_CALLS:
-        return emit(subprograms(equation)[0], operands, target)
-    if name in _PRODUCTS and target.cpu:
-        return [_product(equation, *operands)]
-    if name in target.tf32:
-        equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
-    if name == "optimization_barrier" and target.cpu and len(operands) == 1 and (
-            equation.params.get("stored") or fusion.is_large(operands[0].shape)):
-        return [stored(operands[0])]
-    if name in _CONTROL:
-        return _CONTROL[name](equation.params, [plain(item) for item in operands], target)
-    order = next((item.order for item in operands if isinstance(item, Permuted)), None)
-    if order is not None:
-        results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, target, order, *operands)
-        if results is not None:
-            return results
-    return numerics.bind(equation, list(map(plain, operands)), target.cpu)
-
-
-def _mended(jaxpr: Any, target: Target) -> Callable[..., list[Any]]:
-    program = from_jaxpr(jaxpr)
-    return lambda *arguments: [plain(item) for item in emit(program, arguments, target)]
-
-
-def _scan(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
-    body, (consts, carried) = _mended(params["jaxpr"], target), scan_counts(params)
+def _scan(lower: Lower, params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
+    body, (consts, carried) = lower(params["jaxpr"]), scan_counts(params)
 
     def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         results = body(*operands[:consts], *carry, *items)
@@ -134,139 +65,20 @@ def _scan(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Se
     return [*carry, *stacked]
 
 
-def _while(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
+def _while(lower: Lower, params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
     if params["cond_jaxpr"].out_avals[0].shape:  # a batch of loops, which only the primitive itself can express
         return lax.while_p.bind(*operands, **params)
-    condition, body = _mended(params["cond_jaxpr"], target), _mended(params["body_jaxpr"], target)
+    condition, body = lower(params["cond_jaxpr"]), lower(params["body_jaxpr"])
     first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
     return lax.while_loop(lambda carry: condition(*operands[:first], *carry)[0],
                           lambda carry: body(*operands[first:second], *carry), list(operands[second:]))
 
 
-def _cond(params: dict[str, Any], operands: Sequence[Any], target: Target) -> Sequence[Any]:
+def _cond(lower: Lower, params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
     if "branches_platforms" in params:  # the branches for other platforms may not compile here
         return lax.cond_p.bind(*operands, **params)
-    return lax.switch(operands[0], [_mended(branch, target) for branch in params["branches"]], *operands[1:])
+    return lax.switch(operands[0], list(map(lower, params["branches"])), *operands[1:])
 
 
-# Control flow is built again, so that its bodies are mended too.
+# Control flow is built again, so that the rules reach its bodies too.
 _CONTROL = {"scan": _scan, "while": _while, "cond": _cond}
-
-
-def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:
-    params = dict(equation.params)
-    mirror = params.pop("mirror", False)
-    image_axes, kernel_axes, output_axes = params["dimension_numbers"]
-    if filter_gradients.is_weight_gradient(params):
-        operands = (_arranged(item, (axes[1], *axes[2:], axes[0])) for item, axes in ((image, image_axes),
-                                                                                      (kernel, kernel_axes)))
-        result = filter_gradients.weight_gradient(next(operands), next(operands), params)
-        return plain(_held(result, (*output_axes[1::-1], *output_axes[2:])))
-    # The kernel's channels stay in the order in which they lie, since a matrix product takes them either way.
-    result = convolution.correlate(_arranged(image, (image_axes[0], *image_axes[2:], image_axes[1])),
-                                    _arranged(kernel, (*sorted(kernel_axes[:2]), *kernel_axes[2:])), params,
-                                    kernel_axes[0] < kernel_axes[1], mirror)
-    return _held(result, (output_axes[0], *output_axes[2:], output_axes[1]))
-
-
-def _dot(equation: Equation, left: Any, right: Any) -> Any:
-    return matmul.product(plain(left), plain(right), equation.params)
-
-
-_PRODUCTS: dict[str, Callable[..., Any]] = {"conv_general_dilated": _convolve, "dot_general": _dot}
-
-
-def _product(equation: Equation, left: Any, right: Any) -> Any:
-    if 0 in (*left.shape, *right.shape):  # without its simplifier, XLA divides by that size
-        (result,) = jax.eval_shape(equation.bind, plain(left), plain(right))
-        return lax.full(result.shape, 0, result.dtype)
-    return _PRODUCTS[equation.primitive.name](equation, left, right)
-
-
-def _refuse(*_: Any) -> None:
-    return None
-
-
-def _with(equation: Equation, **params: Any) -> Equation:
-    return equation._replace(params={**equation.params, **params})
-
-
-def _bind_in_order(equation: Equation, target: Target, order: Order, operands: Sequence[Any]) -> Sequence[Any]:
-    return numerics.bind(equation, [_arranged(item, order) for item in operands], target.cpu)
-
-
-def _pointwise(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any] | None:
-    if len({len(item.shape) for item in operands if item.shape}) > 1:
-        return None
-    results = _bind_in_order(equation, target, order, operands)
-    return [_held(item, order) if np.ndim(item) else item for item in results]
-
-
-def _per_axis(*names: str) -> Callable[..., Sequence[Any]]:
-    """The rule for a primitive whose parameters `names` hold one entry per axis."""
-
-    def rule(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any]:
-        given = {name: equation.params[name] for name in names if equation.params[name] is not None}
-        moved = _with(equation, **{name: tuple(entries[axis] for axis in order) for name, entries in given.items()})
-        return [_held(item, order) for item in _bind_in_order(moved, target, order, operands)]
-
-    return rule
-
-
-def _along(name: str) -> Callable[..., Sequence[Any]]:
-    """The rule for a primitive that works along the axis in parameter `name`."""
-
-    def rule(equation: Equation, target: Target, order: Order, *operands: Any) -> Sequence[Any]:
-        moved = _with(equation, **{name: order.index(equation.params[name])})
-        return [_held(item, order) for item in _bind_in_order(moved, target, order, operands)]
-
-    return rule
-
-
-def _reduce(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any]:
-    axes = equation.params["axes"]
-    moved = _with(equation, axes=tuple(sorted(order.index(axis) for axis in axes)))
-    (result,) = numerics.bind(moved, [operand.array], target.cpu)
-    left = [axis for axis in order if axis not in axes]
-    return [_held(result, [sorted(left).index(axis) for axis in left])]
-
-
-def _transpose(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any]:
-    del target
-    return [_held(operand.array, [tuple(equation.params["permutation"]).index(axis) for axis in order])]
-
-
-def _reshape(equation: Equation, target: Target, order: Order, operand: Permuted) -> Sequence[Any] | None:
-    """Keep the layout through a reshape that only splits axes, or merges axes that are neighbours in memory."""
-    del target
-    old, new = operand.shape, equation.params["new_sizes"]
-    if equation.params["dimensions"] is not None or 0 in old:
-        return None
-    sources, targets = ([axis for axis, size in enumerate(shape) if size > 1] for shape in (old, new))
-    memory = [axis for axis in order if old[axis] > 1]
-    places: dict[int, float] = {axis: -1 for axis, size in enumerate(new) if size == 1}
-    while sources:
-        taken, made = [sources.pop(0)], [targets.pop(0)]
-        while (have := math.prod(old[axis] for axis in taken)) != (want := math.prod(new[axis] for axis in made)):
-            (taken if have < want else made).append((sources if have < want else targets).pop(0))
-        start = memory.index(taken[0])
-        if memory[start:start + len(taken)] != taken:
-            return None
-        places.update(dict.fromkeys(made, start))
-    moved = sorted(range(len(new)), key=places.__getitem__)
-    return [_held(lax.reshape(operand.array, [new[axis] for axis in moved]), moved)]
-
-
-_WINDOW = ("window_dimensions", "window_strides", "padding")
-_PERMUTED: dict[str, Callable[..., Sequence[Any] | None]] = {
-    **dict.fromkeys(("reduce_sum", "reduce_max", "reduce_min", "reduce_or", "reduce_and", "argmax"), _reduce),
-    **dict.fromkeys(("reduce_window_sum", "reduce_window_max", "reduce_window_min"),
-                    _per_axis(*_WINDOW, "base_dilation", "window_dilation")),
-    "select_and_scatter_add": _per_axis(*_WINDOW),
-    "pad": _per_axis("padding_config"),
-    "slice": _per_axis("start_indices", "limit_indices", "strides"),
-    "concatenate": _along("dimension"),
-    "split": _along("axis"),
-    "transpose": _transpose,
-    "reshape": _reshape,
-}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,16 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.backends.cpu import fusion
 from torchshim._engine.ir.casts import is_floating
 from torchshim._engine.ir.program import Equation
 
 Rule = Callable[..., Sequence[Any]]
-
-
-def bind(equation: Equation, operands: Sequence[Any], cpu: bool) -> Sequence[Any]:
-    """Apply a primitive in JAX."""
-    return (_ON_CPU if cpu else _EVERYWHERE).get(equation.primitive.name, Equation.bind)(equation, *operands)
 
 
 def _is_real(array: Any) -> bool:
@@ -66,48 +59,12 @@ def _erf(equation: Equation, array: Any) -> Sequence[Any]:
     return [jnp.where(lax.abs(result) > 1, lax.sign(array), result)]
 
 
-def _update(equation: Equation, base: Any, update: Any, *starts: Any) -> Sequence[Any]:
-    """XLA writes in place, also while the same loop computes the update from other places of the base."""
-    return equation.bind(base, fusion.stored(update, always=True), *starts)
-
-
-def _one_matrix_at_a_time(equation: Equation, *operands: Any) -> Sequence[Any]:
-    """A batched LAPACK call waits for XLA's threads from one of them, so two such calls can wait for ever."""
-    batch = operands[0].shape[:-2]
-    count = math.prod(batch)
-    if count < 2:
-        return equation.bind(*operands)
-    results = lax.map(lambda items: equation.bind(*items),
-                      [item.reshape(count, *item.shape[len(batch):]) for item in operands])
-    return [item.reshape(*batch, *item.shape[1:]) for item in results]
-
-
-def _reduce(equation: Equation, array: Any) -> Sequence[Any]:
-    def bind_on(merged: Any, axes: tuple[int, ...]) -> Any:
-        return equation._replace(params={**equation.params, "axes": axes}).bind(merged)[0]
-
-    return [fusion.reduced(bind_on, array, equation.params["axes"])]
-
-
-def _extreme(equation: Equation, array: Any) -> Sequence[Any]:
-    """The extremes of the library for reductions drop NaN."""
-    (extreme,) = _reduce(equation, array)
-    if not is_floating(array.dtype) or array.size < fusion.LIBRARY_SIZE:
-        return [extreme]
-    total = fusion.reduced(lax.reduce_sum, lax.abs(array), equation.params["axes"])  # no infinities cancel in it
-    return [lax.select(lax.ne(total, total), total, extreme)]
-
-
 # A product would be fused with a sum, and not rounded: a * a - a * a would not be 0.
 _PRODUCTS = ("mul", "square", "integer_pow", "one_minus_square")
 # The simplifier would cancel these against their inverses, also where they overflow or leave the inverse's domain.
 _INVERTIBLE = ("exp", "exp2", "pow", "sqrt", "rsqrt")
-_LAPACK = ("cholesky", "eig", "eigh", "geqrf", "hessenberg", "householder_product", "lu", "ormqr", "qr", "schur", "svd",
-           "triangular_solve", "tridiagonal")
 
-_EVERYWHERE: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys((*_PRODUCTS, *_INVERTIBLE), _seal),
     "convert_element_type": _convert, "div": _divide, "tanh": _tanh, "erf": _erf,
 }
-_ON_CPU = _EVERYWHERE | dict.fromkeys(_LAPACK, _one_matrix_at_a_time)
-_ON_CPU.update(dynamic_update_slice=_update, reduce_sum=_reduce, reduce_max=_extreme, reduce_min=_extreme)

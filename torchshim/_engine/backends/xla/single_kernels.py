@@ -3,52 +3,47 @@
 from __future__ import annotations
 
 import collections
-import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
-import numpy as np
 
-from torchshim._engine.backends import devices
-from torchshim._engine.backends.xla import compilation, lowering, mappings
+from torchshim._engine.backends.xla import compilation, mappings
 from torchshim._engine.ir.kernels import Kernel
 from torchshim._engine.ir.program import inlined
 from torchshim._engine.runtime.switches import InForce, Switches
 
 _KEPT = 4096
-_compiled: collections.OrderedDict[tuple[Kernel, Switches], Any] = collections.OrderedDict()
 
 
-def _emit(kernel: Kernel, target: lowering.Target, *arrays: Any) -> list[Any]:
-    return list(map(lowering.plain, lowering.emit(inlined(kernel.program), arrays, target)))
+class SingleKernels:
+    """The compiled kernels of one device. `target` gives what to compile for under the switches in force."""
 
+    def __init__(self, target: Callable[[], compilation.Target]) -> None:
+        self._target = target
+        self._compiled: collections.OrderedDict[tuple[Kernel, Switches], Any] = collections.OrderedDict()
 
-def _compile(kernel: Kernel) -> compilation.Job:
-    # On the host it runs between calls of NumPy, whose threads still spin on the other cores.
-    device = devices.inline_device() if devices.on_host(kernel.device) else devices.jax_device(kernel.device)
-    return compilation.Job(functools.partial(_emit, kernel, lowering.target_for(device)),
-                        [(spec.shape, spec.dtype) for spec in kernel.inputs], device)
+    def _compile(self, kernel: Kernel) -> compilation.Job:
+        target = self._target()
+        return compilation.Job(lambda *arrays: target.lowering.emit(inlined(kernel.program), arrays),
+                               [(spec.shape, spec.dtype) for spec in kernel.inputs], target)
 
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        """Compile those of the kernels that are new, side by side."""
+        switches = InForce.switches
+        new = [kernel for kernel in dict.fromkeys(kernels) if (kernel, switches) not in self._compiled]
+        if new:
+            mappings.make_room(sum(kernel.primitives for kernel in new), self._compiled)
+            for kernel, job in zip(new, compilation.finished(map(self._compile, new))):
+                if job.error is None:  # `run` raises it, so that it fails this kernel alone
+                    self._compiled[kernel, switches] = job.compiled
+            while len(self._compiled) > max(_KEPT, len(new)):
+                self._compiled.popitem(last=False)
 
-def prepare(kernels: Iterable[Kernel]) -> None:
-    """Compile those of the kernels that are new, side by side."""
-    switches = InForce.switches
-    new = [kernel for kernel in dict.fromkeys(kernels) if (kernel, switches) not in _compiled]
-    if new:
-        mappings.make_room(sum(kernel.primitives for kernel in new), _compiled)
-        for kernel, job in zip(new, compilation.finished(map(_compile, new))):
-            if job.error is None:  # `run` raises it, so that it fails this kernel alone
-                _compiled[kernel, switches] = job.compiled
-        while len(_compiled) > max(_KEPT, len(new)):
-            _compiled.popitem(last=False)
-
-
-def run(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
-    """Run one kernel through XLA."""
-    key = kernel, InForce.switches
-    compiled = _compiled.pop(key, None) or compilation.finish(_compile(kernel)).compiled
-    _compiled[key] = compiled
-    with jax.enable_x64(True):
-        return compiled(*(np.asarray(array) if devices.on_host(spec.device) else array
-                          for spec, array in zip(kernel.inputs, arguments)))
+    def run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Run one kernel."""
+        key = kernel, InForce.switches
+        compiled = self._compiled.pop(key, None) or compilation.finish(self._compile(kernel)).compiled
+        self._compiled[key] = compiled
+        with jax.enable_x64(True):
+            return compiled(*arguments)

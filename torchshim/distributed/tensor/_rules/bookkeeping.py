@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torchshim as torch
-from torchshim._engine.ir.values import META
+from torchshim._engine import META
 from torchshim._ops.arguments import new_shape
 from torchshim._ops.conversion import parse_to
 from torchshim._tensor import devices, dtypes

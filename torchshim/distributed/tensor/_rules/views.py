@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchshim as torch
-from torchshim._engine.ir.values import META, Shape
+from torchshim._engine import META, Shape
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed.device_mesh import DeviceMesh

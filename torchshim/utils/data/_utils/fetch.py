@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim.utils.data.dataset import IterableDataset, _fetch_many
 
 
@@ -28,7 +28,7 @@ class Fetcher:
     def fetch(self, index: Any) -> Any:
         """The batch for a list of indices, or the sample for one. Raises StopIteration at the end of a stream."""
         # Samples differ in shape from call to call, so nothing is gained by recording this work.
-        with recorder.at_once():
+        with _engine.at_once():
             if self.stream is None:
                 return self.collate(_fetch_many(self.dataset, index) if self.batched else self.dataset[index])
             wanted = len(index) if self.batched else 1

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._engine.runtime import recorder
+from torchshim import _engine
 from torchshim.utils.data._utils.fetch import Fetcher
 from torchshim.utils.data._utils.worker import WorkerInfo, work
 
@@ -25,7 +25,7 @@ class Pool:
 
     def __init__(self, fetcher: Fetcher, count: int, seed: int, initialise: Callable[[int], None] | None,
                  context: Any) -> None:
-        recorder.flush("the start of DataLoader workers")  # or each of them would compute what is pending
+        _engine.flush("the start of DataLoader workers")  # or each of them would compute what is pending
         self._workers: list[tuple[Any, Any, Any]] = []
         self.close = weakref.finalize(self, _stop, self._workers, os.getpid())
         context = context or multiprocessing.get_context()
@@ -34,7 +34,7 @@ class Pool:
             tasks.cancel_join_thread()
             info = WorkerInfo(number, count, seed + number, fetcher.dataset)
             process = context.Process(target=work, args=(info, fetcher, initialise, tasks, sender), daemon=True)
-            with recorder.quiet_fork():
+            with _engine.quiet_fork():
                 process.start()
             sender.close()  # so that the pipe ends when the worker does, also in the middle of a message
             self._workers.append((process, tasks, answers))

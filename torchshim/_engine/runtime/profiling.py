@@ -1,4 +1,4 @@
-"""A session of JAX's profiler, with spans for the calls that are recorded and for the engine's work."""
+"""A session of JAX's profiler, with spans for the engine's work."""
 
 from __future__ import annotations
 
@@ -12,15 +12,12 @@ from typing import Any, NamedTuple
 
 import jax
 
-from torchshim._engine.backends import devices, interpreter
-from torchshim._engine.backends.xla import executable
-from torchshim._engine.runtime import executor, recorder, report
-from torchshim._tensor import interception
-from torchshim._tensor.tensor import Tensor
+from torchshim._engine.backends import interpreter, registry
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.runtime import policy, recorder
 
 USER, CALL, ENGINE, NUMPY, XLA, DEVICE, PYTHON = "user_annotation", "call", "engine", "numpy", "xla", "kernel", "python"
 _MARK = "torchshim"
-_DEPTH = interception.AUTOCAST_DEPTH - 1
 
 
 class Label(NamedTuple):
@@ -47,13 +44,12 @@ class Session:
 
     current: Session | None = None
 
-    def __init__(self, shapes: bool, stacks: bool) -> None:
+    def __init__(self, stacks: bool) -> None:
         if Session.current is not None:
             raise RuntimeError("A profiler is already running in this process. Stop it before you start another.")
-        devices.require_xla("The profiler")
+        clients.require_xla("The profiler")
         recorder.synchronize("the start of a profile")
-        devices.jax_device("cpu")  # else the profiler would start the backend, without our settings
-        self._shapes, self._stacks = shapes, stacks
+        clients.start()  # else the profiler would start the backend, without our settings
         self._numbers: dict[Label, int] = {}
         self._count = itertools.count()
         options = jax.profiler.ProfileOptions()
@@ -65,11 +61,9 @@ class Session:
         self._hooks = contextlib.ExitStack()
         # The engine is wrapped only for the length of a session, so that other runs pay nothing.
         self._wrap(recorder, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
-        self._wrap(executor, "_compile", lambda *_: Label("engine::compile", ENGINE))
-        for name in ("_call_numpy", "_call_either"):
-            self._wrap(interpreter, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
-        interception.install(self._layer, _DEPTH)
-        self._hooks.callback(interception.remove, self._layer, _DEPTH)
+        self._wrap(policy, "_compile", lambda *_: Label("engine::compile", ENGINE))
+        for owner, name in ((interpreter, "call_numpy"), (registry.HOST, "_call_either")):
+            self._wrap(owner, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         Session.current = self
 
     def span(self, label: Label) -> Any:
@@ -82,19 +76,11 @@ class Session:
         def timed(*args: Any) -> Any:
             with self.span(describe(*args)):
                 result = plain(*args)
-                executable.wait()  # or XLA's time would show under whatever happens to come next
+                registry.wait()  # or XLA's time would show under whatever happens to come next
                 return result
 
         setattr(module, name, timed)
         self._hooks.callback(setattr, module, name, plain)
-
-    def _layer(self, target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any],
-               proceed: Callable[..., Any]) -> Any:
-        shapes = tuple(item._layout.shape if isinstance(item, Tensor) else () for item in args) if self._shapes else ()
-        line = report.user_line() if self._stacks else ""
-        name = target.public.__name__
-        with self.span(Label(f"call::{name.strip('_') if name.startswith('__') else name}", CALL, shapes, line)):
-            return proceed(args, kwargs)
 
     def finish(self) -> list[Span]:
         """Run what is still pending, stop, and return every span."""
@@ -133,4 +119,5 @@ def _leave_to_the_parent() -> None:
         Session.current._detach()
 
 
-os.register_at_fork(after_in_child=_leave_to_the_parent)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)

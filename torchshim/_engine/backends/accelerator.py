@@ -1,0 +1,206 @@
+"""A GPU or a TPU. Cold graphs run kernel by kernel on the device, and what crosses to or from the host is counted."""
+
+from __future__ import annotations
+
+import functools
+import math
+import weakref
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from torchshim._engine.backends import interpreter
+from torchshim._engine.backends.base import Backend, Limits, Properties
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla.compilation import Target
+from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.backends.xla.lowering import Lowering
+from torchshim._engine.backends.xla.single_kernels import SingleKernels
+from torchshim._engine.ir import costs
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.values import HOST_TYPES, Failure, Value, in_pytorchs_terms, is_index_sized, on_host
+from torchshim._engine.runtime import report
+from torchshim._engine.runtime.switches import InForce
+
+_USUAL_MEMORY = 16 << 30  # for a device that does not say
+_COPIES_OF_PARAMETERS = 4  # with their gradients and Adam's moments
+_COPIES_OF_UPDATE = 3  # the first run of a program, and the two cold runs that it may be compared with at a time
+
+
+class _Queued:
+    """A launch that nobody has waited for. It holds no result, since that would keep it from being donated."""
+
+    def __init__(self, results: Sequence[Any]) -> None:
+        self.results = {id(array): weakref.ref(array) for array in results}
+
+    def has(self, array: Any) -> bool:
+        """Whether an array is one of the results."""
+        return id(array) in self.results and self.results[id(array)]() is array
+
+    def block_until_ready(self) -> None:
+        """Wait for the results. One that was donated is waited for with the launch that took it."""
+        for held in self.results.values():
+            if (array := held()) is not None and not array.is_deleted():
+                array.block_until_ready()
+
+
+class _QueuedProgram(_Queued):
+    """The results of a program are all ready at once."""
+
+    def __init__(self, results: Sequence[Any]) -> None:
+        super().__init__(results)
+        self.last = results[-1]
+
+    def block_until_ready(self) -> None:
+        self.last.block_until_ready()
+
+
+class Accelerator(Backend):
+    """The back end of a device "cuda:N"."""
+
+    provisional = True
+    fewest_sightings = 2
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._kernels = SingleKernels(self.target)
+
+    @property
+    def device(self) -> Any:
+        clients.require_xla(f"Computing on {self.name}")
+        return clients.accelerators()[int(self.name.partition(":")[2])]
+
+    @property
+    def label(self) -> str:
+        """What the device is, for people."""
+        return f"{self.device.device_kind} ({self.device.platform})"
+
+    def memory_figures(self) -> dict[str, int]:
+        """What JAX's allocator reports."""
+        return self.device.memory_stats() or {}
+
+    @functools.cached_property
+    def properties(self) -> Properties:
+        """The device's description. Its memory is what JAX may use."""
+        major, _, minor = str(getattr(self.device, "compute_capability", "")).partition(".")
+        capability = (int(major), int(minor)) if major.isdecimal() and minor.isdecimal() else (0, 0)
+        return Properties(self.device.device_kind, *capability, self.memory_figures().get("bytes_limit", 0),
+                          getattr(self.device, "core_count", 1))
+
+    @functools.cached_property
+    def limits(self) -> Limits:  # pylint: disable=invalid-overridden-method
+        # Inputs and results that somebody holds take their memory wherever the graph is cut.
+        return Limits(2048, 16384, math.inf, math.inf, (self.properties.total_memory or _USUAL_MEMORY) // 16)
+
+    def update_bytes(self, parameter_bytes: int) -> int:
+        memory = self.properties.total_memory or _USUAL_MEMORY
+        return max(memory // 64, (memory - _COPIES_OF_PARAMETERS * parameter_bytes) // _COPIES_OF_UPDATE)
+
+    def joins_step(self, graph: Graph) -> bool:
+        """It may if it only makes tensors, such as a first hidden state or noise. That spares a launch."""
+        return not graph.writes and not graph.busy and all(isinstance(value.data, HOST_TYPES) for value in graph.inputs)
+
+    def target(self) -> Target:
+        deterministic = InForce.switches.deterministic and self.device.platform == "gpu"
+        return Target(self.device, lowering_in_force(), {"xla_gpu_deterministic_ops": True} if deterministic else {})
+
+    def cold_cost(self, kernels: Sequence[Kernel]) -> int:
+        return sum(kernel.cost + costs.LAUNCH for kernel in kernels)
+
+    def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
+                  around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
+        self.wait(1)
+        self._prepare([*(node[0] for node, _ in graph.needed(slots)), *(guard.check.kernel for guard in graph.guards)])
+        report.current.waits += len(graph.guards)
+        arrays, error = interpreter.evaluate(graph, slots, around(self._call), graph.arrays)
+        self._in_flight.append(_Queued([item for item in arrays.values() if not isinstance(item, (Failure, *HOST_TYPES))]))
+        return arrays, error
+
+    def _prepare(self, kernels: Iterable[Kernel]) -> None:
+        self._kernels.prepare(kernels)
+
+    def _call(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        arguments = [np.asarray(array) if on_host(spec.device) else array
+                     for spec, array in zip(kernel.inputs, arguments)]
+        count_launch(arguments)
+        return self._run(kernel, arguments)
+
+    def _run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        return self._kernels.run(kernel, arguments)
+
+    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
+        return DeviceExecutable(self, graph, slots, persist, provisional)
+
+    def compute(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        with jax.enable_x64(True), jax.default_device(self.device):
+            return _jitted(function)(*arrays)
+
+    def launched(self, results: Sequence[Any]) -> None:
+        self._in_flight.append(_QueuedProgram(results))
+
+    def upload(self, array: Any) -> Any:
+        """An array of the host or of another accelerator, on this device. Neither the host nor a launch waits for it."""
+        report.current.bytes_to_device += array.nbytes * isinstance(array, HOST_TYPES)
+        try:
+            return self._put(array)
+        except jax.errors.JaxRuntimeError as error:
+            raise in_pytorchs_terms(error) from None
+
+    def _put(self, array: Any) -> Any:
+        with jax.enable_x64(True):
+            return jax.device_put(array, self.device)
+
+    def download(self, array: Any) -> np.ndarray:
+        """An array of this device, on the host."""
+        if not isinstance(array, HOST_TYPES):
+            report.current.bytes_to_host += array.nbytes
+            report.current.waits += any(launch.has(array) for launch in list(self._in_flight))
+        return np.asarray(array)
+
+    def to_jax(self, array: Any) -> Any:
+        # Another object on the same buffer would not count as holding it.
+        return self.upload(array) if isinstance(array, HOST_TYPES) else array
+
+
+def lowering_in_force() -> Lowering:
+    """The lowering for an accelerator, with TF32 where the user's switches allow it."""
+    allowed = {"dot_general": InForce.switches.tf32_products, "conv_general_dilated": InForce.switches.tf32_convolutions}
+    return Lowering([name for name, flag in allowed.items() if flag])
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any]) -> Any:
+    return jax.jit(functools.partial(function, jnp))
+
+
+def count_launch(arguments: Sequence[Any]) -> None:
+    """Count a launch, and the arguments that it takes from the host."""
+    report.current.launches += 1
+    report.current.bytes_to_device += sum(array.nbytes for array in arguments if isinstance(array, HOST_TYPES))
+
+
+class DeviceExecutable(Executable):
+    """A program of an accelerator."""
+
+    def _copy(self, array: Any) -> Any:
+        if isinstance(array, HOST_TYPES):
+            report.current.bytes_to_device += array.nbytes
+        else:
+            report.current.bytes_copied += array.nbytes
+        return self._duplicate(array)
+
+    def _duplicate(self, array: Any) -> Any:
+        return super()._copy(array)
+
+    def _adopt(self, value: Value) -> Any:
+        if not is_index_sized(value.spec):  # such a one stays where checks can read it
+            value.data = self.backend.upload(value.data)
+        return value.data
+
+    def _call(self, arguments: list[Any]) -> Sequence[Any]:
+        count_launch(arguments)
+        return super()._call(arguments)

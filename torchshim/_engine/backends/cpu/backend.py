@@ -1,0 +1,136 @@
+"""The host: cold graphs on NumPy, and hot ones through XLA's CPU compiler."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from torchshim._engine.backends import interpreter
+from torchshim._engine.backends.base import Backend, Limits
+from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, threads
+from torchshim._engine.backends.cpu.layout import CpuLowering
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla.compilation import Target
+from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.backends.xla.single_kernels import SingleKernels
+from torchshim._engine.ir import costs
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.values import NUMBER, as_host
+
+_KEPT_FOR_INTERPRETING = 256 << 20
+# A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
+_LARGE_SCRATCH = 64 << 20
+_SETTLING_LAUNCHES = 3
+_FEW_SCALARS = 8
+_cost_of = operator.attrgetter("cost")
+
+
+def target_on(device: Any) -> Target:
+    """What to compile for one of the CPU's devices."""
+    return Target(device, CpuLowering(), numerics.OPTIONS, threads.threads_of(device))
+
+
+class Host(Backend):
+    """The back end of the device "cpu"."""
+
+    provisional = False
+    limits = Limits(nodes=2048, step_nodes=2048, input_bytes=1 << 30, result_bytes=8 << 30, abandoned_bytes=64 << 20)
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        # A chunk runs between calls of NumPy, whose threads still spin on the other cores.
+        self._chunks = SingleKernels(lambda: target_on(threads.inline_device()))
+
+    @property
+    def device(self) -> Any:
+        clients.require_xla("Computing on the CPU")
+        return clients.cpu_device()
+
+    def update_bytes(self, parameter_bytes: int) -> int:
+        return 64 << 20
+
+    def target(self) -> Target:
+        return target_on(threads.usual_device())
+
+    def cold_cost(self, kernels: Sequence[Kernel]) -> int:
+        return sum(map(_cost_of, kernels))
+
+    def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
+                  around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
+        allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
+        return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else interpreter.call_numpy))
+
+    def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else kernel.run(*arguments)
+
+    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
+        return _HostExecutable(self, graph, slots, persist)
+
+    def compiling(self) -> contextlib.AbstractContextManager[Any]:
+        return holes.plugged_afterwards()
+
+    def compute(self, function: Callable[..., Any], *arrays: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(np, *map(np.asarray, arrays))
+
+    def to_jax(self, array: Any) -> Any:
+        if isinstance(array, jax.Array) and not threads.threads_of(array.device):
+            return array  # another object on the same buffer would not count as holding it
+        with jax.enable_x64(True):
+            return jax.device_put(as_host(array), self.device)
+
+
+class _HostExecutable(Executable):
+    """It also looks after the heap, which holds its scratch space."""
+
+    def __init__(self, backend: Host, graph: Graph, slots: Collection[int], persist: bool) -> None:
+        super().__init__(backend, graph, slots, persist, False)
+        scratch = getattr(self.job.compiled.memory_analysis(), "temp_size_in_bytes", 0)
+        sizes = [self.specs[slot].nbytes for slot in self.outputs]
+        self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
+        self.room = scratch + sum(sizes[len(self.donated):])
+        # Running ahead of a large graph gains little, and holds its memory together with the next one's.
+        self.awaited = scratch + sum(sizes) >= _LARGE_SCRATCH
+        allocator.keep(scratch, self.room)
+
+    def _scalars(self, graph: Graph, used: Sequence[int]) -> list[int]:
+        scalars = super()._scalars(graph, used)
+        numbers = [index for index in scalars if self.specs[~index].device == NUMBER]
+        # Packing a result of a short step's forward pass would wait for that pass.
+        return numbers if graph.in_short_step and len(scalars) - len(numbers) <= _FEW_SCALARS else scalars
+
+    def _target(self, graph: Graph) -> Target:
+        """Handing parts of a short step from thread to thread takes longer than computing them."""
+        short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not threads.foreign(
+            graph.arrays, threads.solo_device())
+        return target_on(threads.solo_device()) if short else self.backend.target()
+
+    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
+        if self.awaited:
+            self.backend.wait()
+        packed = super().prepare(graph)
+        if self.settling:
+            self.settling -= 1
+            allocator.return_freed_memory()
+        if self.awaited:
+            try:  # XLA would find out only after it has taken the donated inputs
+                np.empty(self.room, np.uint8)
+            except MemoryError:
+                return None
+        return None if numerics.flushes(packed or ()) else packed
+
+    def _arguments(self, graph: Graph, journaled: Mapping[int, int], stay: Collection[int] = ()) -> list[Any]:
+        strangers = threads.foreign(graph.arrays, self.target.device)
+        for index in strangers:
+            graph.arrays[index] = np.asarray(graph.arrays[index])
+        return super()._arguments(graph, journaled, strangers)
+
+    def finish(self) -> None:
+        if self.awaited:
+            self.backend.wait()

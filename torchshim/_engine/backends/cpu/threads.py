@@ -1,0 +1,63 @@
+"""CPU devices with fewer threads than cores. XLA cannot limit those of one program, so each has a client of its own.
+
+Their arrays reach other devices, and the user's own JAX, through NumPy.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+
+from torchshim._engine.backends.xla import clients, private
+from torchshim._engine.runtime.switches import InForce
+
+_THREADS = "PJRT_NPROC"
+_made: dict[Any, int] = {}
+
+
+def usual_device() -> Any:
+    """The device with as many threads as the user allows."""
+    threads = InForce.switches.threads
+    return _limited(threads, True) if threads and threads < clients.core_count() else clients.cpu_device()
+
+
+def solo_device() -> Any:
+    """A device that computes on one thread of its own."""
+    return usual_device() if clients.core_count() == 1 or _THREADS in os.environ else _limited(1, True)
+
+
+def inline_device() -> Any:
+    """A device that computes on the calling thread."""
+    return usual_device() if clients.core_count() == 1 or _THREADS in os.environ else _limited(1, False)
+
+
+@functools.cache
+def _limited(threads: int, asynchronous: bool) -> Any:
+    clients.start()  # the usual client comes first, since the variable below is the only way to size a client's pool
+    given, os.environ[_THREADS] = os.environ.get(_THREADS), str(threads)
+    try:
+        (device,) = private.cpu_devices(1, asynchronous and jax.config.read(clients.ASYNCHRONOUS))
+    finally:
+        if given is None:
+            del os.environ[_THREADS]
+        else:
+            os.environ[_THREADS] = given
+    _made[device] = threads
+    return device
+
+
+def threads_of(device: Any) -> int | None:
+    """The number of threads of a device that was made here; None for one of JAX's own."""
+    return _made.get(device)
+
+
+def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
+    """The places of those JAX arrays that belong to another client than `device`."""
+    if not _made:
+        return []
+    own = clients.sharding_on(device)
+    return [place for place, array in enumerate(arrays) if getattr(array, "sharding", own) != own]

@@ -1,0 +1,57 @@
+"""Virtual GPUs: the accelerator's back end on JAX's CPU device, with what XLA's CPU compiler needs for right answers."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from torchshim._engine.backends import interpreter
+from torchshim._engine.backends.accelerator import Accelerator, DeviceExecutable
+from torchshim._engine.backends.base import Properties
+from torchshim._engine.backends.cpu import numerics
+from torchshim._engine.backends.cpu.backend import target_on
+from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla.compilation import Target
+from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.ir.graph import Graph
+
+
+class VirtualGpu(Accelerator):
+    """XLA on the CPU takes a subnormal number for zero, as a GPU does not. So NumPy runs a graph that is given one."""
+
+    label = "virtual, on the CPU"
+
+    @property
+    def device(self) -> Any:
+        clients.require_xla(f"Computing on {self.name}")
+        return clients.cpu_device()
+
+    def memory_figures(self) -> dict[str, int]:
+        return {}
+
+    @functools.cached_property
+    def properties(self) -> Properties:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 0
+        return Properties("torchshim virtual GPU", 0, 0, memory, os.cpu_count() or 1)
+
+    def target(self) -> Target:
+        return target_on(self.device)
+
+    def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
+                  around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
+        if any(isinstance(item, np.inexact) and numerics.is_subnormal(item.item()) for item in graph.arrays):
+            return interpreter.on_numpy(graph, slots, around(interpreter.call_numpy))
+        return super().interpret(graph, slots, assisted, around)
+
+    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
+        return _VirtualExecutable(self, graph, slots, persist, provisional)
+
+
+class _VirtualExecutable(DeviceExecutable):
+    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
+        packed = super().prepare(graph)
+        return None if numerics.flushes(packed or ()) else packed
