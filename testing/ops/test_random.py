@@ -49,6 +49,13 @@ def test_integers(dtype):
     agree(program)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_integers_that_a_float_would_round_out_of_their_range(dtype):
+    ranges = [(0, 1000), (0, 4100), (257, 1024), (-1027, 0), (-4099, 4), (-60001, 60001)]
+    ranges += [(2 ** 24 + 1, 2 ** 24 + 8)] * (dtype == "float32")
+    agree(lambda torch: [torch.randint(*bounds, (3000,), dtype=getattr(torch, dtype)).long() for bounds in ranges])
+
+
 def test_wide_ranges_and_permutations():
     agree(lambda torch: ([torch.randint(-5, high, (4,)) for high in (2 ** 27, 2 ** 28, 2 ** 32, 2 ** 62)],
                          torch.zeros(3).long().random_(-2 ** 63, None),
@@ -94,6 +101,8 @@ def test_draws_pass_on_a_zero_gradient():
     lambda torch: torch.randint(3, 3, (1,)), lambda torch: torch.randint(300, (1,), dtype=torch.uint8),
     lambda torch: torch.randperm(300, dtype=torch.uint8), lambda torch: torch.ones(1, requires_grad=True).normal_(),
     lambda torch: torch.ones(1).expand(2).uniform_(), lambda torch: torch.set_rng_state(torch.zeros(3).byte()),
+    lambda torch: torch.ones(1).uniform_(-3e38, 3e38), lambda torch: torch.randint(70000, (1,), dtype=torch.half),
+    lambda torch: torch.randint(1001, 1002, (1,), dtype=torch.bfloat16), lambda torch: torch.Generator().get_offset(),
     lambda torch: torch.binomial(torch.ones(1).long(), torch.ones(1))])
 def test_bad_arguments(program):
     fail_alike(program)

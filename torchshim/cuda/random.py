@@ -55,15 +55,8 @@ def get_rng_state_all() -> list[Tensor]:
 
 
 def set_rng_state(new_state: Tensor, device: Any = "cuda") -> None:
-    """Go on from a state that `get_rng_state` gave.
-
-    A state that PyTorch saved on a GPU is a seed and an offset. No stream here continues it, so the two seed a new one.
-    """
-    if not _devices.is_available():
-        return
-    if isinstance(new_state, Tensor) and new_state.nbytes == 16:
-        _stream(device).manual_seed(hash(tuple(new_state.tolist())))
-    else:
+    """Go on from a state that `get_rng_state` gave. PyTorch's is taken too, though other numbers follow it here."""
+    if _devices.is_available():
         _stream(device).set_state(new_state)
 
 

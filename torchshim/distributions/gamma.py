@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torchshim as torch
-from torchshim._ops.sampling import _standard_gamma
+from torchshim._ops.random.sampling import _standard_gamma
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions import constraints
 from torchshim.distributions.distribution import _SCALAR, _Shape

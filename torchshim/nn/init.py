@@ -1,4 +1,4 @@
-"""Filling tensors with initial values. None of it goes on the tape, and one seed gives PyTorch's numbers."""
+"""Filling tensors with initial values. None of it goes on the tape, and one seed gives PyTorch's CPU numbers."""
 
 from __future__ import annotations
 
@@ -12,7 +12,8 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._namespace import populate as _populate
-from torchshim._tensor.generator import Generator
+from torchshim._ops.random.sources import draw as _draw
+from torchshim._tensor.generator import Generator, draws_on_device
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
@@ -58,6 +59,10 @@ def _fill_from(tensor: Tensor, array: np.ndarray) -> Tensor:
         return tensor.copy_(wrap_host(np.asarray(array, order="C")))
 
 
+def _on_device(tensor: Tensor) -> bool:
+    return draws_on_device(str(tensor.device))
+
+
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Fill from the uniform distribution on [a, b)."""
     return _no_grad_uniform_(tensor, a, b, generator)
@@ -77,6 +82,12 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
         raise RuntimeError(f"trunc_normal_ needs a <= b and no NaN, but got a={a}, b={b}, mean={mean} and std={std}")
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn(f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]", stacklevel=2)
+    ample = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2 > _AMPLE_MASS
+    if _on_device(tensor):
+        if not tensor.is_floating_point() or std < 0:
+            raise RuntimeError(f"trunc_normal_ needs a floating tensor and a positive std, not {tensor.dtype} and {std}")
+        with no_grad():
+            return tensor.copy_(_draw("truncated_normal", tensor._layout, generator, (mean, std), (a, b), ample))
     low, high = host_array(torch.tensor([a, b], dtype=tensor.dtype, device="cpu"))
     peak = -0.5 * ((min(max(mean, a), b) - mean) / std) ** 2
 
@@ -90,7 +101,6 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
         with np.errstate(divide="ignore"):
             return np.log(draw("uniform_", 0, 1)) > -0.5 * ((values - mean) / std) ** 2 - peak
 
-    ample = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2 > _AMPLE_MASS
     proposal, refuse = (("normal_", mean, std), outside) if ample else (("uniform_", a, b), unlikely)
     result = draw(*proposal)
     waiting = refuse(result)
@@ -191,9 +201,16 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     _check_rank("orthogonal_", tensor, 2)
     if tensor.is_meta or not tensor.numel():
         return tensor
-    sample = torch.empty(len(tensor), tensor.numel() // len(tensor), dtype=tensor.dtype, device="cpu")
-    matrix = host_array(sample.normal_(generator=generator))
-    wide = matrix.shape[0] < matrix.shape[1]
+    sample = torch.empty(len(tensor), tensor.numel() // len(tensor), dtype=tensor.dtype, device=tensor.device)
+    sample.normal_(generator=generator)
+    wide = sample.shape[0] < sample.shape[1]
+    if _on_device(tensor):
+        with no_grad():
+            tall = (sample.T if wide else sample).to(torch.promote_types(tensor.dtype, torch.float32))
+            columns, upper = torch.linalg.qr(tall)
+            columns = columns * upper.diagonal().sgn()
+            return tensor.copy_(gain * (columns.T if wide else columns).reshape(tensor.shape))
+    matrix = host_array(sample)
     basis, triangle = np.linalg.qr((matrix.T if wide else matrix).astype(complex if tensor.dtype.is_complex else float))
     basis = basis * np.sign(triangle.diagonal())  # without this the distribution would depend on LAPACK's signs
     return _fill_from(tensor, gain * (basis.T if wide else basis).reshape(tensor.shape))
@@ -205,7 +222,12 @@ def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Gener
     if tensor.is_meta:
         return tensor
     rows = len(tensor)
-    values = host_array(_no_grad_normal_(tensor, 0, std, generator)).copy()
+    _no_grad_normal_(tensor, 0, std, generator)
+    if _on_device(tensor):
+        with no_grad():
+            ranks = torch.rand_like(tensor, dtype=torch.float32, generator=generator).argsort(0)
+            return tensor.masked_fill_(ranks < math.ceil(sparsity * rows), 0)
+    values = host_array(tensor).copy()
     for column in values.T:
         column[host_array(torch.randperm(rows, device="cpu"))[:math.ceil(sparsity * rows)]] = 0
     return _fill_from(tensor, values)

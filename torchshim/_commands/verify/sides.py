@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from torchshim._commands.verify import tolerance
-from torchshim._tensor.generator import _STATE, _WORDS
+from torchshim._tensor.twister import STATE, WORDS
 
 _SHOWN_FRAMES = 4
 
@@ -91,7 +91,7 @@ class Side:
             state = self._array(self.torch.get_rng_state()).tobytes()
         except RuntimeError:  # PyTorch lets nothing be read inside torch.func
             return None
-        _, left, _, _, *words = _STATE.unpack(state)[:4 + _WORDS]
+        _, left, _, _, *words = STATE.unpack(state)[:4 + WORDS]
         return hash((left, *words))
 
 

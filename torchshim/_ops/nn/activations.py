@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -203,7 +204,7 @@ def prelu(input: Array, weight: Array) -> Array:
 
 
 @kernel(FLOATING)
-def _rrelu(input: Array, lower: Scalar, upper: Scalar, seed: Raw) -> Array:
+def _rrelu(input: Array, lower: Scalar, upper: Scalar, seed: Sequence[Raw]) -> Array:
     return _leaky(input, lower + (upper - lower) * noise.uniform(seed, input.shape, input.dtype))
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -118,7 +119,8 @@ def _attended_strides(spec: Spec, arguments: Arguments) -> Layout:
 
 @kernel(None, residuals=True, resizable=True, strides=_attended_strides, saves=())
 def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
-                                  p: Scalar | None, seed: Raw | None, is_causal: bool, enable_gqa: bool) -> Array:
+                                  p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool,
+                                  enable_gqa: bool) -> Array:
     dtype = query.dtype
     if not (is_floating(dtype) and dtype == key.dtype == value.dtype):
         raise RuntimeError(f"Expected query, key, and value to have the same dtype, a floating one, but got {dtype}, "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,7 +19,7 @@ from torchshim._tensor.tensor import Tensor
 
 
 @kernel(None, residuals=True, resizable=True)
-def _dropout(input: Array, p: Scalar, seed: Raw, leading: int | None, alpha: bool) -> Array:
+def _dropout(input: Array, p: Scalar, seed: Sequence[Raw], leading: int | None, alpha: bool) -> Array:
     """One draw serves all the elements that share their first `leading` indices."""
     if not is_inexact(input.dtype):
         raise RuntimeError(f"dropout expects a floating input, but got {input.dtype}; convert it with .float()")
@@ -35,7 +36,7 @@ def _dropout(input: Array, p: Scalar, seed: Raw, leading: int | None, alpha: boo
 def check_probability(p: float, error: type[Exception] = ValueError) -> None:
     """Refuse a dropout rate outside [0, 1]."""
     if not 0 <= p <= 1:
-        raise error(f"dropout probability has to be between 0 and 1, but got {p}")
+        raise error(f"dropout needs a probability from 0 to 1, not {p}")
 
 
 def drop(input: Tensor, p: float, training: bool, inplace: bool = False, leading: int | None = None,
@@ -45,7 +46,7 @@ def drop(input: Tensor, p: float, training: bool, inplace: bool = False, leading
     if not training or not p or not input.numel():
         return input
     if leading is not None and input.ndim < leading:
-        raise RuntimeError(f"Feature dropout requires at least {leading} dimensions in the input, but got {input.ndim}")
+        raise RuntimeError(f"dropout of channels needs {leading} dimensions or more, and this input has {input.ndim}")
     result = input * 0 if p == 1 else _dropout(input, float(p), noise.fresh_seed(input), leading, alpha)
     if input._layout.dense and not input._layout.contiguous:  # keep the strides, on which a later `view` depends
         result = primitives.copy_as(result, input._layout)
@@ -63,7 +64,7 @@ def dropout1d(input: Tensor, p: float = 0.5, training: bool = True, inplace: boo
     """Dropout of whole channels of an input (N, C, L) or (C, L)."""
     check_probability(p)
     if input.ndim not in (2, 3):
-        raise RuntimeError(f"dropout1d: Expected 2D or 3D input, but received a {input.ndim}D input")
+        raise RuntimeError(f"dropout1d takes (N, C, L) or (C, L), not an input of shape {list(input.shape)}")
     return drop(input, p, training, inplace, input.ndim - 1)
 
 

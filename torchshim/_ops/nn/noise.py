@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from jax import lax
 
 from torchshim._engine.ir.values import Shape
-from torchshim._tensor import generator as streams
 from torchshim._tensor.definitions import Array
+from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.tensor import Tensor, wrap_host
 
 DIFFERENCE = "The random draws follow the seed and have PyTorch's distribution, but are not PyTorch's numbers."
@@ -17,27 +18,31 @@ DIFFERENCE = "The random draws follow the seed and have PyTorch's distribution, 
 # The shifts and multipliers of Chris Wellons's public-domain hash triple32. Its last shift only mixes the low bits.
 _ROUNDS = ((17, 0xED5AD4BB), (11, 0xAC4C1B51), (15, 0x31848BAB))
 _WORD = 1 << 32
+_GOLDEN = np.uint32(0x9E3779B9)
+
+Seed = Sequence[Array]  # two uint32 scalars
 
 
-def fresh_seed(like: Tensor, generator: streams.Generator | None = None) -> Tensor:
-    """The next 64 bits of the stream for a tensor's device, as a 0-d tensor on the host: an input of the graph."""
-    high, low = streams.words32(streams.stream_for(like._layout.spec.device, generator), 2).tolist()
-    return wrap_host(np.uint64(high << 32 | low))
+def fresh_seed(like: Tensor, generator: Generator | None = None) -> list[Tensor]:
+    """The next two words of the stream for a tensor's device, as 0-d tensors on the host: inputs of the graph."""
+    return [wrap_host(np.uint32(word)) for word in stream_for(like._layout.spec.device, generator)._state.next_key()]
 
 
-def _words(counter: Array) -> tuple[Array, Array]:
-    high = lax.shift_right_logical(counter, np.uint64(32))
-    return lax.convert_element_type(counter, np.uint32), lax.convert_element_type(high, np.uint32)
+def part_of(seed: Seed, index: Array) -> Seed:
+    """A seed for each value of the uint32 `index`. The one for 0 is the seed itself."""
+    shift = lax.mul(index, _GOLDEN)
+    return [lax.add(word, shift) for word in seed]
 
 
-def bits(seed: Array, shape: Shape) -> Array:
+def bits(seed: Seed, shape: Shape) -> Array:
     """Uniform uint32 draws, the same on both executors."""
     size = math.prod(shape)
     if not isinstance(size, int) or size <= _WORD:  # a symbolic size that is larger only repeats its draws
-        start, key = _words(seed)
-        state = lax.add(lax.iota(np.uint32, size), start)
+        (key, start), places = seed, lax.iota(np.uint32, size)
     else:
-        state, key = _words(lax.add(lax.iota(np.uint64, size), seed))
+        rows, places = (lax.broadcasted_iota(np.uint32, (size // max(shape), max(shape)), axis) for axis in (0, 1))
+        key, start = part_of(seed, rows)
+    state = lax.add(places, start)
     for place, (shift, multiplier) in enumerate(_ROUNDS):
         state = lax.mul(lax.bitwise_xor(state, lax.shift_right_logical(state, np.uint32(shift))), np.uint32(multiplier))
         if not place:  # without a key between the rounds, every seed would give a window on one sequence
@@ -45,13 +50,13 @@ def bits(seed: Array, shape: Shape) -> Array:
     return lax.reshape(state, shape)
 
 
-def uniform(seed: Array, shape: Shape, dtype: np.dtype) -> Array:
+def uniform(seed: Seed, shape: Shape, dtype: np.dtype) -> Array:
     """Draws from the open interval (0, 1), as float32 or float64."""
     digits = 32 if dtype.itemsize > 4 else 23
     return ((bits(seed, shape) >> (32 - digits)).astype(dtype) + 0.5) * 2.0 ** -digits
 
 
-def survivors(seed: Array, shape: Shape, p: Array) -> Array:
+def survivors(seed: Seed, shape: Shape, p: Array) -> Array:
     """A mask that is false with probability `p`, a float64 scalar below 1."""
     return lax.ge(bits(seed, shape), lax.convert_element_type(lax.mul(p, np.float64(_WORD)), np.uint32))
 

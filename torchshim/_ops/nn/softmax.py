@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -115,7 +115,7 @@ def _hardened(scores: Array, axis: int) -> Array:
 
 
 @kernel(FLOATING)
-def _gumbel_softmax(logits: Array, tau: Scalar, seed: Raw, hard: bool, dim: int) -> Array:
+def _gumbel_softmax(logits: Array, tau: Scalar, seed: Sequence[Raw], hard: bool, dim: int) -> Array:
     gumbels = -jnp.log(-jnp.log(noise.uniform(seed, logits.shape, logits.dtype)))
     return _along(_hardened if hard else softmax_along, (logits + gumbels) / tau, dim)
 

@@ -1,4 +1,4 @@
-"""Random tensors. They are drawn on the host, from their device's stream. The CPU's is PyTorch's."""
+"""Uniform, normal and integer random tensors, new or filled in place."""
 
 from __future__ import annotations
 
@@ -10,81 +10,72 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import common
+from torchshim._engine.ir.casts import cast_on_host
 from torchshim._ops.arguments import new_shape
-from torchshim._ops.creation import checked_number, factory, finish, from_host, new_layout
-from torchshim._tensor import dtypes, generator as streams, primitives
-from torchshim._tensor.generator import Generator, default_generator, stream_for
-from torchshim._tensor.layouts import Layout, contiguous_layout
-from torchshim._tensor.publish import TENSOR, TORCH, export, public
+from torchshim._ops.creation import checked_number, factory, finish, new_layout
+from torchshim._ops.random.sources import draw
+from torchshim._tensor import dtypes, primitives
+from torchshim._tensor.generator import Generator
+from torchshim._tensor.layouts import Layout
+from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.tensor import Tensor
 from torchshim._tensor.type_info import finfo
 
 common(TORCH, "One seed gives PyTorch's CPU numbers for `rand`, `randn`, `randint`, `randperm`, `uniform_`, `normal_` "
        "and `random_`, and for `normal`, `bernoulli`, `multinomial`, `exponential_`, `cauchy_`, `geometric_` and "
        "`log_normal_`, on the CPU (to within rounding). Dropout masks differ from PyTorch's, and so does what is "
-       "drawn after one. Each accelerator has a stream of its own, whose numbers are not PyTorch's.")
-
-export(TORCH, "Generator", Generator)
-export(TORCH, "default_generator", default_generator)
+       "drawn after one. Each accelerator draws from a stream of its own, whose numbers are not PyTorch's. A "
+       "generator of one device also serves tensors on another, where PyTorch raises.")
 
 
-def drawn(layout: Layout, draw: Callable[[int], np.ndarray]) -> Tensor:
-    """A tensor of `draw(count)`, laid down in the order of the layout's memory."""
-    order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
-
-    def compute() -> np.ndarray:
-        return draw(layout.spec.size).reshape([layout.shape[axis] for axis in order]).transpose(np.argsort(order))
-
-    return from_host(layout if layout.dense else contiguous_layout(layout.spec), compute)
-
-
-def _inexact(name: str, layout: Layout, draw: Callable[[int, dtypes.dtype], np.ndarray]) -> Tensor:
-    dtype = layout.dtype
-    if dtype.is_complex:
-        return drawn(layout, lambda count: draw(2 * count, dtype.to_real()).astype(dtype.to_real()._numpy).view(
-            dtype._numpy))
-    if not dtype.is_floating_point:
+def _expect_inexact(name: str, dtype: dtypes.dtype) -> None:
+    if not (dtype.is_floating_point or dtype.is_complex):
         raise NotImplementedError(f"{name} is not implemented for {dtype}; it needs a floating dtype")
-    return drawn(layout, lambda count: draw(count, dtype))
 
 
 def _uniform(layout: Layout, low: float, high: float, generator: Generator | None) -> Tensor:
-    if not low <= high or math.isinf(high - low):
-        raise RuntimeError(f"uniform_ expects to return a [from, to) range, but found from={low} and to={high}")
-
-    def draw(count: int, dtype: dtypes.dtype) -> np.ndarray:
-        unit = streams.uniform(stream_for(layout.spec.device, generator), count, dtype)
-        if (low, high) == (0, 1) and dtype.itemsize > 2:
-            return unit
-        start, stop = np.array([low, high]).astype(unit.dtype)
-        # In float64, so that the product and the sum are rounded together, as by PyTorch's fused instruction.
-        result = (unit * np.float64(stop - start) + np.float64(start)).astype(dtype._numpy)
-        result[result == stop.astype(dtype._numpy)] = start
-        return result
-
-    return _inexact("uniform_", layout, draw)
+    _expect_inexact("uniform_", layout.dtype)
+    if not (low <= high and max(high - low, -low, high) <= finfo(layout.dtype).max):
+        raise RuntimeError(f"uniform_ needs ordered bounds that {layout.dtype} can hold, and their distance too, but "
+                           f"got from={low} and to={high}")
+    return draw("uniform", layout, generator, low, high)
 
 
 def normal_draws(layout: Layout, mean: float, std: float, generator: Generator | None) -> Tensor:
     """A tensor of draws from one normal distribution."""
     if not std >= 0:
-        raise RuntimeError(f"normal expects std >= 0.0, but found std {std}")
-    scale = std / math.sqrt(2) if layout.dtype.is_complex else std
-    return _inexact("normal_", layout, lambda count, dtype: streams.normal(
-        stream_for(layout.spec.device, generator), count, dtype, layout.contiguous) * scale + mean)
+        raise RuntimeError(f"normal needs a std of zero or more, not {std}")
+    _expect_inexact("normal_", layout.dtype)
+    return draw("normal", layout, generator, mean, std / math.sqrt(2) if layout.dtype.is_complex else std)
+
+
+def _within_precision(low: int, high: int, dtype: dtypes.dtype) -> tuple[int, int]:
+    """The bounds, each moved inwards if a floating dtype would round the integer next to it out of the range."""
+    limits = finfo(dtype)
+    if max(-low, high - 1) > limits.max:
+        raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {dtype}")
+
+    def rounded(item: int) -> int:
+        return int(cast_on_host(np.array(float(item)), dtype._numpy))
+
+    def spacing(item: int) -> int:
+        return int(limits.eps * 2 ** (item.bit_length() - 1))
+
+    if rounded(low + 1) < low:
+        low = rounded(low + 1) + spacing(low + 1)
+    return low, high if rounded(high - 1) < high else rounded(high - 1) - spacing(high - 1)
 
 
 def _integers(layout: Layout, low: int, high: int, generator: Generator | None) -> Tensor:
     low, high, dtype = operator.index(low), operator.index(high), layout.dtype
-    if low >= high:
-        raise RuntimeError(f"random_ expects 'from' to be less than 'to', but got from={low} >= to={high}")
     if dtype._numpy.kind in "iub":
         least, most = (0, 1) if dtype is dtypes.bool_ else (np.iinfo(dtype._numpy).min, np.iinfo(dtype._numpy).max)
         if low < least or high - 1 > most:
             raise RuntimeError(f"the range [{low}, {high}) is out of bounds for {dtype}")
-    start = 0 if high - low == 1 << 64 else low  # the whole range takes the bits as they are
-    stream = stream_for(layout.spec.device, generator)
-    return drawn(layout, lambda count: streams.integers(stream, count, high - low).view(np.int64) + start)
+    start, stop = _within_precision(low, high, dtype) if dtype.is_floating_point and low < high else (low, high)
+    if start >= stop:
+        raise RuntimeError(f"there is nothing to draw from the range [{low}, {high}) in {dtype}")
+    return draw("integers", layout, generator, start, stop)
 
 
 @public(TENSOR)
@@ -119,10 +110,7 @@ def random_(input: Tensor, a: int | None = None, to: Any = ..., *, generator: Ge
     high = 2 if dtype is dtypes.bool_ else (1 << digits) + 1 if digits else np.iinfo(dtype._numpy).max + 1
     if to is not ... or bounds:
         return primitives.assign(input, _integers(input._layout, low, high, generator))
-    stream = stream_for(input._layout.spec.device, generator)
-    words = streams.words64 if dtype.itemsize == 8 else streams.words32
-    return primitives.assign(input, drawn(input._layout, lambda count: (
-        words(stream, count) % np.uint64(high - low)).view(np.int64) + low))
+    return primitives.assign(input, draw("natural_numbers", input._layout, generator, high))
 
 
 def _random_factories(name: str, make: Callable[[Layout, float, float, Generator | None], Tensor], law: str) -> None:
@@ -173,36 +161,4 @@ def randperm(n: int, *, generator: Generator | None = None, requires_grad: bool 
     checked_number(max(layout.shape[0] - 1, 0), layout.dtype)
     if layout.dtype.is_floating_point and layout.shape[0] - 1 > 2 / finfo(layout.dtype).eps:
         raise RuntimeError(f"randperm: {layout.dtype} cannot hold every integer below {n}")
-    return from_host(layout, lambda: streams.permutation(stream_for(layout.spec.device, generator), layout.shape[0]),
-                     requires_grad)
-
-
-@public(TORCH)
-def manual_seed(seed: int) -> Generator:  # pylint: disable=redefined-outer-name
-    """Restart the default stream of every device, and return the CPU's."""
-    streams.seed_accelerators(int(seed))
-    return default_generator.manual_seed(int(seed))
-
-
-@public(TORCH)
-def seed() -> int:
-    """Restart the default stream of every device from an unpredictable seed, and return that."""
-    return manual_seed(default_generator.seed()).initial_seed()
-
-
-@public(TORCH)
-def initial_seed() -> int:
-    """The seed that the CPU's default stream started from."""
-    return default_generator.initial_seed()
-
-
-@public(TORCH)
-def get_rng_state() -> Tensor:
-    """The state of the CPU's default stream."""
-    return default_generator.get_state()
-
-
-@public(TORCH)
-def set_rng_state(new_state: Tensor) -> None:
-    """Go on from a state that `get_rng_state` gave."""
-    default_generator.set_state(new_state)
+    return finish(draw("permutation", layout, generator), requires_grad)
