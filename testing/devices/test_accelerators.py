@@ -14,6 +14,8 @@ from torchshim._tensor import devices
 def two_gpus(monkeypatch):
     monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", "2")
     monkeypatch.setattr(devices.Current, "index", 0)
+    yield
+    torch.cuda.synchronize()  # while the second is still there
 
 
 def test_without_an_accelerator():
