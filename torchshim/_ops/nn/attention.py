@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from torchshim._engine.ir.casts import cast, is_floating
-from torchshim._engine.ir.values import Spec
+from torchshim._engine.ir.values import Shape, Spec
 from torchshim._ops.arguments import expect_tensor
-from torchshim._ops.nn import noise
+from torchshim._ops.nn import attention_blocks as blocks, attention_whole as whole, noise
 from torchshim._ops.nn.dropout import check_probability
-from torchshim._ops.nn.rows import row_shift, row_sum
+from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Array, Raw, Scalar, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import Layout
@@ -24,87 +22,25 @@ from torchshim._tensor.publish import FUNCTIONAL, public
 from torchshim._tensor.strides import Arguments, like_input, row_major
 from torchshim._tensor.tensor import Tensor
 
-
-def _wide(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype.itemsize >= 4 else np.dtype(np.float32)
-
-
-def product(left: Array, right: Array, left_axis: int, right_axis: int) -> Array:
-    """A batched matrix product over the axes -1 or -2, in the dtype of `right`. It adds up in at least 32 bits."""
-    rank = left.ndim
-    batch = tuple(range(rank - 2))
-    axes = (((rank + left_axis,), (rank + right_axis,)), (batch, batch))
-    return lax.dot_general(cast(left, right.dtype), right, axes, preferred_element_type=_wide(right.dtype))
+# Up to this many scores, in one matrix and in the whole batch, the weights are kept rather than computed twice.
+_MOST_SCORES, _MOST_SCORES_IN_ALL = 1 << 20, 1 << 28
 
 
-def _attend_forward(query: Array, key: Array, value: Array, bias: Array | None, scale: Array,
-                    dropped: tuple[Array, Array] | None) -> tuple[Array, tuple[Any, ...]]:
-    scores = lax.mul(product(query, key, -1, -1), scale)
-    if bias is not None:
-        scores = lax.add(scores, bias)
-    axis, number = scores.ndim - 1, scores.dtype.type
-    # The two floors give zeros, not NaN, to a query that may see no key. Any other row sums to 1 or more.
-    weights = lax.exp(lax.sub(scores, lax.max(row_shift(scores, axis), np.finfo(scores.dtype).min)))
-    weights = lax.mul(weights, lax.div(number(1), lax.max(row_sum(weights, axis), number(0.5))))
-    used = weights if dropped is None else noise.thinned(weights, *dropped)
-    return cast(product(used, value, -1, -2), value.dtype), (query, key, value, bias, scale, dropped, weights, used)
-
-
-def _attend_backward(saved: tuple[Any, ...], grad: Array) -> tuple[Array | None, ...]:
-    query, key, value, bias, scale, dropped, weights, used = saved
-    grad_weights = product(grad, value, -1, -1)
-    if dropped is not None:
-        grad_weights = noise.thinned(grad_weights, *dropped)
-    # The smaller sum(grad * output) equals this one, but does not cancel exactly in a row with one large weight.
-    grad_scores = lax.mul(weights, lax.sub(grad_weights, row_sum(lax.mul(weights, grad_weights), weights.ndim - 1)))
-    grads = (lax.mul(product(grad_scores, key, -1, -2), scale), lax.mul(product(grad_scores, query, -2, -2), scale),
-             product(used, grad, -2, -2))
-    if bias is not None:
-        shared = tuple(axis for axis, size in enumerate(bias.shape) if size != weights.shape[axis])
-        bias = lax.reshape(lax.reduce_sum(grad_scores, shared), bias.shape)
-    return *(cast(item, value.dtype) for item in grads), bias, None, None
-
-
-@jax.custom_vjp
-def _attend(query: Array, key: Array, value: Array, bias: Array | None, scale: Array,
-            dropped: tuple[Array, Array] | None) -> Array:
-    return _attend_forward(query, key, value, bias, scale, dropped)[0]
-
-
-_attend.defvjp(_attend_forward, _attend_backward)
-
-
-def forbidding(allowed: Array, dtype: np.dtype) -> Array:
-    """Zero where a traced mask is true, and -inf elsewhere."""
-    return lax.select(allowed, lax.full(allowed.shape, 0, dtype), lax.full(allowed.shape, -np.inf, dtype))
-
-
-def _bias(mask: Array | None, is_causal: bool, shape: tuple[int, ...], dtype: np.dtype) -> Array | None:
-    """What the masks add to scores of this shape, with their rank."""
-    wide, bias = _wide(dtype), None
-    if mask is not None:
-        if mask.dtype not in (np.bool_, np.float32, dtype):
-            raise RuntimeError(f"Expected attn_mask dtype to be bool or float or to match query dtype, but got "
-                               f"attn_mask.dtype: {mask.dtype} and query.dtype: {dtype}")
-        if broadcast_shapes([shape, mask.shape]) != shape:
-            raise RuntimeError(f"an attn_mask of shape {list(mask.shape)} does not broadcast to the scores, "
-                               f"{list(shape)}")
-        mask = lax.reshape(mask, (1,) * (len(shape) - mask.ndim) + mask.shape)
-        bias = forbidding(mask, wide) if mask.dtype == np.bool_ else cast(mask, wide)
-    if is_causal:
-        square = (1,) * (len(shape) - 2) + shape[-2:]
-        rows, columns = (lax.broadcasted_iota(np.int32, square, len(shape) + axis) for axis in (-2, -1))
-        causal = forbidding(lax.ge(rows, columns), wide)
-        bias = causal if bias is None else lax.add(bias, causal)
-    return bias
+def _checked_mask(mask: Array, shape: Shape, dtype: np.dtype) -> Array:
+    """A mask for scores of this shape, with their rank."""
+    if mask.dtype not in (np.bool_, np.float32, dtype):
+        raise RuntimeError(f"an attn_mask for a {dtype} query can be of bool, float32 or that dtype, not {mask.dtype}")
+    if broadcast_shapes([shape, mask.shape]) != shape:
+        raise RuntimeError(f"an attn_mask of shape {list(mask.shape)} does not broadcast to the scores, {list(shape)}")
+    return lax.reshape(mask, (1,) * (len(shape) - mask.ndim) + mask.shape)
 
 
 def _for_each_query_head(array: Array, query: Array) -> Array:
     if min(array.ndim, query.ndim) < 3:
         raise IndexError(f"enable_gqa needs a dimension of heads, but got {list(query.shape)} and {list(array.shape)}")
     if query.shape[-3] % array.shape[-3]:
-        raise RuntimeError(f"Number of heads in key and value must divide the number of heads in query, but got "
-                           f"{array.shape[-3]} and {query.shape[-3]}")
+        raise RuntimeError(f"enable_gqa cannot share {array.shape[-3]} heads of a key or value evenly among the "
+                           f"query's {query.shape[-3]}")
     return jnp.repeat(array, query.shape[-3] // array.shape[-3], axis=-3)
 
 
@@ -117,13 +53,12 @@ def _attended_strides(spec: Spec, arguments: Arguments) -> Layout:
     return (like_input if fused else row_major)(spec, arguments)
 
 
-@kernel(None, residuals=True, resizable=True, strides=_attended_strides, saves=())
-def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
-                                  p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool,
-                                  enable_gqa: bool) -> Array:
+def _aligned(query: Array, key: Array, value: Array, mask: Array | None,
+             enable_gqa: bool) -> tuple[Array, Array, Array, Array | None]:
+    """The checked operands, all with one rank, and but for the mask with one batch."""
     dtype = query.dtype
     if not (is_floating(dtype) and dtype == key.dtype == value.dtype):
-        raise RuntimeError(f"Expected query, key, and value to have the same dtype, a floating one, but got {dtype}, "
+        raise RuntimeError(f"attention needs one floating dtype for the query, the key and the value, not {dtype}, "
                            f"{key.dtype} and {value.dtype}")
     if (min(query.ndim, key.ndim, value.ndim) < 2 or query.shape[-1] != key.shape[-1]
             or key.shape[-2] != value.shape[-2]):
@@ -135,13 +70,38 @@ def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_m
     query, key, value = (item if item.shape[:-2] == batch else jnp.broadcast_to(item, batch + item.shape[-2:])
                          for item in (query, key, value))
     shape = (*batch, query.shape[-2], key.shape[-2])
-    scale = cast(scale, _wide(dtype))
-    return _attend(query, key, value, _bias(attn_mask, is_causal, shape, dtype), scale,
-                   None if p is None else (noise.survivors(seed, shape, p), p))
+    return query, key, value, None if mask is None else _checked_mask(mask, shape, dtype)
+
+
+@kernel(None, residuals=True, resizable=True, strides=_attended_strides, saves=())
+def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
+                                  p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool,
+                                  enable_gqa: bool) -> Array:
+    query, key, value, mask = _aligned(query, key, value, attn_mask, enable_gqa)
+    shape = (*query.shape[:-1], key.shape[-2])
+    return whole.attend(query, key, value, whole.bias_for(mask, is_causal, shape, query.dtype),
+                        cast(scale, whole.wide_dtype(query.dtype)),
+                        None if seed is None else (noise.survivors(seed, shape, p), p))
+
+
+@kernel(None, strides=_attended_strides, saves=())
+def _attention_in_blocks(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
+                         p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool, enable_gqa: bool,
+                         learnt_mask: bool) -> Array:
+    return blocks.attend(is_causal, learnt_mask, blocks.Operands(
+        *_aligned(query, key, value, attn_mask, enable_gqa), cast(scale, whole.wide_dtype(query.dtype)), p, seed))
+
+
+def _is_long(query: Shape, key: Shape) -> bool:
+    if min(len(query), len(key)) < 2 or query[-2] <= blocks.ROWS:
+        return False
+    scores = query[-2] * key[-2]
+    return scores > _MOST_SCORES or scores * max(math.prod(query[:-2]), math.prod(key[:-2])) > _MOST_SCORES_IN_ALL
 
 
 @public(FUNCTIONAL, autocast="lower", differences=(
-    noise.DIFFERENCE, "The whole matrix of scores is held in memory: there is no flash attention."))
+    noise.DIFFERENCE, "There is no fused kernel. Up to 2**20 scores a head and 2**28 in all are held in memory; more "
+    "are computed 128 queries at a time, except for a second derivative."))
 def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None,
                                  dropout_p: float = 0.0, is_causal: bool = False, *, scale: float | None = None,
                                  enable_gqa: bool = False) -> Tensor:
@@ -152,9 +112,13 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     """
     check_probability(dropout_p, RuntimeError)
     dropped = (float(dropout_p), noise.fresh_seed(query)) if 0 < dropout_p < 1 else (None, None)
+    queries, keys = (expect_tensor("scaled_dot_product_attention", item)._layout.shape for item in (query, key))
     if scale is None:
-        scale = 1 / math.sqrt(math.prod(expect_tensor("scaled_dot_product_attention", query).shape[-1:]) or 1)
-    output = _scaled_dot_product_attention(query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
-    if attn_mask is not None and attn_mask._edge is not None:  # the fused kernel has no gradient for a mask
+        scale = 1 / math.sqrt(math.prod(queries[-1:]) or 1)
+    learnt_mask = isinstance(attn_mask, Tensor) and edge_of(attn_mask) is not None
+    arguments = (query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
+    output = (_attention_in_blocks(*arguments, learnt_mask) if _is_long(queries, keys)
+              else _scaled_dot_product_attention(*arguments))
+    if learnt_mask:  # PyTorch's fused kernel has no gradient for a mask
         output = output.contiguous()
     return output * 0 if dropout_p == 1 else output

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 
 from torchshim._engine.ir.casts import cast
 from torchshim._ops.nn import noise
-from torchshim._ops.nn.attention import forbidding, product, scaled_dot_product_attention
+from torchshim._ops.nn.attention import scaled_dot_product_attention
+from torchshim._ops.nn.attention_whole import forbidding, product
 from torchshim._ops.nn.dropout import drop
 from torchshim._ops.nn.linear import linear
 from torchshim._ops.nn.softmax import softmax
