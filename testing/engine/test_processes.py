@@ -71,13 +71,13 @@ def test_a_signal_handler_may_save_or_raise_at_any_moment(printed, ending):
 def test_ctrl_c_ends_a_compilation(tmp_path):
     (tmp_path / "script.py").write_text(textwrap.dedent("""
         import signal, threading, jax, torchshim as torch
-        from torchshim._engine import recording
+        from torchshim._engine.runtime import recorder
         signal.signal(signal.SIGINT, signal.default_int_handler)
         def endless(*_):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # as deaf as XLA's compiler
             print("compiling", flush=True)
             threading.Event().wait()
-        with recording.using_executor("compile"):
+        with recorder.using_executor("compile"):
             (torch.ones(3) + 1).tolist()
             jax.stages.Lowered.compile = endless
             (torch.ones(4) + 1).tolist()
@@ -142,21 +142,21 @@ def test_a_python_loop_over_small_tensors_is_not_compiled_before_that_can_pay(pr
 def test_programs_are_dropped_before_the_limit_on_mappings(printed):
     assert printed("""
         import mmap
-        from torchshim._engine import execution, recording
+        from torchshim._engine.runtime import executor, recorder
         def count(): return len(open("/proc/self/maps").readlines())
         def run(length):
             x = torch.rand(length, 8)
-            with recording.using_executor("compile"):
+            with recorder.using_executor("compile"):
                 for _ in range(8):
                     x = x.softmax(0).softmax(1)
                 return round(x.sum().item())
         run(1)
         limit = min(int(open("/proc/sys/vm/max_map_count").read()), 65530)
         open("limit", "w").write(str(limit))
-        execution.mappings._LIMIT = execution.mappings.Path("limit")
+        executor.mappings._LIMIT = executor.mappings.Path("limit")
         taken = [mmap.mmap(-1, 4096) for _ in range(limit - count() - 1000)]
         print(all(run(length) == length and count() < limit for length in range(2, 26)), torch.report().compiles,
-              len(execution._executables) < 20)
+              len(executor._executables) < 20)
         """.replace('"limit"', 'os.path.join(os.path.dirname(__file__), "limit")')) == ["True", "25", "True"]
 
 
@@ -178,13 +178,14 @@ def test_memory_is_given_back_or_never_taken(printed):
 def test_one_thread_means_one(printed):
     assert printed("""
         import threadpoolctl
-        from torchshim._engine import devices, execution
+        from torchshim._engine.backends import devices
+        from torchshim._engine.runtime import executor
         devices.core_count = lambda: 4
         x = torch.ones(1024, 1024)
         for threads in (1, 3):
             torch.set_num_threads(threads)
             print(*{(x @ x).mean().item() for _ in range(10)},
-                  devices.threads_of(list(execution._executables.values())[-1].device),
+                  devices.threads_of(list(executor._executables.values())[-1].device),
                   all(pool["num_threads"] <= threads for pool in threadpoolctl.threadpool_info()))
         """) == ["1024.0", "1", "True", "1024.0", "3", "True"]
 
