@@ -122,7 +122,7 @@ def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
 @functools.cache
 def sharding_on(device: Any) -> Any:
     """What places arrays on a JAX device."""
-    return jax.sharding.SingleDeviceSharding(device)
+    return jax.sharding.make_single_device_sharding(device)
 
 
 @functools.cache
