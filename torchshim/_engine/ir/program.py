@@ -13,9 +13,12 @@ from jax.extend import core
 
 # These carry a derivative rule of their own, so they stay whole until they are executed.
 CUSTOM_CALLS = frozenset({"custom_jvp_call", "custom_vjp_call"})
+EXPANDED_CALL = "call_hi_primitive"  # its parameter is an object that holds shapes, and expands into plain primitives
 _JAXPRS = (core.Jaxpr, core.ClosedJaxpr)
 _INLINED = {"jit": "jaxpr", "pjit": "jaxpr", "closed_call": "call_jaxpr", "core_call": "call_jaxpr"}
-_IDENTITY_AT_SAME_SHAPE = frozenset({"broadcast_in_dim", "squeeze", "reduce_sum", "copy", "copy_p"})
+# With no parameters but these, they change nothing unless they change the shape.
+_IDENTITY_AT_SAME_SHAPE = {"broadcast_in_dim": {"shape", "broadcast_dimensions", "sharding"}, "squeeze": {"dimensions"},
+                           "reduce_sum": {"axes", "out_sharding"}, "copy": set()}
 
 
 class Equation(NamedTuple):
@@ -141,7 +144,8 @@ def inlined(program: Program) -> Program:
 
 
 def _is_identity(eqn: Any) -> bool:
-    return (eqn.primitive.name in _IDENTITY_AT_SAME_SHAPE and len(eqn.invars) == 1
+    known = _IDENTITY_AT_SAME_SHAPE.get(eqn.primitive.name)
+    return (known is not None and known.issuperset(eqn.params) and len(eqn.invars) == 1
             and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape)
 
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import export
 
+from torchshim._engine.backends.numpy_rules import is_known
 from torchshim._engine.ir.kernels import Check, Function, ProgramKernel, TracedCheck, trace_with_checks
-from torchshim._engine.ir.program import Equation, Program, inlined, subprograms
+from torchshim._engine.ir.program import EXPANDED_CALL, Equation, Program, inlined, subprograms
 from torchshim._engine.ir.values import Spec
 
 MOST_SYMBOLS = 10
@@ -65,6 +66,10 @@ def _flattened(program: Program) -> Program:
     flat = inlined(program)
     if any(_filler(aval.shape) for item in flat.equations for body in subprograms(item) for aval in body.avals):
         raise NotImplementedError("a loop over symbolic sizes")
+    for equation in flat.equations:
+        name = equation.primitive.name
+        if name == EXPANDED_CALL or name != "dim_as_value" and not is_known(equation):
+            raise NotImplementedError(f"a parameter of {name} may hold a size where it cannot be replaced")
     return flat
 
 

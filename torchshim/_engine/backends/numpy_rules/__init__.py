@@ -2,6 +2,6 @@
 
 from torchshim._engine.backends.numpy_rules import (contractions, control, fourier, indexing, linalg, pointwise,
                                                     pooling, reductions, shapes)
-from torchshim._engine.backends.numpy_rules.registry import POINTWISE, RULES, translate
+from torchshim._engine.backends.numpy_rules.registry import POINTWISE, RULES, is_known, is_pointwise, translate
 
-__all__ = ["POINTWISE", "RULES", "translate"]
+__all__ = ["POINTWISE", "RULES", "is_known", "is_pointwise", "translate"]

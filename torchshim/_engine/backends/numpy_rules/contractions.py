@@ -17,10 +17,11 @@ Function = Callable[..., Any]
 
 _PATCH_ELEMENTS = 1 << 21  # the most that a convolution unrolls at a time
 _FEW_PRODUCTS = 1 << 20  # up to here float64 costs next to nothing, and the sums do not depend on BLAS's order
+_PRODUCT_HINTS = "precision preferred_element_type out_sharding"
 
 
-@rule("dot_general")
-def _dot(site: Site, dimension_numbers: Any, **_: Any) -> Function:
+@rule("dot_general", ignores=_PRODUCT_HINTS)
+def _dot(site: Site, dimension_numbers: Any) -> Function:
     (left_sum, right_sum), (left_batch, right_batch) = dimension_numbers
     left_shape, right_shape = (aval.shape for aval in site.inputs)
     left_free = [axis for axis in range(len(left_shape)) if axis not in (*left_sum, *left_batch)]
@@ -99,10 +100,10 @@ def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -
         result[chunk] = np.matmul(rows, weights).transpose(1, 0, 2).reshape(result[chunk].shape)
 
 
-@rule("conv_general_dilated")
+@rule("conv_general_dilated", ignores=_PRODUCT_HINTS)
 def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs_dilation: Sequence[int],
                  rhs_dilation: Sequence[int], dimension_numbers: Any, feature_group_count: int,
-                 batch_group_count: int, **_: Any) -> Function:
+                 batch_group_count: int) -> Function:
     image_axes, kernel_axes, output_axes = dimension_numbers
     if 0 in site.shape or any(0 in aval.shape for aval in site.inputs):
         return lambda image, kernel: np.zeros(site.shape, site.dtype)

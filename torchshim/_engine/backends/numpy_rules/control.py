@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
 from torchshim._engine.backends.numpy_rules.registry import Site, rule, translate
-from torchshim._engine.ir.program import from_jaxpr, scan_counts
+from torchshim._engine.ir.program import EXPANDED_CALL, from_jaxpr, scan_counts, trace
 
 Function = Callable[..., Any]
 
@@ -19,17 +20,27 @@ def _body(jaxpr: Any) -> Callable[..., Sequence[Any]]:
 
 @rule("custom_jvp_call", "custom_vjp_call")
 def _custom_call(_: Site, call_jaxpr: Any, **__: Any) -> Function:
+    """Its other parameters describe the derivative, whatever their names: both executors run just the body."""
     return _body(call_jaxpr)
 
 
-@rule("remat2", "checkpoint")
-def _remat(_: Site, jaxpr: Any, **__: Any) -> Function:
+@rule(EXPANDED_CALL)
+def _expanded(site: Site, _prim: Any) -> Function:
+    return translate(trace(lambda *arrays: jax.tree.leaves(_prim.expand(*_prim.in_tree.unflatten(arrays))),
+                           site.inputs))
+
+
+@rule("remat2", "checkpoint", ignores="differentiated policy prevent_cse")
+def _remat(_: Site, jaxpr: Any) -> Function:
     return _body(jaxpr)
 
 
-@rule("scan")
-def _scan(site: Site, *, jaxpr: Any, length: int, reverse: bool, **params: Any) -> Function:
-    body, (num_consts, num_carry) = _body(jaxpr), scan_counts(params)
+@rule("scan", ignores="unroll ft_out")
+def _scan(site: Site, *, jaxpr: Any, length: int, reverse: bool, ft_in: Any = None, num_consts: int = 0,
+          num_carry: int = 0) -> Function:
+    body = _body(jaxpr)
+    if ft_in is not None:
+        num_consts, num_carry = scan_counts({"ft_in": ft_in})
 
     def scan(*operands: Any) -> list[Any]:
         consts, sequences = operands[:num_consts], operands[num_consts + num_carry:]
@@ -60,8 +71,8 @@ def _while(_: Site, *, cond_jaxpr: Any, body_jaxpr: Any, cond_nconsts: int, body
     return loop
 
 
-@rule("cond")
-def _cond(_: Site, branches: Sequence[Any], **__: Any) -> Function:
+@rule("cond", ignores="branches_platforms")
+def _cond(_: Site, branches: Sequence[Any]) -> Function:
     bodies = [_body(branch) for branch in branches]
     return lambda index, *operands: bodies[min(max(int(index), 0), len(bodies) - 1)](*operands)
 
@@ -72,7 +83,7 @@ def _platform_index(site: Site, platforms: Sequence[Any]) -> Function:
     return lambda: site.dtype.type(index)
 
 
-@rule("empty2")
-def _unused_residual(site: Site, **_: Any) -> Function:
+@rule("empty2", ignores="dtype memory_space")
+def _unused_residual(site: Site) -> Function:
     """What the derivative of a conditional keeps for the branches that did not run."""
     return lambda: np.zeros(site.shape, site.dtype)

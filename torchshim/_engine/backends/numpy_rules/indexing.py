@@ -12,6 +12,8 @@ from torchshim._engine.backends.numpy_rules.registry import Site, is_narrow_floa
 
 Function = Callable[..., Any]
 
+_HINTS = "indices_are_sorted unique_indices out_sharding"
+
 
 class _Addressing:
     """Turns XLA's index vectors into an index of the operand.
@@ -57,9 +59,8 @@ def _along(axis: int, size: int, rank: int) -> Any:
     return np.arange(size).reshape([size if place == axis else 1 for place in range(rank)])
 
 
-@rule("gather")
-def _gather(site: Site, dimension_numbers: Any, slice_sizes: Sequence[int], mode: Any, fill_value: Any,
-            **_: Any) -> Function:
+@rule("gather", ignores=_HINTS)
+def _gather(site: Site, dimension_numbers: Any, slice_sizes: Sequence[int], mode: Any, fill_value: Any) -> Function:
     if 0 in site.shape or 0 in site.inputs[0].shape:
         return lambda x, vectors: np.zeros(site.shape, site.dtype)
     plan = _Addressing(site, slice_sizes, dimension_numbers, len(site.shape))
@@ -87,7 +88,9 @@ def _add_rows(target: Any, rows: Any, updates: Any) -> None:
 
 
 def _register_scatter(name: str, ufunc: Any) -> None:
-    def build(site: Site, dimension_numbers: Any, mode: Any, **_: Any) -> Function:
+    def build(site: Site, dimension_numbers: Any, mode: Any, update_jaxpr: Any) -> Function | None:
+        if ufunc is None and update_jaxpr is not None:  # it applies a function of its own
+            return None
         update_shape = site.inputs[2].shape
         if 0 in update_shape or 0 in site.shape:
             return lambda x, vectors, updates: x
@@ -120,7 +123,7 @@ def _register_scatter(name: str, ufunc: Any) -> None:
 
         return scatter
 
-    rule(name)(build)
+    rule(name, ignores=f"{_HINTS} update_consts")(build)
 
 
 for _name, _ufunc in {"scatter": None, "scatter-add": np.add, "scatter-sub": np.subtract, "scatter-mul": np.multiply,

@@ -144,8 +144,8 @@ def _ormqr(site: Site, left: bool, transpose: bool) -> Function:
         *modes, packed[:, :len(scales)], scales, other, _BLOCK * (max(other.shape) + _BLOCK + 1)), single=True)
 
 
-@rule("qr")
-def _qr(site: Site, pivoting: bool, **_: Any) -> Function | None:
+@rule("qr", ignores="full_matrices use_magma")
+def _qr(site: Site, pivoting: bool) -> Function | None:
     rows, columns = site.shape[-2:]
 
     def factor(matrix: Any) -> Any:
@@ -157,8 +157,8 @@ def _qr(site: Site, pivoting: bool, **_: Any) -> Function | None:
     return None if pivoting else _each(site, factor)
 
 
-@rule("svd")
-def _svd(site: Site, full_matrices: bool, compute_uv: bool, subset_by_index: Any, **_: Any) -> Function | None:
+@rule("svd", ignores="algorithm")
+def _svd(site: Site, full_matrices: bool, compute_uv: bool, subset_by_index: Any) -> Function | None:
     gesdd = lapack(site.inputs[0].dtype, "gesdd")
 
     def factor(matrix: Any) -> Any:
@@ -168,8 +168,8 @@ def _svd(site: Site, full_matrices: bool, compute_uv: bool, subset_by_index: Any
     return None if subset_by_index else _each(site, factor, finite=True)
 
 
-@rule("eigh")
-def _eigh(site: Site, lower: bool, subset_by_index: Any, **_: Any) -> Function | None:
+@rule("eigh", ignores="algorithm sort_eigenvalues")
+def _eigh(site: Site, lower: bool, subset_by_index: Any) -> Function | None:
     syevd = lapack(site.dtype, "syevd", "heevd")
 
     def factor(matrix: Any) -> Any:
@@ -179,8 +179,8 @@ def _eigh(site: Site, lower: bool, subset_by_index: Any, **_: Any) -> Function |
     return None if subset_by_index else _each(site, factor, finite=True)
 
 
-@rule("eig")
-def _eig(site: Site, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool, **_: Any) -> Function:
+@rule("eig", ignores="enable_eigvec_derivs implementation")
+def _eig(site: Site, compute_left_eigenvectors: bool, compute_right_eigenvectors: bool) -> Function:
     eig = importlib.import_module("scipy.linalg").eig
 
     def factor(matrix: Any) -> Any:

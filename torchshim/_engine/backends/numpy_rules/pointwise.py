@@ -14,19 +14,19 @@ Function = Callable[..., Any]
 
 
 def _register(name: str, function: Any) -> None:
-    rule(name, pointwise=True)(lambda site, **_: widened(function, site))
+    rule(name, pointwise=True, ignores="accuracy")(lambda site: widened(function, site))
 
 
 for _name, _function in {
     "add": np.add, "add_any": np.add, "sub": np.subtract, "neg": np.negative, "abs": np.abs, "sign": np.sign,
     "max": np.maximum, "min": np.minimum, "floor": np.floor, "ceil": np.ceil, "is_finite": np.isfinite,
-    "exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "log": np.log, "log1p": np.log1p,
+    "exp": np.exp, "exp2": np.exp2, "expm1": np.expm1, "log": np.log, "log2": np.log2, "log1p": np.log1p,
     "sqrt": np.sqrt, "cbrt": np.cbrt, "square": np.square, "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
     "sin": np.sin, "cos": np.cos, "tan": np.tan, "asin": np.arcsin, "acos": np.arccos, "atan": np.arctan,
     "sinh": np.sinh, "cosh": np.cosh, "tanh": np.tanh, "asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh,
     "atan2": np.arctan2, "logistic": lambda x: np.reciprocal(1 + np.exp(-x)), "rem": np.fmod,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
-    "shift_left": np.left_shift, "real": np.real, "imag": np.imag, "conj": np.conj,
+    "shift_left": np.left_shift, "real": np.real, "imag": np.imag,
     "eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
     "clamp": lambda low, x, high: np.minimum(np.maximum(x, low), high),
@@ -35,13 +35,13 @@ for _name, _function in {
 
 
 def _register_special(name: str, pick: Callable[[Any], Function]) -> None:
-    def build(site: Site, **_: Any) -> Function:
+    def build(site: Site) -> Function:
         from scipy import special  # pylint: disable=import-outside-toplevel  # slow to import, and seldom needed
 
         function = pick(special)
         return widened(lambda *operands: np.asarray(function(*operands)).astype(site.dtype, copy=False), site)
 
-    rule(name, pointwise=True)(build)
+    rule(name, pointwise=True, ignores="accuracy")(build)
 
 
 for _name, _function in {
@@ -63,6 +63,28 @@ def _identity(_: Site) -> Function:
 @rule("optimization_barrier", pointwise=True)
 def _barrier(_: Site) -> Function:
     return lambda *operands: operands
+
+
+@rule("conj", pointwise=True, ignores="input_dtype")
+def _conj(_: Site) -> Function:
+    return np.conj
+
+
+@rule("fmuladd", pointwise=True)
+def _multiply_add(site: Site) -> Function:
+    """Unlike `fma`, it may round the product."""
+    return widened(lambda x, y, z: x * y + z, site)
+
+
+@rule("polynomial", pointwise=True, ignores="unroll")
+def _polynomial(site: Site) -> Function:
+    def horner(x: Any, *coefficients: Any) -> Any:
+        total = np.broadcast_to(coefficients[-1], np.broadcast_shapes(x.shape, coefficients[-1].shape))
+        for coefficient in coefficients[-2::-1]:
+            total = total * x + coefficient
+        return total
+
+    return widened(horner, site)
 
 
 @rule("nextafter", pointwise=True)
@@ -116,8 +138,8 @@ def _select(site: Site) -> Function:
     return lambda which, *cases: np.choose(which, cases, mode="clip")
 
 
-@rule("convert_element_type", pointwise=True)
-def _convert(site: Site, **_: Any) -> Function:
+@rule("convert_element_type", pointwise=True, ignores="new_dtype weak_type sharding")
+def _convert(site: Site) -> Function:
     dtype = site.dtype
     if site.inputs[0].dtype.kind == "c" and dtype.kind not in "cb":
         return lambda x: x.real.astype(dtype)
@@ -126,8 +148,8 @@ def _convert(site: Site, **_: Any) -> Function:
     return lambda x: x.astype(dtype)
 
 
-@rule("bitcast_convert_type", pointwise=True)
-def _bitcast(site: Site, **_: Any) -> Function:
+@rule("bitcast_convert_type", pointwise=True, ignores="new_dtype")
+def _bitcast(site: Site) -> Function:
     if site.inputs[0].dtype.itemsize == site.dtype.itemsize:
         return lambda x: np.asarray(x).view(site.dtype)
     return lambda x: np.ascontiguousarray(x).reshape(-1).view(site.dtype).reshape(site.shape)

@@ -23,8 +23,8 @@ def accumulator(dtype: np.dtype) -> np.dtype:
     return dtype if dtype.kind in "iub" else np.dtype(np.complex128 if dtype.kind == "c" else np.float64)
 
 
-@rule("reduce_sum")
-def _sum(site: Site, axes: Sequence[int], **_: Any) -> Function:
+@rule("reduce_sum", ignores="out_sharding")
+def _sum(site: Site, axes: Sequence[int]) -> Function:
     shape, axes = site.inputs[0].shape, tuple(sorted(axes))
     plain, count = _plain_sum(site, axes), math.prod(shape[axis] for axis in axes)
     if site.dtype != np.float32 or math.prod(shape) < _WORTH_BLAS or not 1 < count < math.prod(shape):
@@ -61,11 +61,11 @@ def _plain_sum(site: Site, axes: tuple[int, ...]) -> Function:
 
 
 def _register_reduction(name: str, ufunc: Any, identity: Callable[[np.dtype], Any]) -> None:
-    def build(site: Site, axes: Sequence[int], **_: Any) -> Function:
+    def build(site: Site, axes: Sequence[int]) -> Function:
         initial = identity(site.dtype)
         return widened(lambda x: ufunc.reduce(x, tuple(axes), x.dtype, initial=initial), site)
 
-    rule(name)(build)
+    rule(name, ignores="out_sharding")(build)
 
 
 def lowest(dtype: np.dtype) -> Any:
@@ -87,7 +87,8 @@ _register_reduction("reduce_and", np.bitwise_and, lambda dtype: np.invert(dtype.
 
 
 def _register_position(name: str, function: Function) -> None:
-    rule(name)(lambda site, axes, **_: widened(lambda x: function(x, axes[0]).astype(site.dtype), site))
+    rule(name, ignores="index_dtype")(
+        lambda site, axes: widened(lambda x: function(x, axes[0]).astype(site.dtype), site))
 
 
 _register_position("argmax", np.argmax)
@@ -114,8 +115,8 @@ def _sortable(x: Any) -> Any:
     return x.astype(np.float32) if is_narrow_float(x.dtype) else x
 
 
-@rule("sort")
-def _sort(_: Site, dimension: int, num_keys: int, **__: Any) -> Function:
+@rule("sort", ignores="is_stable")
+def _sort(_: Site, dimension: int, num_keys: int) -> Function:
     def sort(*operands: Any) -> list[Any]:
         keys = [_sortable(key) for key in operands[:num_keys]]
         order = np.argsort(keys[0], dimension, kind="stable") if num_keys == 1 else np.lexsort(keys[::-1], dimension)
@@ -124,10 +125,8 @@ def _sort(_: Site, dimension: int, num_keys: int, **__: Any) -> Function:
     return sort
 
 
-@rule("top_k")
-def _top_k(site: Site, k: int, axis: int = -1, is_stable: bool = True) -> Function:
-    del is_stable  # this order is the stable one
-
+@rule("top_k", ignores="is_stable")
+def _top_k(site: Site, k: int, axis: int) -> Function:
     def top(x: Any) -> list[Any]:
         # Sorting the reversed row and reversing again puts the first of equal elements first.
         backwards = np.argsort(np.flip(_sortable(x), axis), axis, kind="stable")

@@ -34,6 +34,7 @@ class Site(NamedTuple):
 
 # A rule takes a Site and the primitive's parameters. It returns the function to call on the operands, or None to
 # leave this case to XLA. That function must not write to its operands, which may be NumPy scalars.
+# A rule names each parameter, in its signature or in `ignores`, so that one which a newer JAX adds is left to XLA.
 Rule = Callable[..., Callable[..., Any] | None]
 
 _FRESH = frozenset({"dot_general", "reduce_sum", "reduce_max"})  # like ufuncs, their rules make new arrays
@@ -41,13 +42,18 @@ _WORTH_REUSING = 1 << 12  # elements
 
 RULES: dict[str, Rule] = {}
 POINTWISE: set[str] = set()  # primitives that treat every element alike, and whose rules broadcast
+_IGNORED: dict[str, frozenset[str]] = {}
 
 
-def rule(*names: str, pointwise: bool = False) -> Callable[[Rule], Rule]:
-    """Register the NumPy form of some primitives."""
+def rule(*names: str, pointwise: bool = False, ignores: str = "") -> Callable[[Rule], Rule]:
+    """Register the NumPy form of some primitives.
+
+    `ignores` lists the parameters that the rule is not given: hints to a compiler, and what the Site already says.
+    """
 
     def register(function: Rule) -> Rule:
         RULES.update(dict.fromkeys(names, function))
+        _IGNORED.update(dict.fromkeys(names, frozenset(ignores.split())))
         if pointwise:
             POINTWISE.update(names)
         return function
@@ -79,19 +85,29 @@ def _through_xla(equation: Equation) -> Callable[..., Any]:
     return call
 
 
-def _function_for(program: Program, equation: Equation) -> Callable[..., Any]:
-    aval_of = program.avals.__getitem__
+def _through_numpy(program: Program, equation: Equation) -> Callable[..., Any] | None:
+    if not is_known(equation):
+        return None
+    name, aval_of = equation.primitive.name, program.avals.__getitem__
     site = Site(list(map(aval_of, equation.inputs)), list(map(aval_of, equation.outputs)))
-    found = RULES.get(equation.primitive.name)
-    known = found is not None and _takes(found, tuple(equation.params))
-    return (known and found(site, **equation.params)) or _through_xla(equation)  # type: ignore[misc]
+    return RULES[name](site, **{key: item for key, item in equation.params.items() if key not in _IGNORED[name]})
+
+
+def is_known(equation: Equation) -> bool:
+    """Whether there is a rule for this primitive with these parameters. Nothing may be assumed of any other."""
+    name = equation.primitive.name
+    return name in RULES and _takes(name, tuple(equation.params))
+
+
+def is_pointwise(equation: Equation) -> bool:
+    """Whether an equation that was traced on scalars also holds for arrays that broadcast."""
+    return equation.primitive.name in POINTWISE and is_known(equation)
 
 
 @functools.cache
-def _takes(found: Rule, names: tuple[str, ...]) -> bool:
-    """Whether a rule knows these parameters. A newer JAX may have added one."""
+def _takes(name: str, parameters: tuple[str, ...]) -> bool:
     try:
-        inspect.signature(found).bind(None, **dict.fromkeys(names))
+        inspect.signature(RULES[name]).bind(None, **{key: None for key in parameters if key not in _IGNORED[name]})
     except TypeError:
         return False
     return True
@@ -102,7 +118,7 @@ def _overwritten(program: Program, functions: Sequence[Any], last_use: dict[int,
     own: set[int] = set()
     found = {}
     for place, (equation, function) in enumerate(zip(program.equations, functions)):
-        if function.__class__ is not np.ufunc and equation.primitive.name not in _FRESH:
+        if function is None or function.__class__ is not np.ufunc and equation.primitive.name not in _FRESH:
             own.difference_update(equation.inputs)
             continue
         result = program.avals[equation.outputs[0]]
@@ -137,10 +153,10 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
             bound[names[var]] = constant
     last_use = {var: place for place, equation in enumerate(program.equations) for var in equation.inputs}
     last_use.update(dict.fromkeys(program.outputs, -1))
-    lines, functions = [], [_function_for(program, equation) for equation in program.equations]
+    lines, functions = [], [_through_numpy(program, equation) for equation in program.equations]
     reused = _overwritten(program, functions, last_use)
     for place, equation in enumerate(program.equations):
-        bound[f"f{place}"] = functions[place]
+        bound[f"f{place}"] = functions[place] or _through_xla(equation)
         operands = ", ".join(map(names.__getitem__, equation.inputs))
         if place in reused:
             operands += f", out={names[reused[place]]}"

@@ -13,8 +13,8 @@ from torchshim._engine.backends.numpy_rules.registry import Site, rule
 Function = Callable[..., Any]
 
 
-@rule("broadcast_in_dim")
-def _broadcast(site: Site, broadcast_dimensions: Sequence[int], **_: Any) -> Function:
+@rule("broadcast_in_dim", ignores="shape sharding")
+def _broadcast(site: Site, broadcast_dimensions: Sequence[int]) -> Function:
     shape = site.shape
     sizes = dict(zip(broadcast_dimensions, site.inputs[0].shape))
     aligned = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
@@ -26,8 +26,8 @@ def _broadcast(site: Site, broadcast_dimensions: Sequence[int], **_: Any) -> Fun
     return lambda x: np.broadcast_to(x.reshape(aligned), shape)
 
 
-@rule("reshape", "squeeze")
-def _reshape(site: Site, dimensions: Any, new_sizes: Any = None, **_: Any) -> Function:
+@rule("reshape", "squeeze", ignores="sharding")
+def _reshape(site: Site, dimensions: Any, new_sizes: Any = None) -> Function:
     shape = site.shape
     if new_sizes is not None and dimensions is not None:
         return lambda x: x.transpose(dimensions).reshape(shape)
@@ -72,8 +72,8 @@ def _tile(_: Site, reps: Sequence[int]) -> Function:
     return lambda x: np.tile(x, reps)
 
 
-@rule("iota")
-def _iota(site: Site, dimension: int, **_: Any) -> Function:
+@rule("iota", ignores="dtype shape sharding")
+def _iota(site: Site, dimension: int) -> Function:
     shape = site.shape
     aligned = [size if axis == dimension else 1 for axis, size in enumerate(shape)]
     return lambda: np.broadcast_to(np.arange(shape[dimension]).astype(site.dtype).reshape(aligned), shape)
