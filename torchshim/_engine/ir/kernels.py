@@ -106,7 +106,7 @@ class ProgramKernel(Kernel):
 def _pointwise(program: Program) -> bool:
     return all(
         all(map(_pointwise, subprograms(equation))) if equation.primitive.name in CUSTOM_CALLS
-        else equation.primitive.name in numpy_rules.POINTWISE
+        else numpy_rules.is_pointwise(equation)
         for equation in program.equations) and not any(np.ndim(item) for item in program.constants.values())
 
 

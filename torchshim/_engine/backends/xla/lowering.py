@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul
-from torchshim._engine.backends.numpy_rules import POINTWISE
+from torchshim._engine.backends.numpy_rules import POINTWISE, is_known
 from torchshim._engine.backends.xla import numerics
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, scan_counts, subprograms
 from torchshim._engine.runtime.switches import InForce
@@ -86,7 +86,7 @@ def _mirrors_folded(program: Program) -> Program:
 
     def folded(equation: Equation) -> Equation:
         mirror = equation.primitive is lax.conv_general_dilated_p and mirrors.get(equation.inputs[1])
-        if (not mirror or filter_gradients.is_weight_gradient(equation.params)
+        if (not mirror or not is_known(equation) or filter_gradients.is_weight_gradient(equation.params)
                 or not all(program.avals[var].size for var in equation.inputs)
                 or set(mirror.params["dimensions"]) != set(equation.params["dimension_numbers"].rhs_spec[2:])):
             return equation
@@ -100,6 +100,8 @@ def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequen
     name = equation.primitive.name
     if name in CUSTOM_CALLS:
         return emit(subprograms(equation)[0], operands, target)
+    if "mirror" not in equation.params and "stored" not in equation.params and not is_known(equation):
+        return numerics.bind(equation, list(map(plain, operands)), target.cpu)  # the forms below may drop a parameter
     if name in _PRODUCTS and target.cpu:
         return [_product(equation, *operands)]
     if name in target.tf32:
