@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import mmap
-import sys
 from typing import Any
 
 import numpy as np
 
+from torchshim._engine.ir.references import attribute_is_shared
 from torchshim._engine.ir.values import OutOfMemoryError
 from torchshim._tensor.layouts import Layout
 
@@ -65,8 +65,7 @@ def private_bytes(array: Any, layout: Layout) -> np.ndarray | None:
     """The memory of an array that has one holder, if nothing else views it and it lies as a dense layout says."""
     if array.__class__ is not np.ndarray or not array.flags.writeable or not array.size:
         return None
-    # Two references to the base: the array's and the argument.
-    if not owns_memory(array) and (sys.getrefcount(array.base) > 2 or not owns_memory(array.base)):
+    if not owns_memory(array) and (attribute_is_shared(array, "base") or not owns_memory(array.base)):
         return None
     ordered = array if layout.contiguous else array.transpose(memory_order(layout))
     return ordered.reshape(-1).view(_BYTE) if ordered.flags.c_contiguous else None

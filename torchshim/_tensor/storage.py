@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 import weakref
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from torchshim._engine.backends import devices
 from torchshim._engine.ir import casts
 from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.references import attribute_is_shared
 from torchshim._engine.ir.values import CPU, Borrowed, Spec, Value, from_host, number, spec_of
 from torchshim._engine.runtime import recorder
 from torchshim._engine.runtime.executor import Settings
@@ -94,8 +94,7 @@ class Storage:
 
     def _private_bytes(self) -> np.ndarray | None:
         """The memory of the concrete value, if nobody else can see either."""
-        # Two references each: the holder's and the argument.
-        if sys.getrefcount(self.value) > 2 or sys.getrefcount(self.value.data) > 2:
+        if attribute_is_shared(self, "value") or attribute_is_shared(self.value, "data"):
             return None
         return host_arrays.private_bytes(self.value.data, self.layout)
 
@@ -116,8 +115,7 @@ class Storage:
 
     def viewed(self) -> bool:
         """Whether anybody else holds `host`, or a view of it."""
-        # Two references each: the one that we hold, and the argument.
-        return sys.getrefcount(self.host.base) > 2 or sys.getrefcount(self.host) > 2
+        return attribute_is_shared(self.host, "base") or attribute_is_shared(self, "host")
 
     def is_shared(self) -> bool:
         """Whether anybody else can see the memory. If not, go back to holding a value. It needs the lock."""

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import copy
 import operator
-import sys
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.ir import costs
+from torchshim._engine.ir import costs, references
 from torchshim._engine.ir.kernels import Check, Kernel
 from torchshim._engine.ir.values import Borrowed, Value
 
@@ -111,8 +110,7 @@ class Graph:
 
     def abandoned_bytes(self) -> int:
         """The size of the inputs that only this graph keeps alive."""
-        # Three references: the key, the loop's variable and the argument.
-        return sum(value.spec.nbytes for value in self.inputs if sys.getrefcount(value) <= 3)
+        return sum(value.spec.nbytes for value in references.unshared(self.inputs))
 
     def alive(self) -> dict[int, Value]:
         """The pending results that somebody still holds, by slot."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
-import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 from torchshim._engine.backends.cpu import allocator, fusion
 from torchshim._engine.backends.devices import compute_device, foreign, on_host, solo_device
 from torchshim._engine.backends.xla import compilation, lowering
-from torchshim._engine.ir import costs
+from torchshim._engine.ir import costs, references
 from torchshim._engine.ir.graph import Graph, Node
 from torchshim._engine.ir.program import Equation, Program, splice
 from torchshim._engine.ir.values import NUMBER, Spec, as_host, is_index_sized, is_subnormal
@@ -117,8 +116,7 @@ class Executable:
         for index in strangers:
             arrays[index] = np.asarray(arrays[index])
         for index in self.donated:
-            # Two references: the list's and the argument's.
-            free = self.tried and sources[index]() is None and sys.getrefcount(arrays[index]) == 2
+            free = self.tried and sources[index]() is None and not references.item_is_shared(arrays, index)
             if free and not isinstance(arrays[index], np.ndarray):
                 arguments.append(arrays[index])
             else:
