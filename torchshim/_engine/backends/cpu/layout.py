@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul, numerics
-from torchshim._engine.backends.numpy_rules import POINTWISE
+from torchshim._engine.backends.numpy_rules import POINTWISE, is_known
 from torchshim._engine.backends.xla.lowering import Lowering, with_params
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, subprograms
@@ -74,6 +74,8 @@ class CpuLowering(Lowering):
         name = equation.primitive.name
         if name in CUSTOM_CALLS:
             return _mirrors_folded(subprograms(equation)[0]).evaluate(operands, self.apply)
+        if "mirror" not in equation.params and "stored" not in equation.params and not is_known(equation):
+            return _bind(equation, *map(plain, operands))  # the forms below may drop a parameter
         if name in _PRODUCTS:
             return [_product(equation, *operands)]
         if name == "optimization_barrier" and len(operands) == 1 and (
@@ -93,7 +95,7 @@ def _mirrors_folded(program: Program) -> Program:
 
     def folded(equation: Equation) -> Equation:
         mirror = equation.primitive is lax.conv_general_dilated_p and mirrors.get(equation.inputs[1])
-        if (not mirror or filter_gradients.is_weight_gradient(equation.params)
+        if (not mirror or not is_known(equation) or filter_gradients.is_weight_gradient(equation.params)
                 or not all(program.avals[var].size for var in equation.inputs)
                 or set(mirror.params["dimensions"]) != set(equation.params["dimension_numbers"].rhs_spec[2:])):
             return equation

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from torchshim._engine.backends.xla import compilation
 from torchshim._engine.ir.graph import Graph, Node
 from torchshim._engine.ir.program import Equation, Program, splice
+from torchshim._engine.ir.references import item_is_shared
 from torchshim._engine.ir.values import Spec, Value, as_host, on_host
 
 _SENT_ONCE = -1  # kept in the `slot` of a concrete value, which has no other use
@@ -93,9 +93,8 @@ class Executable:
         """The inputs that are not packed. The first run is given copies to overwrite. Those in `stay` are not moved."""
         arrays, sources, arguments = graph.arrays, graph.sources, []
         for index in self.donated:
-            # Two references: the list's and the argument's.
-            free = self.tried and sources[index]() is None and (
-                sys.getrefcount(arrays[index]) == 2 + journaled.get(id(arrays[index]), 0))
+            free = self.tried and sources[index]() is None and not item_is_shared(
+                arrays, index, journaled.get(id(arrays[index]), 0))
             if free and not isinstance(arrays[index], np.ndarray):
                 arguments.append(arrays[index])
             else:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from jax import lax
 
+from torchshim._engine.backends.numpy_rules import is_known
 from torchshim._engine.backends.xla import numerics
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, scan_counts, subprograms
@@ -34,7 +35,7 @@ class Lowering:
         name = equation.primitive.name
         if name in CUSTOM_CALLS:
             return subprograms(equation)[0].evaluate(operands, self.apply)
-        if name in _CONTROL:
+        if name in _CONTROL and is_known(equation):
             return _CONTROL[name](self._body, equation.params, operands)
         if name in self.tf32:
             equation = with_params(equation, precision=(lax.Precision.HIGH,) * 2)
