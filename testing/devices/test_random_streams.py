@@ -13,7 +13,7 @@ import torchshim as torch
 from testing.oracle import agree_on, to_numpy
 from torchshim import distributions, nn
 from torchshim._engine.ir.program import jax_settings
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 pytestmark = pytest.mark.usefixtures("gpu")
 
@@ -49,7 +49,7 @@ def test_a_steady_loop_is_one_program_that_draws_what_the_cold_path_does(draws):
     x = torch.linspace(-2, 2, 24).reshape(4, 6).cuda()
 
     def run(executor, steps):
-        with recorder.using_executor(executor):
+        with policy.using_executor(executor):
             for step in steps:
                 torch.manual_seed(step)
                 with jax.transfer_guard_host_to_device("disallow_explicit"):

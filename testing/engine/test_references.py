@@ -9,7 +9,7 @@ import torchshim
 from torchshim._engine.ir import references
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.values import CPU, Value, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 
 ROUNDS = 200  # enough for Python to specialise the code that counts
 
@@ -35,7 +35,7 @@ def test_an_input_is_abandoned_when_its_last_holder_lets_go():
 
 @pytest.mark.parametrize("held", [False, True])
 def test_a_buffer_is_donated_only_if_nobody_holds_it(held):
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         x, places = torchshim.zeros(1 << 16), []
         for step in range(1, 6):
             x.add_(1)

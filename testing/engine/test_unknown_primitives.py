@@ -13,7 +13,8 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 import torchshim
-from torchshim._engine.backends import devices, numpy_rules
+from torchshim._engine.backends import numpy_rules
+from torchshim._engine.backends.xla import clients
 from torchshim._engine.ir import symbolic
 from torchshim._engine.ir.kernels import trace_kernel
 from torchshim._engine.ir.program import CUSTOM_CALLS, jax_settings, trace
@@ -121,5 +122,5 @@ def test_what_newer_versions_spell_with_new_primitives_stays_on_numpy(function, 
     values = np.array([0.01, 0.3, 1.5, 2.25, 9.5], dtype)
     with jax_settings():
         expected = function(jnp.asarray(values))
-    monkeypatch.setattr(devices, "require_xla", pytest.fail)
+    monkeypatch.setattr(clients, "require_xla", pytest.fail)
     np.testing.assert_allclose(interpreted(function, values), expected, 32 * np.finfo(dtype).eps, strict=True)

@@ -9,7 +9,7 @@ import torchshim
 from testing.nn.test_attention import attend
 from testing.oracle import TOLERANCES, agree, agree_on, agree_with_gradients, fail_alike, to_numpy
 from torchshim._engine.backends.xla import compilation
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import policy
 from torchshim._ops.nn import attention
 
 L, S = 300, 70  # two blocks of queries and a part of one
@@ -134,7 +134,7 @@ def test_compiled_scratch_space_is_linear_in_the_length(device, masked, monkeypa
         return job
 
     monkeypatch.setattr(compilation, "finish", measured)
-    with recorder.using_executor("compile"):
+    with policy.using_executor("compile"):
         for length in (2000, 4000):
             sizes.append(0)
             train(length, device, masked)
@@ -144,7 +144,7 @@ def test_compiled_scratch_space_is_linear_in_the_length(device, masked, monkeypa
 def test_the_interpreter_holds_few_scores():
     tracemalloc.start()
     try:
-        with recorder.using_executor("interpret"):
+        with policy.using_executor("interpret"):
             train(4000, "cpu", False)
         assert tracemalloc.get_traced_memory()[1] < 2 * 4000 ** 2 * 4 / 4
     finally:
