@@ -6,6 +6,7 @@ import pytest
 import torch as pytorch
 
 import torchshim
+from torchshim._engine.backends import registry
 from torchshim._engine.runtime import policy, recorder
 
 pytorch.set_num_threads(1)
@@ -40,6 +41,14 @@ def gpu_fixture(monkeypatch):
     monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", os.environ.get("TORCHSHIM_VIRTUAL_GPUS", "1"))
     monkeypatch.setattr(torchshim.backends.cudnn, "allow_tf32", False)
     return "cuda"
+
+
+@pytest.fixture(name="null")
+def null_fixture():
+    """The back end of a "cuda" device that computes nothing."""
+    with registry.null_device() as backend:
+        yield backend
+        recorder.synchronize("the end of a test")
 
 
 @pytest.fixture(params=["cpu", "cuda"])

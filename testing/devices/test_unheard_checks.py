@@ -30,8 +30,8 @@ class Trainer:
 
     def step(self, shift=0):
         self.optimizer.zero_grad()
-        labels = self.inputs[:, :5].argmax(1) + shift
-        loss = self.torch.nn.functional.cross_entropy(self.model(self.inputs), labels)
+        scores = self.model(self.inputs)
+        loss = self.torch.nn.functional.cross_entropy(scores, self.inputs[:, :5].argmax(1) + shift)
         (loss + self.side.square().sum()).backward()
         self.optimizer.step()
         return loss
@@ -111,7 +111,7 @@ def test_a_failure_that_is_never_heard_of_is_printed_at_exit(tmp_path):
         for shift in (0, 0, 0, 7):
             result = table.gather(0, (table + shift).long())
             recorder.flush("a step")
-        """, TORCHSHIM_VIRTUAL_GPUS="1", TORCHSHIM_EXECUTOR="compile")
+        """, aliased=False, TORCHSHIM_VIRTUAL_GPUS="1", TORCHSHIM_EXECUTOR="compile")
     assert "was never read" in done.stderr
 
 
@@ -125,7 +125,7 @@ def test_steps_that_overflow_are_skipped_as_pytorch_skips_them(gpu, optimizer, o
         for spoilt in (1, 0, 0, 0, 1, 1, 0, 0, 1, 0, 0, 0, 1):
             stepper.zero_grad()
             scaler.scale(model(inputs * (1e38 if spoilt else 1.0)).square().sum()).backward()
-            seen.append(model.bias.grad.clone().nan_to_num(0, 0, 0))
+            seen.append(None if spoilt else model.bias.grad.clone())
             scaler.step(stepper)
             scaler.update()
             if watched:

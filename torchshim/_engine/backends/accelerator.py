@@ -62,7 +62,7 @@ class _QueuedProgram(_Queued):
 class Accelerator(Backend):
     """The back end of a device "cuda:N"."""
 
-    provisional = True
+    provisional = saves_launches = True
     fewest_sightings = 2
 
     def __init__(self, name: str) -> None:
@@ -99,10 +99,6 @@ class Accelerator(Backend):
     def update_bytes(self, parameter_bytes: int) -> int:
         memory = self.properties.total_memory or _USUAL_MEMORY
         return max(memory // 64, (memory - _COPIES_OF_PARAMETERS * parameter_bytes) // _COPIES_OF_UPDATE)
-
-    def joins_step(self, graph: Graph) -> bool:
-        """It may if it only makes tensors, such as a first hidden state or noise. That spares a launch."""
-        return not graph.writes and not graph.busy and all(isinstance(value.data, HOST_TYPES) for value in graph.inputs)
 
     def target(self) -> Target:
         deterministic = InForce.switches.deterministic and self.device.platform == "gpu"

@@ -38,6 +38,7 @@ class Backend:
     """One device: its cold executor, its compiler, its estimates and limits, and its queue of launches."""
 
     provisional: ClassVar[bool]  # whether a launch's results are handed out before its checks are known to have passed
+    saves_launches: ClassVar[bool] = False  # whether a launch costs more than a larger graph does
     fewest_sightings: ClassVar[int] = 1  # of a graph, before it is compiled
     verifiable: ClassVar[bool] = True  # whether the cold path can judge a program
 
@@ -58,11 +59,6 @@ class Backend:
     def update_bytes(self, parameter_bytes: int) -> int:
         """How much an optimizer's step may write in one graph, which holds old and new values until it is compiled."""
         raise NotImplementedError
-
-    def joins_step(self, graph: Graph) -> bool:
-        """Whether work that is pending at the start of a training step may stay in the step's graph."""
-        del graph
-        return False
 
     def target(self) -> Target:
         """What to compile for, under the switches in force."""

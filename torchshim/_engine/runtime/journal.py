@@ -68,12 +68,14 @@ class Journal:
         `running` is a graph that is about to run. After a failure it has, like every other that was pending.
         """
         while len(self.entries) > unheard or self.entries and not self.entries[0].graph.guards:
-            if self.entries[0].graph.guards:
+            oldest = self.entries[0]
+            if oldest.graph.guards:
                 if unheard:
                     self.backend.wait(unheard)  # the next launch would too
-                if self.backend.download(self.entries[0].alarm.data):
+                if self.backend.download(oldest.alarm.data) and self.entries:
                     self._replay(running)
-            del self.entries[0]
+            # A signal handler may have read a value meanwhile.
+            self.entries = [entry for entry in self.entries if entry is not oldest]
 
     def _replay(self, running: Graph | None) -> None:
         with Uninterrupted():

@@ -20,6 +20,7 @@ class _Step(threading.local):
         self.begun = False
         # Two, for a loop that trains two networks in turn, or has just met an epoch's last batch.
         self.recent_forwards: collections.deque[list[Node]] = collections.deque(maxlen=2)
+        self.recent_preparations: collections.deque[list[Node]] = collections.deque(maxlen=2)
 
 
 _step = _Step()
@@ -36,9 +37,18 @@ def begin_step() -> None:
         for graph in list(thread_state.graphs.values()):
             if not graph.nodes:
                 graph.sealed = True
-            elif graph.sealed or not graph.backend.joins_step(graph):
+            elif not _joins_step(graph):
                 flush_graph(graph, "the start of a training step")
         thread_state.uncut, thread_state.short_step = True, False
+
+
+def _joins_step(graph: Graph) -> bool:
+    """Whether pending work may stay in the step's graph: a cast of the batch, noise or a first hidden state."""
+    if not graph.backend.saves_launches or graph.sealed or graph.writes or thread_state.backward_pending:
+        return False
+    repeated = graph.nodes in _step.recent_preparations
+    _step.recent_preparations.append(list(graph.nodes))
+    return repeated
 
 
 def begin_backward() -> None:
