@@ -53,7 +53,7 @@ class Key(NamedTuple):
     def exponential(self, dtype: np.dtype, part: Any = 0) -> Array:
         """Positive draws of rate 1. Each half is measured from its own end, so that both tails are fine."""
         unit, side = self.units(dtype, part)
-        return -jnp.where(side < 0.5, lax.log1p(-0.5 * unit), lax.log(0.5 * unit))
+        return lax.neg(jnp.where(side < 0.5, lax.log1p(-0.5 * unit), lax.log(0.5 * unit)))
 
     def below(self, span: Array) -> Array:
         """Unsigned integers below `span`, where 0 stands for their whole range: a fraction of two words times it."""

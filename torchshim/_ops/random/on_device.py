@@ -110,8 +110,9 @@ def _permutation(key: Key, _: np.dtype) -> Array:
     return lax.sort((*key.words(4), lax.iota(np.int32 if size < 1 << 31 else np.int64, size)), num_keys=2)[2]
 
 
-uniform, normal, log_normal, exponential, cauchy, geometric, permutation = map(
-    _source, (_uniform, _normal, _log_normal, _exponential, _cauchy, _geometric, _permutation))
+uniform, normal, log_normal = _source(_uniform), _source(_normal), _source(_log_normal)
+exponential, cauchy, geometric = _source(_exponential), _source(_cauchy), _source(_geometric)
+permutation = _source(_permutation)
 
 
 def trials(layout: Layout, generator: Generator, p: float) -> Tensor:
@@ -189,7 +190,7 @@ def _dirichlet(key: Key, dtype: np.dtype, input: Array) -> Array:
     return (weights / weights.sum(-1, keepdims=True)).clip(float(limits.tiny), 1 - float(limits.epsneg))
 
 
-poisson, binomial, gamma, dirichlet = map(_source, (_poisson, _binomial, _gamma, _dirichlet))
+poisson, binomial, gamma, dirichlet = _source(_poisson), _source(_binomial), _source(_gamma), _source(_dirichlet)
 
 
 def _gamma_slope(_: Key, dtype: np.dtype, input: Array, output: Array) -> Array:
@@ -197,6 +198,7 @@ def _gamma_slope(_: Key, dtype: np.dtype, input: Array, output: Array) -> Array:
     # The series loses digits, and takes longer, as the shape grows. The expansion is off by about shape ** -1.5.
     large, excess = shapes > np.finfo(shapes.dtype).eps ** -0.4, (draws - shapes) / shapes
     expansion = jnp.where(excess == 0, 1, (1 + excess) * lax.log1p(excess) / excess) * (1 + 1 / (6 * shapes))
+    # pylint: disable-next=missing-kwoa  # JAX's decorator supplies it
     series = lax.random_gamma_grad(jnp.where(large, 1, shapes), jnp.where(large, 1, draws))
     return jnp.nan_to_num(jnp.where(large, expansion, series))
 
