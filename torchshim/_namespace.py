@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from torchshim import _deferred, _einops
-from torchshim._catalog import missing
+from torchshim._catalog import missing, relocations
 from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor, TensorBase
 
@@ -44,5 +44,5 @@ def populate_root(scope: dict[str, Any]) -> None:
 
     scope.update(__getattr__=lookup, __dir__=lambda: sorted({*scope, *ELSEWHERE}))
     missing.explain_absent_members(Tensor, TensorBase, TENSOR)
-    sys.meta_path.append(missing.MissingModuleFinder())
+    sys.meta_path += [relocations.RelocationFinder(), missing.MissingModuleFinder()]
     _einops.register()

@@ -80,8 +80,16 @@ def test_other_ways_to_load_a_tensor_saved_on_xla():
 
 def test_a_released_file_that_names_private_modules_loads():
     dist = torchshim.distributed
-    model, scaled, report, kind, group = torchshim.load(RELEASED / "private.pt", weights_only=False)
-    assert model.op is dist.ReduceOp.AVG and scaled == dist.ReduceOp.PREMUL_SUM(2) and group is dist.group
+    layer, scaled, report, kind, group = torchshim.load(RELEASED / "private.pt", weights_only=False)
+    assert layer.op is dist.ReduceOp.AVG and scaled == dist.ReduceOp.PREMUL_SUM(2) and group is dist.group
     assert report.compiles == report.launches == 0 and kind is torchshim.utils.dlpack.DLDeviceType.kDLCPU
     with torchshim.serialization.safe_globals([dist.ReduceOp]):
         assert torchshim.load(RELEASED / "reduce_op.pt") == {"op": dist.ReduceOp.MAX}
+
+
+def test_a_released_plain_pickle_loads():
+    whole, halves, storage, generator, meta = pickle.loads((RELEASED / "plain.pickle").read_bytes())
+    assert_is_the_model(whole)
+    assert halves.dtype is torchshim.bfloat16 and halves.tolist() == [1, 1] and storage.tolist() == [0, 1, 2]
+    assert_same(torchshim.rand(3, generator=generator), pytorch.rand(3, generator=pytorch.Generator().manual_seed(5)))
+    assert meta.is_meta and meta.shape == (2,)

@@ -32,11 +32,6 @@ MOVED: dict[Name, Any] = {
 _NAME_OF_MOVED = {id(item): name for name, item in MOVED.items()}
 MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()}
 
-# Private modules that the files of torchshim 0.1.0 can name, as with a ReduceOp, and where their contents are now.
-_RELEASED_HOMES = {"torch.distributed._reductions": "torch.distributed._c10d.reductions",
-                   "torch.distributed._world": "torch.distributed._c10d.world",
-                   "torch._engine.report": "torch._engine.runtime.report", "torch._ops.exchange": "torch._api.exchange"}
-
 # PyTorch's native functions and classes name the private modules that hold them.
 PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
 ABSENT_KINDS = {"_rebuild_sparse_tensor": "sparse", "_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested",
@@ -58,11 +53,6 @@ def name_in_file(item: Any, name: str | None = None) -> Name | None:
     return pytorch_name(public or module), name
 
 
-def present_home(module: str) -> str:
-    """The module that now has what a file expects in this one."""
-    return _RELEASED_HOMES.get(module, module)
-
-
 def is_pytorch(module: str) -> bool:
     """Whether a module is PyTorch's."""
     return module.partition(".")[0] == "torch"
@@ -78,7 +68,6 @@ def refuse_absent_kind(module: str, name: str) -> None:
 def counterpart(module: str, name: str) -> Any:
     """torchshim's object for one of PyTorch's names."""
     refuse_absent_kind(module, name)
-    module = present_home(module)
     if (module, name) in MOVED:
         return MOVED[module, name]
     if name == "_VariableFunctionsClass":  # holds the native functions of the top-level namespace

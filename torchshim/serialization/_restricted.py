@@ -17,6 +17,7 @@ from typing import Any, ClassVar
 
 from torchshim._api import pickling
 from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
+from torchshim._catalog.relocations import present_home
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.tensor import Tensor
 from torchshim.serialization import _names
@@ -107,7 +108,7 @@ def allowed_names() -> dict[Name, Any]:
 
 def modern_name(module: str, name: str) -> Name:
     """A name in today's spelling. Pickle's protocol 2 uses Python 2's."""
-    module = _names.present_home(module)
+    module = present_home(module)
     return _compat_pickle.NAME_MAPPING.get((module, name)) or (_compat_pickle.IMPORT_MAPPING.get(module, module), name)
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from torchshim._engine.backends.xla import compilation
+from torchshim._engine.backends.xla.scalars import split
 from torchshim._engine.ir.graph import Graph, Node
 from torchshim._engine.ir.program import Equation, Program, splice
 from torchshim._engine.ir.references import item_is_shared
@@ -54,9 +55,9 @@ class Executable:
         apart = [*self.donated, *self.kept]
         program = _flattened(graph, nodes, {~index: self.specs[~index] for index in (*apart, *scalars)}, self.outputs,
                              self.target.lowering.worth_storing(nodes, self.outputs))
-        program, self.packs = _packed(program, scalars)
+        self.scalars, (program, self.packer) = scalars, split(program, len(scalars))
         signature = [(self.specs[~index].shape, self.specs[~index].dtype) for index in apart]
-        signature += [((len(pack),), dtype) for (_, dtype), pack in self.packs.items()] + [((), np.bool_)] * provisional
+        signature += self.packer.signature + [((), np.dtype(bool))] * provisional
         self.job = self._compile(functools.partial(self._step, program), signature, persist)
 
     def _scalars(self, graph: Graph, used: Sequence[int]) -> list[int]:
@@ -74,7 +75,7 @@ class Executable:
     def _step(self, program: Program, *arguments: Any) -> list[Any]:
         count = len(self.donated) + len(self.kept)
         scalars = [jax.lax.index_in_dim(array, place, keepdims=False)
-                   for array in arguments[count:count + len(self.packs)] for place in range(len(array))]
+                   for array in arguments[count:count + len(self.packer.signature)] for place in range(len(array))]
         results = self.target.lowering.emit(program, [*arguments[:count], *scalars])
         alarm = functools.reduce(jnp.logical_or, map(jnp.any, results[len(self.outputs):]),
                                  arguments[-1] if self.provisional else jnp.asarray(False))
@@ -85,9 +86,7 @@ class Executable:
     def prepare(self, graph: Graph) -> list[np.ndarray] | None:
         """Wait until a launch is in order, and give its packed scalars. None if this run must be left to the cold path."""
         self.backend.wait(1)
-        with np.errstate(all="ignore"):
-            return [np.array(list(map(as_host, map(graph.arrays.__getitem__, pack))), given).astype(dtype, copy=False)
-                    for (given, dtype), pack in self.packs.items()]
+        return self.packer.packed(list(map(as_host, map(graph.arrays.__getitem__, self.scalars))))
 
     def _arguments(self, graph: Graph, journaled: Mapping[int, int], stay: Collection[int] = ()) -> list[Any]:
         """The inputs that are not packed. The first run is given copies to overwrite. Those in `stay` are not moved."""
@@ -153,35 +152,6 @@ def _flattened(graph: Graph, nodes: Sequence[Node], inputs: dict[int, Spec], out
                 program.avals.append(program.avals[var])
             variables[slot] = len(program.avals) - 1 if slot in stored else var
     return program.cut(range(len(inputs)), [*map(variables.__getitem__, outputs), *masks])
-
-
-Packs = dict[tuple[np.dtype, np.dtype], list[int]]  # inputs of a graph, by their dtype and the dtype that is passed
-
-
-def _packed(program: Program, scalars: Sequence[int]) -> tuple[Program, Packs]:
-    """The program with its last inputs, which are the graph's `scalars`, in the order of their packs.
-
-    A Python number that is only ever rounded to float32 is passed so: an accelerator may have no float64.
-    """
-    count = len(program.inputs) - len(scalars)
-    index_of = dict(zip(program.inputs[count:], scalars))
-    rounded: dict[int, int] = {}  # a scalar's variable, and the first that holds it in float32
-    same: dict[int, int] = {}
-    equations = []
-    for equation in program.equations:
-        if equation.primitive is jax.lax.convert_element_type_p and equation.inputs[0] in index_of and (
-                program.avals[equation.inputs[0]].dtype in (np.float64, np.int64)
-                and equation.params["new_dtype"] == np.float32):
-            same[equation.outputs[0]] = rounded.setdefault(equation.inputs[0], equation.outputs[0])
-        else:
-            equations.append(equation._replace(inputs=tuple(map(same.get, equation.inputs, equation.inputs))))
-    program = Program(program.avals, program.constants, equations, program.inputs,
-                      tuple(map(same.get, program.outputs, program.outputs)))
-    read, members = program.reads(), {}
-    for source, var in (*((var, var) for var in index_of if var in read), *rounded.items()):
-        members.setdefault((program.avals[source].dtype, program.avals[var].dtype), []).append((index_of[source], var))
-    program.inputs = (*program.inputs[:count], *(var for pack in members.values() for _, var in pack))
-    return program, {dtypes: [index for index, _ in pack] for dtypes, pack in members.items()}
 
 
 def _successors(graph: Graph, slots: Collection[int], candidates: Collection[int]) -> dict[int, int]:
