@@ -23,7 +23,8 @@ from benchmarks.compare import same
 
 PARTS = ("samples", "tests", "speed")
 TESTS = ("testing/devices/test_training.py", "testing/engine/test_hot_loops.py",
-         "testing/engine/test_verification.py")
+         "testing/engine/test_verification.py", "testing/devices/test_unheard_checks.py",
+         "testing/devices/test_random_laws.py", "testing/nn/test_long_attention.py")
 # The arguments of benchmarks/workload.py. Only a model that trains at fixed shapes is also given to torch.compile.
 FIXED = {"gpt124m": "gpt124m --steps 40",
          **{f"resnet50-{batch}": f"resnet50 --steps 40 --batch {batch}" for batch in (1, 4, 16)},
@@ -60,7 +61,7 @@ def checks(args):
                                         "--dtypes=float32", "--limit=1", f"--shard={shard}/{shards}"]
     for path in TESTS if "tests" in args.parts else ():
         commands[Path(path).stem] = ["pytest", "-q", "--tb=short", "-p", "no:cacheprovider", path,
-                                     "-k", "cuda or test_training"]
+                                     "-k", "cuda or test_training or test_unheard or test_random"]
     deadline = time.monotonic() + args.limit
     processes = {name: start(args, name, [sys.executable, "-u", "-m", *words]) for name, words in commands.items()}
     with concurrent.futures.ThreadPoolExecutor(len(processes)) as pool:
