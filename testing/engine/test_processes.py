@@ -200,3 +200,17 @@ def test_a_forked_worker_may_ask_for_devices(printed):
             layer(torch.ones(512, 512)).sum().item()
         print(next(iter(torch.utils.data.DataLoader(Answers(), num_workers=1))).item() == torch.cuda.device_count())
         """) == ["True"]
+
+
+def test_importing_changes_nothing_for_the_process(tmp_path):
+    assert run_script(tmp_path, """
+        import ctypes, gc, os, signal, sys, threading, jax, numpy
+        def state():
+            return (gc.get_threshold(), list(map(signal.getsignal, signal.valid_signals())), dict(os.environ),
+                    threading.active_count(), dict(jax.config.values), numpy.geterr(), sys.getswitchinterval())
+        before = state()
+        import torchshim, torchshim.nn, torchshim.optim, torchshim.distributed
+        from torchshim._engine.backends.cpu import allocator
+        from torchshim._engine.backends.xla import private
+        print(state() == before, allocator.tunable.cache_info().currsize, private.has_started())
+        """, aliased=False).stdout.split() == ["True", "0", "False"]

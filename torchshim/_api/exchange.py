@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import enum
 import types
@@ -71,6 +72,11 @@ _HEADER_OFFSETS = {b"dltensor": 0, b"dltensor_versioned": 32}
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi))
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi))
+_OLD_NAME, _TENSOR_BYTES, _OLD_BYTES = b"dltensor", 48, 64
+_HOSTS = (DLDeviceType.kDLCPU, DLDeviceType.kDLCUDAHost)
+_lent: collections.deque[Any] = collections.deque(maxlen=256)  # XLA reads each once more, soon after its copy is made
 
 
 def _is_capsule(item: Any) -> bool:
@@ -123,11 +129,19 @@ def to_dlpack(tensor: Tensor) -> Any:
     return _dlpack(alias(expect_tensor("to_dlpack", tensor)))
 
 
+def _unversioned(capsule: Any) -> Any:
+    """A capsule of the older kind, the only one that JAX takes. It owns nothing: the given one must outlive its use."""
+    _lent.append(managed := ctypes.create_string_buffer(_OLD_BYTES))
+    ctypes.memmove(managed, ctypes.addressof(_header(capsule)), _TENSOR_BYTES)
+    return _new_capsule(ctypes.addressof(managed), _OLD_NAME, None)
+
+
 def _from_capsule(capsule: Any) -> Tensor:
-    header, versioned = _header(capsule), _capsule_name(capsule) != b"dltensor"
+    header, versioned = _header(capsule), _capsule_name(capsule) != _OLD_NAME
     place = header.device_type, header.device_id
-    holder = types.SimpleNamespace(__dlpack__=lambda **_: capsule, __dlpack_device__=lambda: place)
-    if place[0] not in (DLDeviceType.kDLCPU, DLDeviceType.kDLCUDAHost):
+    given = _unversioned(capsule) if versioned and place[0] not in _HOSTS else capsule
+    holder = types.SimpleNamespace(__dlpack__=lambda **_: given, __dlpack_device__=lambda: place)
+    if place[0] not in _HOSTS:
         return from_jax(_engine.copy_of_dlpack(holder))
     dtype = next((item for item, code in _CODES.items() if code == header.code), None)
     if dtype is not None:
@@ -149,6 +163,8 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
         shared = alias(ext_tensor)
     elif _engine.is_jax_array(ext_tensor):
         shared = from_jax(ext_tensor)
+    elif hasattr(ext_tensor, "__dlpack_device__") and ext_tensor.__dlpack_device__()[0] not in _HOSTS:
+        shared = from_jax(_engine.copy_of_dlpack(ext_tensor))  # JAX tells the producer which stream will read
     elif hasattr(ext_tensor, "__dlpack__"):
         try:
             capsule = ext_tensor.__dlpack__(max_version=(1, 0))

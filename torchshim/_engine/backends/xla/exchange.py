@@ -24,4 +24,4 @@ def device_holding(array: Any) -> Any:
 def copy_of_dlpack(producer: Any) -> Any:
     """A JAX array with what a DLPack producer holds now. Values never change, and its owner's memory may."""
     with jax.enable_x64(True):
-        return jax.dlpack.from_dlpack(producer, copy=True)
+        return jax.dlpack.from_dlpack(producer, copy=True).block_until_ready()
