@@ -3,6 +3,7 @@
 
 import itertools
 import math
+import re
 
 import numpy as np
 import pytest
@@ -15,7 +16,9 @@ def verdict(check, *pair, **options):
         return check(*pair, **options)
     except (AssertionError, TypeError, ValueError) as error:
         lines = str(error).splitlines()
-        return type(error), ("are not" in lines[0] or "attribute" in lines[0]) and [
+        if "attribute" in lines[0]:  # each side has its own words between the name and the two values
+            return type(error), re.search(r"attribute ('.+').*: (.+ != .+)", lines[0]).groups(), lines[1:]
+        return type(error), "are not" in lines[0] and [
             line.partition("difference")[0] + line.partition(" at ")[2] for line in lines]
 
 

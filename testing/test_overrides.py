@@ -78,7 +78,7 @@ def test_tensor_like_objects_and_overridable_functions():
                  for one in (item, x, 1, torch.nn.Parameter(x))])
 
     agree(program)
-    fail_alike(lambda torch: torch.sin(duck(torch)), "no implementation found")
+    fail_alike(lambda torch: torch.sin(duck(torch)), "returned NotImplemented for")
 
 
 def test_unrelated_subclasses_do_not_mix():

@@ -19,7 +19,7 @@ def current_accelerator(check_available: bool = False) -> _devices.device | None
 
 def _present(device: _Any) -> _Any:
     if not is_available():
-        raise RuntimeError("Cannot access accelerator device when none is available.")
+        raise RuntimeError("this machine has no accelerator. Check torch.accelerator.is_available() first.")
     return device
 
 

@@ -25,9 +25,9 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
         raise NotImplementedError("compile: torchshim does not support a function as backend=, since it builds no FX "
                                   "graph to pass to it. Leave the argument out.")
     if mode is not None and options is not None:
-        raise RuntimeError("Either mode or options can be specified, but both can't be specified at the same time.")
+        raise RuntimeError(f"compile got both mode={mode!r} and options. Pass only one of them.")
     if mode not in _MODES:
-        raise RuntimeError(f"Unrecognized mode={mode}, should be one of: {', '.join(map(str, _MODES[1:]))}")
+        raise RuntimeError(f"unknown mode {mode!r}; choose from {', '.join(map(str, _MODES[1:]))}")
     if model is not None and not callable(model):
         raise TypeError(f"compile() takes a function or a module, not {type(model).__name__}")
     return compile if model is None else model

@@ -90,7 +90,7 @@ def mean(input: Tensor, dim: Any = None, *, keepdim: bool | None = False, dtype:
     """The mean of the selected elements."""
     dtype = dtype or input.dtype
     if not (dtype.is_floating_point or dtype.is_complex):
-        raise ValueError(f"mean(): the dtype must be floating point or complex, but is {dtype}")
+        raise ValueError(f"mean() is not defined for {dtype}. Convert to floating point or complex, as with .float().")
     return sum(input, dim, keepdim=keepdim, dtype=dtype, mask=mask) / _count(input, dim, keepdim, mask)
 
 

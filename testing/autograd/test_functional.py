@@ -77,5 +77,5 @@ def test_gradient_checks_tell_right_from_wrong(dtype):
 
 def test_gradient_check_raises():
     fail_alike(lambda torch: torch.autograd.gradcheck(
-        lambda x: x * x.detach(), torch.ones(2).double().requires_grad_()), "Jacobian mismatch")
+        lambda x: x * x.detach(), torch.ones(2).double().requires_grad_()), "Jacobian of output 0 by input 0")
     fail_alike(lambda torch: torch.autograd.gradcheck(torch.sin, torch.ones(2)))

@@ -55,7 +55,7 @@ def test_inplace_and_top_level_functions():
                 F.sigmoid(x), F.softmax(x), F.log_softmax(x, 0, dtype=torch.float64), x.softmax(0), x.log_softmax(1),
                 torch.special.softmax(x, 1), torch.special.log_softmax(x, 1)]
 
-    with pytest.warns(UserWarning, match="Implicit dimension"):
+    with pytest.warns(UserWarning, match="was given no dim"):
         agree_with_gradients(function, (2, 3))
 
 

@@ -78,7 +78,7 @@ def test_bfloat16_losses_are_the_float32_ones_rounded_once():
 def test_deprecated_reductions_and_broadcasts_warn():
     with pytest.warns(UserWarning, match="deprecated"):
         agree(lambda torch: [torch.nn.L1Loss(*flags).reduction for flags in ((False,), (True, False), (None, True))])
-    with pytest.warns(UserWarning, match="target size"):
+    with pytest.warns(UserWarning, match="broadcasts the input .* with the target"):
         agree_with_gradients(lambda torch, x, y: torch.nn.MSELoss()(x, y), (3, 1), (3,))
 
 

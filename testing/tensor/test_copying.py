@@ -71,7 +71,7 @@ def test_a_batch_cut_from_a_data_set_travels_alone():
 
 
 def test_only_leaves_are_deep_copied():
-    fail_alike(lambda torch: copy.deepcopy(torch.ones(1, requires_grad=True) * 2), "graph leaves")
+    fail_alike(lambda torch: copy.deepcopy(torch.ones(1, requires_grad=True) * 2), "takes leaf tensors")
     agree(lambda torch: pickled(torch.ones(1, requires_grad=True) * 2).is_leaf)
 
 

@@ -80,7 +80,7 @@ def test_set_and_resize(executor):  # pylint: disable=unused-argument
     agree(program)
     fail_alike(lambda torch: torch.ones(2, requires_grad=True).resize_(3))
     array = np.ones(2)
-    fail_alike(lambda torch: torch.from_numpy(array).resize_(3), "not resizable")
+    fail_alike(lambda torch: torch.from_numpy(array).resize_(3), "cannot be resized")
     fail_alike(lambda torch: torch.ones(2).set_(torch.ones(2).long()))
     fail_alike(lambda torch: torch.ones(2).set_(torch.ones(2).untyped_storage(), -1, (1,), (1,)))
 

@@ -20,7 +20,7 @@ def _assert(condition: Any, message: Any) -> None:
 
 
 @public(TORCH)
-def _assert_async(input: Tensor, assert_msg: str = "Expected Tensor with single nonzero value, but got zero") -> None:
+def _assert_async(input: Tensor, assert_msg: str = "_assert_async was given a zero") -> None:
     """Raise a RuntimeError unless the one element is nonzero."""
     if not input:
         raise RuntimeError(assert_msg)
@@ -30,11 +30,11 @@ def _assert_async(input: Tensor, assert_msg: str = "Expected Tensor with single 
 def _check_with(error_type: type[Exception], cond: bool, message: Message) -> None:
     """Raise an error of this type, with the text that `message` gives, unless the condition holds."""
     if not isinstance(cond, bool):
-        raise TypeError(f"cond must be a bool, but got {type(cond)}")
+        raise TypeError(f"the condition has to be a Python bool, not {type(cond).__name__}. Convert it with bool().")
     if not cond:
         if message is not None and not callable(message):
-            raise TypeError("message must be a callable")
-        raise error_type("Expected cond to be True, but got False." if message is None else str(message()))
+            raise TypeError("`message` takes a function that gives the text. Wrap a string in a lambda.")
+        raise error_type("a checked condition does not hold" if message is None else str(message()))
 
 
 @public(TORCH)
@@ -53,7 +53,7 @@ def _check_is_size(i: int, message: Message = None, *, max: int | None = None) -
 def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
     """Raise an error of this type unless every element is true."""
     if not isinstance(cond, Tensor) or cond.dtype is not dtypes.bool_:
-        raise TypeError(f"cond must be a tensor of dtype torch.bool, but got {getattr(cond, 'dtype', type(cond))}")
+        raise TypeError(f"the condition has to be a bool tensor, not {getattr(cond, 'dtype', type(cond))}")
     _check_with(error_type, bool(host_array(cond).all()), message)
 
 

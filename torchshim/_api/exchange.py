@@ -37,7 +37,7 @@ def from_jax(array: Any) -> Tensor:
 def to_jax(input: Tensor) -> Any:
     """A tensor's present contents as a JAX array. The result of a compiled graph is not copied."""
     if expect_tensor("to_jax", input).is_meta:
-        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+        raise NotImplementedError("a meta tensor has a shape but no values to give to JAX. Make it on a real device.")
     if mode.grad and edge_of(input):
         raise RuntimeError("to_jax() got a tensor that requires grad, but no gradient can come back from a JAX array. "
                            "Pass tensor.detach(), or call JAX from the two passes of an autograd.Function.")
@@ -102,7 +102,7 @@ def _dlpack(self: Tensor, *, stream: Any = -1, max_version: Any = None, dl_devic
             copy: bool | None = None) -> Any:
     """A DLPack capsule on the tensor's memory."""
     if edge_of(self):
-        raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+        raise BufferError("DLPack cannot carry the history of a tensor that requires grad. Call detach() first.")
     if self._layout.sign:
         raise BufferError(f"DLPack cannot describe a {self._layout.sign} view; clone() it first")
     if _dlpack_device(self)[0] != DLDeviceType.kDLCPU:
@@ -145,7 +145,7 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     """A tensor on the memory of an object with `__dlpack__`, or of a DLPack capsule."""
     if isinstance(ext_tensor, Tensor):
         if edge_of(ext_tensor):
-            raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+            raise BufferError("DLPack cannot carry the history of a tensor that requires grad. Call detach() first.")
         shared = alias(ext_tensor)
     elif _engine.is_jax_array(ext_tensor):
         shared = from_jax(ext_tensor)

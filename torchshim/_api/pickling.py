@@ -131,8 +131,8 @@ def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:
 def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     """A leaf with a copy of the storage, the gradient and the attributes. Views of one storage stay so."""
     if not gradients.is_leaf(self):
-        raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support the deepcopy protocol. "
-                           "Use tensor.detach().clone() for a result of other operations.")
+        raise RuntimeError("deepcopy takes leaf tensors, but this one was computed from tensors that require grad. "
+                           "Use tensor.detach().clone().")
     storage: Storage = storage_objects.deep_copy(self._storage, memo)
     result = finish(on_storage(storage, self._layout, self._offset, type(self)), gradients.requires_grad(self))
     memo[id(self)] = result

@@ -32,7 +32,7 @@ def _array_wrap(self: Tensor, array: Any, context: Any = None, return_scalar: bo
 def _apply(name: str, function: Callable[..., Any], input: Tensor, *others: Tensor) -> Tensor:
     tensors = [input, *(views.expand(item, input.shape) for item in others)]
     if any(map(edge_of, tensors)):
-        raise RuntimeError(f"Can't call {name}() on a tensor that requires grad. Use tensor.detach().{name}() instead.")
+        raise RuntimeError(f"{name}() would bypass autograd, and a tensor here requires grad. Call detach() first.")
     if input.is_meta:
         return input
     if not all(item.is_cpu and item.dtype is input.dtype for item in tensors):

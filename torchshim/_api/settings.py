@@ -52,7 +52,7 @@ def get_default_dtype() -> dtypes.dtype:
 def set_default_dtype(d: dtypes.dtype, /) -> None:
     """Set the dtype that Python floats and new floating tensors get."""
     if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
-        raise TypeError("only floating-point types are supported as the default type")
+        raise TypeError(f"set_default_dtype takes a floating point dtype, such as torch.float32, but got {d!r}")
     if d is not dtypes.Default.floating:
         dtypes.Default.floating = d
         for clear in dtypes.Default.dependents:
@@ -87,7 +87,7 @@ def get_device_module(device: Any = None) -> Any:
         device = "cuda" if _engine.accelerator_count() else "cpu"
     kind = devices.device(device).type
     if kind not in ("cpu", "cuda"):
-        raise RuntimeError(f"Device '{kind}' does not have a corresponding module in torchshim")
+        raise RuntimeError(f"there are device modules for 'cpu' and 'cuda', but none for '{kind}'")
     return _deferred.module(kind)
 
 

@@ -86,7 +86,8 @@ def resize_(input: Tensor, *sizes: Any, size: Any = None, memory_format: Any = N
     """Give the tensor another shape over the same storage, which grows if need be. New elements are zero."""
     spec = spec_of(new_shape(sizes, size), input._layout.spec.dtype, input._layout.spec.device)
     if edge_of(input):
-        raise RuntimeError("cannot resize variables that require grad")
+        raise RuntimeError("resize_() would break the history of a tensor that requires grad. "
+                           "Use reshape(), or detach() it first.")
     if memory_format is layouts.preserve_format:
         raise RuntimeError("resize_(): unsupported memory format preserve_format")
     if memory_format is None and spec is input._layout.spec:

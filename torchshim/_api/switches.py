@@ -91,7 +91,7 @@ def is_deterministic_algorithms_warn_only_enabled() -> bool:
 def set_deterministic_debug_mode(debug_mode: int | str) -> None:
     """`use_deterministic_algorithms` by name or number: "default" (0), "warn" (1) or "error" (2)."""
     if not isinstance(debug_mode, (int, str)):
-        raise TypeError(f"debug_mode must be str or int, but got {type(debug_mode).__name__}")
+        raise TypeError(f"debug_mode takes the name or the number of a level, not {type(debug_mode).__name__}")
     if debug_mode not in (*_DEBUG_MODES, 0, 1, 2):
         raise RuntimeError(f"debug_mode must be 0, 1, 2 or one of {', '.join(_DEBUG_MODES)}, but got {debug_mode!r}")
     use_deterministic_algorithms(debug_mode not in ("default", 0), warn_only=debug_mode in ("warn", 1))

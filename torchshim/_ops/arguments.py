@@ -31,7 +31,7 @@ def new_shape(given: Sequence[Any], keyword: Any = None) -> Shape:
     """As `integers`, for the shape of a new tensor."""
     shape = integers(given, keyword)
     if shape and min(shape) < 0:
-        raise RuntimeError(f"Trying to create tensor with negative dimension {min(shape)}: {list(shape)}")
+        raise RuntimeError(f"the shape {list(shape)} has the negative size {min(shape)}; each size must be 0 or more")
     return shape
 
 
@@ -39,14 +39,14 @@ def wrap_dims(dims: Any, rank: int) -> tuple[int, ...]:
     """One or several dimensions as distinct indices."""
     wrapped = tuple(map(wrap_dim, dims if isinstance(dims, (tuple, list)) else (dims,), itertools.repeat(rank)))
     if len(set(wrapped)) < len(wrapped):
-        raise RuntimeError(f"a dim appears multiple times in the list of dims {list(dims)}")
+        raise RuntimeError(f"the dims {list(dims)} name one dimension more than once. Give each once.")
     return wrapped
 
 
 def reduced_axes(dim: Dims, rank: int) -> tuple[int, ...]:
     """The axes of a reduction. None and an empty sequence mean all; a 0-d tensor has none."""
     if rank > 64:
-        raise RuntimeError(f"only tensors with up to 64 dims can be reduced, but this one has {rank}")
+        raise RuntimeError(f"a reduction handles at most 64 dimensions, but this tensor has {rank}")
     axes = () if dim is None else wrap_dims(dim, rank)
     return axes if axes and rank else tuple(range(rank))
 

@@ -93,7 +93,7 @@ def cpu(input: Tensor, memory_format: Any = None) -> Tensor:
 def cuda(input: Tensor, device: Any = None, non_blocking: bool = False, memory_format: Any = None) -> Tensor:
     """The tensor on an accelerator, by default the current one."""
     if device is not None and devices.device(device).type != "cuda":
-        raise RuntimeError(f"Invalid device, must be cuda device, but got {device}")
+        raise RuntimeError(f"cuda() takes a 'cuda' device, but got {device}. Use to() for any other.")
     return to(input, "cuda" if device is None else device, non_blocking=non_blocking, memory_format=memory_format)
 
 
@@ -108,7 +108,8 @@ def copy_(input: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
 def item(input: Tensor) -> Any:
     """The only element, as a Python number."""
     if input._layout.spec.size != 1:
-        raise RuntimeError(f"a Tensor with {input.numel()} elements cannot be converted to Scalar")
+        raise RuntimeError(f"one number is needed, but the tensor has {input.numel()} elements. "
+                           "Index or reduce it, or use tolist().")
     return host_array(input).item()
 
 
@@ -122,19 +123,20 @@ def tolist(input: Tensor) -> Any:
 def _truth(input: Tensor) -> bool:
     """The truth of the only element."""
     if input.numel() != 1:
-        raise RuntimeError(f"Boolean value of Tensor with {'more than one value' if input.numel() else 'no values'} is "
-                           "ambiguous. Use .any() or .all().")
+        raise RuntimeError(f"the truth of a tensor with {input.numel()} elements is ambiguous. Use .any() or .all().")
     return bool(item(input))
 
 
 def _publish_number(kind: type) -> None:
     def convert(input: Tensor) -> Any:
         if input.numel() != 1:
-            raise ValueError("only one element tensors can be converted to Python scalars")
+            raise ValueError(f"{kind.__name__}() needs a tensor with exactly one element, "
+                             f"but got the shape {list(input.shape)}. Index or reduce it, or use tolist().")
         value = item(input)
         if isinstance(value, complex) and kind is not complex:
             if value.imag:
-                raise RuntimeError(f"value {value} cannot be converted to type {kind.__name__} without overflow")
+                raise RuntimeError(f"{kind.__name__}() would lose the imaginary part of {value}. "
+                                   "Take .real or abs() first.")
             value = value.real
         return kind(value)
 
@@ -150,7 +152,8 @@ for _kind in (int, float, complex):
 def _index(input: Tensor) -> int:
     """The only element of an integer tensor."""
     if input.numel() != 1 or input.dtype.is_floating_point or input.dtype.is_complex:
-        raise TypeError("only integer tensors of a single element can be converted to an index")
+        raise TypeError("a tensor stands for an int only if it holds one integer, "
+                        f"but this one is {input.dtype} of shape {list(input.shape)}")
     return int(item(input))
 
 
@@ -158,9 +161,11 @@ def _index(input: Tensor) -> int:
 def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
     """A NumPy array that shares the tensor's memory. With `force` the tensor is first detached and moved to the CPU."""
     if not force and mode.grad and edge_of(input):
-        raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
+        raise RuntimeError("a NumPy array cannot carry the history of a tensor that requires grad. "
+                           "Call detach() first, or pass force=True.")
     if not force and not input.is_cpu:
-        raise TypeError(f"can't convert {input.device} device type tensor to numpy. Use Tensor.cpu() first.")
+        raise TypeError(f"NumPy arrays live on the host, but this tensor is on {input.device}. "
+                        "Call cpu() first, or pass force=True.")
     if input.dtype is dtypes.bfloat16:
         raise TypeError("NumPy has no bfloat16; use tensor.float().numpy()")
     input = primitives.move(views.clone(input) if force and input._layout.sign else input, CPU)

@@ -92,7 +92,7 @@ def checked_number(item: Any, dtype: dtypes.dtype, many: bool = False) -> Any:
         raise TypeError(f"expected a number, not {type(item).__name__}")
     if isinstance(value, complex) and not dtype.is_complex and dtype is not dtypes.bool_:
         if value.imag:
-            raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+            raise RuntimeError(f"{dtype} would lose the imaginary part of {value}. Choose a complex dtype.")
         value = value.real
     if dtype._numpy.kind in "iu":
         limits = np.iinfo(dtype._numpy)
@@ -102,7 +102,7 @@ def checked_number(item: Any, dtype: dtypes.dtype, many: bool = False) -> Any:
     else:
         fits = dtype is not dtypes.float32 or not math.isfinite(value) or abs(value) <= 3.4028234663852886e38
     if not fits:
-        raise RuntimeError(f"value {value} cannot be converted to type {dtype} without overflow")
+        raise RuntimeError(f"{value} does not fit in {dtype} and would overflow. Choose a wider dtype.")
     return value
 
 
@@ -175,7 +175,8 @@ def fill_(input: Tensor, value: Any) -> Tensor:
         target = target if layout.strides[axis] else views.narrow(target, axis, 0, 1)
     if isinstance(value, Tensor):
         if value.ndim:
-            raise RuntimeError(f"fill_ only supports a 0-dimension value tensor, but got {value.ndim} dimensions")
+            raise RuntimeError(f"fill_ takes a number or a tensor without dimensions, but got a {value.ndim}D one. "
+                               "Use copy_() for several values.")
         primitives.copy_into(target, value)
     else:
         value = checked_number(value, input.dtype, input.numel() > 1)
@@ -237,7 +238,8 @@ def _range(start: Any, end: Any, step: Any = 1, *, requires_grad: bool = False, 
 def _spaced(name: str, start: Any, end: Any, steps: int, options: dict[str, Any]) -> tuple[Any, Any, Layout]:
     """The ends as numbers, and the layout of the result."""
     if any(isinstance(item, Tensor) and item.ndim for item in (start, end)):
-        raise RuntimeError(f"{name} only supports 0-dimensional start and end tensors")
+        raise RuntimeError(f"{name}: start and end are numbers or tensors without dimensions. "
+                           "Index or squeeze() them first.")
     start, end = _numbers(start, end)
     default = dtypes.of_kind("c" if isinstance(start + end, complex) else "f")
     layout = new_layout(new_shape((steps,)), default, **options)
@@ -319,7 +321,7 @@ def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **option
 
 @factory
 def eye(n: int, m: int | None = None, *, requires_grad: bool = False, **options: Any) -> Tensor:
-    """A matrix of `n` rows and `m` columns, by default `n`, with ones on the diagonal and zeros elsewhere."""
+    """The identity matrix, with `n` rows and `m` columns, by default `n`."""
     layout = new_layout(new_shape((n, n if m is None else m)), **options)
     return from_host(layout, lambda: np.eye(layout.shape[0], layout.shape[1], dtype=layout.spec.dtype), requires_grad)
 
@@ -347,8 +349,8 @@ def _leaf_dtypes(data: Any, found: set[dtypes.dtype]) -> Any:
 
 
 def _refuse_nested(item: Tensor) -> None:
-    raise ValueError(f"only one element tensors can be converted to Python scalars, but found one of shape "
-                     f"{list(item.shape)}. Join tensors with torch.stack().")
+    raise ValueError(f"a tensor inside a list stands for one number, but this one has the shape {list(item.shape)}. "
+                     "Join tensors with torch.stack().")
 
 
 @public(TORCH)

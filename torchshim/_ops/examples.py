@@ -34,8 +34,8 @@ def map_examples(function: PerExample, tensors: Sequence[Tensor], chunk_size: in
             restore_defaults(state)
         results = function(examples)
         if randomness == "error" and has_drawn():
-            raise RuntimeError("vmap: called random operation while in randomness error mode. Pass randomness='same' "
-                               "or 'different', or draw the numbers outside of vmap.")
+            raise RuntimeError("vmap: the function draws random numbers, which randomness='error' forbids. "
+                               "Pass randomness='same' or 'different', or draw the numbers outside of vmap.")
         return results
 
     if chunk_size != 1 or not size:

@@ -31,13 +31,15 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:  # pyli
     """Have a leaf collect its gradient in `.grad`, or stop."""
     if not is_leaf(input):
         if not requires_grad:
-            raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() to get one.")
+            raise RuntimeError("requires_grad can be turned off only for a leaf, "
+                               "and this tensor was computed from others. Use detach().")
         return input
     if not requires_grad:
         input._edge = None
     elif input._edge is None or input._edge is SINK:
         if not (input.dtype.is_floating_point or input.dtype.is_complex):
-            raise RuntimeError("Only Tensors of floating point and complex dtype can require gradients")
+            raise RuntimeError(f"a {input.dtype} tensor cannot require grad. "
+                               "Convert it to floating point or complex first, as with .float().")
         input._leaf = input._leaf or AccumulateGrad(input)
         input._leaf.layouts = (input._layout,)
         input._edge, input._view = (input._leaf, 0), None
@@ -71,7 +73,7 @@ def grad(input: Tensor) -> Tensor | None:
 def _set_grad(input: Tensor, new: Tensor | None) -> None:
     if new is not None:
         if not isinstance(new, Tensor):
-            raise TypeError(f"assigned grad expected to be a Tensor or None but got {type(new).__name__}")
+            raise TypeError(f"`.grad` takes a Tensor or None, not {type(new).__name__}")
         if new._layout.spec is not input._layout.spec or new is input:
             raise RuntimeError(f"a gradient must be another tensor with the shape, dtype and device of its own "
                                f"({input._layout.spec}), but got {new._layout.spec}")
@@ -88,9 +90,10 @@ def data(input: Tensor) -> Tensor:
 def set_data(input: Tensor, new: Tensor) -> None:
     """Point a tensor at the storage and view of another, keeping its identity and history."""
     if not isinstance(new, Tensor):
-        raise TypeError(f"Variable data has to be a tensor, but got {type(new).__name__}")
+        raise TypeError(f"`.data` takes a Tensor, not {type(new).__name__}. Convert it with torch.as_tensor().")
     if edge_of(input) is not None and not (new.dtype.is_floating_point or new.dtype.is_complex):
-        raise RuntimeError("data set to a tensor that requires gradients must be floating point or complex dtype")
+        raise RuntimeError(f"this tensor requires grad, so its `.data` cannot become {new.dtype}. "
+                           "Keep a floating point or complex dtype, or call requires_grad_(False) first.")
     cell = input._storage.cell and input._storage.cell()
     if cell:  # the tape has saved this tensor, or another view of its storage
         cell.moved = {**(cell.moved or {}), id(input): input}
@@ -127,7 +130,7 @@ def detach(input: Tensor) -> Tensor:
 def detach_(input: Tensor) -> Tensor:
     """Drop the tensor's history."""
     if input._view is not None:
-        raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+        raise RuntimeError("detach_() does not apply to a view, which shares the history of its base. Use detach().")
     input._edge = None
     return input
 
@@ -139,7 +142,7 @@ def backward(self: Tensor, gradient: Tensor | None = None, retain_graph: bool | 
     if inputs is not None:
         inputs = [inputs] if isinstance(inputs, Tensor) else list(inputs)
         if not inputs:
-            raise RuntimeError("`inputs` argument to `backward()` cannot be empty.")
+            raise RuntimeError("backward() got empty `inputs`. Name at least one tensor, or pass None for all leaves.")
     run_backward([self], [gradient], retain_graph=create_graph if retain_graph is None else retain_graph,
                  create_graph=create_graph, inputs=inputs)
 
@@ -147,7 +150,8 @@ def backward(self: Tensor, gradient: Tensor | None = None, retain_graph: bool | 
 def _own_edge(input: Tensor, action: str) -> tuple[Node, int]:
     edge = edge_of(input)
     if edge is None or edge is SINK:
-        raise RuntimeError(f"cannot {action} on a tensor that doesn't require gradient")
+        raise RuntimeError(f"cannot {action}: this tensor has requires_grad=False. "
+                           "Call requires_grad_() on it or on its inputs first.")
     return edge
 
 
@@ -181,7 +185,8 @@ def register_post_accumulate_grad_hook(self: Tensor, hook: Callable[[Tensor], No
     """Call `hook(tensor)` each time this leaf's `.grad` has been updated."""
     node, _ = _own_edge(self, "register a hook")
     if node is not self._leaf:
-        raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+        raise RuntimeError("only a leaf accumulates a gradient, and this tensor was computed from others. "
+                           "Use register_hook().")
     return add_hook(node.hook_tables().accumulated, hook)
 
 

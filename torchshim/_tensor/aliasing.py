@@ -176,11 +176,11 @@ def check_writable(target: Tensor) -> None:
     view = target._view
     base = target if view is None else view.base
     if view is not None and not view.taped:
-        raise RuntimeError("A view was created in no_grad mode and is being modified inplace with grad mode enabled. "
+        raise RuntimeError("this view was taken under no_grad, so autograd cannot follow a write to it. "
                            "Take the view and write to it either both inside or both outside no_grad.")
     if base._edge is not None and base._edge[0] is base._leaf:
-        raise RuntimeError(f"{'a view of ' * (view is not None)}a leaf Variable that requires grad is being used in an "
-                           "in-place operation. Do it under torch.no_grad(), or on a clone().")
+        raise RuntimeError(f"autograd cannot follow an in-place change to {'a view of ' * (view is not None)}a leaf "
+                           "that requires grad. Do it under torch.no_grad(), or on a clone().")
 
 
 def set_history(target: Tensor, edge: Edge | None) -> None:

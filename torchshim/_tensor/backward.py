@@ -129,16 +129,18 @@ def check_not_deferred() -> None:
 def _seed(output: Tensor, grad: Any, position: int) -> Tensor:
     if grad is None:
         if output.numel() != 1:
-            raise RuntimeError("grad can be implicitly created only for scalar outputs; pass a gradient of shape "
-                               f"{list(output.shape)}, or reduce the output with .sum()")
+            raise RuntimeError("an output that is not a scalar has no default gradient. "
+                               f"Pass one of shape {list(output.shape)}, or reduce the output with .sum().")
         if output.dtype.is_complex:
-            raise RuntimeError(f"grad can be implicitly created only for real scalar outputs but got {output.dtype}")
+            raise RuntimeError(f"a {output.dtype} output has no default gradient. "
+                               "Pass one, or make the loss real with .real or abs().")
         return wrap(filled(output._layout.spec, 1, False))
     if not isinstance(grad, Tensor):
-        raise TypeError(f"gradients can be either Tensors or None, but got {type(grad).__name__}")
+        raise TypeError("the gradient of an output is given as a Tensor or left as None, "
+                        f"but got {type(grad).__name__}")
     if grad.shape != output.shape:
-        raise RuntimeError(f"Mismatch in shape: grad_output[{position}] has a shape of {grad.shape} and "
-                           f"output[{position}] has a shape of {output.shape}.")
+        raise RuntimeError(f"gradient {position} needs the shape of its output, {list(output.shape)}, "
+                           f"but has {list(grad.shape)}")
     if grad.dtype.is_complex != output.dtype.is_complex:
         raise RuntimeError(f"grad_output[{position}] is {grad.dtype}, but output[{position}] is {output.dtype}")
     return grad
@@ -162,10 +164,12 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         return []
     roots = [edge_of(output) for output in outputs]
     if None in roots:
-        raise RuntimeError(f"element {roots.index(None)} of tensors does not require grad and does not have a grad_fn")
+        raise RuntimeError(f"output {roots.index(None)} has no history to differentiate. "
+                           "Compute it outside no_grad, from a tensor that requires grad.")
     targets: list[Any] = [edge_of(item) for item in inputs or ()]
     if None in targets:
-        raise RuntimeError("One of the differentiated Tensors does not require grad")
+        raise RuntimeError(f"input {targets.index(None)} has requires_grad=False, so it has no gradient. "
+                           "Call requires_grad_() on it before computing the outputs.")
     walk = _Walk(roots, None if inputs is None else targets, capture)
     previous = mode.grad
     steps.begin_backward()
@@ -301,7 +305,7 @@ def _watched_backward(node: Node, grads: Sequence[Any]) -> Sequence[Any]:
             if result is not None and not result.is_meta:
                 contents = host_array(result, "anomaly detection")
                 if (contents != contents).any():  # pylint: disable=comparison-with-itself
-                    raise RuntimeError(f"Function '{node.name()}' returned nan values in its {position}th output.")
+                    raise RuntimeError(f"anomaly detection found NaN in gradient {position} of {node.name()}")
         return results
     except Exception:
         origin = "".join(node.metadata.get("traceback_", ["It ran before anomaly detection was switched on."]))

@@ -66,8 +66,8 @@ def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
             if size != 1 and result[axis] not in (1, size):
-                raise RuntimeError(f"The size of tensor a ({result[axis]}) must match the size of tensor b ({size}) at "
-                                   f"non-singleton dimension {axis}")
+                raise RuntimeError(f"the sizes {result[axis]} and {size} at dimension {axis} do not broadcast. "
+                                   "They must match, or one of them be 1.")
             result[axis] = result[axis] if size == 1 else size
     return tuple(result)
 
@@ -202,8 +202,8 @@ class Definition:
         found = list(dict.fromkeys(spec.device for spec in specs
                                    if spec.device != NUMBER and (spec.shape or spec.device != CPU)))
         if len(found) > 1:
-            raise RuntimeError(f"Expected all tensors to be on the same device, but {self.name} found {found[0]} and "
-                               f"{found[1]}. Move one with .to(device).")
+            raise RuntimeError(f"{self.name} needs its tensors on the same device, "
+                               f"but some are on {found[0]} and some on {found[1]}. Move one with .to(device).")
         return found[0] if found else next((str(item) for item in static if isinstance(item, devices.device)), CPU)
 
 

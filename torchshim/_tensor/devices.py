@@ -41,7 +41,7 @@ class device:
         if match[2] and index is not None:
             raise RuntimeError(f"the device string {type!r} must not include an index when one is passed separately")
         if index is not None and index < 0:
-            raise RuntimeError("Device index must not be negative")
+            raise RuntimeError(f"device indices count from 0, but got {index}")
         self.type, self.index = match[1], int(match[2]) if match[2] else index
 
     def __str__(self) -> str:

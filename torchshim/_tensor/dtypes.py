@@ -81,7 +81,8 @@ def from_numpy(numpy_dtype: np.dtype) -> dtype:
         return _BY_NUMPY[numpy_dtype]
     except KeyError:
         known = ", ".join(item.name for item in _BY_NUMPY)
-        raise TypeError(f"can't convert np.ndarray of type {numpy_dtype}. The supported types are: {known}") from None
+        raise TypeError(f"no tensor can hold an array of {numpy_dtype}. "
+                        f"Convert it with astype() to one of: {known}") from None
 
 
 def as_dtype(given: Any, default: dtype | None = None) -> dtype:

@@ -92,8 +92,8 @@ def resize(storage: Storage, nbytes: int) -> None:
     if nbytes == spec.nbytes:
         return
     if not resizable(storage):
-        raise RuntimeError("Trying to resize storage that is not resizable: its memory is shared with an array, a "
-                           "buffer, a file or another process")
+        raise RuntimeError("this storage cannot be resized, since its memory is shared with an array, a buffer, "
+                           "a file or another process. Resize a clone().")
     with writing:
         if not nbytes or not spec.nbytes or spec.device == META:
             fresh = zeroed(nbytes, spec.device)

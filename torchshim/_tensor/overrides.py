@@ -85,8 +85,8 @@ def hand_over(func: Callable[..., Any], handlers: Sequence[Any], args: Sequence[
             return result
     if func.__name__.startswith("__") and len(args) == 2 and func.__name__ != "__getitem__":
         return NotImplemented  # an operator: Python goes on to ask the other operand
-    raise TypeError(f"no implementation found for '{func.__module__}.{func.__name__}' on types that implement "
-                    f"__torch_function__: {list(types)}")
+    raise TypeError(f"the __torch_function__ of each of {list(types)} returned NotImplemented for "
+                    f"'{func.__module__}.{func.__name__}'. Handle it in one of them, or pass plain tensors.")
 
 
 def _layer(target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any],
@@ -141,7 +141,7 @@ def discovers(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 def as_subclass(self: Tensor, cls: type[Any]) -> Any:
     """A view of the whole tensor, with its history, as an instance of another Tensor class."""
     if not isinstance(cls, type) or not issubclass(cls, Tensor):
-        raise TypeError(f"cls must be a subclass of Tensor, but got {cls!r}")
+        raise TypeError(f"the class to make has to derive from Tensor, which {cls!r} does not")
     result = make_view(self, "Alias", lambda layout: (layout, 0))
     result.__class__ = cls
     return result

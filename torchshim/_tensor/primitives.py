@@ -114,8 +114,8 @@ def move(input: Tensor, device: str) -> Tensor:
 def assign(target: Tensor, source: Tensor) -> Tensor:
     """Make `target` hold the new tensor `source`, of the same spec, as the result of an in-place operation."""
     if target._layout.repeats:
-        raise RuntimeError("unsupported operation: more than one element of the written-to tensor refers to a single "
-                           "memory location. Please clone() the tensor before performing the operation.")
+        raise RuntimeError("cannot write to a tensor whose elements share memory, as they do after expand(). "
+                           "Write to a clone().")
     if mode.grad and (edge_of(source) or edge_of(target)):
         check_writable(target)
         if source._edge is None or source._edge is target._edge:
@@ -154,7 +154,8 @@ def assign_result(target: Tensor, result: Tensor) -> Tensor:
     """As `assign`, after the checks and the cast of an in-place operation."""
     if result._layout.spec is not target._layout.spec:
         if not can_cast(result.dtype, target.dtype):
-            raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {target.dtype}")
+            raise RuntimeError(f"a {result.dtype} result cannot be written into a {target.dtype} tensor. "
+                               "Convert that tensor, or use the form that returns a new one.")
         _check_shape(target, result._layout.shape)
         if result.device != target.device:
             raise RuntimeError(f"a result on {result.device} cannot be written to a tensor on {target.device}")
@@ -164,7 +165,8 @@ def assign_result(target: Tensor, result: Tensor) -> Tensor:
 
 def _check_shape(target: Tensor, shape: Shape) -> None:
     if shape != target._layout.shape:
-        raise RuntimeError(f"output with shape {list(target.shape)} doesn't match the broadcast shape {list(shape)}")
+        raise RuntimeError(f"a result of shape {list(shape)} cannot be written into a tensor of shape "
+                           f"{list(target.shape)}. Use the form that returns a new tensor.")
 
 
 def copy_into(target: Tensor, source: Any) -> Tensor:

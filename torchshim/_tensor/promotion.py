@@ -24,7 +24,8 @@ def promote_types(first: dtype, second: dtype) -> dtype:
         return first
     low, high = sorted((first, second), key=category)
     if category(high) < 2 and {first, second} & {dtypes.uint16, dtypes.uint32, dtypes.uint64}:
-        raise RuntimeError(f"Promotion for uint16, uint32, uint64 types is not supported, got {first} and {second}")
+        raise RuntimeError(f"{first} and {second} have no common dtype, as unsigned types wider than a byte do not mix "
+                           "with other integers. Convert one with .to(dtype).")
     if category(low) < 2 <= category(high):
         return high
     # float16 with bfloat16 gives float32, and so does each of them with anything wider.

@@ -166,10 +166,10 @@ def write_out(name: str, out: Any, result: Any, exact: bool = False) -> Any:
     if not isinstance(out, Tensor):
         raise TypeError(f"{name}(): argument 'out' must be a Tensor, not {type(out).__name__}")
     if mode.grad and (edge_of(result) or edge_of(out)):
-        raise RuntimeError(f"{name}(): functions with out=... arguments don't support automatic differentiation, but "
-                           "one of the arguments requires grad.")
+        raise RuntimeError(f"{name}(): autograd cannot follow out=, and a tensor here requires grad. "
+                           "Leave out `out`, or call it under torch.no_grad().")
     if exact and out.dtype is not result.dtype:
-        raise RuntimeError(f"{name}(): Expected out tensor to have dtype {result.dtype}, but got {out.dtype} instead")
+        raise RuntimeError(f"{name}() gives {result.dtype}, so `out` needs that dtype, but is {out.dtype}")
     if out.shape != result.shape and not out._layout.repeats:
         if out.numel():
             warnings.warn(f"{name}(): an output of shape {list(out.shape)} was resized to {list(result.shape)}")

@@ -10,8 +10,8 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, on_storage, value_of, wrap
 
-ALREADY_FREED = ("Trying to backward through the graph a second time, after its saved tensors were freed. Pass "
-                 "retain_graph=True to the first backward() or autograd.grad().")
+ALREADY_FREED = ("an earlier backward pass has freed the saved tensors that this one needs. Pass retain_graph=True to "
+                 "the first backward() or autograd.grad(), or detach() what is carried from one step to the next.")
 
 
 class Packed(Protocol):

@@ -47,7 +47,7 @@ class Tensor(TensorBase):
     def __len__(self) -> int:
         shape = self._layout.shape
         if not shape:
-            raise TypeError("len() of a 0-d tensor")
+            raise TypeError("a tensor without dimensions has no len(). Use numel().")
         return shape[0]
 
     @property
@@ -104,7 +104,7 @@ class Tensor(TensorBase):
 
     def _own_dim(self, dim: int) -> int:
         if not self._layout.shape:
-            raise IndexError(f"Dimension specified as {dim} but tensor has no dimensions")
+            raise IndexError(f"this tensor has no dimensions, so dim {dim} has no size. Use numel().")
         return wrap_dim(dim, len(self._layout.shape))
 
     def storage_offset(self) -> int:
@@ -132,7 +132,7 @@ def wrap_dim(dim: Any, rank: int) -> int:
         dim = int(dim)
     count = rank or 1
     if not -count <= dim < count:
-        raise IndexError(f"Dimension out of range (expected to be in range of [{-count}, {count - 1}], but got {dim})")
+        raise IndexError(f"dim {dim} is out of range: this call takes dims from {-count} to {count - 1}")
     return dim % count
 
 

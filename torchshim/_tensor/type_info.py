@@ -37,7 +37,8 @@ class finfo(_Info):
     def __init__(self, type: Any = None) -> None:
         real = dtypes.as_dtype(type).to_real()
         if not real.is_floating_point:
-            raise TypeError(f"torch.finfo() requires a floating point input type. Use torch.iinfo to handle {real}")
+            raise TypeError(f"finfo describes floating point and complex dtypes, but got {real}. "
+                            "iinfo describes integers.")
         limits = ml_dtypes.finfo(real._numpy)
         self.dtype, self.bits = real._name, 8 * real.itemsize
         self.min, self.max, self.eps = float(limits.min), float(limits.max), float(limits.eps)
@@ -54,7 +55,7 @@ class iinfo(_Info):
     def __init__(self, type: Any) -> None:
         kind = dtypes.as_dtype(type)
         if kind._numpy.kind not in "iu":
-            raise TypeError(f"torch.iinfo() requires an integer input type, not {kind}. torch.finfo handles floats.")
+            raise TypeError(f"iinfo describes integer dtypes, but got {kind}. finfo describes floats.")
         limits = ml_dtypes.iinfo(kind._numpy)
         self.dtype, self.bits, self.min, self.max = kind._name, limits.bits, int(limits.min), int(limits.max)
 

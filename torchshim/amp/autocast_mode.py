@@ -29,12 +29,13 @@ class autocast:
     def __init__(self, device_type: str, dtype: dtypes.dtype | None = None, enabled: bool = True,
                  cache_enabled: bool | None = None) -> None:
         if not isinstance(device_type, str):
-            raise ValueError(f"Expected `device_type` of type `str`, got: `{type(device_type)}`")
+            raise ValueError(f"device_type is a string such as 'cuda', not {type(device_type).__name__}. "
+                             "For a device, pass its .type.")
         self.device = device_type.partition(":")[0]
         current = autocasting.settings(self.device)[1]
         self.fast_dtype = current if dtype is None else dtype
         if enabled and self.device == "cuda" and not cuda.is_available():
-            warnings.warn("CUDA is not available. Disabling autocast.", stacklevel=2)
+            warnings.warn("autocast for 'cuda' is turned off, since this machine has no GPU", stacklevel=2)
             enabled = False
         if enabled and self.device != "cuda" and self.fast_dtype not in (dtypes.bfloat16, dtypes.float16):
             warnings.warn(f"autocast on {self.device} takes bfloat16 or float16, not {self.fast_dtype}. Disabling "

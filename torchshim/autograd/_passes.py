@@ -25,7 +25,7 @@ def _as_tensor(item: Any, what: str) -> Tensor:
         tensor._leaf = item.node if hasattr(item.node, "variable") else None
         return tensor
     if not isinstance(item, Tensor):
-        raise RuntimeError(f"all {what} have to be Tensors or GradientEdges, but got {type(item).__name__}")
+        raise RuntimeError(f"autograd takes Tensors and GradientEdges as {what}, but got {type(item).__name__}")
     return item
 
 
@@ -48,7 +48,8 @@ def backward(tensors: Any, grad_tensors: Any = None, retain_graph: bool | None =
     if grad_variables is not None:
         if grad_tensors is not None:
             raise RuntimeError("`grad_variables` is the old name of `grad_tensors`; pass only `grad_tensors`.")
-        warnings.warn("`grad_variables` is deprecated. Use `grad_tensors` instead.", FutureWarning, stacklevel=2)
+        warnings.warn("`grad_variables` is the deprecated name of `grad_tensors`. "
+                      "Rename it.", FutureWarning, stacklevel=2)
         grad_tensors = grad_variables
     outputs = _tensors(tensors, "outputs")
     run_backward(outputs, _seeds(grad_tensors, len(outputs)), create_graph=create_graph,
@@ -84,6 +85,6 @@ def grad(outputs: Any, inputs: Any, grad_outputs: Any = None, retain_graph: bool
         if item is None and materialize_grads:
             found[position] = torch.zeros_like(target, requires_grad=create_graph)
         elif item is None and not allow_unused:
-            raise RuntimeError(f"The differentiated Tensor at index {position} appears to not have been used in the "
-                               "graph. Set allow_unused=True if this is the desired behavior.")
+            raise RuntimeError(f"the outputs do not depend on input {position}. "
+                               "Leave it out, or pass allow_unused=True to get None for it.")
     return dict(zip(inputs, found)) if isinstance(inputs, Mapping) else tuple(found)

@@ -43,9 +43,9 @@ class _Saved:
             tensor = self.tensor
             if tensor._storage is self.storage() and tensor._version != self.version:
                 raise RuntimeError(
-                    "one of the variables needed for gradient computation has been modified by an inplace operation: "
-                    f"{node.name()} saved a tensor of shape {list(tensor.shape)} at version {self.version}, and it is "
-                    f"now at version {tensor._version}. Save a clone(), or use an operation that is not in place.")
+                    f"{node.name()} saved a tensor of shape {list(tensor.shape)} at version {self.version}, and an "
+                    f"in-place operation has since taken it to version {tensor._version}. Save a clone(), or use an "
+                    "operation that is not in place.")
         if edge_of(tensor) != edge:
             tensor = tensor.detach()
             tensor._edge = edge
@@ -144,12 +144,12 @@ class _FunctionNode(Node):
             self.arrived, self.unpacked = (), None
         results, count = results if isinstance(results, tuple) else (results,), len(self.context.needs_input_grad)
         if len(results) < count or any(item is not None for item in results[count:]):
-            raise RuntimeError(f"function {self.name()} returned an incorrect number of gradients (expected {count}, "
-                               f"got {len(results)})")
+            raise RuntimeError(f"{self.name()} returned {len(results)} gradients for {count} inputs. "
+                               "Return one for each input of forward, with None where there is none.")
         for position, item in enumerate(results):
             if item is not None and position not in self.positions:
-                raise RuntimeError(f"function {self.name()} returned a gradient different than None at position "
-                                   f"{position + 1}, but the corresponding forward input was not a Tensor")
+                raise RuntimeError(f"{self.name()} returned a gradient for argument {position + 1} of forward, "
+                                   "which is not a Tensor. Return None in its place.")
             if item is not None and not isinstance(item, Tensor):
                 raise RuntimeError(f"function {self.name()} must return Tensors or None, not {type(item).__name__}")
         return [results[position] for position in self.positions]
@@ -222,7 +222,8 @@ class Function:
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:
         """Compute the outputs from `(ctx, *inputs)`, or from the inputs alone if `setup_context` is defined."""
-        raise NotImplementedError("You must implement the forward function for custom autograd.Function.")
+        raise NotImplementedError("this autograd.Function has no forward. "
+                                  "Define it as a static method of the subclass.")
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> Any:
@@ -232,7 +233,8 @@ class Function:
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         """Given the gradient of each output, return that of each input, or None where there is none."""
-        raise NotImplementedError("You must implement either the backward or vjp method of a custom autograd.Function.")
+        raise NotImplementedError("this autograd.Function cannot be differentiated. "
+                                  "Define a static backward, or vjp, in the subclass.")
 
     vjp = backward
 
@@ -256,7 +258,8 @@ class Function:
                 cls.setup_context(context, args, result)
         outputs = list(result) if isinstance(result, tuple) else [result]
         if not all(_among(item, outputs) for item in context.dirty_tensors):
-            raise RuntimeError("Some elements marked as dirty during the forward method were not returned as output.")
+            raise RuntimeError("forward passed a tensor to mark_dirty() but does not return it. "
+                               "Return every tensor that it changes in place.")
         increment_version(context.dirty_tensors)
         if taped:
             _record(cls._node_class(context, edges, outputs), args, outputs)
@@ -284,7 +287,8 @@ class _Refuse(Function):  # pylint: disable=abstract-method
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
-        raise RuntimeError("trying to differentiate twice a function that was marked with @once_differentiable")
+        raise RuntimeError("this backward is @once_differentiable, so it has no second derivative. "
+                           "Write it with differentiable operations, and remove the decorator.")
 
 
 def once_differentiable(fn: Callable[..., Any]) -> Callable[..., Any]:

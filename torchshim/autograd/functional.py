@@ -19,7 +19,7 @@ def _as_tuple(given: Any, what: str) -> tuple[Tensor, ...]:
     items = given if isinstance(given, tuple) else (given,)
     for item in items:
         if not isinstance(item, Tensor):
-            raise TypeError(f"{what} must be a Tensor or a tuple of Tensors, but has a {type(item).__name__}")
+            raise TypeError(f"{what} can hold only Tensors, alone or in a tuple, but has {type(item).__name__}")
     return items
 
 
@@ -49,7 +49,7 @@ class _Evaluation:
     def gradient(self) -> Partial:
         """The gradient of a function with one scalar result, on the tape."""
         if isinstance(self.result, tuple) or self.result.numel() != 1:
-            raise RuntimeError("the function must return a single Tensor with a single element")
+            raise RuntimeError("the function has to give one scalar Tensor. Reduce its result, as with .sum().")
         return self.check(pull_back(self.outputs, self.inputs, [None], True))
 
     def finish(self, found: Partial, like: Sequence[Tensor], template: Any) -> tuple[Any, Any]:
@@ -63,7 +63,7 @@ class _Evaluation:
 def _vector(v: Any, like: Sequence[Tensor]) -> tuple[Tensor, ...]:
     if v is None:
         if len(like) != 1 or like[0].numel() != 1:
-            raise RuntimeError("v can only be None where it stands for a single Tensor with a single element")
+            raise RuntimeError("v has a default only where it stands for one scalar Tensor. Pass v.")
         return (torch.ones_like(like[0]),)
     given = _as_tuple(v, "v")
     if [item.shape for item in given] != [item.shape for item in like]:

@@ -113,8 +113,8 @@ def _check(func: Callable[..., Any], arguments: tuple[Any, ...], eps: float, lim
         for position, (block, again, columns) in enumerate(blocks):
             expected = np.array([column[place] for column in columns]).T.reshape(block.shape)
             if not np.allclose(block, expected, limits[0], limits[1]):
-                raise GradcheckError(f"Jacobian mismatch for output {place} with respect to input {position},\n"
-                                     f"numerical:{expected.T}\nanalytical:{block.T}\n")
+                raise GradcheckError(f"the Jacobian of output {place} by input {position} differs from finite "
+                                     f"differences.\nnumerical:{expected.T}\nanalytical:{block.T}\n")
             if np.abs(block - again).max(initial=0) > limits[2]:
                 raise GradcheckError("Backward is not reentrant: two passes with the same gradients differ by more "
                                      f"than nondet_tol={limits[2]}")
@@ -135,7 +135,7 @@ def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-06, atol
     del fast_mode, masked
     arguments = _as_tuple(inputs)
     if not any(map(_varies, arguments)):
-        raise ValueError("gradcheck expects at least one input tensor to require gradient, but none does")
+        raise ValueError("gradcheck has nothing to check, since no input requires grad. Call requires_grad_() on one.")
     for position, item in enumerate(arguments):
         if _varies(item) and item.dtype not in (torch.float64, torch.complex128):
             warnings.warn(f"Input #{position} is {item.dtype}. Differences need double precision, so the check will "

@@ -34,7 +34,7 @@ def get_gradient_edge(tensor: Tensor) -> GradientEdge:
     """The edge that `autograd.grad` can take in place of the tensor, also after the tensor has changed or gone."""
     edge = edge_of(tensor)
     if edge is None:
-        raise RuntimeError("a tensor that does not require gradients has no gradient edge")
+        raise RuntimeError("this tensor has requires_grad=False, and so no gradient edge")
     return GradientEdge(*edge)
 
 
@@ -129,7 +129,7 @@ def register_multi_grad_hook(tensors: Sequence[Tensor], fn: Callable[[Any], Any]
                              mode: str = "all") -> RemovableHandle:
     """Call `fn` once per backward pass: with all the gradients of `tensors` that it makes, or with the first one."""
     if mode not in ("all", "any"):
-        raise ValueError(f"Expects mode to be one of ('all', 'any') but got {mode}")
+        raise ValueError(f"mode takes 'all' or 'any', not {mode!r}")
     if mode == "any":
         tensors = [tensor for tensor in tensors if tensor.requires_grad]
     nodes = [weakref.ref(get_gradient_edge(tensor).node) for tensor in tensors]

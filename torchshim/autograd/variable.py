@@ -24,7 +24,8 @@ class Variable(metaclass=_AnyTensor):
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if volatile:
-            warnings.warn("volatile has no effect. Use `with torch.no_grad():` instead.", stacklevel=2)
+            warnings.warn("`volatile` is ignored. To record no history, "
+                          "run the code under torch.no_grad().", stacklevel=2)
         if data is not None and not isinstance(data, Tensor):
-            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+            raise TypeError(f"Variable wraps a Tensor, not {type(data).__name__}. Convert it with torch.as_tensor().")
         return (Tensor() if data is None else data).detach().requires_grad_(requires_grad)

@@ -17,7 +17,7 @@ def index_of(device: Any) -> int:
     """The index of an accelerator that exists. None means the current one."""
     wanted = devices.device("cuda" if device is None else device)
     if wanted.type != "cuda":
-        raise ValueError(f"Expected a cuda device, but got: {wanted}")
+        raise ValueError(f"Expected a cuda device, such as 'cuda:0', in place of {wanted}")
     return int(devices.resolve(wanted).partition(":")[2])
 
 

@@ -52,9 +52,9 @@ class Event:
     def elapsed_time(self, end_event: Event) -> float:
         """The milliseconds from this event to another."""
         if not (self._timed and end_event._timed):
-            raise ValueError("Both events must be created with argument 'enable_timing=True'.")
+            raise ValueError("elapsed_time needs two timed events. Make each as Event(enable_timing=True).")
         if self._time is None or end_event._time is None:
-            raise ValueError("Both events must be recorded before calculating elapsed time.")
+            raise ValueError("one of the events has no time yet. Call record() on both before elapsed_time.")
         return 1000 * (end_event._time - self._time)
 
 

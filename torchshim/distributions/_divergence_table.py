@@ -33,7 +33,7 @@ def _rule_for(first: type, second: type) -> _Rule:
     ranked = {(first.__mro__.index(p), second.__mro__.index(q)): rule for (p, q), rule in _RULES.items()
               if p in first.__mro__ and q in second.__mro__}
     if not ranked:
-        raise NotImplementedError(f"No KL(p || q) is implemented for p type {first.__name__} and q type "
+        raise NotImplementedError(f"no formula is known for the KL divergence of {first.__name__} from "
                                   f"{second.__name__}. Add one with register_kl.")
     rule = ranked[min(ranked)]
     if rule is not ranked[min(ranked, key=lambda places: places[::-1])]:

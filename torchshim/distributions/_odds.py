@@ -21,12 +21,13 @@ class Odds(Distribution):
     def _keep(self, probs: Any, logits: Any, *others: Any) -> tuple[Tensor, ...]:
         """Store the parameter. Returns `others`, broadcast with it."""
         if (probs is None) == (logits is None):
-            raise ValueError("Either `probs` or `logits` must be specified, but not both.")
+            raise ValueError("pass exactly one of `probs` and `logits`")
         self._given = "probs" if logits is None else "logits"
         given, *rest = broadcast_all(probs if logits is None else logits, *others)
         if not self._binary:
             if not given.ndim:
-                raise ValueError(f"`{self._given}` parameter must be at least one-dimensional.")
+                raise ValueError(f"`{self._given}` needs a last dimension that holds the categories, "
+                                 "but has no dimensions")
             given = given / given.sum(-1, keepdim=True) if logits is None else given - given.logsumexp(-1, True)
         setattr(self, self._given, given)
         return tuple(rest)

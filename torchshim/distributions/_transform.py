@@ -29,7 +29,8 @@ class Transform:
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):
-            raise ValueError(f"cache_size must be 0 or 1, not {cache_size!r}")
+            raise ValueError("a transform remembers no result or its last one: cache_size is 0 or 1, "
+                             f"and cannot be {cache_size!r}")
         self._cache_size = cache_size
         self._last: tuple[Any, Any] = (None, None)
         super().__init__()
@@ -38,7 +39,7 @@ class Transform:
     def event_dim(self) -> int:
         """The number of dimensions that the map treats as one event, if that is the same on both sides."""
         if self.domain.event_dim != self.codomain.event_dim:
-            raise ValueError("Please use either .domain.event_dim or .codomain.event_dim")
+            raise ValueError("this transform has no single event_dim. Read that of its domain or of its codomain.")
         return self.domain.event_dim
 
     @property

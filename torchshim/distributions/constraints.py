@@ -47,7 +47,8 @@ class _Dependent(Constraint):
         return _Dependent(**self._traits | traits)
 
     def check(self, value: Tensor) -> Tensor:
-        raise ValueError("Cannot determine validity of dependent constraint")
+        raise ValueError("a dependent constraint is known only with its distribution's parameters. "
+                         "Check against an instance's support.")
 
 
 class _DependentProperty(property, _Dependent):

@@ -23,7 +23,7 @@ class Dirichlet(ExponentialFamily):
 
     def __init__(self, concentration: Tensor, validate_args: bool | None = None) -> None:
         if not concentration.ndim:
-            raise ValueError("`concentration` parameter must be at least one-dimensional.")
+            raise ValueError("`concentration` needs a last dimension that holds the categories, but has no dimensions")
         self.concentration = concentration
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
 

@@ -68,8 +68,8 @@ class Distribution:
         # The message is part of the kernel, so it must not hold numbers that change from step to step.
         name = repr(constraint) if shown else type(constraint).__name__.removeprefix("_")
         witness = value if valid.shape == value.shape else None
-        validate(valid, witness, f"Expected {what} of distribution {type(self).__name__} to satisfy the constraint "
-                 f"{name}, but found invalid values" + ("" if witness is None else " such as {}"))
+        validate(valid, witness, f"{what} of {type(self).__name__} has to satisfy {name}, "
+                 "but holds invalid values" + ("" if witness is None else " such as {}"))
 
     def _validate_sample(self, value: Tensor) -> None:
         """Raise unless `value` has the event shape, broadcasts with the batch and lies in the support."""
@@ -82,7 +82,7 @@ class Distribution:
                              f"{list(self._event_shape)} and broadcast with the batch_shape {list(self._batch_shape)}")
         support = self._declared("support")
         if support is not None:
-            self._validate("value argument to be within the support, that is", value, support)
+            self._validate("the value", value, support)
 
     def _checked(self, value: Tensor) -> Tensor:
         if self._validate_args:

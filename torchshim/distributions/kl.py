@@ -165,7 +165,7 @@ def _transformed(p: TransformedDistribution, q: TransformedDistribution) -> Tens
 @register_kl(ExponentialFamily, ExponentialFamily)
 def _exponential_families(p: ExponentialFamily, q: ExponentialFamily) -> Tensor:
     if type(p) is not type(q):
-        raise NotImplementedError(f"No KL(p || q) is implemented for p type {type(p).__name__} and q type "
+        raise NotImplementedError(f"no formula is known for the KL divergence of {type(p).__name__} from "
                                   f"{type(q).__name__}. Add one with register_kl.")
     return p._expected_exponent(p) - p._expected_exponent(q)
 

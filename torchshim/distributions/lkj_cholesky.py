@@ -23,7 +23,7 @@ class LKJCholesky(Distribution):
 
     def __init__(self, dim: int, concentration: Any = 1.0, validate_args: bool | None = None) -> None:
         if dim < 2:
-            raise ValueError(f"Expected dim to be an integer of at least 2, but found dim={dim}.")
+            raise ValueError(f"a correlation matrix needs dim >= 2, but got {dim}")
         self.dim, (self.concentration,) = dim, broadcast_all(concentration)
         super().__init__(self.concentration.shape, (dim, dim), validate_args)
 

@@ -22,7 +22,8 @@ class MultivariateNormal(Covariance):
                  precision_matrix: Tensor | None = None, scale_tril: Tensor | None = None,
                  validate_args: bool | None = None) -> None:
         if not loc.ndim:
-            raise ValueError("loc must be at least one-dimensional.")
+            raise ValueError("loc is a vector or a batch of them, but has no dimensions. "
+                             "Use Normal for single numbers.")
         self.loc = loc
         self._start(loc.shape[:-1], 1, validate_args, covariance_matrix=covariance_matrix,
                     precision_matrix=precision_matrix, scale_tril=scale_tril)

@@ -27,7 +27,7 @@ class TransformedDistribution(Distribution):
                  validate_args: bool | None = None) -> None:
         self.transforms = [transforms] if isinstance(transforms, Transform) else transforms
         if not isinstance(self.transforms, list) or not all(isinstance(item, Transform) for item in self.transforms):
-            raise ValueError(f"transforms must be a Transform or a list of Transforms, but was {transforms!r}")
+            raise ValueError(f"`transforms` takes one Transform or a list of them, but got {transforms!r}")
         base, whole = base_distribution, ComposeTransform(self.transforms)
         base_rank = len(base.event_shape)
         ranks = event_dims(self.transforms, base_rank)

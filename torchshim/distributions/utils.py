@@ -14,7 +14,8 @@ def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
     """Tensors and numbers as tensors of one shape. Numbers take the dtype and device of the first tensor."""
     for item in values:
         if not isinstance(item, (Tensor, int, float)):
-            raise ValueError(f"Input arguments must all be numbers or tensors, but got a {type(item).__name__}")
+            raise ValueError(f"only numbers and tensors can be broadcast, but got {type(item).__name__}. "
+                             "Convert it with torch.as_tensor().")
     first = next((item for item in values if isinstance(item, Tensor)), None)
     dtype, device = (torch.get_default_dtype(), None) if first is None else (first.dtype, first.device)
     return tuple(torch.broadcast_tensors(*(
@@ -53,7 +54,8 @@ class lazy_property:
 
 def _triangle_places(size: int, diag: int, like: Tensor) -> Tensor:
     if not -size <= diag < size:
-        raise ValueError(f"diag ({diag}) provided is outside [{-size}, {size - 1}].")
+        raise ValueError(f"diag={diag} is not a diagonal of these matrices, "
+                         f"whose diagonals run from {-size} to {size - 1}")
     rows, columns = torch.tril_indices(size, size, diag, device=like.device)
     return rows * size + columns
 
@@ -69,8 +71,7 @@ def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
     side = math.isqrt(8 * vec.shape[-1] + 4 * cut + 1)
     size = (side - 1) // 2 - diag
     if side * side != 8 * vec.shape[-1] + 4 * cut + 1:
-        raise ValueError(f"The size of last dimension is {vec.shape[-1]}, which does not fill the lower triangle of a "
-                         "square matrix.")
+        raise ValueError(f"rows of {vec.shape[-1]} elements do not fill the lower triangle of any square matrix")
     flat = vec.new_zeros(*vec.shape[:-1], size * size)
     flat[..., _triangle_places(size, diag, vec)] = vec
     return flat.unflatten(-1, (size, size))

@@ -19,7 +19,8 @@ def check_options(randomness: str, chunk_size: int | None) -> None:
     if randomness not in ("error", "same", "different"):
         raise RuntimeError(f"randomness must be 'error', 'different' or 'same', not {randomness!r}")
     if chunk_size is not None and chunk_size <= 0:
-        raise ValueError(f"chunk_size should be None or greater than 0, but is {chunk_size}")
+        raise ValueError("chunk_size counts the samples that run at once, 1 or more, or is None for all, "
+                         f"but got {chunk_size}")
 
 
 def _dims_for(dims: Any, tree: Any, name: str) -> list[int | None]:
@@ -30,7 +31,8 @@ def _dims_for(dims: Any, tree: Any, name: str) -> list[int | None]:
     try:
         branches = structure.flatten_up_to(tree)
     except ValueError as error:
-        raise ValueError(f"vmap: {name}={dims!r} is not compatible with the structure of the values") from error
+        raise ValueError(f"vmap: {name}={dims!r} is not nested as the values are. "
+                         "Give one dim for all, or one for each.") from error
     return [dim for dim, branch in zip(given, branches) for _ in tree_leaves(branch)]
 
 
@@ -46,8 +48,8 @@ def _batches(leaves: Sequence[Any], dims: Sequence[int | None]) -> dict[int, Ten
             batches[position] = leaf.movedim(dim, 0)
     sizes = [item.shape[0] for item in batches.values()]
     if len(set(sizes)) != 1:
-        raise ValueError(f"vmap: expected at least one tensor to map over, and the same size in the mapped dimension "
-                         f"of all, but got the sizes {sizes}")
+        raise ValueError("vmap needs one or more tensors to map over, all equally long along their in_dims, "
+                         f"but got the lengths {sizes}")
     return batches
 
 

@@ -81,7 +81,8 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
     if a > b or math.isnan(mean + std):
         raise RuntimeError(f"trunc_normal_ needs a <= b and no NaN, but got a={a}, b={b}, mean={mean} and std={std}")
     if not a - 2 * std <= mean <= b + 2 * std:
-        warnings.warn(f"trunc_normal_: the mean {mean} is more than 2 std from [{a}, {b}]", stacklevel=2)
+        warnings.warn(f"trunc_normal_: [{a}, {b}] lies far in a tail, over two standard deviations from the mean "
+                      f"{mean}. The bounds are absolute values.", stacklevel=2)
     ample = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2 > _AMPLE_MASS
     if _on_device(tensor):
         if not tensor.is_floating_point() or std < 0:
@@ -142,7 +143,7 @@ def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     _check_rank("dirac_", tensor, 3, 5)
     outputs, inputs, *window = tensor.shape
     if outputs % groups:
-        raise ValueError(f"dirac_: dim 0 must be divisible by groups, but got {outputs} and {groups}")
+        raise ValueError(f"dirac_ cannot divide {outputs} output channels evenly among {groups} groups")
     weight = np.zeros(tensor.shape, bool)
     centre: Any = (..., *(size // 2 for size in window))
     weight[centre] = np.tile(np.eye(outputs // groups, inputs, dtype=bool), (groups, 1))
@@ -178,7 +179,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | Non
 
 def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
     if 0 in tensor.shape:
-        warnings.warn("Initializing zero-element tensors is a no-op", stacklevel=3)
+        warnings.warn(f"a tensor of shape {list(tensor.shape)} has no elements to initialize", stacklevel=3)
         return 0
     return calculate_gain(nonlinearity, slope) / math.sqrt(_calculate_correct_fan(tensor, mode))
 

@@ -30,7 +30,7 @@ class Adafactor(RuleOptimizer):
         if beta2_decay > 0:
             raise ValueError(f"beta2_decay should be <= 0, but is {beta2_decay}")
         if d < 1:
-            raise ValueError(f"Clipping threshold d should be >= 1, but is {d}")
+            raise ValueError(f"Adafactor clips its updates at d, which needs to be 1 or more, but is {d}")
         defaults = {"lr": lr, "beta2_decay": beta2_decay, "eps": eps, "d": d, "weight_decay": weight_decay,
                     "foreach": foreach, "maximize": maximize}
         super().__init__(params, defaults, ("weight_decay",))

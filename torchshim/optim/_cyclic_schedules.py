@@ -87,7 +87,8 @@ class OneCycleLR(LRScheduler):
         if not all(isinstance(item, int) and item > 0 for item in lengths):
             raise ValueError(f"give total_steps, or both epochs and steps_per_epoch, as positive ints; got {lengths}")
         if not isinstance(pct_start, float) or not 0 <= pct_start <= 1:
-            raise ValueError(f"pct_start must be a float between 0 and 1, not {pct_start!r}")
+            raise ValueError("pct_start is the fraction of the cycle that rises, a float from 0.0 to 1.0, "
+                             f"but got {pct_start!r}")
         if anneal_strategy not in ("cos", "linear"):
             raise ValueError(f"anneal_strategy must be 'cos' or 'linear', not {anneal_strategy!r}")
         self.total_steps = math.prod(lengths)

@@ -24,8 +24,7 @@ class Muon(RuleOptimizer):
                  nesterov: bool = True, ns_coefficients: tuple[float, float, float] = (3.4445, -4.775, 2.0315),
                  eps: float = 1e-7, ns_steps: int = 5, adjust_lr_fn: str | None = None) -> None:
         if adjust_lr_fn not in (None, "original", "match_rms_adamw"):
-            raise ValueError(f"Adjust learning rate function {adjust_lr_fn} is not supported; choose 'original' or "
-                             "'match_rms_adamw'")
+            raise ValueError(f"adjust_lr_fn takes None, 'original' or 'match_rms_adamw', not {adjust_lr_fn!r}")
         defaults = {"lr": lr, "weight_decay": weight_decay, "momentum": momentum, "nesterov": nesterov,
                     "ns_coefficients": ns_coefficients, "eps": eps, "ns_steps": ns_steps, "adjust_lr_fn": adjust_lr_fn}
         super().__init__(params, defaults, ("momentum", "weight_decay"))

@@ -79,6 +79,7 @@ class LRScheduler:
     def step(self, epoch: int | None = None) -> None:
         """Go on by one step; call it after the optimizer's. The deprecated `epoch` jumps to that step instead."""
         if self._step_count == 1 and getattr(self.optimizer.step, "hooked", False) and not self.optimizer._opt_called:
+            # Training loops whose GradScaler skips the first step filter this warning by its opening words.
             warnings.warn("Detected call of `lr_scheduler.step()` before `optimizer.step()`, which skips the "
                           "schedule's first rate. Call them in the other order.", stacklevel=2)
         if epoch is not None:

@@ -31,10 +31,10 @@ class Adam(RuleOptimizer):
                  capturable: bool = False, differentiable: bool = False, fused: bool | None = None,
                  decoupled_weight_decay: bool = False) -> None:
         if isinstance(betas[0], Tensor) != isinstance(betas[1], Tensor):
-            raise ValueError(f"betas must be either both floats or both Tensors, but got {betas}")
+            raise ValueError(f"betas={betas} mixes a number and a Tensor. Pass two of one kind.")
         for name, item in (("lr", lr), ("betas[0]", betas[0])):
             if isinstance(item, Tensor) and foreach and not capturable:
-                raise ValueError(f"{name} as a Tensor is not supported for capturable=False and foreach=True")
+                raise ValueError(f"with foreach=True, a Tensor as {name} needs capturable=True. Pass that, or a float.")
         betas = (betas[0], betas[1])
         defaults = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad,
                     "maximize": maximize, "foreach": foreach, "capturable": capturable,

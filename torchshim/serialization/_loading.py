@@ -39,7 +39,8 @@ _OTHER_FILES = (
 def _opened(f: Any, mapped: bool) -> Iterator[ZipReader | StreamReader]:
     is_path = isinstance(f, (str, os.PathLike))
     if mapped and not is_path:
-        raise ValueError("f must be a file path in order to use the mmap argument")
+        raise ValueError(f"mmap=True maps a file by its name, but got {type(f).__name__}. "
+                         "Pass the path, or leave out mmap.")
     with _readers.opened(f) if is_path else contextlib.nullcontext(f) as file:
         try:
             start = file.tell()
@@ -58,8 +59,8 @@ def _opened(f: Any, mapped: bool) -> Iterator[ZipReader | StreamReader]:
                 (f"it looks like {kind}" for place, mark, kind in _OTHER_FILES if head.startswith(mark, place)),
                 f"it starts with {head[:16]!r}"))
         elif mapped:
-            raise RuntimeError("mmap can only be used with files in the zip format. Load this one without it, and save "
-                               "it again.")
+            raise RuntimeError("this file is not a zip archive, so mmap=True cannot map it. "
+                               "Load it without mmap, and save it again.")
         else:
             reader = StreamReader(file)
         yield reader
@@ -137,7 +138,8 @@ def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights
         weights_only = pickle_module is None and not _is_set("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")
     weights_only = weights_only or _is_set("TORCH_FORCE_WEIGHTS_ONLY_LOAD")
     if weights_only and pickle_module is not None:
-        raise RuntimeError("Can not safely load weights when explicit pickle_module is specified")
+        raise RuntimeError("weights_only=True uses an unpickler of its own. "
+                           "Leave out pickle_module, or for a file that you trust pass weights_only=False.")
     kind = _restricted.RestrictedUnpickler if weights_only else _unrestricted(pickle_module or pickle)
     return unpickle(f, map_location, lambda file: kind(file, **{"encoding": "utf-8", **pickle_load_args}), bool(mmap))
 

@@ -52,9 +52,9 @@ class _Pickler(pickle._Pickler):
         key, first = self.storages.setdefault(obj._storage, (str(len(self.storages)), obj))
         kind = STORAGE_TYPES.get(obj._dtype) if isinstance(obj, TypedStorage) else UntypedStorage
         if first._dtype is not obj._dtype and obj.nbytes() or kind is None:
-            raise RuntimeError("Cannot save multiple tensors or storages that view the same data as different types, "
-                               f"nor a typed storage of a newer dtype; found {first._dtype} and {obj._dtype}. Save a "
-                               "clone() of one.")
+            raise RuntimeError("a checkpoint holds each storage under one dtype, and a typed storage under none of the "
+                               f"newer ones, but one is used as {first._dtype} and as {obj._dtype}. "
+                               "Save a clone() of one.")
         return ("storage", kind, key, location_tag(obj), len(obj)) + (() if self.zipped else (None,))
 
 

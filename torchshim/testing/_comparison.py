@@ -26,12 +26,12 @@ def _leaves(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[Any, A
     """The matching tensors and numbers of two nests."""
     if all(isinstance(item, Sequence) and not isinstance(item, str) for item in (actual, expected)):
         if len(actual) != len(expected):
-            raise _Mismatch(f"The length of the sequences mismatch: {len(actual)} != {len(expected)}", path)
+            raise _Mismatch(f"The sequences differ in length: {len(actual)} != {len(expected)}", path)
         for index, pair in enumerate(zip(actual, expected)):
             yield from _leaves(pair[0], pair[1], f"{path}[{index}]")
     elif isinstance(actual, Mapping) and isinstance(expected, Mapping):
         if odd := set(actual) ^ set(expected):
-            raise _Mismatch(f"The keys of the mappings do not match: only one side has {sorted(odd, key=str)}", path)
+            raise _Mismatch(f"The mappings differ in their keys: only one side has {sorted(odd, key=str)}", path)
         for key in actual:
             yield from _leaves(actual[key], expected[key], f"{path}[{key!r}]")
     else:
@@ -54,18 +54,18 @@ class _Comparison:
         if None not in numbers and isinstance(numbers[0], bool) == isinstance(numbers[1], bool):
             kinds = [type(item) for item in numbers]
             if self.check_dtype and kinds[0] is not kinds[1]:
-                return f"The (d)types do not match: {kinds[0]} != {kinds[1]}."
+                return f"The numbers differ in type: {kinds[0]} != {kinds[1]}."
             return self._values("Scalars", *(torch.tensor(item, dtype=type(item), device="cpu") for item in numbers))
         related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
         if not (related and isinstance(actual, (Tensor, np.ndarray))
                 and (self.allow_subclasses or type(actual) is type(expected))):
-            raise TypeError(f"No comparison pair was able to handle inputs of type {type(actual)} and "
-                            f"{type(expected)}.")
+            raise TypeError(f"cannot compare {type(actual).__name__} with {type(expected).__name__}. "
+                            "Pass two tensors, arrays or numbers, or sequences or mappings of them.")
         pair = [item if isinstance(item, Tensor) else torch.tensor(item, device="cpu") for item in (actual, expected)]
         for name in self.attributes:
             ours, theirs = (item.stride() if name == "stride()" else getattr(item, name) for item in pair)
             if ours != theirs:
-                return f"The values for attribute {name!r} do not match: {ours} != {theirs}."
+                return f"The tensors differ in the attribute {name!r}: {ours} != {theirs}."
         if pair[0].is_meta or pair[1].is_meta:
             return None
         return self._values("Tensor-likes" if pair[0].ndim else "Scalars", *pair)
@@ -112,7 +112,7 @@ def assert_close(actual: Any, expected: Any, *, allow_subclasses: bool = True, r
     """
     __tracebackhide__ = True  # pylint: disable=unused-variable
     if (rtol is None) != (atol is None):
-        raise ValueError("Both 'rtol' and 'atol' must be either specified or omitted.")
+        raise ValueError(f"got rtol={rtol} and atol={atol}. Pass both, or neither for the dtype's defaults.")
     checked = {"shape": True, "layout": check_layout, "stride()": check_stride, "device": check_device,
                "dtype": check_dtype}
     comparison = _Comparison(allow_subclasses, None if rtol is None or atol is None else (rtol, atol), equal_nan,

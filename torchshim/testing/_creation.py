@@ -19,7 +19,7 @@ def _bounds(dtype: torch.dtype, low: float | None, high: float | None) -> tuple[
         least, most, usual = limits.min, limits.max + (not inexact and dtype.itemsize < 8), (-9, 9 if inexact else 10)
     low, high = usual[0] if low is None else low, usual[1] if high is None else high
     if math.isnan(low) or math.isnan(high) or low > high or low == high and not inexact:
-        raise ValueError(f"`low` must be less than `high`, but got {low} and {high}")
+        raise ValueError(f"no value can be drawn from low={low} up to high={high}. Make low the smaller.")
     if high < least or low >= most:
         raise ValueError(f"the interval [{low}, {high}) lies outside [{least}, {most}), the range of {dtype}")
     low, high = max(low, least), min(high, most)
@@ -36,7 +36,7 @@ def make_tensor(*shape: Any, dtype: torch.dtype, device: Any, low: float | None 
     """
     sizes, inexact = new_shape(shape), dtype.is_floating_point or dtype.is_complex
     if noncontiguous and memory_format is not None:
-        raise ValueError("`noncontiguous` and `memory_format` are mutually exclusive")
+        raise ValueError("`noncontiguous` and `memory_format` both choose the strides. Pass only one of them.")
     if requires_grad and not inexact:
         raise ValueError(f"`requires_grad=True` needs a floating or complex dtype, but got {dtype}")
     low, high = _bounds(dtype, low, high)

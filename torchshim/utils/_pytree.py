@@ -28,7 +28,7 @@ def register_pytree_node(cls: Any, flatten_fn: Callable[..., Any], unflatten_fn:
                          from_dumpable_context: Any = None, flatten_with_keys_fn: Any = None) -> None:
     """Treat instances of `cls` as containers. The keywords serve key paths and saved specs, which do not exist here."""
     del serialized_type_name, to_dumpable_context, from_dumpable_context, flatten_with_keys_fn
-    if cls in SUPPORTED_NODES:
+    if cls in SUPPORTED_NODES:  # transformers' exporters look for these words, and then go on
         raise ValueError(f"{cls} is already registered as pytree node.")
     SUPPORTED_NODES[cls] = NodeDef(cls, flatten_fn, unflatten_fn)
 

@@ -62,7 +62,8 @@ def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
 def check_backward_validity(inputs: Iterable[Any]) -> None:
     """Warn if no gradient can flow through a reentrant checkpoint."""
     if not any(item.requires_grad for item in inputs if isinstance(item, Tensor)):
-        warnings.warn("None of the inputs have requires_grad=True. Gradients will be None", stacklevel=2)
+        warnings.warn("no input of this checkpoint requires grad, so nothing inside it gets a gradient. "
+                      "Pass use_reentrant=False.", stacklevel=2)
 
 
 class _Conditions:
@@ -113,8 +114,8 @@ class CheckpointFunction(Function):  # pylint: disable=abstract-method
     @staticmethod
     def backward(ctx: Any, *grad_outputs: Any) -> Any:
         if not backward.reaches_every_leaf():
-            raise RuntimeError("With use_reentrant=True, torch.utils.checkpoint is incompatible with autograd.grad() "
-                               "and with backward(inputs=...). Pass use_reentrant=False.")
+            raise RuntimeError("a checkpoint with use_reentrant=True gives gradients to all leaves, "
+                               "so it cannot serve autograd.grad() or backward(inputs=...). Pass use_reentrant=False.")
         given = [other if saved is None else saved for saved, other in zip(ctx.saved_tensors, ctx.others)]
         arguments = detach_variable(tuple(_fenced(given, grad_outputs)))
         with ctx.conditions.restored():
@@ -123,7 +124,7 @@ class CheckpointFunction(Function):  # pylint: disable=abstract-method
         pairs = [(output, grad) for output, grad in zip(outputs, grad_outputs)
                  if isinstance(output, Tensor) and output.requires_grad]
         if not pairs:
-            raise RuntimeError("none of output has requires_grad=True, this checkpoint() is not necessary")
+            raise RuntimeError("no result of the checkpointed function requires grad. Call it without checkpoint().")
         backward.run_backward([pair[0] for pair in pairs], [pair[1] for pair in pairs], retain_graph=False,
                               create_graph=False)
         return None, None, *(item.grad if isinstance(item, Tensor) else None for item in arguments)

@@ -232,8 +232,8 @@ def test_mismatches_raise_on_every_rank_and_leave_the_job_usable():
             (lambda: distribute_tensor(whole, mesh, [Shard(0), Shard(1)]), ValueError, "one placement for each"),
             (lambda: distribute_tensor(whole, mesh, [Shard(2)]), AssertionError, "does not have"),
             (lambda: DTensor.from_local(whole, mesh, [Shard(0)], shape=(4, 3)), RuntimeError, "holds a piece of shape"),
-            (lambda: made + spread(whole[:3], mesh, "0"), RuntimeError, "must match the size"),
-            (lambda: made.t() @ spread(whole[:3], mesh, "0"), RuntimeError, "cannot be multiplied"),
+            (lambda: made + spread(whole[:3], mesh, "0"), RuntimeError, "do not broadcast"),
+            (lambda: made.t() @ spread(whole[:3], mesh, "0"), RuntimeError, "cannot multiply"),
             (lambda: made + spread(whole, mesh_of(torchshim, (1, SIZE)), "R0"), RuntimeError, "on one mesh")):
         with pytest.raises(kind, match=message):
             call()

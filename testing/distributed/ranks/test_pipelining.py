@@ -255,9 +255,9 @@ def broken(fault):
 @pytest.mark.parametrize("fault, message", [
     ("count", "ranks disagree.*of 4 micro-batches.*of 2 micro-batches"), ("schedule", "Schedule1F1B.*ScheduleGPipe"),
     ("no loss", "with backward.*without backward"), ("index", r"must hold \[\d\], but its schedule has \[0\]"),
-    ("width", "cannot be multiplied"), ("target", "batch of 6 does not divide"), ("few rows", "3 is too small"),
+    ("width", "cannot multiply"), ("target", "batch of 6 does not divide"), ("few rows", "3 is too small"),
     ("declared", r"input_args \['float64\[8, 4\]'\], but a micro-batch has \['float64\[2, 4\]'\]"),
-    ("dict", "must return a tensor or a tuple of tensors"), ("late label", "out of bounds"),
+    ("dict", "can pass on only tensors, alone or in a tuple"), ("late label", "out of bounds"),
     ("last backward", "division by zero")])
 def test_a_fault_raises_on_every_rank_and_the_next_step_works(fault, message):
     with pytest.raises((RuntimeError, ValueError, IndexError, ZeroDivisionError), match=message):

@@ -17,12 +17,12 @@ from torchshim._tensor.tensor import Tensor, wrap_dim
 def check_fits(name: str, index: Array, role: str, tensor: Array, free_axis: int | None = None) -> None:
     """Raise unless an index has the rank of a tensor and is no larger, other than along `free_axis`."""
     if index.ndim != tensor.ndim:
-        raise RuntimeError(f"{name}(): Index tensor must have the same number of dimensions as {role} tensor, but "
-                           f"their shapes are {list(index.shape)} and {list(tensor.shape)}")
+        raise RuntimeError(f"{name}(): the index {list(index.shape)} and the {role} {list(tensor.shape)} differ in "
+                           "their number of dimensions. Match them with unsqueeze() or expand().")
     for axis, (used, size) in enumerate(zip(index.shape, tensor.shape)):
         if used > size and axis != free_axis:
-            raise RuntimeError(f"{name}(): Size does not match at dimension {axis}: expected index {list(index.shape)} "
-                               f"to be no larger than {role} {list(tensor.shape)}")
+            raise RuntimeError(f"{name}(): along dimension {axis} the index {list(index.shape)} is larger than the "
+                               f"{role} {list(tensor.shape)}. It may be at most as large.")
 
 
 @op(TORCH, TENSOR, promote=None, exact_out=True, unsupported={"sparse_grad": "Gradients are all dense."})
@@ -42,7 +42,7 @@ def gather(input: Array, dim: int, index: Raw, *, sparse_grad: bool = False) -> 
 def index_vector(name: str, index: Array) -> Array:
     """An index of at most one dimension, as a vector."""
     if index.ndim > 1:
-        raise IndexError(f"{name}(): Index is supposed to be a vector, but has shape {list(index.shape)}")
+        raise IndexError(f"{name}() takes a 1D index, but got the shape {list(index.shape)}. Use flatten().")
     return index.reshape(-1)
 
 
@@ -53,7 +53,7 @@ def index_select(input: Array, dim: int, index: Raw) -> Array:
     index = index_vector("index_select", index)
     expect_index("index_select", index)
     if not input.ndim and index.size != 1:
-        raise RuntimeError(f"index_select(): Index to scalar can have only 1 value, got {index.size} value(s)")
+        raise RuntimeError(f"index_select(): a tensor without dimensions takes exactly one index, but got {index.size}")
     size = array.shape[axis]
     index = require_in_range(index, size, axis, RuntimeError if axis == 1 or not size else IndexError)
     result = jnp.take(array, index, axis, mode="clip")
@@ -75,8 +75,8 @@ def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
     if dim is None:
         return along(input.reshape(-1), 0, require_in_range(indices.reshape(-1), input.size, 0, RuntimeError))
     if input.ndim != indices.ndim:
-        raise RuntimeError(f"take_along_dim(): input and indices should have the same number of dimensions, but their "
-                           f"shapes are {list(input.shape)} and {list(indices.shape)}")
+        raise RuntimeError(f"take_along_dim(): the input {list(input.shape)} and the indices {list(indices.shape)} "
+                           "differ in their number of dimensions. Match them with unsqueeze().")
     array, axis = jnp.atleast_1d(input), wrap_dim(dim, input.ndim)
     broadcast_shapes([(*item.shape[:axis], 1, *item.shape[axis + 1:]) for item in (input, indices)])
     result = along(array, axis, require_in_range(jnp.atleast_1d(indices), array.shape[axis], axis, RuntimeError, True))

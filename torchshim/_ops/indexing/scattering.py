@@ -46,8 +46,8 @@ def _in_place_too(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 def _check_dtypes(name: str, input: Array, source: Array) -> None:
     if source.dtype != input.dtype:
-        raise RuntimeError(f"{name}(): Expected self.dtype to be equal to the source's dtype, but got {input.dtype} "
-                           f"and {source.dtype}. Convert one with .to(dtype).")
+        raise RuntimeError(f"{name}() cannot write a {source.dtype} source into a {input.dtype} tensor. "
+                           "Convert one with .to(dtype).")
 
 
 def _combine(array: Array, places: updates.Places, values: Array, reduce: str | None, include_self: bool) -> Array:
@@ -73,7 +73,7 @@ def _scatter(input: Array, dim: int, index: Raw, src: Array, *, reduce: str | No
     expect_index("scatter", index)
     index = jnp.atleast_1d(index)
     values = jnp.broadcast_to(src, index.shape) if uniform else jnp.atleast_1d(src)
-    check_fits("scatter", index, "self", array, axis)
+    check_fits("scatter", index, "input", array, axis)
     check_fits("scatter", index, "src", values)
     places = [positions(index.shape, other) for other in range(index.ndim)]
     places[axis] = require_in_range(index, array.shape[axis], axis, RuntimeError)
@@ -181,8 +181,7 @@ def put(input: Array, index: Raw, source: Array, accumulate: bool = False) -> Ar
     expect_index("put", index, narrow=False)
     _check_dtypes("put", input, source)
     if index.size != source.size:
-        raise IndexError(f"put(): Expected source and index to have the same number of elements, but they have "
-                         f"{source.size} and {index.size}")
+        raise IndexError(f"put() needs one value for each index, but got {source.size} values and {index.size} indices")
     places = [require_in_range(index.reshape(-1), input.size, 0, IndexError, True)]
     update = updates.add_at if accumulate else updates.overwrite
     return update(input.reshape(-1), places, source.reshape(-1)).reshape(input.shape)
@@ -204,7 +203,7 @@ def masked_scatter(input: Array, mask: Raw, source: Array) -> Array:
     """A copy with the elements of `source`, in order, where the mask is true."""
     _check_dtypes("masked_scatter", input, source)
     if mask.dtype != bool:
-        raise RuntimeError(f"masked_scatter only supports boolean masks, but got {mask.dtype}. Use .bool() first.")
+        raise RuntimeError(f"masked_scatter needs a bool mask, but got {mask.dtype}. Use .bool() first.")
     mask = jnp.broadcast_to(mask, broadcast_shapes([input.shape, mask.shape]))
     count = jnp.sum(mask)
     require(count <= source.size, RuntimeError,

@@ -41,12 +41,12 @@ def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
         size, stride = layout.shape[axis], layout.strides[axis]
         if step.__class__ is int:
             if not -size <= step < size:
-                raise IndexError(f"index {step} is out of bounds for dimension {axis} with size {size}")
+                raise IndexError(f"dimension {axis} has size {size}, so index {step} is out of bounds")
             distance += step % size * stride
         else:
             start, stop, jump = step.indices(size)
             if jump < 0:
-                raise ValueError("step must be greater than zero; use flip() to reverse a dimension")
+                raise ValueError("a slice of a tensor needs a positive step. Use flip() to reverse a dimension.")
             shape.append(len(range(start, stop, jump)))
             strides.append(stride * jump)
             distance += start * stride
@@ -56,7 +56,8 @@ def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
 
 def _check_index_dtype(index: Tensor) -> None:
     if index.dtype not in (dtypes.int64, dtypes.int32, *_MASKS):
-        raise IndexError(f"tensors used as indices must be long, int, byte or bool tensors, not {index.dtype}")
+        raise IndexError(f"a {index.dtype} tensor cannot be an index. "
+                         "Use int64 or int32 for positions, and bool or uint8 for a mask.")
 
 
 def _entry(item: Any) -> Any:
@@ -75,8 +76,8 @@ def _entry(item: Any) -> Any:
         return bool(item)
     if hasattr(item, "__index__"):
         return operator.index(item)
-    raise IndexError("only integers, slices (`:`), ellipsis (`...`), None and long or byte Variables are valid indices "
-                     f"(got {type(item).__name__})")
+    raise IndexError(f"a tensor cannot be indexed by {type(item).__name__}. "
+                     "Use ints, slices, `...`, None, or tensors or lists of integers or bools.")
 
 
 def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
@@ -90,7 +91,7 @@ def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
               else item.ndim if isinstance(item, Tensor) and item.dtype in _MASKS else 1 for item in entries]
     spare = len(input._layout.shape) - sum(widths)
     if spare < 0:
-        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+        raise IndexError(f"the subscript indexes more dimensions than the {input.ndim} that the tensor has")
     steps: list[Any] = []
     new: list[Any]
     advanced, dim = {}, 0
@@ -112,8 +113,8 @@ def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
 
 def _check_mask(view: Tensor, dim: int, mask: Tensor) -> None:
     if mask.shape != view.shape[dim:dim + mask.ndim]:
-        raise IndexError(f"The shape of the mask {list(mask.shape)} does not match the shape of the indexed tensor "
-                         f"{list(view.shape)} from dimension {dim}")
+        raise IndexError(f"a mask of shape {list(mask.shape)} does not fit a tensor of shape {list(view.shape)} from "
+                         f"dimension {dim} on. Their sizes must be equal there.")
 
 
 def _positions(view: Tensor, advanced: dict[int, Tensor]) -> tuple[list[Tensor], tuple[int, ...]]:
@@ -135,7 +136,7 @@ def _places(input: Array, indices: Sequence[Array], dims: Sequence[int]) -> upda
     try:
         shape = broadcast_shapes([index.shape for index in indices])
     except RuntimeError:
-        raise IndexError("shape mismatch: indexing tensors could not be broadcast together with shapes "
+        raise IndexError("the index tensors do not broadcast to one shape: they have "
                          + ", ".join(str(list(index.shape)) for index in indices)) from None
     places: list[Any] = [None] * input.ndim
     for dim, index in zip(dims, indices):
@@ -169,8 +170,8 @@ def _index_put(input: Array, indices: Sequence[Raw], values: Operand, dims: Sequ
     while values.ndim > len(shape) and values.shape[0] == 1:
         values = values[0]
     if values.ndim > len(shape) or any(size not in (1, whole) for size, whole in zip(values.shape[::-1], shape[::-1])):
-        raise RuntimeError(f"shape mismatch: value tensor of shape {list(values.shape)} cannot be broadcast to "
-                           f"indexing result of shape {list(shape)}")
+        raise RuntimeError(f"values of shape {list(values.shape)} do not broadcast to {list(shape)}, "
+                           "the shape that the subscript selects")
     return (updates.add_at if accumulate else updates.overwrite)(input, places, jnp.broadcast_to(values, shape))
 
 
@@ -204,8 +205,8 @@ def _put(view: Tensor, advanced: dict[int, Tensor], values: Tensor, accumulate: 
         return _masked_fill(view, primitives.move(mask, view._layout.spec.device),
                             primitives.cast(views.reshape(values, ()), view.dtype))
     if values.dtype is not view.dtype:
-        raise RuntimeError(f"Index put requires the source and destination dtypes match, got {view.dtype} for the "
-                           f"destination and {values.dtype} for the source.")
+        raise RuntimeError(f"an indexed write cannot put {values.dtype} values into a {view.dtype} tensor. "
+                           f"Convert them with .to({view.dtype}).")
     indices, dims = _positions(view, advanced)
     return _index_put(view, indices, values, dims, accumulate)
 
@@ -256,7 +257,7 @@ def _listed(input: Tensor, indices: Sequence[Tensor]) -> tuple[Tensor, dict[int,
         advanced[dim] = item
         dim += item.ndim if item.dtype in _MASKS else 1
     if dim > view.ndim or len(indices) > input.ndim:
-        raise IndexError(f"too many indices for tensor of dimension {input.ndim}")
+        raise IndexError(f"the subscript indexes more dimensions than the {input.ndim} that the tensor has")
     return view, advanced
 
 
@@ -285,5 +286,5 @@ def _delete(input: Tensor, index: Any) -> None:
 def _iterate(input: Tensor) -> Iterator[Tensor]:
     """The views along the first dimension."""
     if not input.ndim:
-        raise TypeError("iteration over a 0-d tensor")
+        raise TypeError("a tensor without dimensions has no rows to iterate over. Use item(), or reshape(1).")
     return iter(joining.unbind(input))

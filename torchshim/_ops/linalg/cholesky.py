@@ -19,7 +19,7 @@ from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import LINALG, TENSOR, TORCH, op
 from torchshim._tensor.strides import column_major
 
-_NOT_DEFINITE = "The factorization could not be completed because the input is not positive-definite"
+_NOT_DEFINITE = "the matrix is not positive-definite, so it has no Cholesky factor"
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -85,8 +85,7 @@ def cholesky_ex(input: Array, *, upper: bool = False, check_errors: bool = False
         whole = lax.stop_gradient(hermitian_from(input, upper))
         info = lax.cond(found.all(), lambda: zeros, lambda: jnp.where(found, 0, _failing_minor(whole)))
     if check_errors:
-        require(found, LinAlgError, f"linalg.cholesky_ex: {_NOT_DEFINITE} (the leading minor of order {{}} is not "
-                "positive-definite).", info)
+        require(found, LinAlgError, f"linalg.cholesky_ex: {_NOT_DEFINITE}. Leading minor {{}} is at fault.", info)
     return factor, info
 
 

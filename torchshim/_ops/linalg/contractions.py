@@ -48,8 +48,8 @@ def _operand_labels(term: str, rank: int, position: int) -> str:
     before, ellipsis, after = _parts(term)
     spare = rank - len(before + after)
     if spare < 0 or spare and not ellipsis:
-        raise RuntimeError(f"einsum(): the number of subscripts in {term!r} does not match the number of dimensions "
-                           f"({rank}) of operand {position}")
+        raise RuntimeError(f"einsum(): operand {position} is {rank}D, which does not fit its term {term!r}. "
+                           "Give one letter for each dimension, or use '...'.")
     return before + _unnamed(spare) + after
 
 
@@ -72,12 +72,12 @@ def _label_sizes(inputs: Sequence[str], operands: Sequence[Array]) -> dict[str, 
         own = dict(zip(labels, operand.shape))
         for label, size in zip(labels, operand.shape):
             if own[label] != size:
-                raise RuntimeError(f"einsum(): subscript {label} is repeated for operand {position} but the sizes "
-                                   f"don't match, {size} != {own[label]}")
+                raise RuntimeError(f"einsum(): {label} takes a diagonal of operand {position}, "
+                                   f"which needs equal sizes, but finds {size} and {own[label]}")
             if size != 1 and sizes.get(label, 1) not in (1, size):
-                raise RuntimeError(f"einsum(): subscript {label if label in _LETTERS else '...'} has size {size} for "
-                                   f"operand {position} which does not broadcast with previously seen size "
-                                   f"{sizes[label]}")
+                raise RuntimeError(f"einsum(): {label if label in _LETTERS else '...'} stands for {size} in operand "
+                                   f"{position} and for {sizes[label]} in an earlier one. The sizes must be equal, or "
+                                   "one of them 1.")
             sizes[label] = sizes.get(label, 1) if size == 1 else size
     return sizes
 
@@ -153,8 +153,8 @@ def einsum(*args: Any) -> Tensor:
 @kernel(SAME, saves=())
 def _tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: Sequence[int]) -> Array:
     if len(left_dims) != len(right_dims):
-        raise RuntimeError(f"tensordot: both lists of dimensions must have the same length, but got {list(left_dims)} "
-                           f"and {list(right_dims)}")
+        raise RuntimeError(f"tensordot pairs up the dimensions {list(left_dims)} and {list(right_dims)}, "
+                           "so it needs equally many of each")
     refuse_bool("tensordot", left)
     axes = wrap_dims(left_dims, left.ndim), wrap_dims(right_dims, right.ndim)
     if axes[0] and not (left.ndim and right.ndim):
@@ -162,8 +162,9 @@ def _tensordot(left: Array, right: Array, left_dims: Sequence[int], right_dims: 
     left_shape, right_shape = list(left.shape), list(right.shape)
     for first, second in zip(*axes):
         if left_shape[first] != right_shape[second] and 1 not in (left_shape[first], right_shape[second]):
-            raise RuntimeError(f"contracted dimensions need to match, but first has size {left_shape[first]} in dim "
-                               f"{first} and second has size {right_shape[second]} in dim {second}")
+            raise RuntimeError(f"cannot contract dim {first} of the first tensor, of size {left_shape[first]}, with "
+                               f"dim {second} of the second, of size {right_shape[second]}. The sizes must be equal, "
+                               "or one of them 1.")
         (left_shape[first],) = (right_shape[second],) = jnp.broadcast_shapes((left_shape[first],),
                                                                              (right_shape[second],))
     return lax.dot_general(jnp.broadcast_to(left, left_shape), jnp.broadcast_to(right, right_shape), (axes, ((), ())))
@@ -176,8 +177,8 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         dims = dims.tolist() if dims.numel() > 1 else int(dims)
     if not isinstance(dims, (tuple, list)):
         if not isinstance(dims, int) or not 0 <= dims <= min(a.ndim, b.ndim):
-            raise RuntimeError("tensordot expects dims to be two lists of dimensions, or an integer from 0 to the "
-                               f"number of dimensions of either tensor, but got dims={dims!r}")
+            raise RuntimeError("tensordot takes dims as two lists, "
+                               f"or as a count that neither tensor's dimensions fall short of, but got dims={dims!r}")
         dims = range(-dims, 0), range(dims)
     left, right = (tuple(item) if isinstance(item, (tuple, list, range)) else (operator.index(item),) for item in dims)
     result = _tensordot(a, b, left, right)
@@ -190,16 +191,16 @@ def inner(input: Tensor, other: Tensor) -> Tensor:
     if not (expect_tensor("inner", input).ndim and expect_tensor("inner", other).ndim):
         return arithmetic.mul(input, other)
     if input.shape[-1] != other.shape[-1]:
-        raise RuntimeError(f"inner(): the last dimension must match on both input tensors but got shapes "
-                           f"{list(input.shape)} and {list(other.shape)}")
+        raise RuntimeError("inner() sums over the last dimension, "
+                           f"whose size differs between {list(input.shape)} and {list(other.shape)}")
     return _tensordot(input, other, (-1,), (-1,))
 
 
 def _chain(name: str, matrices: Sequence[Array]) -> Array:
     for position, (first, second) in enumerate(itertools.pairwise(matrices)):
         if first.shape[-1] != second.shape[0]:
-            raise RuntimeError(f"{name}(): tensors {position} and {position + 1} with shapes {list(first.shape)} and "
-                               f"{list(second.shape)} cannot be multiplied")
+            raise RuntimeError(f"{name}(): matrix {position}, {list(first.shape)}, "
+                               f"needs as many columns as matrix {position + 1}, {list(second.shape)}, has rows")
     refuse_bool(name, matrices[0])
     sizes = [matrices[0].shape[0] if matrices[0].ndim == 2 else 1, *(item.shape[0] for item in matrices[1:]),
              matrices[-1].shape[1] if matrices[-1].ndim == 2 else 1]

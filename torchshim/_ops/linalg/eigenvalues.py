@@ -43,10 +43,10 @@ def hermitian_pairs(name: str, matrix: Array, triangle: str = "L") -> tuple[Arra
     """The eigenvalues and eigenvectors of traced Hermitian matrices, of which one triangle is read."""
     check_matrices(name, matrix, square=True)
     if triangle not in ("L", "U", "l", "u"):
-        raise RuntimeError(f"{name}: expected UPLO argument to be 'L' or 'U', but got {triangle!r}")
+        raise RuntimeError(f"{name}: UPLO names the triangle to read, 'L' or 'U', and cannot be {triangle!r}")
     whole = hermitian_from(matrix, triangle in "Uu")
     require(jnp.isfinite(whole).all(), LinAlgError,
-            f"{name}: The algorithm failed to converge because the input matrix contained non-finite values.")
+            f"{name} needs finite values, but the matrix holds NaN or infinity")
     return _hermitian_pairs(whole)
 
 
@@ -90,7 +90,8 @@ def _pairs_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
 
 def _check_general(name: str, matrix: Array) -> None:
     check_matrices(name, matrix, square=True)
-    require(jnp.isfinite(matrix).all(), RuntimeError, f"{name}: input tensor should not contain infs or NaNs.")
+    require(jnp.isfinite(matrix).all(), RuntimeError, f"{name} needs finite values, but the matrix holds NaN or "
+            "infinity")
 
 
 @enforcing

@@ -57,10 +57,9 @@ def _diagonal_view(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1
 def check_shape(name: str, array: Array, square: bool = False) -> None:
     """Raise unless the array is a matrix, or a batch of them."""
     if array.ndim < 2:
-        raise RuntimeError(f"{name}: the input must have at least 2 dimensions, but has the shape {list(array.shape)}")
+        raise RuntimeError(f"{name} takes a matrix or a batch of them, but got the shape {list(array.shape)}")
     if square and array.shape[-1] != array.shape[-2]:
-        raise RuntimeError(f"{name}: the input must be batches of square matrices, but they are {array.shape[-2]} by "
-                           f"{array.shape[-1]} matrices")
+        raise RuntimeError(f"{name} takes square matrices, but these are {array.shape[-2]} by {array.shape[-1]}")
 
 
 def check_matrices(name: str, array: Array, square: bool = False) -> None:
@@ -76,8 +75,8 @@ def check_system(name: str, matrix: Array, right: Array, left: bool = True) -> N
     check_matrices(name, matrix, square=True)
     check_shape(name, right)
     if matrix.shape[-1] != right.shape[-2 if left else -1]:
-        raise RuntimeError(f"{name}: incompatible shapes of A and B for the equation {'AX' if left else 'XA'} = B "
-                           f"({list(matrix.shape)} and {list(right.shape)})")
+        raise RuntimeError(f"{name}: to solve {'AX' if left else 'XA'} = B, A {list(matrix.shape)} and B "
+                           f"{list(right.shape)} need equally many {'rows' if left else 'columns'}")
 
 
 def batch_of(*matrices: Array) -> Shape:

@@ -30,11 +30,11 @@ def refuse_bool(name: str, array: Array) -> None:
 def _product(name: str, left: Array, right: Array, dtype: Any = None) -> Array:
     """What `matmul` computes, accumulated into `dtype` if that is given."""
     if not left.ndim or not right.ndim:
-        raise RuntimeError(f"both arguments to {name} need to be at least 1D, but they are {left.ndim}D and "
-                           f"{right.ndim}D")
+        raise RuntimeError(f"{name} got a {left.ndim}D and a {right.ndim}D tensor, but each needs a dimension. "
+                           "Use * to multiply by a scalar.")
     if left.shape[-1] != right.shape[max(-2, -right.ndim)]:
-        raise RuntimeError(f"{name}: mat1 and mat2 shapes cannot be multiplied ({'x'.join(map(str, left.shape))} and "
-                           f"{'x'.join(map(str, right.shape))})")
+        raise RuntimeError(f"{name} cannot multiply {'x'.join(map(str, left.shape))} by "
+                           f"{'x'.join(map(str, right.shape))}: the first needs as many columns as the second has rows")
     refuse_bool(name, left)
 
     def contract(first: Array, second: Array, axis: int, batch: Shape = ()) -> Array:
@@ -222,8 +222,8 @@ def kron(input: Array, other: Array) -> Array:
 
 def _cross(input: Array, other: Array, dim: int) -> Array:
     if input.ndim != other.ndim:
-        raise RuntimeError(f"cross: the inputs must have the same number of dimensions, but have {input.ndim} and "
-                           f"{other.ndim}")
+        raise RuntimeError(f"cross got a {input.ndim}D and a {other.ndim}D tensor, but needs equally many dimensions. "
+                           "Use unsqueeze().")
     axis = wrap_dim(dim, input.ndim)
     if not input.ndim or input.shape[axis] != 3 or other.shape[axis] != 3:
         raise RuntimeError(f"cross: dimension {dim} of both inputs must have length 3, but their shapes are "
@@ -244,5 +244,6 @@ def linalg_cross(input: Array, other: Array, *, dim: int = -1) -> Array:
 def cross(input: Array, other: Array, dim: int | None = None) -> Array:
     """The cross products of the 3-vectors along a dimension, by default the first of length 3."""
     if dim is None and 3 not in input.shape:
-        raise RuntimeError(f"cross: no dimension of size 3 in the input of shape {list(input.shape)}")
+        raise RuntimeError("cross takes vectors of 3 elements, "
+                           f"but the shape {list(input.shape)} has no such dimension")
     return _cross(input, other, input.shape.index(3) if dim is None else dim)

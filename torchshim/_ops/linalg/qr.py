@@ -90,8 +90,8 @@ def _check_reflectors(name: str, packed: Array, scales: Array) -> None:
 def _householder_product(input: Array, tau: Array) -> Array:
     _check_reflectors("linalg.householder_product", input, tau)
     if input.shape[-2] < input.shape[-1]:
-        raise RuntimeError("linalg.householder_product: input.shape[-2] must be greater than or equal to "
-                           f"input.shape[-1], but the shape is {list(input.shape)}")
+        raise RuntimeError("linalg.householder_product needs at least as many rows as columns, "
+                           f"but got the shape {list(input.shape)}")
     return _reflect(input, tau, identity_like(input), False)
 
 

@@ -70,7 +70,7 @@ def check_decomposable(name: str, matrix: Array, driver: str | None = None) -> N
     if driver not in _DRIVERS:
         raise RuntimeError(f"{name}: unknown driver {driver!r}; choose from {_DRIVERS}")
     require(~jnp.isnan(matrix).any(), LinAlgError,
-            f"{name}: The algorithm failed to converge because the input matrix contained non-finite values.")
+            f"{name} cannot decompose a matrix that holds NaN")
 
 
 def singular_values(name: str, matrix: Array, driver: str | None = None) -> Array:

@@ -22,7 +22,8 @@ from torchshim._tensor.strides import column_major
 
 
 def _require_regular(name: str, info: Array) -> None:
-    require(info == 0, LinAlgError, f"{name}: The diagonal element {{}} is zero: the input matrix is singular.", info)
+    require(info == 0, LinAlgError, f"{name}: the matrix is singular, with a zero at pivot {{}}. "
+            "lstsq and pinv take singular matrices.", info)
 
 
 def solve_system(matrix: Array, right: Array) -> tuple[Array, Array]:
@@ -134,7 +135,7 @@ def _as_square(name: str, array: Array, split: int) -> Array:
 def tensorinv(input: Array, ind: int = 2) -> Array:
     """The inverse for `tensordot` over `ind` dimensions."""
     if ind <= 0:
-        raise RuntimeError(f"linalg.tensorinv: expected a strictly positive integer for 'ind', but got {ind}")
+        raise RuntimeError(f"linalg.tensorinv: `ind` counts the leading dimensions and starts at 1, but is {ind}")
     result = checked_inverse("linalg.tensorinv", _as_square("linalg.tensorinv", input, ind))[0]
     return result.reshape(input.shape[ind:] + input.shape[:ind])
 

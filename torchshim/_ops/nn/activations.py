@@ -95,7 +95,7 @@ def _hardtanh(input: Array, min_val: Scalar, max_val: Scalar) -> Array:
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` clamped to [min_val, max_val]."""
     if min_val > max_val:
-        raise ValueError(f"min_val cannot be greater than max_val, but got {min_val} and {max_val}")
+        raise ValueError(f"the range from min_val={min_val} to max_val={max_val} is empty. Give the smaller one first.")
     if min_val <= -1 and not input.dtype.is_signed:
         raise RuntimeError(f"cannot do hardtanh on {input.dtype} with the negative limit {min_val}")
     return deliver(input, _hardtanh(input, min_val, max_val), inplace)
@@ -162,7 +162,7 @@ def _celu(input: Array, alpha: Scalar) -> Array:
 def celu(input: Tensor, alpha: float = 1.0) -> Tensor:
     """`input` where it is positive, and alpha * (exp(input / alpha) - 1) elsewhere."""
     if not alpha:
-        raise RuntimeError("ZeroDivisionError: alpha cannot be 0 for CELU")
+        raise RuntimeError("celu divides by alpha, which therefore cannot be 0")
     return _celu(input, alpha)
 
 
@@ -213,8 +213,7 @@ def rrelu(input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: b
           generator: Generator | None = None) -> Tensor:
     """`leaky_relu` with slopes drawn from [lower, upper] in training, and with their mean otherwise."""
     if not -math.inf < lower <= upper < math.inf:
-        raise RuntimeError(f"Lower bound should be less than or equal to the upper bound, and both finite, but got "
-                           f"{lower} and {upper}")
+        raise RuntimeError(f"the slopes need finite bounds with lower <= upper, but got {lower} and {upper}")
     if training:
         return _rrelu(input, lower, upper, noise.fresh_seed(input, generator))
     return _leaky_relu(input, (lower + upper) / 2)
@@ -234,7 +233,7 @@ def gelu(input: Array, approximate: str = "none") -> Array:
     if approximate == "none":
         return input * (0.5 + 0.5 * lax.erf(input * math.sqrt(0.5)))
     if approximate != "tanh":
-        raise RuntimeError(f"approximate argument must be either none or tanh, but got {approximate!r}")
+        raise RuntimeError(f"gelu takes approximate='none' or 'tanh', not {approximate!r}")
     return input * (0.5 + 0.5 * lax.tanh(math.sqrt(2 / math.pi) * (input + 0.044715 * input ** 3)))
 
 

@@ -30,8 +30,8 @@ def _by_channel(name: str, input: Array, vectors: Sequence[Any]) -> list[Any]:
     channels = input.shape[1]
     for label, item in zip(_NAMES, vectors):
         if item is not None and item.size != channels:
-            raise RuntimeError(f"{label} should contain {channels} elements not {item.size}: the input of {name} has "
-                               f"size {list(input.shape)}")
+            raise RuntimeError(f"{name}: an input of size {list(input.shape)} has {channels} channels, "
+                               f"but {label} has {item.size} elements. It needs one for each channel.")
     wide, *vectors = in_working_dtype(name, input, *vectors)
     return [wide, *(None if item is None else item.reshape(1, channels, *(1,) * (input.ndim - 2)) for item in vectors)]
 
@@ -80,10 +80,11 @@ def _normalize(operands: Sequence[Any], training: bool, momentum: float, eps: fl
         return (operands[0].clone(),)
     if not training:
         if len(running) < 2:
-            raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
+            raise RuntimeError("outside training, the running statistics are used. "
+                               "Pass running_mean and running_var, or training=True.")
         return (_frozen_batch_norm(*operands, eps),)
     if len(running) == 1 and not by_instance:
-        raise ValueError("running_mean and running_var must either both be None or neither be None")
+        raise ValueError("only one of running_mean and running_var was given. Pass both, or None for both.")
     results = _batch_norm(*operands, momentum, eps, by_instance, saved)
     for target, new in zip(running, results[len(results) - len(running):]):
         write_value(target, new._storage.read(new._layout, new._offset, True))
@@ -99,7 +100,8 @@ def batch_norm(input: Tensor, running_mean: Tensor | None, running_var: Tensor |
     """
     shape = expect_tensor("batch_norm", input).shape
     if training and shape[0] == 1 and math.prod(shape[2:]) == 1:
-        raise ValueError(f"Expected more than 1 value per channel when training, got input size {shape}")
+        raise ValueError(f"an input of size {shape} has one value per channel, too few for a variance in training. "
+                         "Use a larger batch, drop_last=True or eval().")
     if eps < 0 or training and not eps:
         raise ValueError(f"batch_norm eps must be positive in training and not negative otherwise, but got {eps}")
     return _normalize((input, weight, bias, running_mean, running_var), bool(training), momentum, eps)[0]
@@ -132,7 +134,8 @@ def instance_norm(input: Tensor, running_mean: Tensor | None = None, running_var
                   momentum: float = 0.1, eps: float = 1e-05) -> Tensor:
     """Normalise each channel of each sample of (batch, channels, ...), by its own statistics or the running ones."""
     if use_input_stats and math.prod(expect_tensor("instance_norm", input).shape[2:]) == 1:
-        raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
+        raise ValueError(f"an input of size {input.shape} has one position per channel, too few for a variance. "
+                         "Use a larger input, or running statistics in eval().")
     return _root_instance_norm(input, weight, bias, running_mean, running_var, use_input_stats, momentum, eps, False)
 
 

@@ -59,8 +59,8 @@ def class_axis(shape: Shape, weight: Array | None) -> int:
         raise ValueError("Expected an input of 1 or more dimensions (got 0)")
     axis = min(1, len(shape) - 1)
     if weight is not None and weight.shape != (shape[axis],):
-        raise RuntimeError(f"weight tensor should be defined either for all {shape[axis]} classes or no classes but "
-                           f"got weight tensor of shape: {list(weight.shape)}")
+        raise RuntimeError(f"weight needs one entry for each of the {shape[axis]} classes, "
+                           f"but has the shape {list(weight.shape)}")
     return axis
 
 
@@ -70,11 +70,10 @@ def checked_labels(shape: Shape, target: Array, axis: int, ignore_index: int) ->
         target = target[0]
     wanted, classes = shape[:axis] + shape[axis + 1:], shape[axis]
     if target.shape[:1] != wanted[:1]:
-        raise ValueError(f"Expected input batch_size ({wanted[0] if wanted else 1}) to match target batch_size "
-                         f"({target.shape[0] if target.ndim else 0}).")
+        raise ValueError(f"the input is a batch of {wanted[0] if wanted else 1} and the target one of "
+                         f"{target.shape[0] if target.ndim else 0}. Each sample needs one target.")
     if target.shape != wanted:
-        raise RuntimeError(f"Expected target size {list(wanted)} for an input of {list(shape)}, got "
-                           f"{list(target.shape)}")
+        raise RuntimeError(f"an input of {list(shape)} needs a target of {list(wanted)}, but got {list(target.shape)}")
     if target.dtype not in (np.int64, np.uint8):
         raise RuntimeError(f"expected scalar type Long for class labels, but found {target.dtype}. Use .long().")
     labels = cast(target, np.int64)
@@ -151,7 +150,7 @@ def _soft_cross_entropy(input: Array, target: Array, weight: Array | None, smoot
 def checked_smoothing(label_smoothing: float) -> float | None:
     """The share of a target that is spread over the classes; None if nothing is."""
     if label_smoothing > 1:
-        raise RuntimeError(f"label_smoothing must be between 0.0 and 1.0. Got: {label_smoothing}")
+        raise RuntimeError(f"label_smoothing is a fraction, at most 1, but got {label_smoothing}")
     return label_smoothing if label_smoothing > 0 else None
 
 
@@ -168,8 +167,9 @@ def cross_entropy(input: Tensor, target: Tensor, weight: Tensor | None = None, s
     if not isinstance(input, Tensor) or not isinstance(target, Tensor) or input.shape != target.shape:
         return _cross_entropy(input, target, weight, smoothing, ignore_index, reduction)
     if not target.dtype.is_floating_point:
-        raise RuntimeError(f"Expected floating point type for target with class probabilities, got {target.dtype}. "
+        raise RuntimeError(f"a target with the input's shape holds probabilities, which cannot be {target.dtype}. "
                            "Labels have one dimension fewer than the input.")
     if ignore_index >= 0:
-        raise RuntimeError(f"ignore_index is not supported for floating point target, but got {ignore_index}")
+        raise RuntimeError(f"ignore_index={ignore_index} names a label, but this target holds probabilities. "
+                           "Leave it out, or pass labels.")
     return _soft_cross_entropy(input, target, weight, smoothing, reduction)

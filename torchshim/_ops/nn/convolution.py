@@ -22,8 +22,8 @@ def _check(name: str, count: int, operands: Sequence[Any], groups: int, transpos
     if input.dtype.kind == "b":
         raise NotImplementedError(f"{name} is not implemented for torch.bool; convert the tensors with .float()")
     if input.ndim - count not in (1, 2):
-        raise RuntimeError(f"Expected {count + 1}D (unbatched) or {count + 2}D (batched) input to {name}, but got "
-                           f"input of size: {list(input.shape)}")
+        raise RuntimeError(f"{name} takes a {count + 2}D batch or one {count + 1}D sample, "
+                           f"but got the shape {list(input.shape)}")
     if weight.ndim != count + 2 or 0 in weight.shape[2:]:
         raise RuntimeError(f"{name}: expected a {count + 2}D weight with at least one tap, but got one of size "
                            f"{list(weight.shape)}")
@@ -35,9 +35,9 @@ def _check(name: str, count: int, operands: Sequence[Any], groups: int, transpos
     sides = (weight.shape[1] * groups, weight.shape[0])
     inputs, outputs = reversed(sides) if transposed else sides
     if input.shape[-count - 1] != inputs:
-        raise RuntimeError(f"Given groups={groups}, weight of size {list(weight.shape)}, expected input"
-                           f"{list(input.shape)} to have {inputs} channels, but got {input.shape[-count - 1]} channels "
-                           "instead")
+        raise RuntimeError(f"a weight of {list(weight.shape)} with groups={groups} takes {inputs} channels, but the "
+                           f"input {list(input.shape)} has {input.shape[-count - 1]}. Channels come before the spatial "
+                           "dimensions.")
     if bias is not None and bias.shape != (outputs,):
         raise RuntimeError(f"{name}: expected a bias of size [{outputs}] for a weight of size {list(weight.shape)}, "
                            f"but got one of size {list(bias.shape)}")
@@ -66,7 +66,8 @@ def _forward(name: str, count: int, operands: Sequence[Any], sizes: Sequence[Any
     reaches = _reaches(weight, spreads)
     if padding == "same":
         if max(strides) > 1:
-            raise RuntimeError("padding='same' is not supported for strided convolutions; give the padding in numbers")
+            raise RuntimeError("padding='same' needs a stride of 1, "
+                               f"but got {list(strides)}; give the padding in numbers")
         sides = [(reach // 2, reach - reach // 2) for reach in reaches]
     elif isinstance(padding, str) and padding != "valid":
         raise RuntimeError(f"Invalid padding string: '{padding}'. Use 'same', 'valid' or numbers.")
@@ -74,8 +75,8 @@ def _forward(name: str, count: int, operands: Sequence[Any], sizes: Sequence[Any
         sides = [(pad, pad) for pad in per_axis(name, "padding", 0 if padding == "valid" else padding, count, 0)]
     padded = [size + sum(pair) for size, pair in zip(input.shape[-count:], sides)]
     if any(size <= reach for size, reach in zip(padded, reaches)):
-        raise RuntimeError(f"Kernel size can't be greater than actual input size: {name} got a kernel that spans "
-                           f"{[reach + 1 for reach in reaches]} and a padded input of {padded}")
+        raise RuntimeError(f"{name}: the kernel spans {[reach + 1 for reach in reaches]} and does not fit in the "
+                           f"padded input, {padded}. Use a larger input or more padding.")
     return _correlate(input, weight, bias, strides, sides, rhs_dilation=spreads, feature_group_count=groups)
 
 
@@ -86,14 +87,15 @@ def _transposed(name: str, count: int, operands: Sequence[Any], sizes: Sequence[
     extras = per_axis(name, "output_padding", output_padding, count, 0)
     _check(name, count, operands, groups, True)
     if any(extra >= max(pair) for extra, *pair in zip(extras, strides, spreads)):
-        raise RuntimeError(f"{name}: output padding must be smaller than either stride or dilation, but got "
-                           f"output_padding={list(extras)}, stride={list(strides)} and dilation={list(spreads)}")
+        raise RuntimeError(f"{name}: output_padding={list(extras)} is too large. Along each dimension it stays below "
+                           f"the larger of stride={list(strides)} and dilation={list(spreads)}.")
     reaches = _reaches(weight, spreads)
     sides = [(reach - pad, reach - pad + extra) for reach, pad, extra in zip(reaches, pads, extras)]
     space = [(size - 1) * step + 1 + sum(pair) - reach
              for size, step, pair, reach in zip(input.shape[-count:], strides, sides, reaches)]
     if min(space) < 1:
-        raise RuntimeError(f"{name}: Output size is too small. An input of size {list(input.shape)} gives {space}")
+        raise RuntimeError(f"{name}: an input of size {list(input.shape)} would give a result of {space}. "
+                           "Use a larger input, or change the padding.")
     inputs, outputs, *taps = weight.shape
     swapped = weight.reshape(groups, inputs // groups, outputs, *taps).swapaxes(1, 2)
     mirrored = jnp.flip(swapped.reshape(groups * outputs, inputs // groups, *taps), range(2, count + 2))

@@ -74,7 +74,7 @@ def _ctc_loss(log_probs: Array, targets: Raw, places: Raw, input_lengths: Raw, b
     """`places` (N, S) are the positions of each sample's labels in the flat targets, and -1 after them."""
     steps, count, classes = log_probs.shape
     if not 0 <= blank < classes:
-        raise RuntimeError(f"blank must be in label range [0, {classes}), but got {blank}")
+        raise RuntimeError(f"blank={blank} is not one of the {classes} classes, which count from 0")
     labels = jnp.where(places < 0, blank, take_rows(targets.reshape(-1), places).astype(np.int64))
     require((labels >= 0) & (labels < classes), RuntimeError,
             f"ctc_loss got the label {{}} of {classes} classes", labels)

@@ -47,8 +47,8 @@ def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, 
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: Scalar = 1e-8) -> Array:
     """The cosine of the angle between vectors along a dimension. A norm below `eps` counts as `eps`."""
     if x1.dtype.kind != "f":
-        raise RuntimeError(f"expected common dtype to be floating point, yet common dtype is {x1.dtype}")
-    require(eps >= 0, RuntimeError, "eps must be non-negative, got: {}", eps)
+        raise RuntimeError(f"cosine_similarity takes floating point tensors, but got {x1.dtype}. Use .float().")
+    require(eps >= 0, RuntimeError, "eps bounds a norm and cannot be negative, but got {}", eps)
     rank = len(shape := broadcast_shapes([x1.shape, x2.shape]))
     axes = reduced_axes(dim, rank)
 

@@ -40,7 +40,7 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
     count = weight.shape[0]
     inside = lax.bitwise_and(lax.ge(ids, ids.dtype.type(0)), lax.lt(ids, size_as(count, ids.dtype)))
     require(inside, error if count else RuntimeError,
-            f"index out of range in self: got the id {{}} for an embedding of {count} rows", ids)
+            f"the id {{}} is out of range for an embedding of {count} rows", ids)
     rows = take_rows(weight, ids)
     if padding_idx is None and not scale_grad_by_freq:
         return rows
@@ -74,7 +74,7 @@ def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type
 def padding_row(padding_idx: int | None, count: int, error: type[Exception] = AssertionError) -> int | None:
     """A possibly negative `padding_idx` as a row of a table with `count` rows."""
     if padding_idx is not None and not -count <= padding_idx < count:
-        raise error(f"padding_idx must be within num_embeddings ({count}), but got {padding_idx}")
+        raise error(f"padding_idx={padding_idx} is not a row of an embedding with {count} rows")
     return None if padding_idx is None else padding_idx % count
 
 
@@ -103,9 +103,9 @@ def _top_level_embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1,
 @kernel(None)
 def _one_hot(input: Raw, num_classes: int) -> Array:
     if input.dtype != np.int64:
-        raise RuntimeError(f"one_hot is only applicable to index tensor of type LongTensor, but got {input.dtype}")
+        raise RuntimeError(f"one_hot takes int64 labels, but got {input.dtype}. Use .long().")
     require((input >= 0) & (input < num_classes), RuntimeError,
-            f"Class values must be non-negative and smaller than num_classes ({num_classes}), but got {{}}", input)
+            f"one_hot got the label {{}}, which is not one of the {num_classes} classes that count from 0", input)
     return (input[..., None] == lax.iota(np.int64, num_classes)).astype(np.int64)
 
 

@@ -60,7 +60,8 @@ def _embedding_bag(weight: Array, ids: Raw, offsets: Raw | None, factors: Array 
 
 def _check_layout(input: Tensor, weight: Tensor, offsets: Tensor | None, factors: Tensor | None) -> None:
     if weight.ndim != 2:
-        raise ValueError(f"weight has to be a 2D Tensor, but got Tensor of dimension {weight.ndim}")
+        raise ValueError("embedding_bag takes a matrix with one row for each id as its weight, "
+                         f"but got a {weight.ndim}D tensor")
     if factors is not None and factors.shape != input.shape:
         raise ValueError(f"per_sample_weights must have the shape of the input, {list(input.shape)}, but has "
                          f"{list(factors.shape)}")
@@ -83,9 +84,11 @@ def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, 
     """
     _check_layout(input, weight, offsets, per_sample_weights)
     if mode not in ("sum", "mean", "max") or mode == "max" and scale_grad_by_freq:
-        raise ValueError(f"mode has to be one of sum, mean or max (max without scale_grad_by_freq), but got {mode!r}")
+        raise ValueError("embedding_bag takes mode='sum', 'mean' or, without scale_grad_by_freq, 'max', "
+                         f"but got {mode!r}")
     if per_sample_weights is not None and mode != "sum":
-        raise NotImplementedError(f"per_sample_weights is only supported for mode='sum' (got mode={mode!r})")
+        raise NotImplementedError(f"mode={mode!r} cannot weigh its samples. "
+                                  "Use mode='sum', or leave out per_sample_weights.")
     padding_idx = padding_row(padding_idx, len(weight), RuntimeError)
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)

@@ -25,7 +25,7 @@ def per_axis(name: str, argument: str, given: Any, count: int, least: int | None
     try:
         sizes = tuple(map(operator.index, given if isinstance(given, (tuple, list)) else (given,)))
     except TypeError:
-        raise TypeError(f"{name}(): argument '{argument}' must be an int or a tuple of ints, not {given!r}") from None
+        raise TypeError(f"{name}(): {argument} takes one int, or one for each dimension, but got {given!r}") from None
     if len(sizes) not in (1, count):
         raise RuntimeError(f"{name}: {argument} must be one int or a tuple of {count}, but got {list(sizes)}")
     if least is not None and min(sizes) < least:
@@ -36,8 +36,8 @@ def per_axis(name: str, argument: str, given: Any, count: int, least: int | None
 def check_images(name: str, shape: Shape, count: int) -> None:
     """Require (channels, *space) with an optional batch, of which only the batch may be empty."""
     if len(shape) - count not in (1, 2):
-        raise RuntimeError(f"{name}: expected a {count + 1}D (unbatched) or {count + 2}D (batched) input, but got "
-                           f"one of size {list(shape)}")
+        raise RuntimeError(f"{name} takes a {count + 2}D batch or one {count + 1}D sample, "
+                           f"but got the shape {list(shape)}")
     if 0 in shape[-count - 1:]:
         raise RuntimeError(f"{name}: only the batch dimension may be empty, but the input has size {list(shape)}")
 
@@ -83,8 +83,8 @@ def pooling_axes(name: str, shape: Shape, count: int, sizes: Sequence[Any], ceil
     pads, spreads = per_axis(name, "padding", padding, count, 0), per_axis(name, "dilation", dilation, count, 1)
     check_images(name, shape, count)
     if any(pad > size // 2 for pad, size in zip(pads, taps)):
-        raise RuntimeError(f"{name}: pad should be at most half of kernel size, but got pad={list(pads)} and "
-                           f"kernel_size={list(taps)}")
+        raise RuntimeError(f"{name}: a padding of {list(pads)} exceeds half of kernel_size={list(taps)}. "
+                           "Pad less, or pad the input first.")
     axes = [Axis(*row, window_count(*row, ceil_mode)) for row in zip(shape[-count:], taps, strides, pads, spreads)]
     if any(axis.windows < 1 for axis in axes):
         raise RuntimeError(f"{name}: Output size is too small. An input of size {list(shape)} gives "

@@ -60,7 +60,7 @@ def _check_grid(input: Array, grid: Array, mode: str) -> None:
         raise RuntimeError(f"grid_sample: expected non-empty spatial dimensions, but the input has size "
                            f"{list(input.shape)}")
     if count == 3 and mode == "bicubic":
-        raise RuntimeError("grid_sample: bicubic interpolation only supports 4D input; use bilinear or nearest")
+        raise RuntimeError("grid_sample has no bicubic mode for volumes; use bilinear or nearest")
 
 
 @op(TORCH, promote=FLOATING, autocast="float32", aliases=("grid_sampler_2d", "grid_sampler_3d"))

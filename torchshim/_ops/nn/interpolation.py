@@ -57,8 +57,8 @@ def _upsample(input: Array, sizes: Shape, factors: Sequence[float | None], mode:
         raise NotImplementedError(f"interpolate in mode '{mode}' is not implemented for torch.{input.dtype}; convert "
                                   "the input with .float()")
     if min(*sizes, *input.shape[1:]) <= 0:
-        raise RuntimeError(f"interpolate: input and output sizes should be greater than 0, but got an input of size "
-                           f"{list(input.shape)} and the output size {list(sizes)}")
+        raise RuntimeError(f"interpolate cannot resize {list(input.shape)} to {list(sizes)}: "
+                           "only the batch may be empty")
     if mode == "area":
         return adaptive_means(input, sizes)
     real = np.float64 if input.dtype == np.float64 or is_bytes and not nearest else np.float32

@@ -46,9 +46,9 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
         raise RuntimeError(f"linear expects an input with a dimension and a weight with one or two, but got "
                            f"{input.ndim}D and {weight.ndim}D")
     if input.shape[-1] != weight.shape[-1]:
-        raise RuntimeError(f"mat1 and mat2 shapes cannot be multiplied ({math.prod(input.shape[:-1])}x"
-                           f"{input.shape[-1]} and {'x'.join(map(str, weight.shape[::-1]))}): the last dimension of "
-                           f"linear's input must have size {weight.shape[-1]}")
+        raise RuntimeError(f"linear cannot multiply {math.prod(input.shape[:-1])}x{input.shape[-1]} by "
+                           f"{'x'.join(map(str, weight.shape[::-1]))}: the last dimension of its input must have size "
+                           f"{weight.shape[-1]}")
     if input.dtype.kind == "b":
         raise NotImplementedError("linear is not implemented for torch.bool; convert the tensors with .float()")
     if weight.ndim == 2 and (bias is None or bias.shape == weight.shape[:1]):

@@ -27,15 +27,16 @@ ANY_FLOATS = Promotion(floating_only=True)
 
 def _check_pair(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
     if expect_tensor(name, input).shape != expect_tensor(name, target).shape:
-        warnings.warn(f"Using a target size ({target.shape}) that is different to the input size ({input.shape}). "
-                      f"{name} broadcasts them, which is seldom what was meant.", stacklevel=4)
+        warnings.warn(f"{name} broadcasts the input {list(input.shape)} with the target {list(target.shape)}, "
+                      "which is seldom what was meant. Give them one shape.", stacklevel=4)
     if weight is not None and weight.shape != input.shape:
-        raise ValueError(f"Weights and input must have the same size, but got {weight.shape} and {input.shape}")
+        raise ValueError(f"weight needs the input's shape, {list(input.shape)}, but has {list(weight.shape)}")
 
 
 def _check_same_shape(name: str, input: Tensor, target: Tensor) -> None:
     if expect_tensor(name, input).shape != expect_tensor(name, target).shape:
-        raise ValueError(f"Target size ({target.shape}) must be the same as input size ({input.shape})")
+        raise ValueError(f"{name} needs a target of the input's shape, {list(input.shape)}, "
+                         f"but got {list(target.shape)}")
 
 
 def _difference(input: Array, target: Array) -> Array:
@@ -102,7 +103,7 @@ def smooth_l1_loss(input: Tensor, target: Tensor, size_average: bool | None = No
     """The absolute error less beta / 2, and half the squared error over `beta` where the error is below `beta`."""
     _check_pair("smooth_l1_loss", input, target)
     if beta < 0:
-        raise RuntimeError(f"smooth_l1_loss does not support negative values for beta, but got {beta}")
+        raise RuntimeError(f"smooth_l1_loss needs beta >= 0, but got {beta}")
     reduction = reduction_name(size_average, reduce, reduction)
     return _smooth_l1_loss(input, target, beta, reduction) if beta else _l1_loss(input, target, None, reduction)
 
@@ -118,7 +119,7 @@ def huber_loss(input: Tensor, target: Tensor, reduction: str = "mean", delta: fl
     """Half the squared error where the error is below `delta`, and linear in the error beyond."""
     _check_pair("huber_loss", input, target, weight)
     if delta <= 0:
-        raise RuntimeError(f"huber_loss does not support non-positive values for delta, but got {delta}")
+        raise RuntimeError(f"huber_loss needs delta > 0, but got {delta}")
     return _huber_loss(input, target, delta, weight, reduction)
 
 
@@ -136,7 +137,7 @@ _binary_surprisal.defjvps(
 def _binary_cross_entropy(input: Array, target: Array, weight: Operand | None, reduction: str) -> Array:
     for name, array in (("input", input), ("target", target)):
         require((array >= 0) & (array <= 1), RuntimeError,
-                f"all elements of {name} should be between 0 and 1, but binary_cross_entropy got {{}}", array)
+                f"binary_cross_entropy takes probabilities from 0 to 1, but its {name} holds {{}}", array)
     return reduced(scaled(_binary_surprisal(input, target), weight), reduction)
 
 
@@ -165,8 +166,8 @@ def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tens
     """`binary_cross_entropy` of sigmoid(input), without overflow. `pos_weight` scales the term of the yes."""
     _check_same_shape("binary_cross_entropy_with_logits", input, target)
     if not target.dtype.is_floating_point:
-        raise RuntimeError(f"result type Float can't be cast to the desired output type: the target has {target.dtype}."
-                           " Convert it with .float().")
+        raise RuntimeError(f"the target is {target.dtype}, but this loss takes a floating point one. "
+                           "Convert it with .float().")
     return _binary_cross_entropy_with_logits(input, target, weight, pos_weight, reduction_name(
         size_average, reduce, reduction)).to(target.dtype)
 
@@ -218,8 +219,9 @@ def _gaussian_nll_loss(input: Array, target: Array, var: Operand, eps: Scalar, f
         var = var[..., None]
     unequal = [size for size, wanted in zip(var.shape, input.shape) if size != wanted]
     if var.ndim and (var.ndim != input.ndim or unequal not in ([], [1])):
-        raise ValueError(f"var is of incorrect size: {list(var.shape)} for an input of {list(input.shape)}")
-    require(~(var < 0), ValueError, "var has negative entry/entries, such as {}", var)
+        raise ValueError(f"var {list(var.shape)} does not fit the input {list(input.shape)}. "
+                         "Give it the input's shape, or that with one dimension of size 1 or the last one left out.")
+    require(~(var < 0), ValueError, "a variance cannot be negative, but var holds {}", var)
     var = floored(var, eps)
     losses = 0.5 * (jnp.log(var) + _difference(input, target) ** 2 / var)
     return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -76,8 +76,8 @@ def hinge_embedding_loss(input: Tensor, target: Tensor, margin: float = 1.0, siz
 @kernel(strides=led_by("target"), saves=())
 def _margin_ranking_loss(input1: Array, input2: Array, target: Array, margin: Scalar, reduction: str) -> Array:
     if not input1.ndim == input2.ndim == target.ndim:
-        raise RuntimeError(f"margin_ranking_loss : All input tensors should have same dimension but got sizes: input1: "
-                           f"{list(input1.shape)}, input2: {list(input2.shape)}, target: {list(target.shape)}")
+        raise RuntimeError(f"margin_ranking_loss needs equally many dimensions in input1 {list(input1.shape)}, "
+                           f"input2 {list(input2.shape)} and target {list(target.shape)}")
     broadcast_shapes([input1.shape, input2.shape, target.shape])
     return reduced(_hinge(plus_float(-target * (input1 - input2), margin)), reduction)
 
@@ -125,9 +125,11 @@ def _multi_margin_loss(input: Array, target: Raw, margin: Scalar, weight: Array 
     scores = _score_matrix("multi_margin_loss", input, target, reduction)
     count, classes = scores.shape
     if target.ndim > 1 or target.size != count:
-        raise RuntimeError(f"inconsistent target size, expected {count} but got {list(target.shape)}")
+        raise RuntimeError(f"the target needs one label for each of the {count} samples, "
+                           f"but has the shape {list(target.shape)}")
     if weight is not None and (weight.ndim > 1 or weight.size != classes):
-        raise RuntimeError(f"inconsistent weight size, expected {classes} but got {list(weight.shape)}")
+        raise RuntimeError(f"weight needs one entry for each of the {classes} classes, "
+                           f"but has the shape {list(weight.shape)}")
     require((target >= 0) & (target < classes), RuntimeError, f"target out of range: {{}} of {classes} classes", target)
     labels = target.reshape(count)
     gaps = rectified(margin - take_along(scores, labels, 1)[:, None] + scores) ** p
@@ -142,7 +144,7 @@ def multi_margin_loss(input: Tensor, target: Tensor, p: int = 1, margin: float =
                       size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> Tensor:
     """max(0, margin - the label's score + another class's) ** p, summed over those classes and divided by C."""
     if p not in (1, 2):
-        raise ValueError(f"only p == 1 and p == 2 supported, but got {p}")
+        raise ValueError(f"the exponent p is 1 or 2, and cannot be {p}")
     if weight is not None and weight.ndim != 1:
         raise ValueError(f"weight must be one-dimensional, but has the shape {list(weight.shape)}")
     return _multi_margin_loss(input, target, margin, weight, int(p), reduction_name(size_average, reduce, reduction))
@@ -152,7 +154,7 @@ def multi_margin_loss(input: Tensor, target: Tensor, p: int = 1, margin: float =
 def _multilabel_margin_loss(input: Array, target: Raw, reduction: str) -> Array:
     scores = _score_matrix("multilabel_margin_loss", input, target, reduction)
     if target.shape != input.shape and not (max(input.ndim, target.ndim) == 1 and input.size == target.size):
-        raise RuntimeError(f"inconsistent target size: {list(target.shape)} for input of size: {list(input.shape)}")
+        raise RuntimeError(f"the target needs the input's shape, {list(input.shape)}, but has {list(target.shape)}")
     labels, classes = target.reshape(scores.shape), scores.shape[1]
     require((target >= -1) & (target < classes), RuntimeError,
             f"target out of range: {{}} of {classes} classes", target)
@@ -176,7 +178,7 @@ def multilabel_margin_loss(input: Tensor, target: Tensor, size_average: bool | N
 def check_margin(margin: float) -> None:
     """Refuse a triplet margin that is not positive."""
     if margin <= 0:
-        raise ValueError(f"margin must be greater than 0, got {margin}")
+        raise ValueError(f"a triplet loss needs a positive margin, but got {margin}")
 
 
 @kernel(INT_TO_FLOAT)
@@ -195,8 +197,8 @@ def triplet_margin_with_distance_loss(anchor: Tensor, positive: Tensor, negative
     """
     check_margin(margin)
     if not anchor.ndim == positive.ndim == negative.ndim:
-        raise RuntimeError(f"The anchor, positive, and negative tensors are expected to have the same number of "
-                           f"dimensions, but got {anchor.ndim}D, {positive.ndim}D and {negative.ndim}D")
+        raise RuntimeError(f"anchor is {anchor.ndim}D, positive {positive.ndim}D and negative {negative.ndim}D, "
+                           "but a triplet needs equally many dimensions in all three")
     distance = pairwise_distance if distance_function is None else distance_function
     return _triplet_margin_loss(distance(anchor, positive), distance(anchor, negative),
                                 distance(positive, negative) if swap else None, margin, reduction)

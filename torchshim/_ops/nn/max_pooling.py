@@ -90,7 +90,7 @@ def _fractional_max_pool(input: Array, samples: Array, taps: Shape, counts: Shap
 def _fractional(count: int, input: Tensor, sizes: Sequence[Any], samples: Tensor | None) -> tuple[Tensor, Tensor]:
     name, (kernel_size, output_size, output_ratio) = f"fractional_max_pool{count}d", sizes
     if output_size is None and output_ratio is None:
-        raise ValueError(f"{name} requires specifying either an output_size or an output_ratio")
+        raise ValueError(f"{name} cannot tell how large its result is. Pass output_size or output_ratio.")
     geometry.check_images(name, expect_tensor(name, input).shape, count)
     if output_size is None:
         ratios = list(output_ratio) if isinstance(output_ratio, (tuple, list)) else [output_ratio] * count
@@ -110,7 +110,8 @@ def _unpooled_size(name: str, shape: Shape, count: int, sizes: Sequence[Any], ou
     natural = tuple((size - 1) * stride + width - 2 * pad for size, stride, width, pad in
                     zip(shape[-count:], strides, taps, per_axis(name, "padding", sizes[2], count)))
     if output_size is not None and len(output_size) not in (count, count + 2):
-        raise ValueError(f"{name}: output_size must have {count} or {count + 2} elements, but got {list(output_size)}")
+        raise ValueError(f"{name}: output_size gives the {count} spatial sizes or all {count + 2}, "
+                         f"but is {list(output_size)}")
     wanted = natural if output_size is None else output_size[-count:]
     if min(wanted) < 0 or any(abs(size - own) >= stride for size, own, stride in zip(wanted, natural, strides)):
         raise ValueError(f"{name}: invalid output_size {list(wanted)}. It must not be negative, and must differ from "
@@ -128,7 +129,7 @@ def _max_unpool(input: Array, indices: Raw, count: int, sizes: Sequence[Any], ou
                            f"{indices.dtype} of size {list(indices.shape)}")
     planes, area, length = math.prod(input.shape[:-count]), math.prod(space), math.prod(input.shape[-count:])
     require((indices >= 0) & (indices < area), RuntimeError,
-            f"{name}: found an invalid max index {{}} for an output of size {list(space)}", indices)
+            f"{name}: the index {{}} lies outside an output of size {list(space)}", indices)
     index, values = (jnp.arange(planes)[:, None], indices.reshape(planes, length)), input.reshape(planes, length)
     blank = jnp.zeros((planes, area), input.dtype)
     # Overlapping windows repeat an index. Its value is written once, but each of them gets the gradient.

@@ -32,7 +32,7 @@ def as_additive(name: str, mask: Tensor | None, dtype: Any) -> Any:
     if mask is None or mask.is_floating_point():
         return mask
     if mask.dtype._numpy != bool:
-        raise AssertionError(f"only bool and floating types of {name} are supported, but got {mask.dtype}")
+        raise AssertionError(f"{name} is {mask.dtype}. Pass a bool mask, or floats to add to the scores.")
     return _additive_mask(mask, dtype)
 
 
@@ -44,7 +44,8 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor, width: int, heads: 
         raise AssertionError(f"was expecting embedding dimension of {width}, divisible by the {heads} heads, but got "
                              f"{query.shape[-1]}")
     if key.shape[:-1] != value.shape[:-1]:
-        raise AssertionError(f"key shape {list(key.shape)} does not match value shape {list(value.shape)}")
+        raise AssertionError(f"each key needs one value, but they have the shapes {list(key.shape)} and "
+                             f"{list(value.shape)}")
     if key.shape[1:-1] != query.shape[1:-1]:
         raise RuntimeError(f"the query has a batch of {query.shape[1]}, but the key has one of {key.shape[1]}")
 
@@ -133,7 +134,7 @@ def multi_head_attention_forward(
     """
     _check_shapes(query, key, value, embed_dim_to_check, num_heads)
     if is_causal and attn_mask is None:
-        raise RuntimeError("Need attn_mask if specifying the is_causal hint. "
+        raise RuntimeError("is_causal only describes attn_mask, which is missing. "
                            "Transformer.generate_square_subsequent_mask makes one.")
     if (bias_k is None) != (bias_v is None):
         raise AssertionError("bias_k and bias_v must be given together")

@@ -27,15 +27,14 @@ def _trailing_axes(name: str, input: Array, shape: Sequence[int], **parameters: 
     if not isinstance(shape, tuple):
         raise TypeError(f"{name}(): argument 'normalized_shape' must be a tuple of ints, not {type(shape).__name__}")
     if not shape:
-        raise RuntimeError(f"{name}: normalized_shape must have at least one element")
+        raise RuntimeError(f"{name} got an empty normalized_shape. Give the sizes of the last dimensions.")
     for label, item in parameters.items():
         if item is not None and item.shape != shape:
             raise RuntimeError(f"{name}: expected a {label} of the normalized_shape {list(shape)}, but got one of size "
                                f"{list(item.shape)}")
     if input.shape[-len(shape):] != shape:
         error = ValueError if name == "rms_norm" and input.ndim < len(shape) else RuntimeError
-        raise error(f"Given normalized_shape={list(shape)}, expected input with shape [*, "
-                    f"{', '.join(map(str, shape))}], but got input of size {list(input.shape)}")
+        raise error(f"{name}: the input's shape, {list(input.shape)}, has to end in normalized_shape={list(shape)}")
     return tuple(range(input.ndim - len(shape), input.ndim))
 
 
@@ -111,7 +110,8 @@ def _checked_group_norm(input: Tensor, num_groups: int, weight: Tensor | None = 
                         eps: float = 1e-05) -> Tensor:
     """Normalise each group of channels in each sample of (batch, channels, ...), then scale and shift each channel."""
     if expect_tensor("group_norm", input).ndim >= 2 and input.numel() == num_groups:
-        raise ValueError(f"Expected more than 1 value per group, got input size {list(input.shape)} for {num_groups}")
+        raise ValueError(f"an input of size {list(input.shape)} leaves one value in each of {num_groups} groups, "
+                         "too few for a variance")
     return group_norm(input, num_groups, weight, bias, eps)
 
 

@@ -57,8 +57,8 @@ def _extend(input: Array, axis: int, sides: tuple[int, int], mode: str) -> Array
         input = part(max(-sides[0], 0), size + min(sides[1], 0))
         size, sides = input.shape[axis], (before, after)
     if mode != "replicate" and max(before, after) > size - (mode == "reflect"):
-        raise RuntimeError(f"Padding size should be {'less than' if mode == 'reflect' else 'at most'} the size of the "
-                           f"dimension in mode '{mode}', but got {list(sides)} at dimension {axis} of size {size}")
+        raise RuntimeError(f"mode '{mode}' cannot pad dimension {axis} by {list(sides)}: "
+                           f"each width is {'less than' if mode == 'reflect' else 'at most'} its size, {size}")
     if mode == "reflect":
         ends = [jnp.flip(part(1, before + 1), axis), jnp.flip(part(size - 1 - after, size - 1), axis)]
     elif mode == "replicate":
@@ -95,7 +95,7 @@ def pad_tensor(input: Tensor, pad: Sequence[int], mode: str = "constant", value:
     if mode == "constant":
         return constant_pad_nd(input, pad, 0 if value is None else value)
     if value:
-        raise RuntimeError(f"Padding mode '{mode}' doesn't take in value argument, but got {value}")
+        raise RuntimeError(f"value={value} applies to mode 'constant' alone. Leave it out in mode '{mode}'.")
     if mode == "circular":
         return _pad_from_input(input, pad, mode).contiguous()
     # What autocast does depends on the mode, so a mark on the function cannot say it.

@@ -31,7 +31,8 @@ def _check_shapes(kind: str, input: Array, state: Sequence[Array], w_ih: Array, 
         raise RuntimeError(f"{kind} expects {'two tensors' if kind == 'LSTM' else 'a tensor'} as its state, but got "
                            f"{len(state)}")
     if w_ih.shape[1:] != input.shape[-1:]:
-        raise RuntimeError(f"input has inconsistent input_size: got {input.shape[-1]} for a weight {list(w_ih.shape)}")
+        raise RuntimeError(f"an input of {input.shape[-1]} features does not fit a weight of {list(w_ih.shape)}, "
+                           "which needs a column for each")
     for name, array, shape in (("w_ih", w_ih, (rows, input.shape[-1])), ("w_hh", w_hh, (rows, width)),
                                ("b_ih", b_ih, (rows,)), ("b_hh", b_hh, (rows,)), ("w_hr", w_hr, (width, size)),
                                *zip(("hidden state", "cell state"), state, ((batch, width), (batch, size)))):
@@ -56,8 +57,8 @@ def _layers(kind: str, input: Tensor, state: Sequence[Tensor], lives: Tensor | N
     """The last layer's outputs (T, N, *) and the stacked final states."""
     directions = 2 if bidirectional else 1
     if input.ndim != 3 or not input.shape[0]:
-        raise RuntimeError(f"Expected sequence length to be larger than 0 in RNN, with an input (T, N, features), but "
-                           f"got {list(input.shape)}")
+        raise RuntimeError("a recurrent layer takes an input (T, N, features) of one step or more, "
+                           f"but got {list(input.shape)}")
     if any(item.ndim != 3 or len(item) != num_layers * directions for item in state):
         raise RuntimeError(f"{kind} expects states of shape ({num_layers * directions}, N, features), but got "
                            f"{[list(item.shape) for item in state]}")

@@ -21,7 +21,7 @@ def reduction_name(size_average: bool | None, reduce: bool | None, reduction: st
 def check_reduction(reduction: str) -> None:
     """Refuse an unknown reduction."""
     if reduction not in ("none", "mean", "sum", "elementwise_mean"):
-        raise ValueError(f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'")
+        raise ValueError(f"reduction takes 'none', 'mean' or 'sum', not {reduction!r}")
 
 
 def total(array: Array) -> Array:

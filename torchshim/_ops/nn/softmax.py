@@ -83,7 +83,7 @@ def _softmax_backward_data(grad_output: Tensor, output: Tensor, dim: int, input_
 
 def _implicit_dim(name: str, input: Tensor, stacklevel: int) -> int:
     dim = 0 if input.ndim in (0, 1, 3) else 1
-    warnings.warn(f"Implicit dimension choice for {name} has been deprecated. Pass dim={dim}.",
+    warnings.warn(f"{name} was given no dim and guesses one, which is deprecated. Pass dim={dim}.",
                   stacklevel=stacklevel + 1)
     return dim
 
@@ -124,6 +124,6 @@ def _gumbel_softmax(logits: Array, tau: Scalar, seed: Sequence[Raw], hard: bool,
 def gumbel_softmax(logits: Tensor, tau: Any = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
     """A relaxed draw from the categories along `dim`. With `hard` it is one-hot, and keeps the relaxed gradient."""
     if eps != 1e-10:
-        warnings.warn("`eps` parameter is deprecated and has no effect.", stacklevel=2)
+        warnings.warn("gumbel_softmax does not use `eps`, which is deprecated. Leave it out.", stacklevel=2)
     tau = tau.reshape(()) if isinstance(tau, Tensor) else tau
     return _gumbel_softmax(logits, tau, noise.fresh_seed(logits), hard, dim)

@@ -33,7 +33,8 @@ def _factor_first(name: str, keyword: str, given: tuple[Any, ...], count: int) -
 @kernel(elementwise=True)
 def _add_scaled(input: Operand, other: Operand, alpha: Scalar) -> Array:
     if is_integral(input) and not is_integral(alpha):
-        raise RuntimeError("For integral input tensors, argument alpha must not be a floating point number.")
+        raise RuntimeError("integer tensors take only an integer alpha. "
+                           "Convert them with .float() to scale by a float.")
     return input + alpha.astype(input.dtype) * other
 
 
@@ -46,7 +47,7 @@ def add(input: Any, other: Any, *older: Any, alpha: Any = 1) -> Tensor:
         return primitives.add(input, other)
     result = _add_scaled(input, other, alpha)
     if alpha.__class__ is bool and result.dtype is not dtypes.bool_:
-        raise RuntimeError("Boolean alpha only supported for Boolean results.")
+        raise RuntimeError(f"alpha={alpha} is a bool, but the sum is {result.dtype}. Pass a number.")
     return result
 
 
@@ -65,9 +66,10 @@ def sub(input: Any, other: Any, *older: Any, alpha: Any = 1) -> Tensor:
     if older:
         other, alpha = _factor_first("sub", "alpha", (other, *older), 2)
     if _is_bool(input) or _is_bool(other):
-        raise NotImplementedError("Subtraction with a bool tensor is not supported. Use ^, ~ or logical_xor() instead.")
+        raise NotImplementedError("bool tensors cannot be subtracted. "
+                                  "Use ^ for a difference, ~ to invert a mask, or convert with .int().")
     if alpha.__class__ is bool:
-        raise RuntimeError("Boolean alpha only supported for Boolean results.")
+        raise RuntimeError(f"sub takes a number as alpha, not the bool {alpha}")
     return _sub(input, other) if alpha.__class__ is int and alpha == 1 else _add_scaled(input, other, -alpha)
 
 
@@ -135,7 +137,7 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
         return true_divide(input, other)
     if rounding_mode not in ("trunc", "floor"):
-        raise RuntimeError(f"div expected rounding_mode to be None, 'trunc' or 'floor', but found {rounding_mode!r}")
+        raise RuntimeError(f"div takes rounding_mode=None, 'trunc' or 'floor', not {rounding_mode!r}")
     return (floor_divide if rounding_mode == "floor" else _trunc_divide)(input, other)
 
 
@@ -163,7 +165,7 @@ def fmod(input: Array, other: Operand) -> Array:
 def neg(input: Array) -> Array:
     """-input."""
     if input.dtype == np.bool_:
-        raise NotImplementedError("Negation of a bool tensor is not supported. Use ~ or logical_not() instead.")
+        raise NotImplementedError("a bool tensor has no negative. Use ~ to invert a mask, or convert with .int().")
     return -input
 
 
@@ -171,7 +173,7 @@ def neg(input: Array) -> Array:
 def positive(input: Tensor) -> Tensor:
     """The tensor itself."""
     if input.dtype is dtypes.bool_:
-        raise NotImplementedError("The `+` operator on a bool tensor is not supported.")
+        raise NotImplementedError("a bool tensor has no sign, so unary + does not apply. Convert it with .int().")
     return input
 
 

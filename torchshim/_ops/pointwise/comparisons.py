@@ -105,7 +105,7 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-05, atol: float = 1e-
         raise RuntimeError(f"isclose needs tensors of one dtype, but {input.dtype} did not match {other.dtype}")
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if tolerance < 0:
-            raise RuntimeError(f"{name} must be greater than or equal to zero, but got {tolerance}")
+            raise RuntimeError(f"{name} is a tolerance and cannot be negative, but got {tolerance}")
     return _isclose(input, other, rtol, atol, bool(equal_nan))
 
 

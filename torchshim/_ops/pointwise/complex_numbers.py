@@ -80,7 +80,7 @@ def real(input: Tensor) -> Tensor:
 def imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts."""
     if not expect_tensor("imag", input).dtype.is_complex:
-        raise RuntimeError(f"imag is not implemented for tensors with non-complex dtypes, such as {input.dtype}.")
+        raise RuntimeError(f"a {input.dtype} tensor has no imaginary part. Check is_complex() first.")
     return _as_reals(input, False, 1, "Select")
 
 
@@ -100,7 +100,7 @@ attribute(imag, _set_imag)
 def view_as_real(input: Tensor) -> Tensor:
     """A view with a last dimension that holds the real and the imaginary part."""
     if not expect_tensor("view_as_real", input).dtype.is_complex:
-        raise RuntimeError(f"view_as_real is only supported for complex tensors, not {input.dtype}")
+        raise RuntimeError(f"view_as_real takes a complex tensor, but got {input.dtype}")
     if input._layout.sign:
         raise RuntimeError("view_as_real cannot show a conjugated view. Call resolve_conj() first, for a copy.")
     return _as_reals(input, True, 0, "ViewAsReal")

@@ -77,5 +77,5 @@ public(TENSOR, name="__abs__")(rounding.abs)
 def _invert(self: Tensor) -> Tensor:
     """~self"""
     if self.dtype.is_floating_point or self.dtype.is_complex:
-        raise TypeError(f"~ is only implemented on integer and bool tensors, not {self.dtype}")
+        raise TypeError(f"~ inverts integers and bools, but got {self.dtype}. Convert a mask with .bool().")
     return logic.bitwise_not(self)

@@ -66,7 +66,8 @@ def pow(input: Any, exponent: Any) -> Tensor:
         number = exponent if exponent.__class__ in (int, float) else as_number(exponent)
         kind = input._layout.spec.dtype.kind
         if kind in "iub" and number.__class__ is int and number < 0:
-            raise RuntimeError("Integers to negative integer powers are not allowed. Convert the base with .float().")
+            raise RuntimeError(f"an integer tensor to the power {number} would give fractions. "
+                               "Convert the base with .float().")
         if (number.__class__ is int and kind != "b" or number.__class__ is float and kind not in "iub") and (
                 number in _FIXED_EXPONENTS):
             return _pow_(input, number)
@@ -87,7 +88,8 @@ def float_power_(input: Tensor, exponent: Any) -> Tensor:
     """The in-place form of `float_power`, for a tensor that is in double precision already."""
     result = float_power(input, exponent)
     if result.dtype is not input.dtype:
-        raise RuntimeError(f"the base given to float_power_ has dtype {input.dtype}, but must have {result.dtype}")
+        raise RuntimeError(f"float_power_ cannot store its {result.dtype} result in a {input.dtype} tensor. "
+                           "Use float_power.")
     return primitives.assign_result(input, result)
 
 

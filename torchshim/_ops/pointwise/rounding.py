@@ -77,7 +77,7 @@ def abs(input: Array) -> Array:
 def abs_(input: Tensor) -> Tensor:
     """The in-place form of `abs`."""
     if input.dtype.is_complex:
-        raise RuntimeError("In-place abs is not supported for complex tensors, since the result is real.")
+        raise RuntimeError(f"abs_ cannot store its real result in a {input.dtype} tensor. Use abs().")
     return primitives.assign(input, abs(input))
 
 

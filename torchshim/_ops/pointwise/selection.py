@@ -25,7 +25,7 @@ _BOTH = (TORCH, TENSOR)
 @kernel(EXACT, elementwise=True)
 def _where(condition: Raw, input: Operand, other: Operand) -> Array:
     if condition.dtype not in (np.bool_, np.uint8):
-        raise RuntimeError(f"where expected condition to be a boolean tensor, but got one with dtype {condition.dtype}")
+        raise RuntimeError(f"where takes a bool condition, but got {condition.dtype}. Use .bool() or a comparison.")
     return jnp.where(cast(condition, bool), input, other)
 
 
@@ -47,7 +47,7 @@ def _where_method(input: Tensor, condition: Tensor, other: Any) -> Tensor:
 @kernel(None, elementwise=True, strides=row_major)
 def _masked_fill(input: Raw, mask: Raw, value: Scalar) -> Array:
     if mask.dtype != np.bool_:
-        raise RuntimeError(f"masked_fill only supports boolean masks, but got a mask with dtype {mask.dtype}")
+        raise RuntimeError(f"masked_fill needs a bool mask, but got {mask.dtype}. Use .bool() first.")
     return jnp.where(mask, cast(value, input.dtype), input)
 
 
@@ -57,7 +57,8 @@ def masked_fill(input: Tensor, mask: Tensor, value: Any) -> Tensor:
     if not isinstance(value, Tensor):
         value = checked_number(value, expect_tensor("masked_fill", input).dtype, many=True)
     elif value.ndim:
-        raise RuntimeError(f"masked_fill only supports a 0-dimensional value tensor, but got shape {list(value.shape)}")
+        raise RuntimeError("masked_fill takes a number or a tensor without dimensions, "
+                           f"but got the shape {list(value.shape)}. Use where() for several values.")
     elif value.dtype.is_complex and not input.dtype.is_complex:
         raise RuntimeError(f"masked_fill: a complex value cannot be converted to {input.dtype} without overflow")
     return _masked_fill(input, mask, value)
@@ -123,7 +124,7 @@ def _clamp(input: Array, min: Operand | None, max: Operand | None) -> Array:
 def clamp(input: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """Each element, brought within [min, max]. Either bound may be a number, a tensor or None."""
     if min is None and max is None:
-        raise RuntimeError("torch.clamp: At least one of 'min' or 'max' must not be None")
+        raise RuntimeError("clamp got no bound. Pass min, max or both.")
     result = _clamp(input, min, max)
     for bound in (min, max):
         if bound is not None and not isinstance(bound, Tensor):

@@ -28,7 +28,7 @@ def with_filled_axis(name: str, input: Array, dim: int) -> tuple[Array, int]:
     """As `with_axis`, for an op that picks an element and so needs one."""
     array, axis = with_axis(input, dim)
     if not array.shape[axis]:
-        raise IndexError(f"{name}(): Expected reduction dim {axis} to have non-zero size.")
+        raise IndexError(f"{name}() has no result over dim {axis}, which is empty")
     return array, axis
 
 
@@ -42,7 +42,7 @@ def filled_axes(name: str, input: Array, dim: Dims) -> tuple[int, ...]:
     """The axes of a reduction that needs real numbers, and at least one of them."""
     refuse_complex(name, input, NotImplementedError)
     if dim in (None, ()) and not input.size:
-        raise RuntimeError(f"{name}(): Expected reduction dim to be specified for input.numel() == 0.")
+        raise RuntimeError(f"{name}() has no result for a tensor without elements. Pass a dim that is not empty.")
     axes = reduced_axes(dim, input.ndim)
     for axis in axes:
         with_filled_axis(name, input, axis)
@@ -70,9 +70,9 @@ def require_in_range(index: Array, size: int, axis: int, error: type[Exception],
     index = index.astype(jnp.int64)
     if index.size:
         if not size:
-            raise error(f"index is out of bounds for dimension {axis} with size 0")
+            raise error(f"dimension {axis} is empty, so every index is out of bounds")
         require((index >= -size * negative) & (index < size), error,
-                f"index {{}} is out of bounds for dimension {axis} with size {size}", index)
+                f"dimension {axis} has size {size}, so index {{}} is out of bounds", index)
     return jnp.where(index < 0, index + size, index) if negative else index
 
 

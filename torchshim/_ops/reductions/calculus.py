@@ -34,8 +34,8 @@ def _differences(array: Array, axis: int) -> Array:
                               like_input))
 def _diff(input: Array, n: int, dim: int, prepend: Array | None, append: Array | None) -> Array:
     if not input.ndim or n < 0:
-        raise RuntimeError(f"diff expects input to be at least one-dimensional and the order to be non-negative, but "
-                           f"got shape {list(input.shape)} and n={n}")
+        raise RuntimeError("diff needs a tensor with a dimension and n >= 0, "
+                           f"but got the shape {list(input.shape)} and n={n}")
     axis = wrap_dim(dim, input.ndim)
     parts = [item for item in (prepend, input, append) if item is not None]
     for item in parts:
@@ -114,8 +114,8 @@ def _doubled_areas(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> tuple[Tens
     if x is None:
         return heights, axis
     if x.ndim == 1 and len(x) != size:
-        raise RuntimeError(f"trapezoid: There must be one `x` value for each of the {size} sample points, but there "
-                           f"are {len(x)}")
+        raise RuntimeError(f"trapezoid got {size} samples but {len(x)} positions in `x`. "
+                           "Give each sample its position.")
     shape = (*x.shape, *[1] * (y.ndim - axis - 1)) if x.ndim == 1 else x.shape
     return arithmetic.mul(heights, diff(views.reshape(x, (*[1] * (y.ndim - len(shape)), *shape)), dim=axis)), axis
 

@@ -117,7 +117,7 @@ def _arg(name: str, input: Array, dim: int | None, keepdim: bool) -> Array:
         raise RuntimeError(f"{name}(): does not support bool input. Use .int() first.")
     if dim is None:
         if not input.size:
-            raise IndexError(f"{name}(): Expected reduction dim to be specified for input.numel() == 0.")
+            raise IndexError(f"{name}() has no result for a tensor without elements. Pass a dim that is not empty.")
         return _place(name, input.reshape(-1), 0)[1].reshape((1,) * input.ndim if keepdim else ())
     axis, index = _place(name, input, dim)
     return index if keepdim and input.ndim else index.squeeze(axis)

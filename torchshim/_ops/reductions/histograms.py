@@ -38,7 +38,7 @@ def _histc(input: Array, low: Scalar, high: Scalar, bins: int) -> Array:
         low, high = jnp.where(low == high, values.min(), low), jnp.where(low == high, values.max(), high)
     low, high = jnp.where(low == high, low - 1, low), jnp.where(low == high, high + 1, high)
     require(jnp.isfinite(low) & jnp.isfinite(high), RuntimeError, "histc: the range is not finite; give min and max")
-    require(low <= high, RuntimeError, "histc: max must be larger than min, which is {}", low)
+    require(low <= high, RuntimeError, "histc got a max below its min, {}. Give the smaller one first.", low)
     inside = (values >= low) & (values <= high)
     places = lax.min(jnp.where(inside, (values - low) * bins / (high - low), 0).astype(jnp.int64), bins - 1)
     return jnp.zeros(bins, jnp.int64).at[places].add(inside.astype(jnp.int64)).astype(input.dtype)
@@ -121,7 +121,8 @@ def histogramdd(input: Tensor, bins: Any, range: Sequence[float] | None = None, 
                 density: bool = False) -> tuple[Tensor, tuple[Tensor, ...]]:
     """The `histogram` of points whose coordinates lie along the last dimension."""
     if input.ndim < 2:
-        raise RuntimeError(f"histogramdd: input tensor should have at least 2 dimensions, but has {input.ndim}")
+        raise RuntimeError("histogramdd takes points of the shape (..., coordinates), 2D or more, "
+                           f"but got a {input.ndim}D tensor")
     return _histogram(input, bins if isinstance(bins, Sequence) else [bins] * input.shape[-1], range, weight, density)
 
 
@@ -135,8 +136,8 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"bincount takes a vector of non-negative integers and a minlength >= 0, but got shape "
                            f"{list(input.shape)}, minimum {values.min(initial=0)} and minlength={minlength}")
     if weights is not None and weights.shape != input.shape:
-        raise RuntimeError(f"bincount: weights should be 1-d and have the same length as input, {len(input)}, but have "
-                           f"shape {list(weights.shape)}")
+        raise RuntimeError(f"bincount needs a vector with one weight for each of the {len(input)} values, "
+                           f"but got the shape {list(weights.shape)}")
     if weights is None or not values.size:
         counts = np.bincount(values, minlength=minlength)
     else:

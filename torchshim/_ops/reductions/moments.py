@@ -77,7 +77,7 @@ def _cov(input: Array, fweights: Array | None, aweights: Array | None, correctio
     count: Any = jnp.sum(weights) if given else rows.shape[1]
     if given:
         if weights.size:
-            require(count != 0, RuntimeError, "cov(): weights sum to zero, can't be normalized")
+            require(count != 0, RuntimeError, "cov() divides by the total of the weights, which is zero here")
         lost = correction * jnp.sum(weights * given[-1]) / count if aweights is not None and correction else correction
         divisor: Any = jnp.where(count > lost, count - lost, 0)
     else:

@@ -41,7 +41,7 @@ def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> tup
     """The `k`-th smallest element along a dimension, counting from one, and its index."""
     k, size = operator.index(k), input.size(dim) if input.ndim else 1
     if size and not 1 <= k <= size:
-        raise RuntimeError(f"kthvalue(): selected number k out of range for dimension {dim}: {k} is not in [1, {size}]")
+        raise RuntimeError(f"kthvalue(): along dimension {dim}, k counts from 1 to {size}, but is {k}")
     return _kthvalue(input, k, dim, keepdim)
 
 
@@ -97,7 +97,7 @@ def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Arr
 
 @kernel(None)
 def _quantile(input: Array, q: Operand, name: str, dim: int | None, keepdim: bool, interpolation: str) -> Array:
-    require((q >= 0) & (q <= 1), RuntimeError, f"{name}() q must be in the range [0, 1] but got {{}}", q)
+    require((q >= 0) & (q <= 1), RuntimeError, f"{name}(): q is a fraction from 0 to 1, but got {{}}", q)
     array, axis = with_filled_axis(name, input.reshape(-1) if dim is None else input, dim or 0)
     array = jnp.moveaxis(array, axis, -1)
     last, numbers = array.shape[-1] - 1, jnp.sum(~jnp.isnan(array), -1, keepdims=True)
@@ -120,11 +120,11 @@ def _checked_quantile(name: str, input: Tensor, q: Any, dim: int | None, keepdim
     if interpolation not in _ROUNDINGS:
         raise RuntimeError(f"{name}() interpolation must be one of {', '.join(_ROUNDINGS)}, but got {interpolation!r}")
     if not input.numel() or input.dtype not in (dtypes.float32, dtypes.float64):
-        raise RuntimeError(f"{name}() input tensor must be non-empty and of float or double dtype, but is "
-                           f"{input.dtype} of shape {list(input.shape)}")
+        raise RuntimeError(f"{name}() takes float32 or float64 values, one or more, "
+                           f"but got {input.dtype} of shape {list(input.shape)}")
     if isinstance(q, Tensor) and (q.ndim > 1 or q.dtype is not input.dtype):
-        raise RuntimeError(f"{name}() q must be a scalar or 1D tensor of the input's dtype, but is {q.dtype} of shape "
-                           f"{list(q.shape)}")
+        raise RuntimeError(f"{name}(): q is one fraction or a vector of them in the input's dtype, "
+                           f"but got {q.dtype} of shape {list(q.shape)}")
     if isinstance(q, Tensor) and interpolation != "linear":  # it then only chooses elements
         q = q.detach()
     return _quantile(input, q, name, dim, keepdim, interpolation)

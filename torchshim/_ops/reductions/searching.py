@@ -27,7 +27,7 @@ _FEW_CANDIDATES = 64  # up to here, comparing with each is faster than a search
 
 @public(TORCH, TENSOR)
 def argwhere(input: Tensor) -> Tensor:
-    """The indices of the elements that are not zero, one row each."""
+    """Where the tensor is not zero: the positions, one row each."""
     contents = host_array(expect_tensor("nonzero", input), "nonzero sets a shape")
     columns = wrap_host(np.ascontiguousarray(np.argwhere(contents != 0).T, np.int64), input._layout.spec.device)
     return alias(views.t(columns))
@@ -35,7 +35,7 @@ def argwhere(input: Tensor) -> Tensor:
 
 @public(TORCH, TENSOR)
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
-    """The indices of the elements that are not zero: one row each, or with `as_tuple` one tensor per dimension."""
+    """Where the tensor is not zero: one row for each position, or with `as_tuple` one tensor per dimension."""
     if not as_tuple:
         return argwhere(input)
     return joining.unbind(argwhere(input if input.ndim else views.unsqueeze(input, 0)), 1)
@@ -45,7 +45,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 def nonzero_static(input: Array, *, size: int, fill_value: Scalar = -1) -> Array:
     """The first `size` rows of `nonzero`, padded with `fill_value`. Its shape is known without reading a value."""
     if size < 0:
-        raise RuntimeError(f"nonzero_static: 'size' must be a non-negative integer, but is {size}")
+        raise RuntimeError(f"nonzero_static cannot return {size} rows. Pass a size of 0 or more.")
     if not input.ndim or not input.size or not size:
         return jnp.full((size, input.ndim), fill_value, jnp.int64)
     counts = jnp.cumsum(cast(input, bool), dtype=jnp.int64)
@@ -69,10 +69,10 @@ def _unravel_index(indices: Raw, shape: Shape) -> Sequence[Array]:
 def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
     """Flat indices into a tensor of some shape as one index per dimension. Those out of range wrap round."""
     if indices.dtype._numpy.kind not in "iu":
-        raise TypeError(f"expected 'indices' to be integer dtype, but got {indices.dtype}")
+        raise TypeError(f"unravel_index takes integers, but got {indices.dtype}. Use .long().")
     sizes = integers((shape,))
     if min(sizes, default=0) < 0:
-        raise ValueError(f"'shape' cannot have negative values, but got {sizes}")
+        raise ValueError(f"the shape {sizes} has a negative size; each size must be 0 or more")
     return _unravel_index(indices, sizes) if sizes else ()
 
 
@@ -95,8 +95,8 @@ def bisect(rows: Array, values: Array, right: bool) -> Array:
 def _searchsorted(rows: Array, values: Operand, sorter: Raw | None, out_int32: bool, right: bool) -> Array:
     refuse_complex("searchsorted", rows, NotImplementedError)
     if not rows.ndim or rows.ndim > 1 and (not values.ndim or rows.shape[:-1] != values.shape[:-1]):
-        raise RuntimeError(f"searchsorted(): the boundaries must be a vector, or match the values in all but the last "
-                           f"dimension, but their shapes are {list(rows.shape)} and {list(values.shape)}")
+        raise RuntimeError(f"searchsorted(): the boundaries {list(rows.shape)} do not fit the values "
+                           f"{list(values.shape)}. Pass one vector, or a row of boundaries for each row of values.")
     rows, values = lax.stop_gradient((rows, values))
     if sorter is not None:
         if sorter.shape != rows.shape or sorter.dtype != jnp.int64:
@@ -123,7 +123,8 @@ def searchsorted(sorted_sequence: Tensor, input: Any, *, out_int32: bool = False
 def bucketize(input: Any, boundaries: Tensor, *, out_int32: bool = False, right: bool = False) -> Tensor:
     """The bucket of each value: `searchsorted` in a vector of boundaries."""
     if boundaries.ndim != 1:
-        raise RuntimeError(f"boundaries tensor must be 1 dimension, but got dim({boundaries.ndim})")
+        raise RuntimeError(f"bucketize takes a vector of boundaries, but got a {boundaries.ndim}D tensor. "
+                           "searchsorted takes batches.")
     return _searchsorted(boundaries, input, None, out_int32, right)
 
 
@@ -139,5 +140,5 @@ def isin(elements: Any, test_elements: Any, *, assume_unique: bool = False, inve
     del assume_unique
     for item in (elements, test_elements):
         if isinstance(item, Tensor) and item.dtype._numpy.kind in "bc":
-            raise RuntimeError(f"Unsupported input type encountered for isin(): {item.dtype}. It takes real numbers.")
+            raise RuntimeError(f"isin() takes real numbers, but got {item.dtype}")
     return _isin(elements, test_elements, invert)

@@ -66,7 +66,7 @@ def _ranking_keys(input: Array, largest: bool) -> Array:
     ignored={"sorted": "The result is always sorted, which is one of the orders that `sorted=False` allows."},
     differences="Among equal elements the first are taken. PyTorch does not say which it takes.")
 def topk(input: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Array, Array]:
-    """The `k` largest or smallest elements along a dimension, and their indices."""
+    """The top `k` values of a dimension, or without `largest` the bottom `k`, and their indices."""
     del sorted
     refuse_complex("topk", input)
     if input.dtype == bool:
@@ -75,7 +75,7 @@ def topk(input: Array, k: int, dim: int = -1, largest: bool = True, sorted: bool
     if not isinstance(k, int):
         raise TypeError(f"topk(): argument 'k' must be an integer, not {type(k).__name__}")
     if not 0 <= k <= array.shape[axis]:
-        raise RuntimeError(f"selected index k out of range: k is {k}, but dim {axis} has size {array.shape[axis]}")
+        raise RuntimeError(f"cannot take k={k} elements from dim {axis}, which has {array.shape[axis]}")
     if not input.ndim:
         return input, jnp.zeros((), jnp.int64)
     index = jnp.moveaxis(lax.top_k(jnp.moveaxis(_ranking_keys(array, largest), axis, -1), k)[1], -1, axis)

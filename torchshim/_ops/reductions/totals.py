@@ -37,7 +37,8 @@ def _without_nan(input: Array) -> Array:
 
 def _mean_dtype(name: str, dtype: Any) -> Any:
     if not is_inexact(dtype):
-        raise RuntimeError(f"{name}(): the dtype must be floating point or complex, but is {dtype}. Use .float().")
+        raise RuntimeError(f"{name}() is not defined for {dtype}. "
+                           "Convert to floating point or complex, as with .float().")
     return dtype
 
 
@@ -141,7 +142,7 @@ def sum_to_size(input: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """Sum down to a shape that would broadcast to this tensor's."""
     shape = integers(sizes, size)
     if len(shape) > input.ndim or [1 for part, whole in zip(shape[::-1], input.shape[::-1]) if part not in (1, whole)]:
-        raise RuntimeError(f"size {list(shape)} is not expandable to size {list(input.shape)}.")
+        raise RuntimeError(f"cannot sum {list(input.shape)} down to {list(shape)}, which does not broadcast to it")
     if shape and shape == input.shape:
         return input
     terms = input if is_inexact(input.dtype._numpy) else primitives.cast(input, dtypes.int64)

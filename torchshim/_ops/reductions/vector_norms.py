@@ -79,7 +79,8 @@ def _p_norm_jvp(order: float, axes: Shape, primals: Any, tangents: Any) -> tuple
 def norm_input(name: str, array: Array, dtype: Any) -> tuple[Array, np.dtype]:
     """The array in the dtype in which its norm is computed, and the dtype of that norm."""
     if not is_inexact(array.dtype):
-        raise RuntimeError(f"{name}: expected a floating point or complex tensor as input, but got {array.dtype}")
+        raise RuntimeError(f"{name} is not defined for {array.dtype}. "
+                           "Convert to floating point or complex, as with .float().")
     given = dtypes.from_numpy(array.dtype)
     wanted = given if dtype is None else dtypes.from_numpy(dtype)
     if given.is_complex != wanted.is_complex or promote_types(given, wanted) is not wanted:
@@ -91,14 +92,14 @@ def norm_input(name: str, array: Array, dtype: Any) -> tuple[Array, np.dtype]:
 def vector_norm_of(name: str, array: Array, order: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     """`linalg.vector_norm` of a traced array."""
     if isinstance(order, complex):
-        raise RuntimeError(f"{name}: expected a non-complex scalar as the order of norm, but got {order}")
+        raise RuntimeError(f"{name} takes a real order, but got {order}")
     if not isinstance(order, (int, float)):
         raise TypeError(f"{name}: the order of a vector norm must be a number, not {order!r}")
     array, result = norm_input(name, array, dtype)
     axes = reduced_axes(dim, array.ndim)
     if (order < 0 or order == math.inf) and any(not array.shape[axis] for axis in axes):
-        raise RuntimeError(f"{name} cannot compute the {order} norm over an empty dimension of the shape "
-                           f"{list(array.shape)}, because the operation does not have an identity")
+        raise RuntimeError(f"{name}: a norm of order {order} needs at least one element, "
+                           f"but a reduced dimension of {list(array.shape)} is empty")
     norms = cast(p_norm(array, float(order), axes), result)
     return norms if keepdim else lax.squeeze(norms, axes)
 
@@ -132,7 +133,8 @@ def renorm(input: Array, p: float, dim: int, maxnorm: Scalar) -> Array:
     if isinstance(p, complex) or not p > 0 or input.ndim < 2:
         raise RuntimeError(f"renorm needs a real, positive p and an input with at least 2 dimensions, but got p={p} "
                            f"and {input.ndim} dimensions")
-    require(maxnorm.real >= 0, RuntimeError, "renorm: expected maxnorm to be >= 0 but got {}", maxnorm.real)
+    require(maxnorm.real >= 0, RuntimeError, "renorm: maxnorm bounds a norm and cannot be negative, "
+            "but got {}", maxnorm.real)
     axis = wrap_dim(dim, input.ndim)
     norms = p_norm(input, float(p), tuple(other for other in range(input.ndim) if other != axis))
     return input * jnp.where(norms > maxnorm.real, maxnorm.real / (norms + 1e-7), 1)
@@ -140,9 +142,9 @@ def renorm(input: Array, p: float, dim: int, maxnorm: Scalar) -> Array:
 
 def _check_points(name: str, points: Array, p: float) -> None:
     if points.dtype.kind not in "fV":
-        raise RuntimeError(f"{name} only supports floating-point dtypes, but got {points.dtype}")
+        raise RuntimeError(f"{name} takes floating point tensors, but got {points.dtype}. Use .float().")
     if not p >= 0:
-        raise RuntimeError(f"{name} only supports non-negative p values, but got {p}")
+        raise RuntimeError(f"{name} needs p >= 0, but got {p}")
 
 
 @op(TORCH, promote=FLOATING, autocast="float32")
@@ -153,7 +155,7 @@ def cdist(x1: Array, x2: Array, p: float = 2.0, compute_mode: str = "use_mm_for_
     `compute_mode` says otherwise.
     """
     if compute_mode not in _COMPUTE_MODES:
-        raise ValueError(f"{compute_mode} is not a valid value for compute_mode; choose from {_COMPUTE_MODES}")
+        raise ValueError(f"unknown compute_mode {compute_mode!r}; choose from {_COMPUTE_MODES}")
     if min(x1.ndim, x2.ndim) < 2 or x1.shape[-1] != x2.shape[-1]:
         raise RuntimeError("cdist expects two tensors of at least 2D with the same number of columns, but got the "
                            f"shapes {list(x1.shape)} and {list(x2.shape)}")
@@ -168,9 +170,9 @@ def cdist(x1: Array, x2: Array, p: float = 2.0, compute_mode: str = "use_mm_for_
 
 @op(TORCH, FUNCTIONAL, promote=FLOATING, autocast="float32")
 def pdist(input: Array, p: float = 2) -> Array:
-    """The p-norm distance between each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    """How far apart any two rows are in the p-norm, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
     if input.ndim != 2:
-        raise RuntimeError(f"pdist only supports 2D tensors, but got {input.ndim}D")
+        raise RuntimeError(f"pdist takes a matrix with one point in each row, but got a {input.ndim}D tensor")
     _check_points("pdist", input, p)
     first, second = np.triu_indices(len(input), 1)
     return lax.squeeze(p_norm(input[first] - input[second], float(p), (1,)), (1,))

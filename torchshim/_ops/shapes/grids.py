@@ -41,7 +41,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
 
 def _expect_vector(name: str, input: Any) -> None:
     if input.ndim != 1:
-        raise RuntimeError(f"{name}: Expect a 1D vector, but got shape {list(input.shape)}")
+        raise RuntimeError(f"{name} takes 1D tensors, but got the shape {list(input.shape)}. Use flatten().")
 
 
 @public(TORCH)
@@ -59,7 +59,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
     """A row for each way to choose `r` elements of a vector."""
     _expect_vector("combinations", input)
     if r < 0:
-        raise RuntimeError(f"combinations: Expect a non-negative number, but got {r}")
+        raise RuntimeError(f"combinations cannot choose r={r} elements. Pass 0 or more.")
     if not r:
         return creation.empty(0, dtype=input.dtype, device=input.device)
     choose = itertools.combinations_with_replacement if with_replacement else itertools.combinations

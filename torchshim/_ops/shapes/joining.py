@@ -42,7 +42,7 @@ def _stacked_strides(spec: Spec, arguments: Arguments) -> Layout:
 def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors along a dimension. Tensors of shape (0,) are passed over."""
     if not tensors:
-        raise ValueError("torch.cat(): expected a non-empty list of Tensors")
+        raise ValueError("cat got no tensors to join. Pass at least one.")
     if any(not item.ndim for item in tensors):
         raise RuntimeError("a zero-dimensional tensor cannot be concatenated; use stack")
     parts = [item for item in tensors if item.shape != (0,)]
@@ -51,8 +51,8 @@ def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     axis, first = wrap_dim(dim, parts[0].ndim), parts[0].shape
     for item in parts:
         if item.ndim != len(first) or item.shape[:axis] + item.shape[axis + 1:] != first[:axis] + first[axis + 1:]:
-            raise RuntimeError(f"Sizes of tensors must match except in dimension {axis}, but got {list(first)} and "
-                               f"{list(item.shape)}")
+            raise RuntimeError(f"cannot join {list(first)} and {list(item.shape)} along dimension {axis}: "
+                               "all their other sizes have to be equal")
     return lax.concatenate(parts, axis)
 
 
@@ -60,11 +60,11 @@ def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
 def stack(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors of one shape along a new dimension."""
     if not tensors:
-        raise RuntimeError("stack expects a non-empty TensorList")
+        raise RuntimeError("stack got no tensors to join. Pass at least one.")
     for position, item in enumerate(tensors):
         if item.shape != tensors[0].shape:
-            raise RuntimeError(f"stack expects each tensor to be equal size, but got {list(tensors[0].shape)} at entry "
-                               f"0 and {list(item.shape)} at entry {position}")
+            raise RuntimeError(f"stack joins tensors of one shape, but tensor 0 is {list(tensors[0].shape)} and tensor "
+                               f"{position} is {list(item.shape)}. Pad them, or use cat.")
     return jnp.stack(tensors, wrap_dim(dim, tensors[0].ndim + 1))
 
 

@@ -37,7 +37,7 @@ views.publish_in_place(swapaxes, "swapaxes")
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate, with the last two dimensions swapped."""
     if input.ndim == 1:
-        raise RuntimeError("the adjoint is only supported on matrices or batches of matrices. Got 1-D tensor.")
+        raise RuntimeError("the adjoint swaps the last two dimensions, but this tensor has one. Use conj().")
     swapped = views.transpose(input, -2, -1) if input.ndim else input
     return complex_numbers.conj(swapped)
 
@@ -45,7 +45,7 @@ def adjoint(input: Tensor) -> Tensor:
 def _hermitian(input: Tensor) -> Tensor:
     """The conjugate transpose of a matrix."""
     if input.ndim > 2:
-        raise RuntimeError(f"tensor.H is only supported on matrices (2-D tensors). Got {input.ndim}-D tensor; use .mH.")
+        raise RuntimeError(f".H takes one matrix, but this tensor is {input.ndim}D. Use .mH for a batch.")
     return adjoint(input)
 
 
@@ -72,7 +72,7 @@ def broadcast_shapes(*shapes: Any) -> Size:
         raise RuntimeError(f"Input shapes should be ints, or tuples or lists of ints, but got {shapes!r}")
     sizes = [integers((shape,)) for shape in shapes]
     if any(size < 0 for shape in sizes for size in shape):
-        raise ValueError(f"cannot broadcast a dimension with negative length: {sizes}")
+        raise ValueError(f"the shapes {sizes} hold a negative size; each size must be 0 or more")
     return Size(definitions.broadcast_shapes(sizes))
 
 

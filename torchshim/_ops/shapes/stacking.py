@@ -19,7 +19,7 @@ def _parts(name: str, tensors: Sequence[Tensor], rank: int) -> list[Tensor]:
     if not isinstance(tensors, (list, tuple)):
         raise TypeError(f"{name}(): argument 'tensors' must be a sequence of Tensors, not {type(tensors).__name__}")
     if not tensors:
-        raise RuntimeError(f"{name} expects a non-empty TensorList")
+        raise RuntimeError(f"{name} got no tensors to join. Pass at least one.")
     return [with_rank(item, rank) for item in tensors]
 
 
@@ -59,7 +59,7 @@ def tensor_split(input: Tensor, indices_or_sections: Any = None, dim: int = 0, *
         raise TypeError("tensor_split() needs either a number of sections or the indices to split at")
     cuts: Any = given[0]
     if not input.ndim:
-        raise RuntimeError("tensor_split expected at least a 1-dimensional tensor, but got a 0-dimensional one")
+        raise RuntimeError("tensor_split cannot split a tensor without dimensions. Use reshape(1).")
     if isinstance(cuts, Tensor):
         if cuts.ndim > 1 or cuts.dtype is not dtypes.int64:
             raise RuntimeError(f"tensor_split expected an int64 scalar or vector, but got {cuts.dtype} of shape "
@@ -73,7 +73,7 @@ def tensor_split(input: Tensor, indices_or_sections: Any = None, dim: int = 0, *
         return tuple(views.narrow(input, dim, span.start, len(span)) for span in spans)
     count = operator.index(cuts)
     if count <= 0:
-        raise RuntimeError(f"number of sections must be larger than 0, got {count}")
+        raise RuntimeError(f"cannot split into {count} sections. Ask for 1 or more.")
     return joining.split_with_sizes(input, [size // count + (place < size % count) for place in range(count)], dim)
 
 
@@ -81,7 +81,7 @@ def _publish_split(name: str, rank: int, axis: int, where: str) -> None:
     def split(input: Tensor, indices_or_sections: Any = None, *, sections: int | None = None,
               indices: Sequence[int] | None = None) -> tuple[Tensor, ...]:
         if input.ndim < rank:
-            raise RuntimeError(f"{name} requires a tensor with at least {rank} dimensions, but got {input.ndim}")
+            raise RuntimeError(f"{name} splits tensors of {rank} or more dimensions, but got a {input.ndim}D one")
         dim = min(axis, input.ndim - 1)
         count = indices_or_sections if sections is None else sections
         if hasattr(count, "__index__") and (not count or input.size(dim) % operator.index(count)):

@@ -24,7 +24,7 @@ from torchshim._tensor.tensor import Tensor, wrap_dim
 
 def _triangle(name: str, input: Array, diagonal: Array, keep: Any) -> Array:
     if input.ndim < 2:
-        raise RuntimeError(f"{name}: input tensor must have at least 2 dimensions, but has shape {list(input.shape)}")
+        raise RuntimeError(f"{name} takes a matrix or a batch of them, but got the shape {list(input.shape)}")
     if diagonal.dtype.kind not in "iu":
         raise TypeError(f"{name}(): argument 'diagonal' must be an integer")
     distance = positions(input.shape[-2:], 1) - positions(input.shape[-2:], 0)
@@ -69,7 +69,8 @@ def triu_indices(row: int, col: int, offset: int = 0, **options: Any) -> Tensor:
 def trace(input: Array) -> Array:
     """The sum of a matrix's diagonal. Integers add up as int64."""
     if input.ndim != 2:
-        raise RuntimeError(f"trace: expected a matrix, but got shape {list(input.shape)}")
+        raise RuntimeError(f"trace takes one matrix, but got the shape {list(input.shape)}. "
+                           "Use diagonal() for a batch.")
     if input.dtype == bool:
         raise NotImplementedError("trace is not implemented for torch.bool. Use .long() first.")
     places = jnp.arange(min(input.shape))
@@ -81,7 +82,8 @@ def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) ->
     """Square matrices in two dimensions, with the last dimension of `input` on a diagonal and zeros elsewhere."""
     first, second = wrap_dim(dim1, input.ndim + 1), wrap_dim(dim2, input.ndim + 1)
     if first == second:
-        raise RuntimeError(f"diagonal dimensions cannot be identical {dim1}, {dim2}")
+        raise RuntimeError("a diagonal runs along two different dimensions, "
+                           f"but dim1={dim1} and dim2={dim2} are the same one")
     zero, side = jnp.zeros((), input.dtype), input.shape[-1] + abs(offset)
     columns = lax.pad(input, zero, [*[(0, 0, 0)] * (input.ndim - 1), (max(offset, 0), max(-offset, 0), 0)])
     matrices = jnp.where(jnp.eye(side, side, offset, bool), columns[..., None, :], zero)
@@ -92,7 +94,8 @@ def diag_embed(input: Array, offset: int = 0, dim1: int = -2, dim2: int = -1) ->
 def diag(input: Tensor, diagonal: int = 0) -> Tensor:
     """The matrix with a vector on a diagonal, or a copy of a matrix's diagonal."""
     if input.ndim not in (1, 2):
-        raise RuntimeError(f"diag(): Supports 1D or 2D tensors. Got {input.ndim}D")
+        raise RuntimeError(f"diag takes a vector or a matrix, but got a {input.ndim}D tensor. "
+                           "Use diag_embed or diagonal for a batch.")
     if input.ndim == 1:
         return diag_embed(input, diagonal)
     return views.clone(views.diagonal(input, diagonal), memory_format=layouts.contiguous_format)
@@ -107,8 +110,8 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 @kernel(EXACT)
 def _block_diag(blocks: Sequence[Array]) -> Array:
     if any(item.ndim > 2 for item in blocks):
-        raise RuntimeError(f"block_diag: Input tensors must have 2 or fewer dimensions, but their shapes are "
-                           f"{[list(item.shape) for item in blocks]}")
+        raise RuntimeError("block_diag takes numbers, vectors and matrices, "
+                           f"but got the shapes {[list(item.shape) for item in blocks]}")
     matrices = [jnp.atleast_2d(item) for item in blocks]
     rows, before, width = [], 0, sum(item.shape[1] for item in matrices)
     for item in matrices:

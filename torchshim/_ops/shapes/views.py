@@ -30,13 +30,14 @@ _geometry = functools.lru_cache(maxsize=512)
 def _resolved(size: int, shape: Shape) -> Shape:
     """`shape` with its -1 worked out."""
     if shape.count(-1) > 1 or min(shape, default=0) < -1:
-        raise RuntimeError(f"invalid shape {list(shape)}: only one dimension can be inferred, and none can be below -1")
+        raise RuntimeError(f"invalid shape {list(shape)}: one size may be -1, and the others are 0 or more")
     known = math.prod(item for item in shape if item != -1)
     if -1 in shape and not known and not size:
-        raise RuntimeError(f"cannot reshape tensor of 0 elements into shape {list(shape)}: the -1 is ambiguous")
+        raise RuntimeError(f"any size would do for the -1 in {list(shape)}, since the tensor is empty. "
+                           "Write the size out.")
     result = tuple(size // (known or 1) if item == -1 else item for item in shape)
     if math.prod(result) != size:
-        raise RuntimeError(f"shape '{list(shape)}' is invalid for input of size {size}")
+        raise RuntimeError(f"{size} elements cannot be arranged in the shape {list(shape)}")
     return result
 
 
@@ -69,7 +70,8 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Ten
         return _view_bytes(input, dtypes.as_dtype(dtype or shape[0]))
     wanted = _resolved(input._layout.spec.size, integers(shape, size))
     if _reshaped(input._layout, wanted) is None:
-        raise RuntimeError("view size is not compatible with input tensor's size and stride. Use .reshape() instead.")
+        raise RuntimeError(f"a tensor of shape {list(input.shape)} and strides {list(input._layout.strides)} cannot be "
+                           f"viewed as {list(wanted)} without a copy. Use .reshape() instead.")
     return make_view(input, "View", _reshaped, wanted)
 
 
@@ -128,7 +130,7 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     shape = input._layout.shape
     start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
     if start > end:
-        raise RuntimeError("flatten() has invalid args: start_dim cannot come after end_dim")
+        raise RuntimeError(f"flatten() got start_dim={start} and end_dim={end}. Give the earlier one first.")
     if shape and start == end:
         return input
     return reshape(input, (*shape[:start], math.prod(shape[start:end + 1]), *shape[end + 1:]))
@@ -139,7 +141,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several."""
     shape, dim = input._layout.shape, wrap_dim(dim, input.ndim)
     if not sizes or not shape:
-        raise RuntimeError("unflatten: sizes must be non-empty, and the tensor must have a dimension")
+        raise RuntimeError("unflatten needs a dimension to split, and one or more sizes to split it into")
     return view(input, (*shape[:dim], *_resolved(shape[dim], integers((sizes,))), *shape[dim + 1:]))
 
 
@@ -174,7 +176,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix. A vector or a scalar stays as it is."""
     if input.ndim > 2:
-        raise RuntimeError(f"t() expects a tensor with <= 2 dimensions, but self is {input.ndim}D")
+        raise RuntimeError(f"t() transposes one matrix, but this tensor is {input.ndim}D. Use .mT or transpose().")
     return make_view(input, "T", _swapped, 0, -1)
 
 
@@ -186,7 +188,7 @@ def _reversed_dims(input: Tensor) -> Tensor:
 def _matrix_transpose(input: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
     if input.ndim == 1:
-        raise RuntimeError("tensor.mT is only supported on matrices or batches of matrices. Got 1-D tensor.")
+        raise RuntimeError(".mT swaps the last two dimensions, but this tensor has one. Use unsqueeze() first.")
     return transpose(input, -2, -1) if input.ndim else input
 
 
@@ -229,9 +231,8 @@ def _expanded(layout: Layout, sizes: Shape) -> Place:
         if sizes[axis] in (-1, size):
             shape[axis], strides[axis] = size, stride
         elif size != 1 or sizes[axis] < 0:
-            raise RuntimeError(f"The expanded size of the tensor ({sizes[axis]}) must match the existing size ({size}) "
-                               f"at non-singleton dimension {axis}. Target sizes: {list(sizes)}. Tensor sizes: "
-                               f"{list(layout.shape)}")
+            raise RuntimeError(f"cannot expand {list(layout.shape)} to {list(sizes)}: dimension {axis} would go from "
+                               f"{size} to {sizes[axis]}, and only a size of 1 can grow. Use repeat() to tile.")
     return layout.with_geometry(shape, strides), 0
 
 
@@ -261,10 +262,10 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     """The view at one index of a dimension, which is dropped."""
     shape, index = input._layout.shape, operator.index(index)
     if not shape:
-        raise IndexError("invalid index of a 0-dim tensor. Use `tensor.item()` to convert it to a number")
+        raise IndexError("a tensor without dimensions cannot be indexed. Read its value with item().")
     dim = wrap_dim(dim, len(shape))
     if not -shape[dim] <= index < shape[dim]:
-        raise IndexError(f"index {index} is out of bounds for dimension {dim} with size {shape[dim]}")
+        raise IndexError(f"dimension {dim} has size {shape[dim]}, so index {index} is out of bounds")
     return make_view(input, "Select", _selected, dim, index % shape[dim])
 
 
@@ -281,13 +282,13 @@ def _narrowed(layout: Layout, dim: int, start: int, length: int) -> Place:
 def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     """The view of `length` indices of a dimension, from `start`."""
     if not input.ndim:
-        raise RuntimeError("narrow() cannot be applied to a 0-dim tensor.")
+        raise RuntimeError("narrow() needs a dimension to narrow, but this tensor has none. Use reshape(1).")
     if isinstance(start, Tensor) and (start.ndim or start.dtype._numpy.kind not in "iu"):
         raise RuntimeError(f"narrow(): start must be a 0-dim integral Tensor, not {start.dtype}{list(start.shape)}")
     dim, start, length = wrap_dim(dim, input.ndim), operator.index(start), operator.index(length)
     size = input._layout.shape[dim]
     if not -size <= start <= size:
-        raise IndexError(f"start out of range (expected to be in range of [{-size}, {size}], but got {start})")
+        raise IndexError(f"narrow(): in a dimension of size {size}, start lies from {-size} to {size}, but is {start}")
     start += size * (start < 0)
     if not 0 <= length <= size - start:
         raise RuntimeError(f"narrow(): start ({start}) + length ({length}) must lie within the size ({size})")
@@ -308,7 +309,8 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     """A view of a diagonal of two dimensions, as the last dimension."""
     first, second = wrap_dim(dim1, input.ndim), wrap_dim(dim2, input.ndim)
     if first == second:
-        raise RuntimeError(f"diagonal dimensions cannot be identical {dim1}, {dim2}")
+        raise RuntimeError("a diagonal runs along two different dimensions, "
+                           f"but dim1={dim1} and dim2={dim2} are the same one")
     return make_view(input, "Diagonal", _diagonal, operator.index(offset), first, second)
 
 
@@ -351,7 +353,8 @@ def publish_in_place(function: Any, name: str, *namespaces: str) -> None:
     def reshape_in_place(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         leaf = edge_of(input) is not None and input._edge[0] is input._leaf  # type: ignore[index]
         if leaf and mode.grad:
-            raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
+            raise RuntimeError("autograd cannot follow an in-place change to a leaf that requires grad. "
+                               "Do it under torch.no_grad(), or on a clone().")
         with grad_enabled(True):  # the history must come to describe the new shape, whatever the mode
             result = function(input, *args, **kwargs)
         input._layout, input._offset = result._layout, result._offset

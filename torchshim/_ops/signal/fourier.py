@@ -64,7 +64,8 @@ def transform(name: str, array: Array, axes: Shape, sizes: Shape, norm: str | No
     if array.dtype.kind not in "fc" or array.dtype.itemsize < 4:
         raise NotImplementedError(f"{name} is not implemented for {array.dtype}; convert the input with .float()")
     if kind.real_input and array.dtype.kind == "c":
-        raise RuntimeError(f"{name} expects a real input tensor, but got {array.dtype}")
+        raise RuntimeError(f"{name} transforms real signals, but got {array.dtype}. "
+                           "Use fft, fft2 or fftn for complex ones.")
     for axis, size in zip(axes, sizes):
         array = resized(array, axis, size // 2 + 1 if kind.real_output and axis == axes[-1] else size)
     # XLA goes from real data only forwards and to it only backwards; conjugating turns the direction round.
@@ -94,15 +95,15 @@ def _signal(name: str, shape: Shape, sizes: Sequence[int] | None, dims: Dims) ->
         dims = tuple(range(0 if sizes is None else len(shape) - len(sizes), len(shape)))
     axes, kind = wrap_dims(dims, len(shape)), _KINDS[name]
     if axes and not shape:
-        raise IndexError(f"{name}: dimension specified as {dims} but tensor has no dimensions")
+        raise IndexError(f"{name} cannot transform dim={dims} of a tensor without dimensions")
     if sizes is not None and len(sizes) != len(axes):
-        raise RuntimeError(f"{name}: s and dim must have the same length, but got {list(sizes)} and {list(axes)}")
+        raise RuntimeError(f"{name} needs one size in s for each dim, but got {list(sizes)} and {list(axes)}")
     if not axes and (kind.real_input or kind.real_output):
-        raise RuntimeError(f"{name} must transform at least one axis")
+        raise RuntimeError(f"{name} was left no dimension to transform. Give it at least one.")
     whole = [2 * (shape[axis] - 1) if kind.real_output and axis == axes[-1] else shape[axis] for axis in axes]
     found = tuple(full if size == -1 else size for size, full in zip(sizes or whole, whole))
     if min(found, default=1) < 1:
-        raise RuntimeError(f"{name}: Invalid number of data points ({min(found)}) specified")
+        raise RuntimeError(f"{name} needs a signal of 1 point or more, but its length would be {min(found)}")
     return axes, found
 
 
@@ -117,7 +118,7 @@ def _fft(input: Array, name: str, sizes: Any, dims: Dims, norm: str | None) -> A
 def _publish(name: str, summary: str) -> None:
     def one(input: Tensor, n: int | None = None, dim: int = -1, norm: str | None = None) -> Tensor:
         if n is not None and n < 1:
-            raise RuntimeError(f"{name}: Invalid number of data points ({n}) specified")
+            raise RuntimeError(f"{name} needs a signal of 1 point or more, but got n={n}")
         return _fft(input, name, n, dim, norm)
 
     def two(input: Tensor, s: Sequence[int] | None = None, dim: Dims = (-2, -1), norm: str | None = None) -> Tensor:
@@ -160,7 +161,7 @@ def ifftshift(input: Array, dim: Dims = None) -> Array:
 def _frequencies(cycles: np.ndarray, duration: float, requires_grad: bool, options: dict[str, Any]) -> Tensor:
     layout = new_layout(cycles.shape, **options)
     if not is_inexact(layout.spec.dtype):
-        raise RuntimeError(f"frequencies need a floating point or complex dtype, but got {layout.dtype}")
+        raise RuntimeError(f"frequencies cannot be held in {layout.dtype}. Choose a floating point or complex dtype.")
     return from_host(layout, lambda: cycles / duration, requires_grad)
 
 

@@ -22,8 +22,8 @@ def _framing(name: str, n_fft: int, hop_length: int | None, win_length: int | No
         raise RuntimeError(f"{name}: expected hop_length > 0 and 0 < win_length <= n_fft, but got hop_length={hop}, "
                            f"win_length={width} and n_fft={n_fft}")
     if window is not None and window.shape != (width,):
-        raise RuntimeError(f"{name}: expected a 1D window tensor of size equal to win_length={width}, but got one of "
-                           f"shape {list(window.shape)}")
+        raise RuntimeError(f"{name}: the window is a vector of win_length={width} elements, "
+                           f"but got the shape {list(window.shape)}")
     before = (n_fft - width) // 2
     return hop, width, jnp.pad(jnp.ones(width, np.float32) if window is None else window,
                                (before, n_fft - width - before))
@@ -49,19 +49,20 @@ def stft(input: Array, n_fft: int, hop_length: int | None = None, win_length: in
          align_to_window: bool | None = None) -> Array:
     """The Fourier transforms of overlapping, windowed frames of a signal (*, T), as (*, frequencies, frames)."""
     if input.ndim not in (1, 2) or not is_inexact(input.dtype):
-        raise RuntimeError(f"stft: expected a 1D or 2D tensor of floating point or complex values, but got "
-                           f"{input.dtype} of shape {list(input.shape)}")
+        raise RuntimeError("stft takes one signal or a batch of them, floating point or complex, "
+                           f"but got {input.dtype} of shape {list(input.shape)}")
     hop, width, window = _framing("stft", n_fft, hop_length, win_length, window)
     real = "c" not in (input.dtype.kind, window.dtype.kind)
     if real and return_complex is None:
-        raise RuntimeError("stft requires the return_complex parameter be given for real inputs")
+        raise RuntimeError("stft of a real signal has no default for return_complex. Pass return_complex=True.")
     if onesided and not real:
-        raise RuntimeError("stft: Cannot have onesided output if window or input is complex")
+        raise RuntimeError("stft: a complex signal or window has no symmetric spectrum to halve. Pass onesided=False.")
     if center and align_to_window is not None:
-        raise RuntimeError("stft: align_to_window should only be set when center=False")
+        raise RuntimeError("stft: align_to_window does not apply to centred frames. "
+                           "Leave it out, or pass center=False.")
     signal = _padded(input, n_fft // 2, pad_mode) if center else input
     if n_fft > signal.shape[-1]:
-        raise RuntimeError(f"stft: expected 0 < n_fft <= {signal.shape[-1]}, but got n_fft={n_fft}")
+        raise RuntimeError(f"stft: a frame of n_fft={n_fft} does not fit in a signal of {signal.shape[-1]} samples")
     if align_to_window:
         signal = _padded(signal, (n_fft - width) // 2, "constant")
     frames = signal[..., _positions(1 + (signal.shape[-1] - n_fft) // hop, hop, n_fft)] * window

@@ -84,11 +84,11 @@ def _signal(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def _signal_window(curve: Curve, length: int, sym: bool, dtype: Any, layout: Any, device: Any,
                    requires_grad: bool) -> Tensor:
     if length < 0:
-        raise ValueError(f"a window requires non-negative window length, got M={length}")
+        raise ValueError(f"a window cannot have M={length} points. Pass 0 or more.")
     if layout is not layouts.strided:
-        raise ValueError(f"windows are implemented for strided tensors only, got: {layout}")
+        raise ValueError(f"a window's layout is torch.strided, and cannot be {layout}")
     if dtypes.as_dtype(dtype) not in (dtypes.float32, dtypes.float64):
-        raise ValueError(f"a window expects float32 or float64 dtypes, got: {dtype}")
+        raise ValueError(f"a window is float32 or float64, and cannot be {dtype}")
     return _window(curve, length, not sym, requires_grad, dtype=dtype, device=device)
 
 
@@ -115,9 +115,9 @@ def general_cosine(M: int, *, a: Sequence[float], sym: bool = True, dtype: Any =
                    device: Any = None, requires_grad: bool = False) -> Tensor:
     """`M` points of a sum of cosines, with the weights `a` and alternating signs."""
     if not isinstance(a, (list, tuple)):
-        raise TypeError(f"Coefficients must be a list/tuple, not {type(a).__name__}")
+        raise TypeError(f"`a` takes a list or a tuple of coefficients, not {type(a).__name__}")
     if not a:
-        raise ValueError("Coefficients cannot be empty")
+        raise ValueError("`a` holds no coefficients. Pass at least one.")
     return _signal_window(_cosines(a), M, sym, dtype, layout, device, requires_grad)
 
 
@@ -133,7 +133,7 @@ def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, dtype: Any = None, l
            device: Any = None, requires_grad: bool = False) -> Tensor:
     """`M` points of Kaiser's window, which narrows as `beta` grows."""
     if beta < 0:
-        raise ValueError(f"beta must be non-negative, got: {beta} instead.")
+        raise ValueError(f"a Kaiser window needs beta >= 0, but got {beta}")
     return _signal_window(_kaiser(beta), M, sym, dtype, layout, device, requires_grad)
 
 
@@ -142,7 +142,7 @@ def gaussian(M: int, *, std: float = 1.0, sym: bool = True, dtype: Any = None, l
              device: Any = None, requires_grad: bool = False) -> Tensor:
     """`M` points of a bell curve with the standard deviation `std`."""
     if std <= 0:
-        raise ValueError(f"Standard deviation must be positive, got: {std} instead.")
+        raise ValueError(f"a Gaussian window needs std > 0, but got {std}")
     return _signal_window(lambda place, last: np.exp(-((place - last / 2) / std) ** 2 / 2), M, sym, dtype, layout,
                           device, requires_grad)
 
@@ -152,9 +152,9 @@ def exponential(M: int, *, center: float | None = None, tau: float = 1.0, sym: b
                 layout: Any = layouts.strided, device: Any = None, requires_grad: bool = False) -> Tensor:
     """`M` points that fall away from `center`, by default the middle, by a factor of e every `tau` points."""
     if tau <= 0:
-        raise ValueError(f"Tau must be positive, got: {tau} instead.")
+        raise ValueError(f"an exponential window needs tau > 0, but got {tau}")
     if sym and center is not None:
-        raise ValueError("Center must be None for symmetric windows")
+        raise ValueError(f"a symmetric window peaks in its middle. Leave out center={center}, or pass sym=False.")
     result = _signal_window(lambda place, last: np.exp(-np.abs(place - (last / 2 if center is None else center)) / tau),
                             M, sym, dtype, layout, device, requires_grad)
     if M == 1 and center:  # the only window whose single point can lie off its peak

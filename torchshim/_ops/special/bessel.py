@@ -37,13 +37,13 @@ def _i1(input: Array) -> Array:
 
 @op(TORCH, TENSOR, SPECIAL, promote=REAL_TO_FLOAT, elementwise=True, inplace=(TORCH, TENSOR))
 def i0(input: Array) -> Array:
-    """The modified Bessel function of the first kind, of order 0."""
+    """The modified Bessel function I0 (first kind, order 0)."""
     return _i0(input)
 
 
 @op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
 def i1(input: Array) -> Array:
-    """The modified Bessel function of the first kind, of order 1."""
+    """The modified Bessel function I1 (first kind, order 1)."""
     return _i1(input)
 
 
@@ -130,38 +130,38 @@ def scaled_modified_bessel_k1(input: Array) -> Array:
 
 @_in_double
 def modified_bessel_k0(input: Array) -> Array:
-    """The modified Bessel function of the second kind, of order 0."""
+    """The modified Bessel function K0 (second kind, order 0)."""
     return _scaled_k0(input) * lax.exp(-input)
 
 
 @_in_double
 def modified_bessel_k1(input: Array) -> Array:
-    """The modified Bessel function of the second kind, of order 1."""
+    """The modified Bessel function K1 (second kind, order 1)."""
     return _scaled_k1(input) * lax.exp(-input)
 
 
 @_in_double
 def bessel_j0(input: Array) -> Array:
-    """The Bessel function of the first kind, of order 0."""
+    """The Bessel function J0 (first kind, order 0)."""
     return jnp.where(jnp.abs(input) < 1e-3, 1 - input ** 2 / 4, _hankel(0, jnp.abs(input)).real)
 
 
 @_in_double
 def bessel_j1(input: Array) -> Array:
-    """The Bessel function of the first kind, of order 1."""
+    """The Bessel function J1 (first kind, order 1)."""
     return jnp.where(jnp.abs(input) < 1e-2, input / 2 - input ** 3 / 16 + input ** 5 / 384,
                      jnp.sign(input) * _hankel(1, jnp.abs(input)).real)
 
 
 @_in_double
 def bessel_y0(input: Array) -> Array:
-    """The Bessel function of the second kind, of order 0."""
+    """The Bessel function Y0 (second kind, order 0)."""
     return jnp.where(input < _TINY, -2 / math.pi * _k0_near_zero(input), _hankel(0, input).imag)
 
 
 @_in_double
 def bessel_y1(input: Array) -> Array:
-    """The Bessel function of the second kind, of order 1."""
+    """The Bessel function Y1 (second kind, order 1)."""
     result = jnp.where(input < _TINY, -2 / math.pi / jnp.abs(input), _hankel(1, input).imag)
     return jnp.where(input < 0, jnp.nan, result)
 

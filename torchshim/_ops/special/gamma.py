@@ -46,7 +46,7 @@ def _log_gamma(input: Array) -> Array:
 
 @op(TORCH, TENSOR, promote=REAL_TO_FLOAT, elementwise=True, inplace=True)
 def lgamma(input: Array) -> Array:
-    """The logarithm of the absolute value of the gamma function."""
+    """log |gamma(input)|."""
     return _log_gamma(input)
 
 
@@ -59,7 +59,7 @@ def digamma(input: Array) -> Array:
 @kernel(REAL_TO_FLOAT, elementwise=True)
 def _polygamma(input: Array, n: int) -> Array:
     if n < 0:
-        raise RuntimeError(f"polygamma(n, x) does not support negative n, but got {n}")
+        raise RuntimeError(f"polygamma: n counts derivatives and starts at 0, but is {n}")
     if not n:
         return _digamma(input)
     return (-1) ** (n + 1) * math.gamma(n + 1) * _hurwitz(jnp.full_like(input, n + 1), input)
@@ -84,7 +84,7 @@ def _polygamma_method(input: Tensor, n: int) -> Tensor:
 def mvlgamma(input: Array, p: int) -> Array:
     """The logarithm of the multivariate gamma function of dimension `p`."""
     if p < 1:
-        raise RuntimeError(f"p has to be greater than or equal to 1, but is {p}")
+        raise RuntimeError(f"the multivariate gamma function needs p >= 1, but got {p}")
     return sum((_log_gamma(input - place / 2) for place in range(p)), p * (p - 1) / 4 * math.log(math.pi))
 
 

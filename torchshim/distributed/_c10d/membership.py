@@ -59,7 +59,7 @@ def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
     """The number within a group of one of the job's ranks."""
     ranks = own_group(group)._ranks
     if global_rank not in ranks:
-        raise ValueError(f"Global rank {global_rank} is not part of the group, whose ranks are {ranks}")
+        raise ValueError(f"the group has the global ranks {ranks}, and {global_rank} is not among them")
     return ranks.index(global_rank)
 
 
@@ -67,7 +67,7 @@ def get_global_rank(group: ProcessGroup, group_rank: int) -> int:
     """The job's number for one of a group's ranks."""
     ranks = own_group(group)._ranks
     if not 0 <= group_rank < len(ranks):
-        raise ValueError(f"Group rank {group_rank} is not part of a group of {len(ranks)} ranks")
+        raise ValueError(f"a group of {len(ranks)} ranks counts them from 0, and has no rank {group_rank}")
     return ranks[group_rank]
 
 

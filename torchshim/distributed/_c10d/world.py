@@ -73,7 +73,7 @@ class World:
 def world() -> World:
     """The job that this process has joined."""
     if World.current is None:
-        raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
+        raise ValueError("there is no process group yet. Call init_process_group first.")
     return World.current
 
 
@@ -118,7 +118,7 @@ def _meeting_place(init_method: str | None, store: Store | None, rank: int, size
     if store is None:
         return rendezvous.open_store(init_method or "env://", rank, size, timeout)
     if init_method is not None:
-        raise AssertionError("Cannot specify both init_method and store.")
+        raise AssertionError("init_method and store both say where the ranks meet. Pass only one of them.")
     if rank == -1 or size == -1:
         raise AssertionError("rank and world_size must be given together with a store")
     rendezvous.check_place(rank, size)
@@ -146,7 +146,8 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
     """
     del group_name, pg_options, _ranks
     if World.current is not None:
-        raise ValueError("trying to initialize the default process group twice!")
+        raise ValueError("this process already has a default process group. "
+                         "Check is_initialized(), or call destroy_process_group first.")
     timeout = default_pg_timeout if timeout is None else timeout
     seconds, backend = seconds_of(timeout), Backend(backend or Backend.GLOO)
     named, device = "mpi" in backends.by_device(backend).values(), _bound_device(device_id)
@@ -177,7 +178,7 @@ def _bound_device(device_id: Any) -> devices.device | None:
         return None
     device = devices.device(device_id)
     if device.type != "cuda" or device.index is None:
-        raise ValueError(f"device_id must be an accelerator with an index, such as 'cuda:0', but is {device_id!r}")
+        raise ValueError(f"device_id names one GPU, such as 'cuda:0', but is {device_id!r}")
     devices.resolve(device)
     return device
 

@@ -28,8 +28,8 @@ _served: dict[int, Store] = {}
 
 def _variable(name: str, method: str) -> str:
     if not os.environ.get(name):
-        raise ValueError(f"Error initializing torch.distributed using {method}: environment variable {name} expected, "
-                         "but not set. Start the script with `torchshim run --nproc-per-node N` or `mpirun -n N`.")
+        raise ValueError(f"{method} needs the environment variable {name}, which is not set. "
+                         "Start the script with `torchshim run --nproc-per-node N` or `mpirun -n N`.")
     return os.environ[name]
 
 

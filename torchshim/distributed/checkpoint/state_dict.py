@@ -61,7 +61,7 @@ class StateDictOptions:
 def _checked(options: StateDictOptions | None) -> StateDictOptions:
     options = options or StateDictOptions()
     if options.broadcast_from_rank0 and not options.full_state_dict:
-        raise ValueError("full_state_dict must be True when broadcast_from_rank0 is True")
+        raise ValueError("broadcast_from_rank0 sends whole tensors, so it needs full_state_dict=True")
     return options
 
 

@@ -134,7 +134,7 @@ class ZeroRedundancyOptimizer(Optimizer, Joinable):
     def state_dict(self) -> StateDict:
         """What a plain optimizer's `state_dict()` would give, on the rank that the state was consolidated to."""
         if self._consolidated is None:
-            raise RuntimeError(f"Optimizer state has not been consolidated on rank {self.rank} since the last step. "
+            raise RuntimeError(f"Rank {self.rank} has not gathered the optimizer's state since the last step. "
                                f"Call consolidate_state_dict(to={self.process_group._job.rank}) on every rank first.")
         parameters, blank = self._parameters(), self.state
         self.state = {parameters[number]: entries for number, entries in self._consolidated.items()}

@@ -117,8 +117,8 @@ class PipelineStage:
             return args, output
         outputs = list(output) if isinstance(output, (tuple, list)) else [output]
         if not all(isinstance(item, Tensor) for item in outputs):
-            raise PipeliningMetadataError(f"stage {self.stage_index} must return a tensor or a tuple of tensors, but "
-                                          f"returned {', '.join(type(item).__name__ for item in outputs)}")
+            raise PipeliningMetadataError(f"stage {self.stage_index} can pass on only tensors, alone or in a tuple, "
+                                          f"but returned {', '.join(type(item).__name__ for item in outputs)}")
         self._send(link, 1, f"the inputs of stage {self.stage_index + 1} for micro-batch {index}", outputs, training)
         return args, outputs
 

@@ -50,10 +50,11 @@ def _write_out(name: str, out: Any, result: Any) -> Any:
     if not isinstance(out, DTensor) or not isinstance(result, Tensor):
         raise RuntimeError(f"{name}(): the result is a DTensor, so `out` must be one too")
     if mode.grad and (edge_of(result) or edge_of(out)):
-        raise RuntimeError(f"{name}(): functions with out=... arguments don't support automatic differentiation, but "
-                           "one of the arguments requires grad.")
+        raise RuntimeError(f"{name}(): autograd cannot follow out=, and a tensor here requires grad. "
+                           "Leave out `out`, or call it under torch.no_grad().")
     if not can_cast(result.dtype, out.dtype):
-        raise RuntimeError(f"result type {result.dtype} can't be cast to the desired output type {out.dtype}")
+        raise RuntimeError(f"a {result.dtype} result cannot be written into a {out.dtype} tensor. "
+                           "Convert that tensor, or use the form that returns a new one.")
     result = result if isinstance(result, DTensor) else replica(result, out._mesh)
     if out.shape != result.shape:
         out.data = result.to(out.dtype, copy=True)

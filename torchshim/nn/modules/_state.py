@@ -66,6 +66,7 @@ def load_tensor(module: Module, name: str, key: str, source: Any, assign: bool) 
         if target.dim() == 0 and source.shape == (1,):
             source = source[0]
         if source.shape != target.shape:
+            # transformers looks for "size mismatch" in the errors of a load.
             return (f"size mismatch for {key}: the state dict holds the shape {source.shape}, and the model has "
                     f"{target.shape}.")
     try:
@@ -92,7 +93,8 @@ def foreign_keys(module: Module, state: Mapping[str, Any], prefix: str) -> list[
 def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     """The body of `Module.load_state_dict`."""
     if not isinstance(state, Mapping):
-        raise TypeError(f"Expected state_dict to be dict-like, got {type(state)}.")
+        raise TypeError("load_state_dict takes a mapping of names to tensors, as state_dict() gives, "
+                        f"but got {type(state).__name__}")
     metadata = getattr(state, "_metadata", None) or {}
     keys, errors = _IncompatibleKeys([], []), list[str]()
 

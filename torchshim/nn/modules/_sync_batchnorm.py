@@ -40,7 +40,8 @@ class SyncBatchNorm(_BatchNorm):
         running: Any = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
         moments = all_gather(replicas.moments(input), self.process_group)
         if (count := sum(host_array(item)[0, 0] for item in moments)) < 2:
-            raise ValueError(f"Expected more than 1 value per channel when training, but all ranks have {count:g}")
+            raise ValueError(f"all ranks together have {count:g} values per channel, "
+                             "too few for a variance in training. Use a larger batch, or eval().")
         output, *updated = replicas.normalize(input, torch.stack(moments), self.weight, self.bias, *running, momentum,
                                               self.eps)
         for target, new in zip(running, updated):

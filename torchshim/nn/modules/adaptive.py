@@ -58,8 +58,8 @@ class AdaptiveLogSoftmaxWithLoss(Module):
         samples, target = input_.reshape(-1, input_.shape[-1]), target_.reshape(-1)
         labels = host_array(target, "the clusters of an adaptive softmax's labels").copy()
         if labels.size and not 0 <= labels.min() <= labels.max() < self.n_classes:
-            raise RuntimeError(f"Target values should be in [0, {self.n_classes - 1}], but values in range "
-                               f"[{labels.min()}, {labels.max()}] were found.")
+            raise RuntimeError(f"the labels run from {labels.min()} to {labels.max()}, "
+                               f"but the classes from 0 to {self.n_classes - 1}")
         in_head, losses = labels.copy(), samples.new_zeros(len(labels))
         for cluster, (low, high) in enumerate(itertools.pairwise(self.cutoffs)):
             (members,) = ((labels >= low) & (labels < high)).nonzero()

@@ -61,7 +61,7 @@ class _NormBase(Module):  # pylint: disable=abstract-method
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim not in self._input_ranks:
             accepted = " or ".join(f"{rank}D" for rank in self._input_ranks)
-            raise ValueError(f"expected {accepted} input (got {input.ndim}D input)")
+            raise ValueError(f"{type(self).__name__} takes a {accepted} input, but got a {input.ndim}D one")
 
     def extra_repr(self) -> str:
         return (f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "

@@ -35,7 +35,7 @@ def _pad_widths(padding: Any, kernel_size: Sequence[int], stride: Sequence[int],
     if padding not in ("same", "valid"):
         raise ValueError(f"Invalid padding string {padding!r}; use 'same', 'valid' or numbers")
     if padding == "same" and set(stride) != {1}:
-        raise ValueError("padding='same' is not supported for strided convolutions; give the padding in numbers")
+        raise ValueError(f"padding='same' needs a stride of 1, but got {list(stride)}; give the padding in numbers")
     totals = [(taps - 1) * spread * (padding == "same") for taps, spread in zip(kernel_size, dilation)]
     return [width for total in reversed(totals) for width in (total // 2, total - total // 2)]
 
@@ -53,7 +53,7 @@ class _ConvNd(Module):  # pylint: disable=abstract-method
         super().__init__()
         _check_groups(groups, in_channels=in_channels, out_channels=out_channels)
         if padding_mode not in _PADDING_MODES:
-            raise ValueError(f"padding_mode must be one of {_PADDING_MODES}, but got {padding_mode!r}")
+            raise ValueError(f"unknown padding_mode {padding_mode!r}; choose from {_PADDING_MODES}")
         self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
         self.stride, self.padding, self.dilation = stride, padding, dilation
         self.transposed, self.output_padding = transposed, output_padding
@@ -129,15 +129,14 @@ class _ConvTransposeNd(_ConvNd):  # pylint: disable=abstract-method
         if output_size is None:
             return self.output_padding
         if len(output_size) not in (num_spatial_dims, input.ndim):
-            raise ValueError(f"for a {input.ndim}D input, output_size must have {num_spatial_dims} or {input.ndim} "
-                             f"elements, but got {list(output_size)}")
+            raise ValueError(f"output_size gives the {num_spatial_dims} spatial sizes or all {input.ndim}, "
+                             f"but is {list(output_size)}")
         least = [(size - 1) * step - 2 * pad + (taps - 1) * spread + 1 for size, step, pad, taps, spread in zip(
             input.shape[-num_spatial_dims:], stride, padding, kernel_size, dilation or [1] * num_spatial_dims)]
         extras = tuple(wanted - size for wanted, size in zip(output_size[-num_spatial_dims:], least))
         if not all(0 <= extra < step for extra, step in zip(extras, stride)):
-            raise ValueError(f"requested an output size of {list(output_size)}, but an input of size "
-                             f"{list(input.shape)} allows {least} to "
-                             f"{[size + step - 1 for size, step in zip(least, stride)]}")
+            raise ValueError(f"output_size={list(output_size)} is out of reach: an input of size {list(input.shape)} "
+                             f"allows {least} to {[size + step - 1 for size, step in zip(least, stride)]}")
         return extras
 
 
@@ -190,8 +189,8 @@ class _LazyConvXdMixin(LazyModuleMixin, _ConvNd):  # pylint: disable=abstract-me
         if not self.has_uninitialized_params():
             return
         if input.ndim - self._rank not in (1, 2):
-            raise RuntimeError(f"Expected {self._rank + 1}D (unbatched) or {self._rank + 2}D (batched) input to "
-                               f"{type(self).__name__}, but got input of size: {list(input.shape)}")
+            raise RuntimeError(f"{type(self).__name__} takes a {self._rank + 2}D batch or one {self._rank + 1}D "
+                               f"sample, but got the shape {list(input.shape)}")
         _check_groups(self.groups, in_channels=input.size(-self._rank - 1))
         self.in_channels = input.size(-self._rank - 1)
         for parameter, shape in ((self.weight, self._weight_shape()), (self.bias, (self.out_channels,))):

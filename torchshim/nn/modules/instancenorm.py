@@ -23,8 +23,8 @@ class _InstanceNorm(_NormBase):
         self._check_input_dim(input)
         batched = input.ndim == self._input_ranks[1]
         if input.shape[batched] != self.num_features:
-            problem = (f"expected input's size at dim={int(batched)} to match num_features ({self.num_features}), but "
-                       f"got: {input.shape[batched]}.")
+            problem = (f"the input has {input.shape[batched]} channels in dim {int(batched)}, "
+                       f"but the layer was made with num_features={self.num_features}.")
             if self.affine:
                 raise ValueError(problem)
             warnings.warn(f"{problem} With affine=False the layer goes on.")

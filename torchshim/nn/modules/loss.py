@@ -57,9 +57,10 @@ class LinearCrossEntropyLoss(_WeightedLoss):
                  options: LinearCrossEntropyOptions | None = None) -> None:
         super().__init__(weight, reduction=reduction)
         if weight is not None and weight.shape != (num_classes,):
-            raise RuntimeError(f"expected weight shape to be {(num_classes,)}, got {tuple(weight.shape)}")
+            raise RuntimeError(f"weight needs one entry for each of the {num_classes} classes, "
+                               f"but has the shape {list(weight.shape)}")
         if not 0 <= label_smoothing <= 1:
-            raise RuntimeError(f"expected label_smoothing to be in range [0.0, 1.0], got {label_smoothing}")
+            raise RuntimeError(f"label_smoothing is a fraction from 0 to 1, but got {label_smoothing}")
         self.num_classes, self.out_features, self.options = num_classes, out_features, options
         self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
         self.linear = Linear(in_features, num_classes * math.prod(out_features), bias, device, dtype)
@@ -126,7 +127,7 @@ class HuberLoss(_Loss):
     def __init__(self, reduction: str = "mean", delta: float = 1.0) -> None:
         super().__init__(reduction=reduction)
         if isinstance(delta, complex):
-            raise TypeError(f"delta must be a float or int, got: {type(delta)}")
+            raise TypeError(f"delta takes a real number, but got {delta}")
         self.delta = delta
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
@@ -249,9 +250,9 @@ class MultiMarginLoss(_WeightedLoss):
                  reduce: bool | None = None, reduction: str = "mean") -> None:
         super().__init__(weight, size_average, reduce, reduction)
         if p not in (1, 2):
-            raise ValueError(f"only p == 1 and p == 2 supported, but got {p}")
+            raise ValueError(f"the exponent p is 1 or 2, and cannot be {p}")
         if weight is not None and weight.ndim != 1:
-            raise ValueError(f"MultiMarginLoss: expected weight to be None or 1D tensor, got {weight.ndim}D instead")
+            raise ValueError(f"weight is a vector with one entry for each class, but got a {weight.ndim}D tensor")
         self.p, self.margin = p, margin
 
     def forward(self, input: Tensor, target: Tensor) -> Tensor:

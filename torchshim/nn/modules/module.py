@@ -47,7 +47,8 @@ def _addindent(s_: str, numSpaces: int) -> str:
 
 def _forward_unimplemented(self: Module, *input: Any) -> None:
     """The computation of one call. Subclasses define it; call the module itself, so that its hooks run."""
-    raise NotImplementedError(f'Module [{type(self).__name__}] is missing the required "forward" function')
+    raise NotImplementedError(f"{type(self).__name__} was called but defines no forward(). "
+                              "Define it, and check its spelling and indentation.")
 
 
 class Module:

@@ -66,7 +66,7 @@ class GroupNorm(Module):
                  dtype: Any = None, *, bias: bool = True) -> None:
         super().__init__()
         if num_channels % num_groups:
-            raise ValueError(f"num_channels ({num_channels}) must be divisible by num_groups ({num_groups})")
+            raise ValueError(f"{num_channels} channels do not divide evenly among {num_groups} groups")
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
         _add_affine(self, num_channels, {"weight": affine, "bias": affine and bias}, device=device, dtype=dtype)
 

@@ -59,7 +59,8 @@ class _ReplicationPadNd(_Pad):
 class _CircularPadNd(_Pad):
     def forward(self, input: Tensor) -> Tensor:
         if input.ndim - self._rank not in (1, 2):
-            raise ValueError(f"expected {self._rank + 1}D or {self._rank + 2}D input (got {input.ndim}D input)")
+            raise ValueError(f"{type(self).__name__} takes a {self._rank + 2}D batch or one {self._rank + 1}D sample, "
+                             f"but got a {input.ndim}D tensor")
         return F.pad(input, self.padding, "circular")
 
 

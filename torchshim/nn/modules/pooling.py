@@ -88,12 +88,12 @@ class _FractionalMaxPoolNd(_Pool):
         self.output_size, self.output_ratio = (None if given is None else self._each(given)
                                                for given in (output_size, output_ratio))
         if min(self.kernel_size) <= 0:
-            raise ValueError(f"kernel_size must be greater than 0, but got {kernel_size}")
+            raise ValueError(f"a pooling window needs positive sizes, but got kernel_size={kernel_size}")
         if (output_size is None) == (output_ratio is None):
             raise ValueError(f"{type(self).__name__} takes exactly one of output_size and output_ratio, but got "
                              f"{output_size} and {output_ratio}")
         if not all(0 < ratio < 1 for ratio in self.output_ratio or ()):
-            raise ValueError(f"output_ratio must be between 0 and 1, but got {output_ratio}")
+            raise ValueError(f"output_ratio is a fraction of the input, above 0 and below 1, but got {output_ratio}")
 
     def forward(self, input: Tensor) -> Any:
         return self._pool(input, self.kernel_size, self.output_size, self.output_ratio, self.return_indices,

@@ -41,7 +41,7 @@ def _parts(state: Any) -> tuple[Tensor, ...]:
 
 def _check_settings(layer: RNNBase, dropout: Any) -> None:
     if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= float(dropout) <= 1:
-        raise ValueError(f"dropout should be a number in range [0, 1], but got {dropout!r}")
+        raise ValueError(f"dropout is a probability from 0 to 1, but got {dropout!r}")
     if dropout and layer.num_layers == 1:
         warnings.warn(f"dropout acts between recurrent layers, so dropout={dropout} does nothing with num_layers=1",
                       stacklevel=4)
@@ -50,11 +50,12 @@ def _check_settings(layer: RNNBase, dropout: Any) -> None:
             raise TypeError(f"{name} should be of type {kind.__name__}, got: {type(getattr(layer, name)).__name__}")
     for name in ("input_size", "hidden_size", "num_layers"):
         if getattr(layer, name) <= 0:
-            raise ValueError(f"{name} must be greater than zero, but got {getattr(layer, name)}")
+            raise ValueError(f"{name} needs to be 1 or more, but is {getattr(layer, name)}")
     if layer.proj_size < 0:
-        raise ValueError(f"proj_size should be a positive integer, or zero for none, not {layer.proj_size}")
+        raise ValueError(f"proj_size cannot be {layer.proj_size}. Pass the projection's width, or 0 for none.")
     if layer.proj_size >= layer.hidden_size:
-        raise ValueError(f"proj_size has to be smaller than hidden_size ({layer.hidden_size}), not {layer.proj_size}")
+        raise ValueError("a projection narrows the state, "
+                         f"so proj_size={layer.proj_size} needs to be below hidden_size={layer.hidden_size}")
     if layer.mode not in CELLS:
         raise ValueError(f"Unrecognized RNN mode: {layer.mode}. The modes are {', '.join(CELLS)}.")
 
@@ -117,14 +118,14 @@ class RNNBase(Module):  # pylint: disable=abstract-method
         """Refuse a batched or packed input of the wrong dtype or shape."""
         wanted = getattr(self, self._flat_weights_names[0]).dtype
         if input.dtype != wanted and not torch.is_autocast_enabled(input.device.type):
-            raise ValueError(f"RNN input dtype ({input.dtype}) does not match weight dtype ({wanted}). Convert the "
-                             "input or the model with .to(dtype).")
+            raise ValueError(f"the input is {input.dtype}, but the layer's weights are {wanted}. "
+                             "Convert the input or the model with .to(dtype).")
         rank = 3 if batch_sizes is None else 2
         if input.ndim != rank:
             raise RuntimeError(f"input must have {rank} dimensions, got {input.ndim}")
         if input.shape[-1] != self.input_size:
-            raise RuntimeError(f"input.size(-1) must be equal to input_size. Expected {self.input_size}, got "
-                               f"{input.shape[-1]}")
+            raise RuntimeError(f"the input has {input.shape[-1]} features in its last dimension, "
+                               f"but the layer was made with input_size={self.input_size}")
 
     def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
         """The shape of the hidden state for a batched or packed input."""
@@ -158,7 +159,8 @@ class RNNBase(Module):  # pylint: disable=abstract-method
             output, state = self._run_batch(input.data, hx, input.batch_sizes)
             return PackedSequence(output, *input[1:]), self.permute_hidden(state, input.unsorted_indices)
         if input.ndim not in (2, 3):
-            raise ValueError(f"{self._get_name()}: Expected input to be 2D or 3D, got {input.ndim}D instead")
+            raise ValueError(f"{self._get_name()} takes one sequence (2D) or a batch (3D), "
+                             f"but got a {input.ndim}D tensor")
         if hx is not None and any(part.ndim != input.ndim for part in _parts(hx)):
             raise RuntimeError(f"For a {input.ndim}-D input, the state should also be {input.ndim}-D, but got "
                                f"the shapes {[list(part.shape) for part in _parts(hx)]}")
@@ -185,7 +187,7 @@ class RNNBase(Module):  # pylint: disable=abstract-method
 
 def _refuse_projection(keywords: dict[str, Any]) -> None:
     if "proj_size" in keywords:
-        raise ValueError("proj_size argument is only supported for LSTM, not RNN or GRU")
+        raise ValueError("this layer has no projection. Leave out proj_size, or use an LSTM.")
 
 
 class RNN(RNNBase):
@@ -195,7 +197,7 @@ class RNN(RNNBase):
         _refuse_projection(kwargs)
         nonlinearity = args[3] if len(args) > 3 else kwargs.pop("nonlinearity", "tanh")
         if nonlinearity not in ("tanh", "relu"):
-            raise ValueError(f"Unknown nonlinearity {nonlinearity!r}. Select from 'tanh' or 'relu'.")
+            raise ValueError(f"nonlinearity takes 'tanh' or 'relu', not {nonlinearity!r}")
         super().__init__(f"RNN_{nonlinearity.upper()}", *args[:3], *args[4:], **kwargs)
         self.nonlinearity = nonlinearity
 
@@ -267,7 +269,8 @@ class RNNCellBase(Module):  # pylint: disable=abstract-method
             hx = (hx, hx) if cell is torch.lstm_cell else hx
         for name, item in (("input", input), *(("hidden", part) for part in _parts(hx))):
             if item.ndim not in (1, 2):
-                raise ValueError(f"{self._get_name()}: Expected {name} to be 1D or 2D, got {item.ndim}D instead")
+                raise ValueError(f"{self._get_name()} takes one vector (1D) or a batch (2D) as its {name}, "
+                                 f"but got a {item.ndim}D tensor")
         weights = (self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
         if input.ndim == 2:
             return cell(input, hx, *weights)
@@ -285,7 +288,7 @@ class RNNCell(RNNCellBase):
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         if self.nonlinearity not in ("tanh", "relu"):
-            raise RuntimeError(f"Unknown nonlinearity {self.nonlinearity!r}. Select from 'tanh' or 'relu'.")
+            raise RuntimeError(f"nonlinearity takes 'tanh' or 'relu', not {self.nonlinearity!r}")
         return self._step(torch.rnn_tanh_cell if self.nonlinearity == "tanh" else torch.rnn_relu_cell, input, hx)
 
 

@@ -29,8 +29,8 @@ class _Table(Module):  # pylint: disable=abstract-method
         elif given.shape == shape:
             self.weight = Parameter(given, given.is_floating_point() or given.is_complex())
         else:
-            raise AssertionError(f"Shape of weight does not match num_embeddings and embedding_dim: "
-                                 f"{list(given.shape)} is not {list(shape)}")
+            raise AssertionError(f"the given weight is {list(given.shape)}, "
+                                 f"but the layer's sizes call for {list(shape)}")
 
     def reset_parameters(self) -> None:
         """Draw the table from the standard normal distribution, with zeros in the padding row."""
@@ -49,7 +49,8 @@ class _Table(Module):  # pylint: disable=abstract-method
     @classmethod
     def _around(cls: Any, embeddings: Tensor, **options: Any) -> Any:
         if embeddings.ndim != 2:
-            raise AssertionError(f"Embeddings parameter is expected to be 2-dimensional, but is {embeddings.ndim}D")
+            raise AssertionError("from_pretrained takes a matrix with one row for each id, "
+                                 f"but got a {embeddings.ndim}D tensor")
         options.update(num_embeddings=embeddings.shape[0], embedding_dim=embeddings.shape[1], _weight=embeddings)
         return cls(**options)
 

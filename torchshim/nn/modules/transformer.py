@@ -219,8 +219,8 @@ class Transformer(Module):
         batch_dim = 0 if self.batch_first else 1
         if not src.shape[-1] == tgt.shape[-1] == self.d_model or (
                 src.ndim == 3 and src.shape[batch_dim] != tgt.shape[batch_dim]):
-            raise RuntimeError(f"src and tgt must have the same batch size and {self.d_model} features, but have the "
-                               f"shapes {list(src.shape)} and {list(tgt.shape)}")
+            raise RuntimeError(f"src {list(src.shape)} and tgt {list(tgt.shape)} need equally many sequences, "
+                               f"and d_model={self.d_model} features each")
         memory = self.encoder(src, mask=src_mask, src_key_padding_mask=src_key_padding_mask, is_causal=src_is_causal)
         return self.decoder(tgt, memory, tgt_mask=tgt_mask, memory_mask=memory_mask, tgt_is_causal=tgt_is_causal,
                             tgt_key_padding_mask=tgt_key_padding_mask, memory_key_padding_mask=memory_key_padding_mask,

@@ -91,7 +91,8 @@ class DistributedDataParallel(Module, Joinable):
         if len({place.partition(":")[0] for place in places}) > 1:
             raise ValueError(f"the parameters must all be on one type of device, but are on {places}")
         if device_ids is not None and len(device_ids) > 1:
-            raise ValueError(f"device_ids can only be None or hold one device, but is {device_ids}")
+            raise ValueError("each process drives one device, so device_ids holds one or is None, "
+                             f"but got {device_ids}")
         if (device_ids or output_device) and (len(places) > 1 or places == ["cpu"]):
             raise ValueError(f"device_ids and output_device are only for a module on one accelerator, but its "
                              f"parameters are on {places}. Leave them out, or move the module first.")
@@ -181,7 +182,7 @@ class DistributedDataParallel(Module, Joinable):
         if not callable(hook):
             raise TypeError(f"a communication hook must be callable, but is {hook!r}")
         if self.reducer.hook is not None:
-            raise RuntimeError("register_comm_hook can only be called once")
+            raise RuntimeError("this model already has a communication hook, and takes only one")
         self.reducer.hook = functools.partial(hook, state)
 
     def join(self, divide_by_initial_world_size: bool = True, enable: bool = True,

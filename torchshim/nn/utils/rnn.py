@@ -34,7 +34,7 @@ class PackedSequence(_Fields):
         if batch_sizes is None:  # as when a container is rebuilt from an iterable of its fields
             return cls(*data) if isinstance(data, (tuple, list)) and len(data) > 1 else _refuse_missing_sizes()
         if not batch_sizes.is_cpu:
-            raise ValueError(f"batch_sizes should always be on CPU, but is on {batch_sizes.device}")
+            raise ValueError(f"batch_sizes is read on the host, but is on {batch_sizes.device}. Call cpu() on it.")
         unsorted_indices = invert_permutation(sorted_indices) if unsorted_indices is None else unsorted_indices
         return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
@@ -95,7 +95,8 @@ def _host_lengths(lengths: Any) -> np.ndarray:
     array = _host_array(lengths, "the lengths of sequences") if isinstance(lengths, Tensor) else np.array(
         [int(length) for length in lengths])
     if array.ndim != 1:
-        raise RuntimeError(f"'lengths' argument should be a 1D int64 tensor, but has the shape {list(array.shape)}")
+        raise RuntimeError("`lengths` is a vector with one integer for each sequence, "
+                           f"but has the shape {list(array.shape)}")
     return array.astype(np.int64)
 
 
@@ -107,14 +108,14 @@ def pack_padded_sequence(input: Tensor, lengths: Tensor | Sequence[int], batch_f
         raise RuntimeError(f"Cannot pack empty tensors, or ones without time and batch, but got {list(input.shape)}")
     input = input.transpose(0, 1) if batch_first else input
     if len(sizes) != input.shape[1]:
-        raise RuntimeError(f"Expected `len(lengths)` to be equal to batch_size, but got {len(sizes)} "
-                           f"(batch_size={input.shape[1]})")
+        raise RuntimeError(f"got {len(sizes)} lengths for a batch of {input.shape[1]} sequences. "
+                           "Give one for each, and check batch_first.")
     if sizes.min() <= 0 or sizes.max() > input.shape[0]:
-        raise RuntimeError(f"Length of all samples has to be greater than 0 and at most the padded length, "
-                           f"{input.shape[0]}, but they range from {sizes.min()} to {sizes.max()}")
+        raise RuntimeError(f"each length lies from 1 to the padded length, {input.shape[0]}, "
+                           f"but these run from {sizes.min()} to {sizes.max()}")
     if enforce_sorted and (np.diff(sizes) > 0).any():
-        raise RuntimeError("`lengths` array must be sorted in decreasing order when `enforce_sorted` is True. Pass "
-                           "`enforce_sorted=False` to have them sorted.")
+        raise RuntimeError("the sequences are not ordered from longest to shortest. "
+                           "Order them so, or pass enforce_sorted=False.")
     order = np.argsort(-sizes, kind="stable")
     lives = np.arange(sizes.max())[:, None] < sizes[order]
     indices = [] if enforce_sorted else [_wrap_host(item).to(input.device) for item in (order, np.argsort(order))]
@@ -127,8 +128,8 @@ def pad_packed_sequence(sequence: PackedSequence, batch_first: bool = False, pad
     lives = _packing.live_steps(sequence.batch_sizes)
     if total_length is not None:
         if total_length < len(lives):
-            raise ValueError(f"Expected total_length to be at least the length of the longest sequence, {len(lives)}, "
-                             f"but got {total_length}")
+            raise ValueError(f"total_length={total_length} would cut off a sequence of {len(lives)} steps. "
+                             f"Pass {len(lives)} or more.")
         lives = np.pad(lives, ((0, total_length - len(lives)), (0, 0)))
     order = (np.arange(lives.shape[1]) if sequence.unsorted_indices is None
              else _host_array(sequence.unsorted_indices, "the order of a packed batch"))
@@ -142,12 +143,13 @@ def pad_sequence(sequences: Iterable[Tensor], batch_first: bool = False, padding
                  padding_side: str = "right") -> Tensor:
     """Stack sequences (L, *) into a batch (T, N, *), or (N, T, *) if `batch_first`, padded to the longest."""
     if not isinstance(sequences, Iterable):
-        raise RuntimeError(f"Expected iterable for input sequences, but got arg of type: {type(sequences)}")
+        raise RuntimeError("pad_sequence takes a list or other iterable of tensors, "
+                           f"but got {type(sequences).__name__}")
     items = list(sequences)
     if not items:
-        raise RuntimeError("received an empty list of sequences")
+        raise RuntimeError("pad_sequence got no sequences. Pass at least one.")
     if padding_side not in ("left", "right"):
-        raise RuntimeError(f"Expected padding_side to be one of left or right, but got {padding_side}.")
+        raise RuntimeError(f"padding_side takes 'left' or 'right', not {padding_side!r}")
     sizes = np.array([item.size(0) for item in items])
     # The row of the joined sequences at each place, or -1 for padding.
     steps = np.arange(sizes.max())[:, None] - (0 if padding_side == "right" else sizes.max() - sizes)

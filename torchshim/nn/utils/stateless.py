@@ -35,7 +35,7 @@ def _place(module: Module, path: str) -> tuple[dict[str, Any], str]:
     parent, _, name = path.rpartition(".")
     owner = module.get_submodule(parent)
     if name in owner._modules or not isinstance(vars(owner).get(name), Tensor | None):
-        raise TypeError(f"the attribute {path!r} is not a tensor, so it cannot be replaced by one")
+        raise TypeError(f"{path!r} names something other than a tensor, which a tensor cannot replace")
     return next((table for table in (owner._parameters, owner._buffers) if name in table), vars(owner)), name
 
 

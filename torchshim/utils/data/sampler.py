@@ -21,12 +21,12 @@ def _draw_seed(generator: Generator | None) -> int:
 
 def _check_positive(name: str, count: Any) -> None:
     if not isinstance(count, int) or isinstance(count, bool) or count <= 0:
-        raise ValueError(f"{name} should be a positive integer value, but got {name}={count!r}")
+        raise ValueError(f"{name} takes an int of 1 or more, but got {count!r}")
 
 
 def _check_flag(name: str, flag: Any, error: type[Exception]) -> None:
     if not isinstance(flag, bool):
-        raise error(f"{name} should be a boolean value, but got {name}={flag!r}")
+        raise error(f"{name} takes True or False, but got {flag!r}")
 
 
 class Sampler(Generic[_Index_co]):

@@ -30,7 +30,7 @@ def _plain_seeds(call: Call, outputs: Any, name: str) -> None:
             if seed is None and root.numel() == 1:
                 seed = torch.ones(root.shape, dtype=root.dtype, device=root.device)
             if seed is None or seed.shape != root.shape:
-                raise RuntimeError("grad can be implicitly created only for scalar outputs; pass a gradient of shape "
+                raise RuntimeError("an output that is not a scalar has no default gradient. Pass one of shape "
                                    f"{list(root.shape)}" + ("" if seed is None else f", not {list(seed.shape)}"))
             seeds[place] = root._piece_from(seed, _geometry.reduced(root._placements))
     call[name] = seeds[0] if isinstance(outputs, Tensor) else seeds

@@ -41,8 +41,8 @@ def pointwise(call: Call) -> Any:
     tensors, name = call.tensors, call.name.strip("_")
     shape = broadcast_shapes([tensor._layout.shape for tensor in tensors])
     if call.in_place and shape != tensors[0].shape:
-        raise RuntimeError(f"output with shape {list(tensors[0].shape)} doesn't match the broadcast shape "
-                           f"{list(shape)}")
+        raise RuntimeError(f"a result of shape {list(shape)} cannot be written into a tensor of shape "
+                           f"{list(tensors[0].shape)}. Use the form that returns a new tensor.")
     rule = Rule([aligned(tensor, shape) for tensor in tensors], range(len(shape)), in_place=call.in_place)
     if name in _SUMS and len(tensors) == 2 and isinstance(call["other"], Tensor) and isinstance(call.first, Tensor):
         rule = rule._replace(terms=(0, 1))

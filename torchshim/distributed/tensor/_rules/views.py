@@ -166,7 +166,8 @@ def _in_place(call: Call) -> Any:
     tensor, piece = call.first, piece_of(call.first)
     leaf = piece.requires_grad and piece.is_leaf
     if leaf and mode.grad:
-        raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
+        raise RuntimeError("autograd cannot follow an in-place change to a leaf that requires grad. "
+                           "Do it under torch.no_grad(), or on a clone().")
     view = getattr(tensor._beside(piece), call.name[:-1])(*call._bound.args[1:], **call._bound.kwargs)
     if leaf:
         tensor.data = view

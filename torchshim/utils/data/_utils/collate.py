@@ -69,7 +69,8 @@ def collate(batch: Sequence[Any], *, collate_fn_map: Mapping[Any, Callable[..., 
         return _rebuilt(first, {key: collate([item[key] for item in batch], collate_fn_map=table) for key in first})
     if isinstance(first, Sequence):
         if len(set(map(len, batch))) > 1:
-            raise RuntimeError("each element in list of batch should be of equal size; pass a collate_fn that pads")
+            raise RuntimeError("the samples of a batch hold sequences of different lengths, "
+                               f"{sorted(set(map(len, batch)))}. Pass a collate_fn that pads them.")
         return _rebuilt(first, [collate(column, collate_fn_map=table) for column in zip(*batch)])
     raise TypeError(f"default_collate takes tensors, arrays, numbers, strings, and dicts or lists of them, but found "
                     f"{type(first).__name__}. Pass a collate_fn.")

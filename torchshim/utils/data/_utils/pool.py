@@ -62,7 +62,7 @@ class Pool:
             for process in owners.values():
                 if not process.is_alive():  # its own children can keep its pipe open
                     raise self._death(process)
-        raise RuntimeError(f"DataLoader timed out after {timeout} seconds")
+        raise RuntimeError(f"the DataLoader timed out: its workers gave no batch within {timeout} seconds")
 
     def _death(self, process: Any) -> RuntimeError:
         process.join(_GRACE_SECONDS)
