@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import multiprocessing
-import resource
 from multiprocessing import context, reduction
 from typing import Any
 
@@ -18,12 +17,16 @@ from torchshim._tensor import memory
 @functools.cache
 def _allow_more_files() -> None:
     """Each shared storage holds two descriptors, so a large model would pass the usual soft limit of 1,024."""
+    import resource  # pylint: disable=import-outside-toplevel  # Windows lacks it
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _reduce(storage: UntypedStorage) -> tuple[Any, ...]:
+    if not hasattr(reduction, "DupFd"):
+        raise NotImplementedError("this system cannot pass a tensor's memory to another process. Send tensor.numpy(), "
+                                  "and give a DataLoader num_workers=0.")
     _allow_more_files()
     inner = storage._storage
     # The receiver fetches the descriptor from the sender, and a worker may well end before its results are read.

@@ -13,7 +13,7 @@ import time
 from types import FrameType, TracebackType
 from typing import NoReturn, Protocol
 
-from torchshim._ranks import interrupting, witness
+from torchshim._ranks import forking, interrupting, witness
 
 FOLLOWER_STATUS = 75  # the exit status of a rank that only stopped because another had failed
 TIMEOUT_VARIABLE = "TORCH_ELASTIC_SHUTDOWN_TIMEOUT"
@@ -188,4 +188,4 @@ def _forget() -> None:
     Rank.under_mpirun, Rank.link, Rank.status, Rank.cause = False, None, 0, ""
 
 
-os.register_at_fork(after_in_child=_forget)
+forking.in_each_child(_forget)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import signal
 import sys
 import threading
@@ -11,8 +10,8 @@ import traceback
 from collections.abc import Callable
 from types import FrameType
 
-# It says that another rank has failed. Unlike SIGTERM it is ours to handle, and harmless to a process that does not.
-NOTICE = signal.SIGURG
+from torchshim._ranks import forking
+
 _SAVING = ("torchshim.serialization.", "torchshim.distributed.checkpoint.")
 
 
@@ -22,15 +21,23 @@ class _Program:
     shielded = False
 
 
+def notice() -> int:
+    """The signal that says that another rank has failed. Windows lacks it, so it is looked up only by a job.
+
+    Unlike SIGTERM it is ours to handle, and harmless to a process that does not.
+    """
+    return signal.SIGURG
+
+
 def listen(handler: Callable[[int, FrameType | None], None]) -> None:
-    """Have the main thread call `handler` on `NOTICE`. Only that thread can arrange it."""
+    """Have the main thread call `handler` on `notice()`. Only that thread can arrange it."""
     if threading.current_thread() is threading.main_thread():
         _Program.handler = handler
-        signal.signal(NOTICE, handler)
+        signal.signal(notice(), handler)
 
 
 def _is_listening() -> bool:
-    return _Program.handler is not None and signal.getsignal(NOTICE) is _Program.handler
+    return _Program.handler is not None and signal.getsignal(notice()) is _Program.handler
 
 
 def shield() -> None:
@@ -44,7 +51,7 @@ def wake() -> None:
     """Get the main thread to call the handler, also out of a sleep, unless the program knows already."""
     main = threading.main_thread()
     if not _Program.asked and _is_listening() and main.ident is not None:
-        signal.pthread_kill(main.ident, NOTICE)
+        signal.pthread_kill(main.ident, notice())
 
 
 def note_error() -> None:
@@ -81,4 +88,4 @@ def _forget() -> None:
     _Program.asked = _Program.shielded = False
 
 
-os.register_at_fork(after_in_child=_forget)
+forking.in_each_child(_forget)

@@ -7,6 +7,8 @@ import os
 import subprocess
 from typing import Any
 
+from torchshim._ranks import forking
+
 # It reads a line that a dead rank never sends. Until it exits it keeps the rank's link to mpirun open.
 _SCRIPT = """
 trap 'echo "torchshim: rank $0 was stopped by SIGTERM" >&2; exit' TERM
@@ -42,4 +44,4 @@ def _forget() -> None:
         process.stdin.close()
 
 
-os.register_at_fork(after_in_child=_forget)
+forking.in_each_child(_forget)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
+from collections.abc import Callable
 
 import numpy as np
 
+AVAILABLE = hasattr(mmap, "MADV_DONTNEED")  # not on Windows
 _NO_ACCESS = 0
-_protect = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
-    ("mprotect", ctypes.CDLL(None)))
+
+
+@functools.cache
+def _mprotect() -> Callable[[int, int, int], int]:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return prototype(("mprotect", ctypes.CDLL(None)))
 
 
 class Pages:
@@ -21,11 +28,11 @@ class Pages:
 
     def open(self) -> np.ndarray:
         """The bytes, whose contents are not defined."""
-        if _protect(self.start, len(self._map), mmap.PROT_READ | mmap.PROT_WRITE):
+        if _mprotect()(self.start, len(self._map), mmap.PROT_READ | mmap.PROT_WRITE):
             raise MemoryError(f"cannot get {len(self._map)} bytes of memory at the address of a storage")
         return np.frombuffer(self._map, np.uint8)
 
     def close(self) -> None:
         """Give the memory back to the system."""
-        _protect(self.start, len(self._map), _NO_ACCESS)
+        _mprotect()(self.start, len(self._map), _NO_ACCESS)
         self._map.madvise(mmap.MADV_DONTNEED)

@@ -16,7 +16,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchshim._engine.ir.values import CPU, META
-from torchshim._tensor.pages import Pages
+from torchshim._tensor import pages
 from torchshim._tensor.storage import Storage, writing
 
 _BORROWERS = frozenset({"accelerate", "huggingface_hub", "safetensors", "transformers"})
@@ -45,8 +45,8 @@ def address(storage: Storage) -> int:
         return _Labels.given.setdefault(storage, _Labels.last)
     key, borrowed = weakref.ref(storage, lambda dead: loans.pop(dead, None)), _caller() in _BORROWERS
     with writing:
-        if borrowed and storage.home is None and not storage.is_shared():
-            storage.home = Pages(spec.nbytes)
+        if borrowed and pages.AVAILABLE and storage.home is None and not storage.is_shared():
+            storage.home = pages.Pages(spec.nbytes)
         host = storage.share()
         if borrowed and storage.home is not None and (key in loans or not storage.pinned):
             loans.setdefault(key, set()).add(threading.current_thread())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import sys
 import weakref
 from typing import IO, Any
 
@@ -48,10 +49,10 @@ def detach(status: os.stat_result) -> None:
 
 def _replace_by_copy(data: np.ndarray) -> None:
     """Arrays and compiled programs hold the address, so the copy must take it over, and in one step."""
-    libc, size = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(data.size)
-    if not hasattr(libc, "mremap"):
+    if sys.platform != "linux":  # only it has this mremap
         raise RuntimeError("tensors from torch.load(mmap=True) lie in this file, which has other names or is open. "
                            "Save to another path.")
+    libc, size = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t(data.size)
     libc.mmap.restype = libc.mremap.restype = ctypes.c_ssize_t
     copy = libc.mmap(None, size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1,
                      ctypes.c_long(0))

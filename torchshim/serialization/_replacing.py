@@ -98,8 +98,9 @@ def _rewrite_behind(path: str, stand_in: str) -> None:
 
 def _takes_attributes(new: str, old: str, status: os.stat_result) -> bool:
     """Give a file the owner, mode and extended attributes of another, and say whether that was allowed."""
-    with contextlib.suppress(OSError):
-        os.chown(new, status.st_uid, status.st_gid)
+    if hasattr(os, "chown"):
+        with contextlib.suppress(OSError):
+            os.chown(new, status.st_uid, status.st_gid)
     with contextlib.suppress(OSError):
         shutil.copystat(old, new)
     found = os.stat(new)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from torchshim._ranks import cores, ending, interrupting
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _KILL_SECONDS = 5.0
 _CULPRIT_SECONDS = 3.0
 
@@ -40,7 +39,7 @@ def culprit(statuses: Statuses) -> int | None:
 @contextlib.contextmanager
 def _catching_signals() -> Iterator[list[int]]:
     caught: list[int] = []
-    wanted = [number for number in _SIGNALS if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN]
+    wanted = [signal.SIGINT, signal.SIGTERM] + [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)
     previous = {number: signal.signal(number, lambda found, _: caught.append(found)) for number in wanted}
     try:
         yield caught
@@ -54,7 +53,7 @@ def stop(send: Callable[[int], None], statuses: Statuses, asked_by: int | None =
     """End processes by ever firmer signals, the first of which tells of a failure unless the signal is given."""
     grace = ending.grace_seconds()
     if asked_by is None:
-        send(interrupting.NOTICE)
+        send(interrupting.notice())
         wait_until(lambda: None not in statuses() or hurried(), min(grace, ending.EXIT_DELAY + 0.5))
     send(asked_by or signal.SIGTERM)
     wait_until(lambda: None not in statuses() or hurried(), grace)
@@ -68,7 +67,7 @@ def _stop(processes: Sequence[subprocess.Popen[bytes]], caught: list[int]) -> No
     def send(number: int) -> None:
         for process in processes:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                if number == interrupting.NOTICE:
+                if number == interrupting.notice():
                     process.send_signal(number)
                 else:
                     os.killpg(process.pid, number)

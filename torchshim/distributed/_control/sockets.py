@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import socket
 import struct
 import threading
@@ -12,6 +11,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from torchshim._ranks import forking
 from torchshim.distributed._errors import DistNetworkError
 
 _MAGIC = b"tsh1"
@@ -24,7 +24,7 @@ def _close_inherited() -> None:
         item.close()
 
 
-os.register_at_fork(after_in_child=_close_inherited)
+forking.in_each_child(_close_inherited)
 
 
 def background(function: Callable[..., None], *arguments: Any) -> threading.Thread:

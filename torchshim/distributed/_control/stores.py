@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import fcntl
 import json
 import os
 import threading
@@ -177,6 +176,7 @@ class _Journal:
 
     def run(self, command: Sequence[bytes]) -> list[bytes]:
         """Catch up with the file, and run a command."""
+        import fcntl  # pylint: disable=import-outside-toplevel  # Windows lacks it
         with self._lock, open(self.path, "a+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(self._position)

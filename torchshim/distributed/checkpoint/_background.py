@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import concurrent.futures
 import functools
-import os
 import sys
 import weakref
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
+from torchshim._ranks import forking
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._c10d.world import world
 
@@ -60,4 +60,4 @@ def _forget() -> None:
     _thread.cache_clear()
 
 
-os.register_at_fork(after_in_child=_forget)
+forking.in_each_child(_forget)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import enum
-import fcntl
 import io
 import os
 import pathlib
@@ -92,6 +91,7 @@ class FileSystemWriter(_Folder):
     @contextlib.contextmanager
     def _claimed(self) -> Iterator[None]:
         """Make the folder, and keep other saves out of it: each would delete the other's files."""
+        import fcntl  # pylint: disable=import-outside-toplevel  # Windows lacks it
         self.path.mkdir(parents=True, exist_ok=True)
         handle = os.open(self.path, os.O_RDONLY)
         try:
@@ -152,6 +152,7 @@ class FileSystemWriter(_Folder):
 
 
 def _lock(handle: int, path: pathlib.Path) -> None:
+    import fcntl  # pylint: disable=import-outside-toplevel  # Windows lacks it
     deadline = time.monotonic() + _LOCK_SECONDS
     while time.monotonic() < deadline:
         try:
