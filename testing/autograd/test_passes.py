@@ -109,7 +109,7 @@ def test_anomaly_detection_finds_nan_and_names_the_forward_call():
 
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        fail_alike(program, "'SqrtBackward0' returned nan")
+        fail_alike(program, "NaN in gradient 0 of SqrtBackward0")
     assert ".sqrt() * 0" in str(caught[-1].message)
 
 

@@ -202,7 +202,7 @@ def test_arguments_are_checked_under_vmap_in_one_pass():
         return library(torchshim).Normal(0, scale).entropy()
 
     assert torchshim.vmap(entropy)(torchshim.ones(3)).shape == (3,) and len(calls) == 1
-    with pytest.raises(ValueError, match="parameter scale of distribution Normal"):
+    with pytest.raises(ValueError, match="parameter scale of Normal"):
         torchshim.vmap(entropy)(torchshim.tensor([1.0, -1.0], requires_grad=True) * 2)
 
 

@@ -33,7 +33,7 @@ def _product(name: str, left: Array, right: Array, dtype: Any = None) -> Array:
         raise RuntimeError(f"{name} got a {left.ndim}D and a {right.ndim}D tensor, but each needs a dimension. "
                            "Use * to multiply by a scalar.")
     if left.shape[-1] != right.shape[max(-2, -right.ndim)]:
-        raise RuntimeError(f"{name} cannot multiply {'x'.join(map(str, left.shape))} by "
+        raise RuntimeError(f"{name} cannot multiply the shapes {'x'.join(map(str, left.shape))} and "
                            f"{'x'.join(map(str, right.shape))}: the first needs as many columns as the second has rows")
     refuse_bool(name, left)
 

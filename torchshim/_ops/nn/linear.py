@@ -46,7 +46,7 @@ def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
         raise RuntimeError(f"linear expects an input with a dimension and a weight with one or two, but got "
                            f"{input.ndim}D and {weight.ndim}D")
     if input.shape[-1] != weight.shape[-1]:
-        raise RuntimeError(f"linear cannot multiply {math.prod(input.shape[:-1])}x{input.shape[-1]} by "
+        raise RuntimeError(f"linear cannot multiply the shapes {math.prod(input.shape[:-1])}x{input.shape[-1]} and "
                            f"{'x'.join(map(str, weight.shape[::-1]))}: the last dimension of its input must have size "
                            f"{weight.shape[-1]}")
     if input.dtype.kind == "b":

@@ -93,9 +93,9 @@ class Reducer:
             self._ready.clear()
         if missing:
             raise RuntimeError(
-                f"The last backward pass gave these parameters no gradient on rank {self.group._job.rank}, so no "
-                f"gradient was averaged: {', '.join(missing)}. Pass find_unused_parameters=True, or use every "
-                "parameter in the loss.")
+                f"On rank {self.group._job.rank} these parameters got no gradient in the last backward pass, "
+                f"so no gradient was averaged: {', '.join(missing)}. "
+                "Pass find_unused_parameters=True, or use every parameter in the loss.")
 
     def note(self, parameter: Tensor) -> None:
         """Called when a parameter's gradient has been accumulated."""
