@@ -198,7 +198,7 @@ def _shared_with(obj: Any, dtype: Any) -> Tensor | None:
         return on_storage(obj._storage, memory.flat_layout(obj.nbytes() // kind.itemsize, kind, str(obj.device)))
     if isinstance(obj, np.ndarray):
         return conversion.from_numpy(obj)
-    if isinstance(obj, jax.Array) or _is_capsule(obj):
+    if _engine.is_jax_array(obj) or _is_capsule(obj):
         return from_dlpack(obj)
     try:
         memoryview(obj)

@@ -86,7 +86,7 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
     ample = (math.erf((b - mean) / std / math.sqrt(2)) - math.erf((a - mean) / std / math.sqrt(2))) / 2 > _AMPLE_MASS
     if _on_device(tensor):
         if not tensor.is_floating_point() or std < 0:
-            raise RuntimeError(f"trunc_normal_ needs a floating tensor and a positive std, not {tensor.dtype} and {std}")
+            raise RuntimeError(f"trunc_normal_ needs a floating tensor and std >= 0, not {tensor.dtype} and {std}")
         with no_grad():
             return tensor.copy_(_draw("truncated_normal", tensor._layout, generator, (mean, std), (a, b), ample))
     low, high = host_array(torch.tensor([a, b], dtype=tensor.dtype, device="cpu"))
