@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import ctypes
 import enum
 import types
@@ -38,7 +37,7 @@ def from_jax(array: Any) -> Tensor:
 def to_jax(input: Tensor) -> Any:
     """A tensor's present contents as a JAX array. The result of a compiled graph is not copied."""
     if expect_tensor("to_jax", input).is_meta:
-        raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+        raise NotImplementedError("a meta tensor has a shape but no values to give to JAX. Make it on a real device.")
     if mode.grad and edge_of(input):
         raise RuntimeError("to_jax() got a tensor that requires grad, but no gradient can come back from a JAX array. "
                            "Pass tensor.detach(), or call JAX from the two passes of an autograd.Function.")
@@ -65,6 +64,12 @@ class _Header(ctypes.Structure):
                 ("ndim", ctypes.c_int32), ("code", ctypes.c_uint8)]
 
 
+class _Managed(ctypes.Structure):
+    """DLPack's DLManagedTensor."""
+
+    _fields_ = [("tensor", ctypes.c_uint8 * 48), ("context", ctypes.c_void_p), ("deleter", ctypes.c_void_p)]
+
+
 _UNSIGNED = 1
 # DLPack's codes for the dtypes that NumPy lacks. They cross NumPy as unsigned integers, with the code swapped.
 _CODES = dict(zip((dtypes.bfloat16, *dtypes.FLOAT8), (4, 10, 11, 12, 13, 14)))
@@ -74,9 +79,9 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
     ("PyCapsule_GetPointer", ctypes.pythonapi))
 _new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi))
-_OLD_NAME, _TENSOR_BYTES, _OLD_BYTES = b"dltensor", 48, 64
+_OLD_NAME = b"dltensor"
 _HOSTS = (DLDeviceType.kDLCPU, DLDeviceType.kDLCUDAHost)
-_lent: collections.deque[Any] = collections.deque(maxlen=256)  # XLA reads each once more, soon after its copy is made
+_allocate = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("PyMem_RawMalloc", ctypes.pythonapi))
 
 
 def _is_capsule(item: Any) -> bool:
@@ -108,7 +113,7 @@ def _dlpack(self: Tensor, *, stream: Any = -1, max_version: Any = None, dl_devic
             copy: bool | None = None) -> Any:
     """A DLPack capsule on the tensor's memory."""
     if edge_of(self):
-        raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+        raise BufferError("DLPack cannot carry the history of a tensor that requires grad. Call detach() first.")
     if self._layout.sign:
         raise BufferError(f"DLPack cannot describe a {self._layout.sign} view; clone() it first")
     if _dlpack_device(self)[0] != DLDeviceType.kDLCPU:
@@ -131,8 +136,9 @@ def to_dlpack(tensor: Tensor) -> Any:
 
 def _unversioned(capsule: Any) -> Any:
     """A capsule of the older kind, the only one that JAX takes. It owns nothing: the given one must outlive its use."""
-    _lent.append(managed := ctypes.create_string_buffer(_OLD_BYTES))
-    ctypes.memmove(managed, ctypes.addressof(_header(capsule)), _TENSOR_BYTES)
+    managed = _Managed.from_address(_allocate(ctypes.sizeof(_Managed)))
+    ctypes.memmove(managed.tensor, ctypes.addressof(_header(capsule)), ctypes.sizeof(managed.tensor))
+    managed.context, managed.deleter = None, ctypes.cast(ctypes.pythonapi.PyMem_RawFree, ctypes.c_void_p)
     return _new_capsule(ctypes.addressof(managed), _OLD_NAME, None)
 
 
@@ -159,7 +165,7 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     """A tensor on the memory of an object with `__dlpack__`, or of a DLPack capsule."""
     if isinstance(ext_tensor, Tensor):
         if edge_of(ext_tensor):
-            raise BufferError("Can't export tensors that require gradient, use tensor.detach()")
+            raise BufferError("DLPack cannot carry the history of a tensor that requires grad. Call detach() first.")
         shared = alias(ext_tensor)
     elif _engine.is_jax_array(ext_tensor):
         shared = from_jax(ext_tensor)
@@ -214,7 +220,7 @@ def _shared_with(obj: Any, dtype: Any) -> Tensor | None:
         return on_storage(obj._storage, memory.flat_layout(obj.nbytes() // kind.itemsize, kind, str(obj.device)))
     if isinstance(obj, np.ndarray):
         return conversion.from_numpy(obj)
-    if isinstance(obj, jax.Array) or _is_capsule(obj):
+    if _engine.is_jax_array(obj) or _is_capsule(obj):
         return from_dlpack(obj)
     try:
         memoryview(obj)

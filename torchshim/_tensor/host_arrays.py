@@ -48,10 +48,10 @@ def copied_bytes(array: Any, layout: Layout) -> np.ndarray:
     try:
         # Views, so that the count of references to the base tells whether anybody else can see it.
         if nbytes >= _BYTES_WORTH_MAPPING and _is_blank(array):
-            return np.ndarray((nbytes,), _BYTE, _Untouched(-1, nbytes, flags=mmap.MAP_PRIVATE))[:]
+            return np.ndarray((nbytes,), _BYTE, _Untouched(-1, nbytes, access=mmap.ACCESS_COPY))[:]
         host = np.empty(nbytes, _BYTE)[:]
     except (MemoryError, OSError):
-        raise OutOfMemoryError(f"out of memory: the host has no room for {nbytes} bytes") from None
+        raise OutOfMemoryError(f"The host is out of memory. It has no room for {nbytes} bytes.") from None
     strided(host, layout, 0)[...] = array
     return host
 

@@ -59,7 +59,7 @@ class GradScaler:
     def __init__(self, device: str = "cuda", init_scale: float = 2.0 ** 16, growth_factor: float = 2.0,
                  backoff_factor: float = 0.5, growth_interval: int = 2000, enabled: bool = True) -> None:
         if enabled and str(device).startswith("cuda") and not cuda.is_available():
-            warnings.warn("GradScaler is enabled, but CUDA is not available. Disabling.", stacklevel=2)
+            warnings.warn("GradScaler is turned off, since this machine has no GPU", stacklevel=2)
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:
             raise AssertionError("The growth factor must be above 1 and the backoff factor below 1, but they are "
@@ -78,7 +78,7 @@ class GradScaler:
         if isinstance(outputs, Tensor):
             return outputs * torch.as_tensor(self._factor([outputs], float), dtypes.float32, outputs.device)
         if not isinstance(outputs, Iterable) or isinstance(outputs, str):
-            raise ValueError("outputs must be a Tensor or an iterable of Tensors")
+            raise ValueError(f"scale() takes tensors, alone or in an iterable, but got {type(outputs).__name__}")
         scaled = map(self.scale, outputs)
         return type(outputs)(scaled) if isinstance(outputs, (list, tuple)) else scaled
 
@@ -119,11 +119,11 @@ class GradScaler:
             return
         self._check_used("unscale_")
         if id(optimizer) in self._progress:
-            raise RuntimeError("unscale_() or step() was already called on this optimizer since the last update().")
+            raise RuntimeError("this optimizer's gradients are unscaled already. Call update() first.")
         parameters = [item for group in optimizer.param_groups for item in group["params"]]
         grads = [item.grad for item in parameters if item.grad is not None]
         if any(grad.dtype is dtypes.float16 for grad in grads):
-            raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32 and use autocast.")
+            raise ValueError("float16 gradients cannot be unscaled. Keep the parameters in float32 and use autocast.")
         flags = unscale(grads, self._factor(grads, _inverse))
         for model in list(_spread_models):
             flags = model._share_overflow(parameters, flags)
@@ -134,14 +134,14 @@ class GradScaler:
         if not self._enabled:
             return optimizer.step(*args, **kwargs)
         if "closure" in kwargs:
-            raise RuntimeError("Closure use is not currently supported if GradScaler is enabled.")
+            raise RuntimeError("an enabled GradScaler takes no closure. Call backward() before step().")
         if id(optimizer) not in self._progress:
             self.unscale_(optimizer)
         progress = self._progress[id(optimizer)]
         if progress.stepped:
-            raise RuntimeError("step() has already been called since the last update().")
+            raise RuntimeError("this optimizer has stepped already. Call update() between steps.")
         if not progress.flags:
-            raise AssertionError("No inf checks were recorded for this optimizer: no parameter has a gradient.")
+            raise AssertionError("no parameter of this optimizer has a gradient. Call backward() first.")
         progress.unread = (not args and not kwargs and all(flag.is_cuda for flag in progress.flags)
                            and isinstance(optimizer, torch.optim.Optimizer) and optimizer._takes_vetoes())
         if progress.unread:
@@ -161,7 +161,7 @@ class GradScaler:
         if new_scale is not None:
             self._current = _single(float(new_scale))
         elif not any(progress.flags for progress in self._progress.values()):
-            raise AssertionError("No inf checks were recorded prior to update. Call scaler.step(optimizer) first.")
+            raise AssertionError("update() has no step to judge. Call scaler.step(optimizer) first.")
         elif all(progress.unread for progress in self._progress.values()):
             self._flags, self._behind = [flag for item in self._progress.values() for flag in item.flags], True
         else:

@@ -124,15 +124,14 @@ class Optimizer:
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
-            raise TypeError("params argument given to the optimizer should be an iterable of Tensors or dicts, but got "
-                            "one tensor; put it in a list")
+            raise TypeError("params takes an iterable of tensors or of groups, but got one tensor. Put it in a list.")
         self.defaults = defaults
         self.state: dict[Any, Any] = collections.defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
         self._prepare()
         given: list[Any] = list(params)
         if not given:
-            raise ValueError("optimizer got an empty parameter list")
+            raise ValueError("params is empty, so there is nothing to optimize")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
 
@@ -204,7 +203,7 @@ class Optimizer:
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         """Add a dict with "params" and options. The options that it lacks come from the defaults."""
         if not isinstance(param_group, dict):
-            raise TypeError(f"param_group must be a dict, but got {type(param_group)}")
+            raise TypeError(f"a parameter group is a dict, not {type(param_group).__name__}")
         given = param_group["params"]
         if isinstance(given, set):
             raise TypeError("the order of a set changes between runs, so give the parameters as a list")
@@ -212,10 +211,10 @@ class Optimizer:
         names = [item[0] for item in given if isinstance(item, tuple)]
         params = [item[1] if isinstance(item, tuple) else item for item in given]
         if names and len(names) != len(params):
-            raise ValueError("all optimizer params should be with/without names, but only some have one")
+            raise ValueError("only some parameters of this group have names. Name all or none.")
         if self.param_groups and (bool(names) or "param_names" in param_group) != (
                 "param_names" in self.param_groups[0]):
-            raise ValueError("all optimizer param groups should be with/without names, but only some have them")
+            raise ValueError("only some groups name their parameters. Name them in all or in none.")
         self._check_new(params)
         if absent := [name for name, item in self.defaults.items() if item is required and name not in param_group]:
             raise ValueError(f"the parameter group must set the options {absent}, which have no default")
@@ -226,7 +225,7 @@ class Optimizer:
     def _check_new(self, params: list[Any]) -> None:
         for param in params:
             if not isinstance(param, Tensor):
-                raise TypeError(f"an optimizer can only optimize Tensors, but one of the params is {type(param)}")
+                raise TypeError(f"params can hold only tensors, but has {type(param)}")
             if not (param.is_leaf or param.retains_grad or self.defaults.get("differentiable")):
                 raise ValueError("can't optimize a non-leaf Tensor; make it with requires_grad=True, or detach() it")
         distinct = set(map(id, params))
@@ -234,7 +233,7 @@ class Optimizer:
             warnings.warn("the optimizer was given a parameter group with duplicate parameters, which are updated once "
                           "for each mention", stacklevel=4)
         if any(id(param) in distinct for group in self.param_groups for param in group["params"]):
-            raise ValueError("some parameters appear in more than one parameter group")
+            raise ValueError("a parameter of this group is in an earlier group too. Put each in one.")
 
     def state_dict(self) -> StateDict:
         """The "state" and the "param_groups", with each parameter replaced by its number. Tensors are not copied."""

@@ -113,7 +113,8 @@ class Accelerator(Backend):
         self._prepare([*(node[0] for node, _ in graph.needed(slots)), *(guard.check.kernel for guard in graph.guards)])
         report.current.waits += len(graph.guards)
         arrays, error = interpreter.evaluate(graph, slots, around(self._call), graph.arrays)
-        self._in_flight.append(_Queued([item for item in arrays.values() if not isinstance(item, (Failure, *HOST_TYPES))]))
+        made = [item for item in arrays.values() if not isinstance(item, (Failure, *HOST_TYPES))]
+        self._in_flight.append(_Queued(made))
         return arrays, error
 
     def _prepare(self, kernels: Iterable[Kernel]) -> None:
@@ -139,7 +140,7 @@ class Accelerator(Backend):
         self._in_flight.append(_QueuedProgram(results))
 
     def upload(self, array: Any) -> Any:
-        """An array of the host or of another accelerator, on this device. Neither the host nor a launch waits for it."""
+        """An array of the host or of another accelerator, on this device. The host does not wait for it."""
         report.current.bytes_to_device += array.nbytes * isinstance(array, HOST_TYPES)
         try:
             return self._put(array)
@@ -164,7 +165,8 @@ class Accelerator(Backend):
 
 def lowering_in_force() -> Lowering:
     """The lowering for an accelerator, with TF32 where the user's switches allow it."""
-    allowed = {"dot_general": InForce.switches.tf32_products, "conv_general_dilated": InForce.switches.tf32_convolutions}
+    switches = InForce.switches
+    allowed = {"dot_general": switches.tf32_products, "conv_general_dilated": switches.tf32_convolutions}
     return Lowering([name for name, flag in allowed.items() if flag])
 
 

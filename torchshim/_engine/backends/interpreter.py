@@ -26,7 +26,7 @@ def evaluate(graph: Graph, slots: Collection[int], call: Call, inputs: Sequence[
     with np.errstate(all="ignore"):
         for (kernel, reads, first), unused in graph.needed(slots):
             arguments = list(map(env.__getitem__, reads))
-            failure = (spoilt or first_error) and next((item for item in arguments if isinstance(item, Failure)), None)
+            failure = next((item for item in arguments if isinstance(item, Failure)), None) if spoilt else None
             results: Sequence[Any] = ()
             if not failure:
                 try:
@@ -37,7 +37,7 @@ def evaluate(graph: Graph, slots: Collection[int], call: Call, inputs: Sequence[
                     if from_signal_handler(error):
                         raise
                     error = in_pytorchs_terms(error)
-                    first_error, failure = first_error or error, Failure(error)
+                    first_error, failure, spoilt = first_error or error, Failure(error), True
             if failure:
                 results = [failure] * len(kernel.outputs)
             env.update(enumerate(results, first))

@@ -80,7 +80,8 @@ class NullDevice(Accelerator):
         pass
 
     def _run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
-        return Unbuilt(kernel.function, (), 0, [(spec.shape, spec.dtype) for spec in kernel.outputs]).compiled(*arguments)
+        outputs = [(spec.shape, spec.dtype) for spec in kernel.outputs]
+        return Unbuilt(kernel.function, (), 0, outputs).compiled(*arguments)
 
     def _put(self, array: Any) -> Any:
         return Nothing(array.shape, array.dtype)

@@ -1,4 +1,4 @@
-"""Virtual GPUs: the accelerator's back end on JAX's CPU device, with what XLA's CPU compiler needs for right answers."""
+"""Virtual GPUs: the accelerator's back end on JAX's CPU device, with what the CPU's compiler needs for right answers."""
 
 from __future__ import annotations
 

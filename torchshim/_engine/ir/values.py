@@ -73,7 +73,8 @@ class OutOfMemoryError(RuntimeError):
 def in_pytorchs_terms(error: Exception) -> Exception:
     """The error, or an OutOfMemoryError if it is NumPy's or XLA's word for that."""
     if isinstance(error, MemoryError) or isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" in str(error):
-        return OutOfMemoryError(f"out of memory: {str(error).replace('RESOURCE_EXHAUSTED: ', '')}")
+        # accelerate looks for " out of memory." before it tries a smaller batch.
+        return OutOfMemoryError(f"The device is out of memory. {str(error).replace('RESOURCE_EXHAUSTED: ', '')}")
     return error
 
 

@@ -33,7 +33,8 @@ def execute(graph: Graph, reason: str) -> None:
     journal.confirm(0, graph)
     report.current.interpreted_runs += 1
     # A graph that XLA has failed on gets none of its help.
-    arrays, error = graph.backend.interpret(graph, alive, policy.may_compile() and not executable and not graph.rejected)
+    assisted = policy.may_compile() and executable is None and not graph.rejected
+    arrays, error = graph.backend.interpret(graph, alive, assisted)
     if error is None:
         hand_out(alive, arrays)
         graph.release()

@@ -52,8 +52,10 @@ class Journal:
 
     def references(self) -> Mapping[int, int]:
         """How often each array is held here, by its id."""
-        return collections.Counter(map(id, itertools.chain.from_iterable(
-            itertools.chain(entry.graph.arrays, entry.results.values()) for entry in self.entries))) if self.entries else {}
+        if not self.entries:
+            return {}
+        return collections.Counter(id(array) for entry in self.entries
+                                   for array in itertools.chain(entry.graph.arrays, entry.results.values()))
 
     def vouch_for(self, value: Value) -> None:
         """Make sure that a concrete value is right. If a check has failed, raise its error."""
@@ -85,8 +87,8 @@ class Journal:
             runs = [*(entry.run() for entry in self.entries), *(recovery.Run(item, item.alive()) for item in pending)]
             self.entries = []
             error = recovery.recover(runs)
-        raise error or RuntimeError("a check of an index or a value failed in a compiled graph, and passed when the graph "
-                                    "ran again. The number that it tests lies within a rounding error of its limit.")
+        raise error or RuntimeError("a check of a value failed in a compiled graph, and passed when the graph ran "
+                                    "again. That value lies within a rounding error of its limit.")
 
 
 _journals: dict[Any, Journal] = {}

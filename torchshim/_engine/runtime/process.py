@@ -40,8 +40,8 @@ def quiet_fork() -> Iterator[None]:
 @atexit.register
 def _report_unread_failures() -> None:
     with using_executor("interpret"), lock:
-        for hear in (*(functools.partial(flush_graph, graph, "the end of the program") for graph in list(guarded)),
-                     journal.confirm_all):
+        runs = [functools.partial(flush_graph, graph, "the end of the program") for graph in list(guarded)]
+        for hear in (*runs, functools.partial(journal.confirm_all)):
             try:
                 hear()
             except Exception as error:  # pylint: disable=broad-exception-caught

@@ -15,6 +15,7 @@ import jax
 from torchshim._engine.backends import interpreter, registry
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.runtime import policy, recorder
+from torchshim._ranks.forking import in_each_child
 
 USER, CALL, ENGINE, NUMPY, XLA, DEVICE, PYTHON = "user_annotation", "call", "engine", "numpy", "xla", "kernel", "python"
 _MARK = "torchshim"
@@ -119,5 +120,4 @@ def _leave_to_the_parent() -> None:
         Session.current._detach()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_the_parent)
+in_each_child(_leave_to_the_parent)

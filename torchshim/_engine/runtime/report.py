@@ -58,8 +58,8 @@ class Report:
         lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled, "
                  f"{self.interpreted_runs} interpreted" + f"; {self.rejected} programs rejected" * bool(self.rejected)]
         if self.launches:
-            lines.append(f"  on accelerators: {self.launches} launches, {self.waits} waits; {self.bytes_to_device} bytes "
-                         f"up, {self.bytes_to_host} down, {self.bytes_copied} copied")
+            lines.append(f"  on accelerators: {self.launches} launches, {self.waits} waits; "
+                         f"{self.bytes_to_device} bytes up, {self.bytes_to_host} down, {self.bytes_copied} copied")
         for item in self.compilations:
             verb = "loaded from disk" if item.from_disk else "compiled"
             lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")

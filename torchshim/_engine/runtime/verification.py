@@ -54,7 +54,7 @@ def _norm(xp: Any, array: Any) -> tuple[Any, Any]:
 
 
 def _measures(xp: Any, actual: Any, expected: Any) -> tuple[Any, ...]:
-    """The unequal places that are not both finite, and over the others the norms of the difference and of `expected`."""
+    """The unequal places that are not both finite, and over the others the norms of the gap and of `expected`."""
     actual, expected = (item.astype(np.float32) if item.itemsize < 4 else item for item in (actual, expected))
     finite = xp.isfinite(actual) & xp.isfinite(expected)
     places = xp.count_nonzero(~finite & (actual != expected) & ~(xp.isnan(actual) & xp.isnan(expected)))

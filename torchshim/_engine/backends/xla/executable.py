@@ -84,7 +84,7 @@ class Executable:
         return [*results[:len(self.outputs)], alarm]
 
     def prepare(self, graph: Graph) -> list[np.ndarray] | None:
-        """Wait until a launch is in order, and give its packed scalars. None if this run must be left to the cold path."""
+        """Wait until a launch is in order, and give its packed scalars. None leaves this run to the cold path."""
         self.backend.wait(1)
         return self.packer.packed(list(map(as_host, map(graph.arrays.__getitem__, self.scalars))))
 
