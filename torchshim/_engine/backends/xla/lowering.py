@@ -100,19 +100,18 @@ def apply(equation: Equation, operands: Sequence[Any], target: Target) -> Sequen
     name = equation.primitive.name
     if name in CUSTOM_CALLS:
         return emit(subprograms(equation)[0], operands, target)
-    if "mirror" not in equation.params and "stored" not in equation.params and not is_known(equation):
-        return numerics.bind(equation, list(map(plain, operands)), target.cpu)  # the forms below may drop a parameter
-    if name in _PRODUCTS and target.cpu:
+    known = "mirror" in equation.params or is_known(equation)  # our own forms would drop an unknown parameter
+    if name in _PRODUCTS and target.cpu and known:
         return [_product(equation, *operands)]
     if name in target.tf32:
         equation = _with(equation, precision=(lax.Precision.HIGH,) * 2)
     if name == "optimization_barrier" and target.cpu and len(operands) == 1 and (
             equation.params.get("stored") or fusion.is_large(operands[0].shape)):
         return [stored(operands[0])]
-    if name in _CONTROL:
+    if name in _CONTROL and known:
         return _CONTROL[name](equation.params, [plain(item) for item in operands], target)
     order = next((item.order for item in operands if isinstance(item, Permuted)), None)
-    if order is not None:
+    if order is not None and known:
         results = _PERMUTED.get(name, _pointwise if name in POINTWISE else _refuse)(equation, target, order, *operands)
         if results is not None:
             return results
