@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+from jax._src.interpreters import pxla
 from jax.experimental import serialize_executable
 
 from torchshim._engine.backends import devices
@@ -49,6 +50,8 @@ class Job:
             # The text is the cache's key, so it must also show the arguments that the function does not read.
             jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*item, sharding=sharding) for item in signature))
+        # From JAX 0.11 on, `keep_unused` makes this weak cache hold its own keys, and with them every executable.
+        pxla._dce_jaxpr.cache_clear()
         self.path = cache.path_for(lowered, chosen, device, devices.threads_of(device)) if persist else None
         self.compiled: Any = None
         self.error: Exception | None = None
