@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 from jax.experimental import serialize_executable
 
-from torchshim._engine.backends.xla import cache, clients
+from torchshim._engine.backends.xla import cache, clients, private
 from torchshim._engine.backends.xla.lowering import Lowering
 from torchshim._engine.ir.program import jax_settings
 
@@ -46,6 +46,7 @@ class Job:
             # The text is the cache's key, so it must also show the arguments that the function does not read.
             jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*item, sharding=sharding) for item in signature))
+        private.forget_lowerings()
         self.path = cache.path_for(lowered, chosen, device, target.threads) if persist else None
         self.compiled: Any = None
         self.error: Exception | None = None

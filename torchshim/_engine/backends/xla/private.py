@@ -7,12 +7,18 @@ from __future__ import annotations
 from typing import Any
 
 from jax._src import xla_bridge
+from jax._src.interpreters import pxla
 from jax._src.lib import _jax, xla_client
 
 
 def has_started() -> bool:
     """Whether JAX has made its clients, and with them its threads."""
     return xla_bridge.backends_are_initialized()
+
+
+def forget_lowerings() -> None:
+    """From JAX 0.11 on, `keep_unused` makes a weak cache hold its own keys, and with them every executable."""
+    pxla._dce_jaxpr.cache_clear()
 
 
 def cpu_devices(count: int, asynchronous: bool) -> list[Any]:
