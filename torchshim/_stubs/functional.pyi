@@ -200,7 +200,7 @@ def pad(input: _Tensor, pad: Sequence[builtins.int], mode: builtins.str = ..., v
 def pairwise_distance(x1: _Tensor, x2: _Tensor, p: builtins.float = ..., eps: Any = ..., keepdim: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""The p-norm of x1 - x2 + eps along the last dimension."""
 def pdist(input: _Tensor, p: builtins.float = ..., *, out: Any = ...) -> _Tensor:
-    r"""The p-norm distance between each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    r"""How far apart any two rows are in the p-norm, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
 def pixel_shuffle(input: _Tensor, upscale_factor: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""Rearrange (..., C * r * r, H, W) as (..., C, H * r, W * r)."""
 def pixel_unshuffle(input: _Tensor, downscale_factor: builtins.int, *, out: Any = ...) -> _Tensor:

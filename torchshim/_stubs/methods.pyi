@@ -251,7 +251,7 @@ class TensorBase:
     def argsort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool = ...) -> _Tensor:
         r"""The indices that sort a dimension."""
     def argwhere(self) -> _Tensor:
-        r"""The indices of the elements that are not zero, one row each."""
+        r"""Where the tensor is not zero: the positions, one row each."""
     def as_strided(self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> _Tensor:
         r"""Any view of the tensor's storage."""
     def as_strided_(self, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = ...) -> _Tensor:
@@ -596,7 +596,7 @@ class TensorBase:
     def hypot_(self, other: _Tensor) -> _Tensor:
         r"""The in-place form of `hypot`."""
     def i0(self) -> _Tensor:
-        r"""The modified Bessel function of the first kind, of order 0."""
+        r"""The modified Bessel function I0 (first kind, order 0)."""
     def i0_(self) -> _Tensor:
         r"""The in-place form of `i0`."""
     def igamma(self, other: _Tensor) -> _Tensor:
@@ -723,7 +723,7 @@ class TensorBase:
     def less_equal_(self, other: Any) -> _Tensor:
         r"""The in-place form of `less_equal`."""
     def lgamma(self) -> _Tensor:
-        r"""The logarithm of the absolute value of the gamma function."""
+        r"""log |gamma(input)|."""
     def lgamma_(self) -> _Tensor:
         r"""The in-place form of `lgamma`."""
     def log(self) -> _Tensor:
@@ -894,7 +894,7 @@ class TensorBase:
     def nextafter_(self, other: _Tensor) -> _Tensor:
         r"""The in-place form of `nextafter`."""
     def nonzero(self, *, as_tuple: builtins.bool = ...) -> Any:
-        r"""The indices of the elements that are not zero: one row each, or with `as_tuple` one tensor per dimension."""
+        r"""Where the tensor is not zero: one row for each position, or with `as_tuple` one tensor per dimension."""
     def nonzero_static(self, *, size: builtins.int, fill_value: Any = ...) -> _Tensor:
         r"""The first `size` rows of `nonzero`, padded with `fill_value`. Its shape is known without reading a value."""
     def norm(self, p: Any = ..., dim: Any = ..., keepdim: builtins.bool = ..., dtype: Any = ...) -> _Tensor:
@@ -1142,7 +1142,7 @@ class TensorBase:
     def tolist(self) -> Any:
         r"""The elements as nested lists of Python numbers."""
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> Any:
-        r"""The `k` largest or smallest elements along a dimension, and their indices."""
+        r"""The top `k` values of a dimension, or without `largest` the bottom `k`, and their indices."""
     def trace(self) -> _Tensor:
         r"""The sum of a matrix's diagonal. Integers add up as int64."""
     def transpose(self, dim0: builtins.int, dim1: builtins.int) -> _Tensor:

@@ -285,7 +285,7 @@ def argmin(input: _Tensor, dim: builtins.int | None = ..., keepdim: builtins.boo
 def argsort(input: _Tensor, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool = ..., out: Any = ...) -> _Tensor:
     r"""The indices that sort a dimension."""
 def argwhere(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The indices of the elements that are not zero, one row each."""
+    r"""Where the tensor is not zero: the positions, one row each."""
 def as_strided(input: _Tensor, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = ..., *, out: Any = ...) -> _Tensor:
     r"""Any view of the tensor's storage."""
 def as_strided_(input: _Tensor, size: Sequence[builtins.int], stride: Sequence[builtins.int], storage_offset: builtins.int | None = ..., *, out: Any = ...) -> _Tensor:
@@ -588,7 +588,7 @@ def expm1(input: _Tensor, *, out: Any = ...) -> _Tensor:
 def expm1_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `expm1`."""
 def eye(n: builtins.int, m: builtins.int | None = ..., *, requires_grad: builtins.bool = ..., out: _Tensor | None = ..., **options: Any) -> _Tensor:
-    r"""A matrix of `n` rows and `m` columns, by default `n`, with ones on the diagonal and zeros elsewhere."""
+    r"""The identity matrix, with `n` rows and `m` columns, by default `n`."""
 def feature_alpha_dropout(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any = ...) -> _Tensor:
     r"""Alpha dropout of channels with probability `p`, if `train`."""
 def feature_alpha_dropout_(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any = ...) -> _Tensor:
@@ -739,7 +739,7 @@ def hstack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
 def hypot(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""sqrt(input ** 2 + other ** 2), without overflow."""
 def i0(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The modified Bessel function of the first kind, of order 0."""
+    r"""The modified Bessel function I0 (first kind, order 0)."""
 def i0_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `i0`."""
 def igamma(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -862,7 +862,7 @@ def less(input: _Tensor, other: Any, *, out: Any = ...) -> _Tensor:
 def less_equal(input: _Tensor, other: Any, *, out: Any = ...) -> _Tensor:
     r"""input <= other."""
 def lgamma(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The logarithm of the absolute value of the gamma function."""
+    r"""log |gamma(input)|."""
 def linspace(start: Any, end: Any, steps: builtins.int, *, requires_grad: builtins.bool = ..., out: _Tensor | None = ..., **options: Any) -> _Tensor:
     r"""`steps` evenly spaced numbers from `start` to `end`, both included."""
 def log(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1019,7 +1019,7 @@ def nextafter(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The neighbouring float in the direction of `other`."""
 from torchshim._tensor.grad_mode import no_grad as no_grad
 def nonzero(input: _Tensor, *, as_tuple: builtins.bool = ..., out: Any = ...) -> Any:
-    r"""The indices of the elements that are not zero: one row each, or with `as_tuple` one tensor per dimension."""
+    r"""Where the tensor is not zero: one row for each position, or with `as_tuple` one tensor per dimension."""
 def nonzero_static(input: _Tensor, *, size: builtins.int, fill_value: Any = ..., out: Any = ...) -> _Tensor:
     r"""The first `size` rows of `nonzero`, padded with `fill_value`. Its shape is known without reading a value."""
 def norm(input: _Tensor, p: Any = ..., dim: Any = ..., keepdim: builtins.bool = ..., out: _Tensor | None = ..., dtype: Any = ...) -> _Tensor:
@@ -1047,7 +1047,7 @@ def pairwise_distance(x1: _Tensor, x2: _Tensor, p: builtins.float = ..., eps: An
 def pca_lowrank(A: _Tensor, q: builtins.int | None = ..., center: builtins.bool = ..., niter: builtins.int = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor, _Tensor]:
     r"""`svd_lowrank` of samples in rows, less their mean. The columns of V are the principal directions."""
 def pdist(input: _Tensor, p: builtins.float = ..., *, out: Any = ...) -> _Tensor:
-    r"""The p-norm distance between each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    r"""How far apart any two rows are in the p-norm, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
 def permute(input: _Tensor, *order: Any, dims: Any = ..., out: Any = ...) -> _Tensor:
     r"""A view with the dimensions in another order."""
 def permute_copy(input: _Tensor, *order: Any, dims: Any = ..., out: Any = ...) -> _Tensor:
@@ -1334,7 +1334,7 @@ def to_dlpack(tensor: _Tensor, *, out: Any = ...) -> Any:
 def to_jax(input: _Tensor, *, out: Any = ...) -> Any:
     r"""A tensor's present contents as a JAX array. The result of a compiled graph is not copied."""
 def topk(input: _Tensor, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ..., *, out: Any = ...) -> Any:
-    r"""The `k` largest or smallest elements along a dimension, and their indices."""
+    r"""The top `k` values of a dimension, or without `largest` the bottom `k`, and their indices."""
 def trace(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The sum of a matrix's diagonal. Integers add up as int64."""
 def transpose(input: _Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...) -> _Tensor:

@@ -10,13 +10,13 @@ from torchshim._tensor.tensor import Tensor as _Tensor
 def airy_ai(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The Airy function Ai."""
 def bessel_j0(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The Bessel function of the first kind, of order 0."""
+    r"""The Bessel function J0 (first kind, order 0)."""
 def bessel_j1(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The Bessel function of the first kind, of order 1."""
+    r"""The Bessel function J1 (first kind, order 1)."""
 def bessel_y0(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The Bessel function of the second kind, of order 0."""
+    r"""The Bessel function Y0 (second kind, order 0)."""
 def bessel_y1(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The Bessel function of the second kind, of order 1."""
+    r"""The Bessel function Y1 (second kind, order 1)."""
 def chebyshev_polynomial_t(input: Any, n: Any, *, out: Any = ...) -> _Tensor:
     r"""The Chebyshev polynomial of the first kind of degree `n`; zero for a negative degree."""
 def chebyshev_polynomial_u(input: Any, n: Any, *, out: Any = ...) -> _Tensor:
@@ -48,17 +48,17 @@ def gammainc(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
 def gammaincc(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The regularized upper incomplete gamma function."""
 def gammaln(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The logarithm of the absolute value of the gamma function."""
+    r"""log |gamma(input)|."""
 def hermite_polynomial_h(input: Any, n: Any, *, out: Any = ...) -> _Tensor:
     r"""The physicist's Hermite polynomial of degree `n`; zero for a negative degree."""
 def hermite_polynomial_he(input: Any, n: Any, *, out: Any = ...) -> _Tensor:
     r"""The probabilist's Hermite polynomial of degree `n`; zero for a negative degree."""
 def i0(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The modified Bessel function of the first kind, of order 0."""
+    r"""The modified Bessel function I0 (first kind, order 0)."""
 def i0e(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""exp(-|input|) * i0(input)."""
 def i1(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The modified Bessel function of the first kind, of order 1."""
+    r"""The modified Bessel function I1 (first kind, order 1)."""
 def i1e(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""exp(-|input|) * i1(input)."""
 def laguerre_polynomial_l(input: Any, n: Any, *, out: Any = ...) -> _Tensor:
@@ -80,9 +80,9 @@ def modified_bessel_i0(input: _Tensor, *, out: Any = ...) -> _Tensor:
 def modified_bessel_i1(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""`i1`, without a gradient."""
 def modified_bessel_k0(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The modified Bessel function of the second kind, of order 0."""
+    r"""The modified Bessel function K0 (second kind, order 0)."""
 def modified_bessel_k1(input: _Tensor, *, out: Any = ...) -> _Tensor:
-    r"""The modified Bessel function of the second kind, of order 1."""
+    r"""The modified Bessel function K1 (second kind, order 1)."""
 def multigammaln(input: _Tensor, p: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""The logarithm of the multivariate gamma function of dimension `p`."""
 def ndtr(input: _Tensor, *, out: Any = ...) -> _Tensor:
