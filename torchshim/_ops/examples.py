@@ -7,9 +7,9 @@ from typing import Any
 
 from torchshim._engine.ir.values import NeedsLoop
 from torchshim._engine.transforms import vmap
+from torchshim._ops.random.mapped import Draws, Run
 from torchshim._ops.shapes import joining, views
 from torchshim._tensor import mapping, primitives
-from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
 
@@ -24,32 +24,29 @@ def map_examples(function: PerExample, tensors: Sequence[Tensor], chunk_size: in
     It is called once per chunk, on tensors that stand for all examples. If it does something that cannot be done so,
     such as reading a value, it is called for each example in turn instead.
     """
-    size, state = tensors[0].shape[0], default_states()
+    size, draws = tensors[0].shape[0], Draws(randomness)
 
-    def has_drawn() -> bool:
-        return default_states() != state
-
-    def call(examples: Sequence[Tensor]) -> Sequence[Any]:
+    def call(examples: Sequence[Tensor], index: int | None = None) -> Sequence[Any]:
         if randomness == "same":
-            restore_defaults(state)
-        results = function(examples)
-        if randomness == "error" and has_drawn():
-            raise RuntimeError("vmap: called random operation while in randomness error mode. Pass randomness='same' "
-                               "or 'different', or draw the numbers outside of vmap.")
-        return results
+            draws.rewind()
+        previous = mode.runs
+        try:
+            mode.runs += (Run(draws, mode.levels[-1] if index is None else None, index),)
+            return function(examples)
+        finally:
+            mode.runs = previous
 
     if chunk_size != 1 or not size:
         step = chunk_size or size or 1
         try:
             chunks = [_at_once(call, [views.narrow(item, 0, start, min(step, size - start)) for item in tensors])
                       for start in range(0, size or 1, step)]
-            if randomness != "different" or not size or not has_drawn():
-                return list(chunks[0]) if len(chunks) == 1 else _combined(joining.cat, chunks)
+            return list(chunks[0]) if len(chunks) == 1 else _combined(joining.cat, chunks)
         except NeedsLoop:
             if not size:
                 raise
-        restore_defaults(state)
-    return _combined(joining.stack, [call(row) for row in zip(*map(joining.unbind, tensors))])
+        draws.rewind()
+    return _combined(joining.stack, [call(row, index) for index, row in enumerate(zip(*map(joining.unbind, tensors)))])
 
 
 def _combined(join: Callable[[Sequence[Tensor]], Tensor], rows: Sequence[Sequence[Any]]) -> list[Any]:

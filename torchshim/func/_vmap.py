@@ -53,10 +53,8 @@ def _batches(leaves: Sequence[Any], dims: Sequence[int | None]) -> dict[int, Ten
 
 @constrained(differences=(
     "The function runs once, and each operation in it is batched by `jax.vmap`. If it reads a value, has a shape that "
-    "depends on values, writes an example into a tensor that all share, or draws numbers under "
-    "`randomness=\"different\"`, that run is dropped and the function runs again for each example in turn. That is "
-    "slow and repeats its side effects; for the first three PyTorch raises instead.",
-    "Random numbers from an explicit `generator=` are the same for every example, whatever `randomness` says.",
+    "depends on values, or writes an example into a tensor that all share, that run is dropped and the function runs "
+    "again for each example in turn. That is slow and repeats its side effects; PyTorch raises instead.",
     "An example has a contiguous storage of its own, to which `stride` and `as_strided` refer."))
 def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomness: str = "error", *,
          chunk_size: int | None = None) -> Callable[..., Any]:

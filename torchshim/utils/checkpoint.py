@@ -70,20 +70,20 @@ class _Conditions:
 
     def __init__(self, preserve_rng_state: bool) -> None:
         self.random = default_states() if preserve_rng_state else None
-        self.autocast = mode.autocast
+        self.autocast, self.runs = mode.autocast, mode.runs
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """Go back to them for a while, with the tape on."""
-        random, autocast = None if self.random is None else default_states(), mode.autocast
+        random, autocast, runs = None if self.random is None else default_states(), mode.autocast, mode.runs
         try:
-            mode.autocast = self.autocast
+            mode.autocast, mode.runs = self.autocast, self.runs
             if self.random is not None:
                 restore_defaults(self.random)
             with grad_enabled(True):
                 yield
         finally:
-            mode.autocast = autocast
+            mode.autocast, mode.runs = autocast, runs
             if random is not None:
                 restore_defaults(random)
 

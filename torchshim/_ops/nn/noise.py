@@ -9,8 +9,11 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.ir.values import Shape
+from torchshim._ops.random import mapped
+from torchshim._ops.shapes import joining
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.generator import Generator, stream_for
+from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor, wrap_host
 
 DIFFERENCE = "The random draws follow the seed and have PyTorch's distribution, but are not PyTorch's numbers."
@@ -25,7 +28,12 @@ Seed = Sequence[Array]  # two uint32 scalars
 
 def fresh_seed(like: Tensor, generator: Generator | None = None) -> list[Tensor]:
     """The next two words of the stream for a tensor's device, as 0-d tensors on the host: inputs of the graph."""
-    return [wrap_host(np.uint32(word)) for word in stream_for(like._layout.spec.device, generator)._state.next_key()]
+    device = like._layout.spec.device
+    stream = stream_for(device, generator)
+    if mode.runs and (levels := mapped.varying_levels(stream)):
+        return list(joining.unbind(mapped.one_by_one(
+            levels, lambda: wrap_host(np.array(stream._state.next_key(), np.uint32), device), ())))
+    return [wrap_host(np.uint32(word)) for word in stream._state.next_key()]
 
 
 def part_of(seed: Seed, index: Array) -> Seed:
