@@ -15,6 +15,7 @@ from torchshim._namespace import populate as _populate
 from torchshim._ops.random.sources import draw as _draw
 from torchshim._tensor.generator import Generator, draws_on_device
 from torchshim._tensor.grad_mode import no_grad
+from torchshim._tensor.overrides import overridable
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _CURRENT = ["constant_", "dirac_", "eye_", "kaiming_normal_", "kaiming_uniform_", "normal_", "orthogonal_", "sparse_",
@@ -73,6 +74,7 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Gene
     return _no_grad_normal_(tensor, mean, std, generator)
 
 
+@overridable
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0,
                   generator: Generator | None = None) -> Tensor:
     """Fill from a normal distribution, restricted to [a, b]."""
@@ -131,12 +133,15 @@ def _check_rank(name: str, tensor: Tensor, least: int, most: float = math.inf) -
         raise ValueError(f"{name} needs a tensor with {wanted} dimensions, but got the shape {list(tensor.shape)}")
 
 
+@overridable
 def eye_(tensor: Tensor) -> Tensor:
     """Fill a matrix with the identity."""
     _check_rank("eye_", tensor, 2, 2)
-    return _fill_from(tensor, np.eye(tensor.size(0), tensor.size(1), dtype=bool))
+    with no_grad():
+        return tensor.copy_(torch.eye(tensor.size(0), tensor.size(1), dtype=torch.bool, device="cpu"))
 
 
+@overridable
 def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
     """Fill a convolution's weight so that each group passes on as many of its input channels as fit."""
     _check_rank("dirac_", tensor, 3, 5)
@@ -196,6 +201,7 @@ def kaiming_normal_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinea
     return _no_grad_normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
 
+@overridable
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Fill with a random matrix that has orthonormal rows or columns, counting all later dimensions as columns."""
     _check_rank("orthogonal_", tensor, 2)
@@ -216,6 +222,7 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     return _fill_from(tensor, gain * (basis.T if wide else basis).reshape(tensor.shape))
 
 
+@overridable
 def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
     """Fill a matrix normally, and then zero the fraction `sparsity` of each column."""
     _check_rank("sparse_", tensor, 2, 2)

@@ -7,11 +7,12 @@ import itertools
 import pickle
 
 import pytest
+import torch as pytorch
 
 import torchshim
 from testing.distributed.ranks.inputs import LAST, RANK, SIZE, normal
 from testing.distributed.ranks.meshes import SHAPES, every, mesh_of, on_ranks, placed, shared, spread, tensors
-from testing.oracle import agree
+from testing.oracle import agree, assert_same
 from torchshim import distributed as dist
 from torchshim.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor, experimental
 from torchshim.distributed.tensor._utils import compute_local_shape_and_global_offset
@@ -133,6 +134,28 @@ def test_a_strided_shard_is_a_shard_of_a_shard(rows):
     assert_close(back.to_local(), whole.chunk(2)[inner])
     back.square().sum().backward()
     assert_close(made.grad.to_local(), 2 * expected)
+
+
+@on_ranks(2, thorough=(3, 4))
+@pytest.mark.parametrize("seeded", [False, True])
+@pytest.mark.parametrize("name, shape, arguments", [
+    ("trunc_normal_", (5, 4), (0, 1, -1, 1)), ("orthogonal_", (5, 2, 2), ()), ("sparse_", (5, 4), (0.5,)),
+    ("eye_", (5, 4), ()), ("dirac_", (4, 3, 3), ())])
+def test_initializers_that_look_at_the_whole_tensor(name, shape, arguments, seeded):
+    def initialized(torch, tensor, seed):
+        torch.manual_seed(seed)
+        draws = name not in ("eye_", "dirac_")
+        own = {"generator": torch.Generator().manual_seed(seed + 9)} if seeded and draws else {}
+        weight = torch.nn.Parameter(tensor)
+        assert getattr(torch.nn.init, name)(weight, *arguments, **own) is weight and weight.is_leaf
+        return weight.detach()
+
+    expected, mesh = initialized(pytorch, pytorch.empty(shape), 0), mesh_of(torchshim, SHAPES[-1])
+    for text in every("01R", mesh):
+        empty = tensors().empty(shape, device_mesh=mesh, placements=placed(torchshim, text))
+        made = initialized(torchshim, empty, RANK)
+        assert list(made.placements) == list(placed(torchshim, text))
+        assert_same(made.full_tensor(), expected)
 
 
 @on_ranks(2, thorough=(3, 4))

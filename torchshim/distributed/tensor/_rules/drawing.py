@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import torchshim as torch
+from torchshim._tensor.generator import stream_for
 from torchshim._tensor.modes import grad_enabled
-from torchshim.distributed.tensor import _geometry
+from torchshim.distributed.tensor import _geometry, _random
 from torchshim.distributed.tensor._calls import Call, replica, rule_for
 from torchshim.distributed.tensor._distribute import from_whole
 from torchshim.distributed.tensor._dtensor import twin_of
@@ -22,6 +24,16 @@ def _draw(call: Call) -> Any:
         whole = call.local(torch.empty_like(twin_of(tensor), device=tensor.device))
     made = from_whole(whole, call.mesh, _geometry.reduced(tensor._placements))
     return tensor.copy_(made) if call.in_place else made.requires_grad_(whole.requires_grad)
+
+
+@rule_for("trunc_normal_ orthogonal_ sparse_ eye_ dirac_")
+def _initialize(call: Call) -> Any:
+    """The functions of `nn.init` that look at the whole tensor."""
+    with grad_enabled(False), contextlib.ExitStack() as stack:
+        if call.name == "sparse_" and call.mesh._coordinate is not None and not call.first.is_meta:
+            # On the CPU it places its zeros by the default stream, whichever generator it is given.
+            stack.enter_context(_random.first_stream(call.mesh._whole_group(), call.name, stream_for("cpu")))
+        return _draw(call)
 
 
 @rule_for("dropout dropout_ dropout1d dropout2d dropout3d feature_dropout feature_dropout_")
