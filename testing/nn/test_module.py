@@ -10,6 +10,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, fail_alike, submodule
+from testing.processes import run_script
 
 
 def tree(torch):
@@ -229,6 +230,36 @@ def test_lazy_modules_take_shapes_from_an_input_or_a_state_dict():
 
     agree(program)
     fail_alike(lambda torch: lazy_layer(torch).weight.shape)
+
+
+@pytest.mark.parametrize("kind", ["UninitializedParameter", "UninitializedBuffer"])
+@pytest.mark.parametrize("use", [
+    lambda torch, x: x.sum(), lambda torch, x: 2 * x, lambda torch, x: torch.ones(1) + x, lambda torch, x: x[:1],
+    lambda torch, x: torch.cat([torch.ones(1), x]), lambda torch, x: torch.zeros_like(input=x),
+    lambda torch, x: torch.nn.functional.linear(torch.ones(2, 3), x), lambda torch, x: x.detach(),
+    lambda torch, x: x.dim(), lambda torch, x: len(x), lambda torch, x: x.numel(), lambda torch, x: x.tolist(),
+    lambda torch, x: torch.nn.init.zeros_(x), lambda torch, x: torch.nn.init.trunc_normal_(x)])
+def test_an_uninitialized_tensor_is_not_taken_for_an_empty_one(use, kind):
+    fail_alike(lambda torch: use(torch, getattr(torch.nn, kind)()), "uninitialized")
+
+
+def test_an_uninitialized_tensor_has_a_dtype_and_a_device():
+    def program(torch):
+        x = torch.nn.UninitializedParameter()
+        return x.double().dtype, x.to(torch.half).dtype, x.cpu().device, x.is_floating_point(), torch.is_tensor(x)
+
+    agree(program)
+
+
+def test_calls_are_not_watched_once_every_lazy_module_has_run(tmp_path):
+    assert run_script(tmp_path, """
+import torchshim as torch
+from torchshim._tensor.interception import LAYERS
+layer = torch.nn.LazyLinear(2)
+print(len(LAYERS))
+layer(torch.ones(3))
+print(len(LAYERS))
+""", aliased=False).stdout.split() == ["1", "0"]
 
 
 def test_subclass_can_reach_a_later_base_and_describe_itself():

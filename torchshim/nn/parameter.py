@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import copy
 import importlib
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torchshim as torch
-from torchshim._catalog.records import constrained
 from torchshim._ops import creation
+from torchshim._tensor import interception
 from torchshim._tensor.overrides import disabled_torch_function
-from torchshim._tensor.publish import EXPORTS, TENSOR
 from torchshim._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin",
@@ -94,6 +96,7 @@ class UninitializedTensorMixin:
         """Become an ordinary tensor of this shape, with unspecified contents."""
         self.data = creation.empty(shape, device=self.device if device is None else device, dtype=dtype or self.dtype)
         self.__class__ = self.cls_to_become
+        _waiting.pop(id(self), None)
 
     @property
     def shape(self) -> Any:
@@ -119,19 +122,41 @@ class UninitializedTensorMixin:
         return memo[id(self)]
 
 
+def _no_elements(name: str) -> ValueError:
+    return ValueError(f"{name} was called on an uninitialized parameter or buffer, which has no elements yet. Run "
+                      "the module's forward pass once first, or load a state dict into it.")
+
+
 def _refuse(name: str) -> None:
     def method(*_: Any, **__: Any) -> Any:
-        raise ValueError(f"{name} was called on an uninitialized parameter or buffer, which has no elements yet. Run "
-                         "the module's forward pass once first, or load a state dict into it.")
+        raise _no_elements(name)
 
     setattr(UninitializedTensorMixin, name, method)
 
 
-# These would do nothing, or count nothing, and nobody would notice. A `__torch_function__` could refuse every call,
-# but would slow down all the others of a program that has a lazy module.
-for _name in {name for name in EXPORTS[TENSOR] if name.endswith("_") and not name.startswith("_")} - {
-        "copy_", "requires_grad_", "share_memory_"} | {"numel", "nelement", "__setitem__"}:
+# The members of Tensor that pass no layer. They would count nothing, and nobody would notice.
+for _name in ("numel", "nelement", "dim", "ndimension", "stride", "storage_offset", "__len__"):
     _refuse(_name)
+
+# What needs no elements: asking for the dtype or the device, and changing them.
+_ALLOWED = frozenset("""
+    to cpu cuda half bfloat16 float double char short int long copy_ requires_grad_ get_device is_complex
+    is_floating_point is_tensor is_storage typename""".split())
+_DEPTH = interception.OVERRIDES_DEPTH + 1
+_waiting: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()  # the uninitialized tensors
+
+
+def _guard(target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any],
+           proceed: Callable[..., Any]) -> Any:
+    """Refuse uninitialized tensors. Unlike a `__torch_function__`, this layer costs nothing once none is left."""
+    if not _waiting:
+        with contextlib.suppress(ValueError):  # another thread was first
+            interception.remove(_guard, _DEPTH)
+    elif target.public.__name__ not in _ALLOWED:
+        for item in (*args, *kwargs.values()):
+            if any(map(is_lazy, item)) if item.__class__ in (list, tuple) else is_lazy(item):
+                raise _no_elements(target.public.__name__)
+    return proceed(args, kwargs)
 
 
 def is_lazy(param: Any) -> bool:
@@ -139,17 +164,14 @@ def is_lazy(param: Any) -> bool:
     return isinstance(param, UninitializedTensorMixin)
 
 
-_acts_as_empty = constrained(differences="In-place methods and `numel` raise ValueError. Other operations treat it as "
-                             "an empty tensor, where PyTorch raises too.")
-
-
 def _placeholder(cls: type, requires_grad: bool, device: Any, dtype: Any) -> Any:
     result = alias(torch.empty(0, device=device, dtype=dtype), cls)
     result.requires_grad = requires_grad
+    _waiting[id(result)] = result
+    interception.install(_guard, _DEPTH)
     return result
 
 
-@_acts_as_empty
 class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
     """A parameter of a lazy module, before the first input has shown its shape."""
 
@@ -159,7 +181,6 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: igno
         return _placeholder(cls, requires_grad, device, dtype)
 
 
-@_acts_as_empty
 class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
     """A buffer of a lazy module, before the first input has shown its shape."""
 

@@ -32,10 +32,6 @@ class LazyModuleMixin:
         """Whether a parameter or buffer of the module itself has no shape yet."""
         return any(map(is_lazy, [*self._parameters.values(), *self._buffers.values()]))
 
-    def _save_to_state_dict(self: Any, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[misc]
-        destination.update({prefix + name: item for name, item in own_tensors(self).items() if is_lazy(item)})
-
     def _lazy_load_hook(self: Any, state_dict: dict[str, Any], prefix: str, *_: Any) -> None:
         for name, tensor in own_tensors(self).items():
             saved = state_dict.get(prefix + name)
