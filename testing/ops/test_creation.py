@@ -98,3 +98,13 @@ def test_conversions():
                 isinstance(leaf.max(0), torch.return_types.max))
 
     agree(program)
+
+
+@pytest.mark.parametrize("size", [1 << 48, 1 << 62])
+@pytest.mark.parametrize("make", [
+    lambda torch, n: torch.empty(n).tolist(), lambda torch, n: torch.zeros(n).numpy(), lambda torch, n: torch.randn(n),
+    lambda torch, n: torch.arange(n), lambda torch, n: torch.randperm(n), lambda torch, n: torch.eye(n, m=1),
+    lambda torch, n: torch.ones(n).nonzero(), lambda torch, n: torch.ones(1).untyped_storage().resize_(n),
+    lambda torch, n: torch.UntypedStorage(n).tolist()])
+def test_a_tensor_that_no_memory_holds_is_a_runtime_error(make, size):
+    fail_alike(lambda torch: make(torch, size))

@@ -85,6 +85,43 @@ def test_set_and_resize(executor):  # pylint: disable=unused-argument
     fail_alike(lambda torch: torch.ones(2).set_(torch.ones(2).untyped_storage(), -1, (1,), (1,)))
 
 
+def test_a_private_file_shares_its_memory_with_its_slices(tmp_path):
+    path = tmp_path / "numbers"
+    path.write_bytes(bytes(range(8)))
+
+    def program(torch):
+        tensor = torch.from_file(str(path), False, 8, dtype=torch.uint8)
+        before, whole = tensor + 1, tensor.untyped_storage()
+        left, right = whole[:5], whole[3:]
+        inner, empty = right[1:3], whole[8:]
+        tensor.mul_(2)
+        left[4] = 99
+        seen = [item.tolist() for item in (tensor, left, right, inner, empty)]
+        del tensor, whole
+        inner[0] = 7
+        return before, seen, left.tolist(), right.tolist(), path.read_bytes()
+
+    agree(program)
+
+
+def test_from_file_writes_to_the_file_only_if_shared(tmp_path):
+    def program(torch):
+        path = tmp_path / torch.__name__
+        torch.from_file(str(path), True, 3).copy_(torch.arange(3.0))
+        return torch.from_file(str(path), size=2).add_(1), path.read_bytes(), torch.from_file(str(path))
+
+    agree(program)
+
+
+def test_slices_of_a_private_file_are_ordinary_values_once_the_whole_is_gone(tmp_path):
+    (tmp_path / "weights").write_bytes(bytes(8))
+    whole = torchshim.UntypedStorage.from_file(tmp_path / "weights", False, 8)
+    halves = whole[:4], whole[4:]
+    assert all(half._storage.is_shared() for half in halves)
+    del whole
+    assert not any(half._storage.is_shared() for half in halves)
+
+
 def test_weights_are_read_from_a_file_as_safetensors_does(tmp_path):
     path = tmp_path / "weights"
 

@@ -14,7 +14,8 @@ import numpy as np
 from torchshim._catalog.records import constrained
 from torchshim._engine import CPU, META
 from torchshim._ops import creation
-from torchshim._tensor import devices, dtypes, memory, pointers
+from torchshim._ops.arguments import new_shape
+from torchshim._tensor import devices, dtypes, host_arrays, memory, pointers
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, on_storage
@@ -159,13 +160,11 @@ class _Elements:
         return f"{rows}[torch.storage.{label}device={self.device}) of size {len(self)}]"
 
 
-@constrained(differences="A slice of a storage from `from_file(shared=False)` does not see later writes to the whole, "
-             "nor the whole those to the slice. The methods that convert to a dtype are absent: convert a tensor.")
+@constrained(differences="The methods that convert to a dtype are absent: convert a tensor.")
 class UntypedStorage(_Elements):
     """The bytes behind a tensor. Made from a size or from a sequence of bytes."""
 
     __module__ = "torchshim.storage"
-    _from_private_file = False
 
     def __init__(self, *args: Any, device: Any = None) -> None:
         self._storage = creation.construct(args, dtypes.uint8, device or CPU)._storage
@@ -190,12 +189,10 @@ class UntypedStorage(_Elements):
                 return untyped(memory.over_descriptor(os.dup(descriptor), nbytes, os.fspath(filename)))
             if available < nbytes:
                 raise RuntimeError(f"file <{filename}> has {available} bytes, fewer than the {nbytes} asked for")
-            mapping = mmap.mmap(descriptor, nbytes, access=mmap.ACCESS_READ)
+            mapping = host_arrays.PrivateFile(descriptor, nbytes, access=mmap.ACCESS_COPY)
         finally:
             os.close(descriptor)
-        result = untyped(memory.from_bytes(np.frombuffer(mapping, np.uint8)))
-        result._from_private_file = True
-        return result
+        return _over(mapping.part(np.frombuffer(mapping, np.uint8)))
 
     def new(self) -> UntypedStorage:
         """An empty storage on the same device."""
@@ -206,12 +203,11 @@ class UntypedStorage(_Elements):
             return super().__getitem__(index)
         if index.step not in (None, 1):
             raise RuntimeError(f"a storage can only be sliced with a step of 1, not {index.step}")
-        if self._from_private_file and self._storage.host is None:  # weights read this way stay fit for compiling
-            return untyped(memory.from_bytes(memory.raw_bytes(self._storage)[index]))
         if self.device.type != CPU:
             raise NotImplementedError(f"torchshim can only slice a storage on the CPU, not on {self.device}")
         host = self._storage.share()[index]
-        return untyped(Storage.over(host, memory.flat_layout(host.size, dtypes.uint8, CPU)))
+        file = host_arrays.private_file(host)  # weights read this way are fit for compiling once the whole is dropped
+        return _over(host if file is None else file.part(host))
 
     def __repr__(self) -> str:
         return self._show("UntypedStorage(")
@@ -231,6 +227,10 @@ def untyped(storage: Storage) -> UntypedStorage:
         wrapper = _wrappers[id(storage)] = object.__new__(UntypedStorage)
         wrapper._storage = storage
     return wrapper
+
+
+def _over(host: np.ndarray) -> UntypedStorage:
+    return untyped(Storage.over(host, memory.flat_layout(host.size, dtypes.uint8, CPU)))
 
 
 def deep_copy(storage: Storage, memo: dict[Any, Any]) -> Storage:
@@ -297,6 +297,18 @@ STORAGE_TYPES = {dtype: StorageType(f"{label}Storage", (), {
 for _class in (UntypedStorage, TypedStorage, *STORAGE_TYPES.values()):
     export(TORCH, _class.__name__, _class)
 export(TORCH, "Storage", STORAGE_TYPES[dtypes.float32])
+
+
+@public(TORCH)
+def from_file(filename: Any, shared: bool | None = None, size: int | None = 0, *, requires_grad: bool = False,
+              **options: Any) -> Tensor:
+    """A vector on the first `size` elements of a file, mapped into memory. Writes reach the file only if `shared`."""
+    layout = creation.new_layout(new_shape((size or 0,)), **options)
+    if layout.spec.device != CPU:
+        raise RuntimeError(f"from_file maps a file into the CPU's memory, not that of {layout.spec.device}")
+    storage = UntypedStorage.from_file(filename, bool(shared), layout.spec.nbytes)._storage
+    memory.fit(storage, layout, 0)
+    return creation.finish(on_storage(storage, layout), requires_grad)
 
 
 @public(TORCH)

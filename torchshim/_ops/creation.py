@@ -39,6 +39,8 @@ def new_layout(shape: Shape, default: dtypes.dtype | None = None, like: Tensor |
         raise NotImplementedError(f"torchshim does not support the argument layout={layout!r}: tensors are all dense")
     spec = spec_of(shape, dtypes.as_dtype(dtype, default or (None if like is None else like.dtype))._numpy,
                    devices.resolve(device, None if like is None else like._layout.spec.device))
+    if spec.nbytes >> 63:
+        raise RuntimeError(f"a tensor of shape {list(shape)} would take {spec.nbytes} bytes, more than a storage holds")
     if memory_format is layouts.contiguous_format:
         return contiguous_layout(spec)
     return layout_in_format(spec, memory_format, contiguous_layout(spec) if like is None else like._layout)

@@ -1118,7 +1118,7 @@ class TensorBase:
     def take(self, index: _Tensor) -> _Tensor:
         r"""The elements at some indices of the flattened tensor, in the shape of `index`."""
     def take_along_dim(self, indices: _Tensor, dim: builtins.int | None = ...) -> _Tensor:
-        r"""As `gather`, with the other dimensions broadcast. Without `dim`, both tensors are flattened."""
+        r"""As `gather`, with the other dimensions broadcast and indices wrapped round. Without `dim`, both are flattened."""
     def tan(self) -> _Tensor:
         r"""The tangent."""
     def tan_(self) -> _Tensor:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
+import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,42 @@ _BYTES_WORTH_MAPPING = 16 << 20
 
 class _Untouched(mmap.mmap):
     """Zeros that take memory only where they are written. `calloc` clears a block that it has handed out before."""
+
+
+class PrivateFile(mmap.mmap):
+    """A file's bytes, to which writes stay private. Storages lie on parts of it, and share them where they overlap."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        self._parts: dict[int, tuple[int, int, weakref.ref[np.ndarray]]] = {}  # their addresses, by their ids
+
+    def part(self, view: np.ndarray) -> np.ndarray:
+        """The same bytes as a view of this memory, with a base of their own."""
+        start, parts = view.ctypes.data, self._parts
+        base = np.ndarray(view.shape, _BYTE, self, start - np.frombuffer(self, _BYTE).ctypes.data)
+        key = id(base)
+        parts[key] = start, start + base.size, weakref.ref(base, lambda _: parts.pop(key))
+        return base[:]
+
+    def is_alone(self, base: np.ndarray) -> bool:
+        """Whether an array is a part that no other one overlaps."""
+        parts = self._parts.copy()
+        own = parts.pop(id(base), None)
+        return own is not None and not any(start < own[1] and own[0] < stop for start, stop, _ in parts.values())
+
+
+def private_file(host: np.ndarray | None) -> PrivateFile | None:
+    """The mapping that a storage's bytes are a part of, if any."""
+    owner = getattr(getattr(host, "base", None), "base", None)
+    return owner if isinstance(owner, PrivateFile) else None
+
+
+@contextlib.contextmanager
+def allocating(nbytes: int) -> Iterator[None]:
+    """A block that takes so much of the host's memory, or fails as PyTorch does."""
+    try:
+        yield
+    except (MemoryError, OSError):
+        raise OutOfMemoryError(f"out of memory: the host has no room for {nbytes} bytes") from None
 
 
 def strided(host: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
@@ -45,20 +84,20 @@ def _is_blank(array: Any) -> bool:
 def copied_bytes(array: Any, layout: Layout) -> np.ndarray:
     """New memory with the elements of an array at the strides of a dense layout."""
     nbytes = layout.spec.nbytes
-    try:
+    with allocating(nbytes):
         # Views, so that the count of references to the base tells whether anybody else can see it.
         if nbytes >= _BYTES_WORTH_MAPPING and _is_blank(array):
             return np.ndarray((nbytes,), _BYTE, _Untouched(-1, nbytes, flags=mmap.MAP_PRIVATE))[:]
         host = np.empty(nbytes, _BYTE)[:]
-    except (MemoryError, OSError):
-        raise OutOfMemoryError(f"out of memory: the host has no room for {nbytes} bytes") from None
     strided(host, layout, 0)[...] = array
     return host
 
 
 def owns_memory(array: Any) -> bool:
     """Whether an object is an array that is no window on somebody else's memory."""
-    return array.__class__ is np.ndarray and (array.flags.owndata or array.base.__class__ is _Untouched)
+    return array.__class__ is np.ndarray and (
+        array.flags.owndata or array.base.__class__ is _Untouched
+        or array.base.__class__ is PrivateFile and array.base.is_alone(array))
 
 
 def private_bytes(array: Any, layout: Layout) -> np.ndarray | None:

@@ -31,7 +31,8 @@ def raw_bytes(storage: Storage) -> np.ndarray:
         array, layout = transfers.to_host(storage.value, "a storage was read"), storage.layout
     if not layout.contiguous:
         array = array.transpose(host_arrays.memory_order(layout))
-    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    with host_arrays.allocating(layout.spec.nbytes):
+        return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
 def from_bytes(data: np.ndarray, device: str = CPU) -> Storage:
@@ -98,7 +99,8 @@ def resize(storage: Storage, nbytes: int) -> None:
         if not nbytes or not spec.nbytes or spec.device == META:
             fresh = zeroed(nbytes, spec.device)
         else:
-            data = np.zeros(nbytes, np.uint8)
+            with host_arrays.allocating(nbytes):
+                data = np.zeros(nbytes, np.uint8)
             data[:spec.nbytes] = raw_bytes(storage)[:nbytes]
             fresh = from_bytes(data, spec.device)
         storage.replace(fresh.value, fresh.layout)

@@ -7,6 +7,8 @@ import mmap
 
 import numpy as np
 
+from torchshim._engine.ir.values import OutOfMemoryError
+
 _NO_ACCESS = 0
 _protect = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)(
     ("mprotect", ctypes.CDLL(None)))
@@ -22,7 +24,7 @@ class Pages:
     def open(self) -> np.ndarray:
         """The bytes, whose contents are not defined."""
         if _protect(self.start, len(self._map), mmap.PROT_READ | mmap.PROT_WRITE):
-            raise MemoryError(f"cannot get {len(self._map)} bytes of memory at the address of a storage")
+            raise OutOfMemoryError(f"cannot get {len(self._map)} bytes of memory at the address of a storage")
         return np.frombuffer(self._map, np.uint8)
 
     def close(self) -> None:

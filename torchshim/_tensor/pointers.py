@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from torchshim._engine.ir.values import CPU, META
+from torchshim._tensor.host_arrays import private_file
 from torchshim._tensor.pages import Pages
 from torchshim._tensor.storage import Storage, writing
 
@@ -48,13 +49,18 @@ def address(storage: Storage) -> int:
         if borrowed and storage.home is None and not storage.is_shared():
             storage.home = Pages(spec.nbytes)
         host = storage.share()
-        if borrowed and storage.home is not None and (key in loans or not storage.pinned):
+        if borrowed and _can_lend(storage) and (key in loans or not storage.pinned):
             loans.setdefault(key, set()).add(threading.current_thread())
             _visited.clear()
         else:
             loans.pop(key, None)
         storage.pinned = True
     return host.ctypes.data
+
+
+def _can_lend(storage: Storage) -> bool:
+    """Whether a pointer can be recalled. One into a file's mapping is then good until the storage is written to."""
+    return storage.home is not None or private_file(storage.host) is not None
 
 
 def _caller() -> str | None:
@@ -67,7 +73,7 @@ def _caller() -> str | None:
 def _is_idle(storage: Storage) -> bool:
     """Whether the storage is on loan, with no view and no other thread that may be using it."""
     threads = loans.get(weakref.ref(storage))
-    if threads is None or storage.home is None or storage.host is None or storage.viewed():
+    if threads is None or not _can_lend(storage) or storage.host is None or storage.viewed():
         return False
     return not any(thread.is_alive() for thread in threads - {threading.current_thread()})
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
-from torchshim._engine.ir.values import spec_of
+from torchshim._engine.ir.values import in_pytorchs_terms, spec_of
 from torchshim._tensor import interception, memory, overrides, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Saves
@@ -133,9 +133,12 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
             out = kwargs.pop("out", None) if "out" in special else None
             if "options" in parameters and isinstance(out, Tensor):  # a factory makes what `out` holds
                 kwargs = {"dtype": out.dtype, "device": out.device, **kwargs}
-        result = function(*args, **kwargs)
-        if out is not None:
-            result = write_out(name, out, result, form.exact_out)
+        try:
+            result = function(*args, **kwargs)
+            if out is not None:
+                result = write_out(name, out, result, form.exact_out)
+        except MemoryError as error:
+            raise in_pytorchs_terms(error) from None
         return result_type(*result) if result_type and isinstance(result, tuple) else result
 
     @functools.wraps(function)
@@ -145,6 +148,8 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
                 return plain(*args, **kwargs) if kwargs or result_type else function(*args)
             if layers[0][0] != OVERRIDES_DEPTH:
                 return interception.intercept(target, args, kwargs)
+        except MemoryError as error:
+            raise in_pytorchs_terms(error) from None
         except (TypeError, AttributeError):
             if not overrides.discovers(args, kwargs):
                 raise
