@@ -114,3 +114,8 @@ def test_filled_diagonal_passes_no_gradient():
 def test_vander(columns):
     agree(lambda torch: [torch.vander(torch.tensor([2, 0, -3]).int(), columns),
                          torch.vander(torch.randn(3), columns, True)])
+
+
+@pytest.mark.usefixtures("executor")
+def test_take_along_dim_wraps_its_indices_round():
+    agree_with_gradients(lambda torch, x: x.take_along_dim(torch.tensor([[-1, -4, 7, 3]]), 1), (2, 3))

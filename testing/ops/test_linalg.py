@@ -265,3 +265,14 @@ def test_a_long_chain_of_products_is_ordered_without_trying_every_order():
     sizes = np.random.default_rng(0).integers(2, 9, 41).tolist()
     agree(lambda torch: torch.linalg.multi_dot([torch.rand(rows, columns) / rows
                                                 for rows, columns in zip(sizes, sizes[1:])]).log())
+
+
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_cholesky_ex_keeps_the_columns_before_the_failing_minor(upper, dtype):
+    def program(torch):
+        roots = torch.randn(5, 4, 4, dtype=getattr(torch, dtype))
+        return torch.linalg.cholesky_ex(roots @ roots.mH + (1 - 30 * torch.eye(5, 4)).diag_embed(), upper=upper)
+
+    agree(program)

@@ -67,10 +67,9 @@ def take(input: Array, index: Raw) -> Array:
     return jnp.take(input.reshape(-1), require_in_range(index, input.size, 0, IndexError, True), mode="clip")
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True,
-    differences="An index beyond either end of `dim` raises, where PyTorch wraps it round.")
+@op(TORCH, TENSOR, promote=None, exact_out=True)
 def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
-    """As `gather`, with the other dimensions broadcast. Without `dim`, both tensors are flattened."""
+    """As `gather`, with the other dimensions broadcast and indices wrapped round. Without `dim`, both are flattened."""
     expect_index("take_along_dim", indices, narrow=False)
     if dim is None:
         return along(input.reshape(-1), 0, require_in_range(indices.reshape(-1), input.size, 0, RuntimeError))
@@ -79,7 +78,8 @@ def take_along_dim(input: Array, indices: Raw, dim: int | None = None) -> Array:
                            f"shapes are {list(input.shape)} and {list(indices.shape)}")
     array, axis = jnp.atleast_1d(input), wrap_dim(dim, input.ndim)
     broadcast_shapes([(*item.shape[:axis], 1, *item.shape[axis + 1:]) for item in (input, indices)])
-    result = along(array, axis, require_in_range(jnp.atleast_1d(indices), array.shape[axis], axis, RuntimeError, True))
+    size, places = array.shape[axis], jnp.atleast_1d(indices)
+    result = along(array, axis, places % size if size else require_in_range(places, size, axis, RuntimeError))
     return result if input.ndim else result.reshape(())
 
 

@@ -48,18 +48,26 @@ def _checked_factor(name: str, matrix: Array, upper: bool) -> Array:
     return factor
 
 
-def _failing_minor(matrix: Array) -> Array:
-    """The order of the first leading minor that is not positive, which JAX's factorisation does not report."""
+def _partial_factor(matrix: Array) -> tuple[Array, Array]:
+    """The factor as far as it goes, and the order of the first leading minor that is not positive. JAX reports neither.
+
+    As LAPACK leaves it, that minor's pivot is on the diagonal, and the rest from there on is the input's.
+    """
 
     def eliminate(rest: Array, step: Array) -> tuple[Array, Array]:
         column = lax.dynamic_index_in_dim(rest, step, -1)
         pivot = lax.dynamic_index_in_dim(column, step, -2).real
-        return rest - column * (adjoint(column) / pivot), pivot[..., 0, 0]
+        return rest - column * (adjoint(column) / pivot), column[..., 0]
 
-    pivots = jnp.moveaxis(lax.scan(eliminate, matrix, jnp.arange(matrix.shape[-1]))[1], 0, -1)
+    steps = jnp.arange(matrix.shape[-1])
+    columns = jnp.moveaxis(lax.scan(eliminate, matrix, steps)[1], 0, -1)
+    pivots = diagonal(columns).real
     # Rounding may leave every pivot here just above zero; the least is then the one that failed.
     least = jnp.argmin(pivots, -1).astype(np.int32) + 1
-    return jnp.where(jnp.all(pivots > 0, -1), least, first_position(~(pivots > 0)))
+    order = jnp.where(jnp.all(pivots > 0, -1), least, first_position(~(pivots > 0)))
+    stop = order[..., None, None] - 1
+    rest = jnp.where((steps == stop) & (steps[:, None] == stop), columns, matrix)
+    return jnp.tril(jnp.where(steps < stop, columns / jnp.sqrt(pivots)[..., None, :], rest)), order
 
 
 @checked_op(LINALG, name="cholesky", autocast="float32", strides=column_major)
@@ -74,16 +82,16 @@ def cholesky(input: Array, upper: bool = False) -> Array:
     return _checked_factor("cholesky", input, upper)
 
 
-@checked_op(LINALG, when=asked_to_check, returns=("L", "info"), autocast="float32",
-    differences="Where `info` is not zero the factor holds NaNs; PyTorch leaves a partial factorisation.",
-            strides=column_major)
+@checked_op(LINALG, when=asked_to_check, returns=("L", "info"), autocast="float32", strides=column_major)
 def cholesky_ex(input: Array, *, upper: bool = False, check_errors: bool = False) -> tuple[Array, Array]:
     """As `cholesky`, with the order of the first leading minor that is not positive (or 0) in place of an error."""
     factor, found = _factor("linalg.cholesky_ex", input, upper)
     info = zeros = jnp.zeros(found.shape, np.int32)
     if input.size:
         whole = lax.stop_gradient(hermitian_from(input, upper))
-        info = lax.cond(found.all(), lambda: zeros, lambda: jnp.where(found, 0, _failing_minor(whole)))
+        partial, order = lax.cond(found.all(), lambda: (whole, zeros), lambda: _partial_factor(whole))
+        factor = jnp.where(found[..., None, None], factor, adjoint(partial) if upper else partial)
+        info = jnp.where(found, 0, order)
     if check_errors:
         require(found, LinAlgError, f"linalg.cholesky_ex: {_NOT_DEFINITE} (the leading minor of order {{}} is not "
                 "positive-definite).", info)
