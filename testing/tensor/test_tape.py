@@ -119,6 +119,47 @@ def test_data_assigned_between_forward_and_backward(layer, twice):
     agree(program)
 
 
+READERS = [
+    "x / w", "w / x", "w / w.norm()", "w.norm(dim=1)", "w.norm(3, 0, True)", "w.norm(1)", "w.norm('nuc')", "x.dist(w)",
+    "torch.linalg.norm(w)", "torch.linalg.norm(w, 2)", "torch.linalg.norm(w, 2, 0)", "torch.linalg.matrix_norm(w)",
+    "F.normalize(w)", "w.std(1)", "(w - w.mean()) / w.std()", "w.cov()", "w.corrcoef()", "w.quantile(0.4, 1)",
+    "w.max(1)[0]", "w.kthvalue(2)[0]", "w.mode()[0]", "w.msort()", "w.median(1)[0]", "w.sort()[0]", "w.topk(2)[0]",
+    "w.det()", "w.slogdet()[1]", "w.svd()[1]", "torch.linalg.vander(w)", "torch.special.ndtr(w)",
+    "F.max_pool1d(w, 2)", "F.l1_loss(x, w)", "F.mse_loss(x, w)", "F.smooth_l1_loss(x, w)", "F.huber_loss(w, x)",
+    "F.kl_div(x, w, reduction='sum', log_target=True)", "F.kl_div(w, x.exp(), reduction='sum')",
+    "F.triplet_margin_loss(x, w, x.flip(0))", "F.cross_entropy(w, x.softmax(1))", "F.cross_entropy(w, x.argmax(1))",
+    "F.binary_cross_entropy_with_logits(w, x.sigmoid())", "F.cosine_similarity(x[:, None], w, 2)",
+    "F.rms_norm(x[None], (3, 3), w)", "w.median()"]
+
+
+@pytest.mark.parametrize("text", READERS)
+def test_new_data_reaches_the_gradient_only_through_what_pytorch_saves(text):
+    def program(torch):
+        x, w = torch.randn(3, 3, requires_grad=True), torch.randn(3, 3, requires_grad=True)
+        result = eval(text, {"torch": torch, "F": torch.nn.functional, "x": x, "w": w})  # pylint: disable=eval-used
+        w.data = torch.randn(3, 3)
+        result.sin().sum().backward()
+        return x.grad, w.grad
+
+    agree(program)
+
+
+@pytest.mark.parametrize("make, shape", [
+    (lambda nn: nn.Conv2d(2, 4, 2), (2, 2, 3, 3)), (lambda nn: nn.ConvTranspose2d(2, 4, 2), (2, 2, 3, 3)),
+    (lambda nn: nn.BatchNorm1d(3), (4, 3)), (lambda nn: nn.BatchNorm1d(3).eval(), (4, 3)),
+    (lambda nn: nn.GroupNorm(2, 4), (2, 4, 3)), (lambda nn: nn.InstanceNorm1d(4, affine=True), (2, 4, 3)),
+    (lambda nn: nn.LayerNorm(3), (4, 3)), (lambda nn: nn.RMSNorm(3), (4, 3)), (lambda nn: nn.PReLU(3), (4, 3))])
+def test_a_layers_weights_are_swapped_before_the_backward_pass(make, shape):
+    def program(torch):
+        layer, x = make(torch.nn), torch.randn(shape, requires_grad=True)
+        loss = layer(x).sin().sum()
+        for weight in layer.parameters():
+            weight.data = torch.randn(weight.shape)
+        return torch.autograd.grad(loss, [x, *layer.parameters()])
+
+    agree(program)
+
+
 def test_data_assigned_to_a_tensor_that_is_gone_by_the_backward_pass():
     def program(torch):
         weight, factor = torch.ones(3, requires_grad=True), torch.full((3,), 2.0)

@@ -18,7 +18,8 @@ common(TENSOR, "Where PyTorch refuses a backward pass because a saved tensor was
        "in-place write to a view that `split` or `unbind` made, torchshim goes on and gives the gradient of the "
        "program as written. Tensors saved by an `autograd.Function` raise as in PyTorch.",
        "A write through `.data`, or an assignment to it, between forward and backward reaches the gradient if the "
-       "backward pass reads that tensor. For some functions it reads an input where PyTorch's reads the result.")
+       "backward pass reads that tensor. For some functions, such as `prod`, `logsumexp` and `weight_norm`, it reads "
+       "an input where PyTorch's reads a result, or the other way round.")
 
 
 def requires_grad(input: Tensor) -> bool:

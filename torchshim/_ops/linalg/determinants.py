@@ -57,7 +57,7 @@ def _sign_and_log_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
     return (sign, log), (1j * sign * change.imag if sign.dtype.kind == "c" else jnp.zeros_like(sign), change.real)
 
 
-@op(LINALG, promote=SAME, name="det")
+@op(LINALG, promote=SAME, name="det", saves=())
 def linalg_det(A: Array) -> Array:
     """The determinant of each matrix."""
     check_matrices("linalg.det", A, square=True)
@@ -70,7 +70,7 @@ def det(input: Tensor) -> Tensor:
     return linalg_det(input)
 
 
-@op(LINALG, promote=SAME, name="slogdet", returns=("sign", "logabsdet"))
+@op(LINALG, promote=SAME, name="slogdet", returns=("sign", "logabsdet"), saves=())
 def linalg_slogdet(A: Array) -> tuple[Array, Array]:
     """The sign of each determinant, and the logarithm of its absolute value."""
     check_matrices("linalg.slogdet", A, square=True)
@@ -83,7 +83,7 @@ def slogdet(input: Tensor) -> tuple[Tensor, Tensor]:
     return linalg_slogdet(input)
 
 
-@op(TORCH, TENSOR, promote=SAME)
+@op(TORCH, TENSOR, promote=SAME, saves=())
 def logdet(input: Array) -> Array:
     """The logarithm of each determinant; NaN where a real determinant is negative."""
     check_matrices("logdet", input, square=True)

@@ -16,7 +16,7 @@ from torchshim._engine.ir.values import Shape
 from torchshim._ops.pointwise.elementwise import with_slopes
 from torchshim._ops.shapes import views
 from torchshim._ops.validation import enforcing
-from torchshim._tensor.definitions import Array, broadcast_shapes
+from torchshim._tensor.definitions import Array, Saves, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import SAME, Promotion
 from torchshim._tensor.publish import LINALG, export, public
@@ -34,12 +34,13 @@ export(LINALG, "LinAlgError", LinAlgError)
 
 
 def checked_op(*namespaces: str, promote: Promotion | None = SAME, when: Callable[..., Any] | None = None,
-               strides: Rule | None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+               strides: Rule | None = None, saves: Saves = (),
+               **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """As `op`, for a function that may refuse a matrix. Programs catch that and try another, so it raises at the call.
 
     `when` says of the arguments whether there is anything to refuse. If not, the call does not wait for its result.
     """
-    define = kernel(promote, strides=strides, saves=())
+    define = kernel(promote, strides=strides, saves=saves)
     return lambda function: public(*namespaces, **options)(enforcing(define(function), when))
 
 

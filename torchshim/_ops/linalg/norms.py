@@ -30,6 +30,12 @@ def _is_spectral(input: Tensor, ord: Any = None, *_: Any, **__: Any) -> bool:
     return ord in ("nuc", 2, -2) and input.ndim > 1
 
 
+def _saved(given: Any) -> tuple[str, ...]:
+    """Of a matrix norm from singular values PyTorch keeps the decomposition, and of any other norm the input."""
+    dim = range(len(given["input"].shape)) if given["dim"] is None else given["dim"]
+    return () if given["ord"] in ("nuc", 2, -2) and not isinstance(dim, int) and len(dim) == 2 else ("input",)
+
+
 def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool, dtype: Any) -> Array:
     """`linalg.matrix_norm` of a traced array."""
     if array.ndim < 2 or not isinstance(dim, tuple) or len(dim) != 2:
@@ -40,21 +46,20 @@ def matrix_norm_of(name: str, array: Array, order: Any, dim: Any, keepdim: bool,
     array, result = norm_input(name, array, dtype)
     axes = wrap_dims(dim, array.ndim)
     if order == "fro":
-        norms = p_norm(array, 2.0, axes)
+        return cast(p_norm(array, 2.0, axes, bool(keepdim)), result)
+    if order in ("nuc", 2, -2):
+        parts = singular_values(name, jnp.moveaxis(array, axes, (-2, -1)))
+        parts = jnp.moveaxis(parts[..., None], (-2, -1), axes)
     else:
-        if order in ("nuc", 2, -2):
-            parts = singular_values(name, jnp.moveaxis(array, axes, (-2, -1)))
-            parts = jnp.moveaxis(parts[..., None], (-2, -1), axes)
-        else:
-            parts = p_norm(array, 1.0, (axes[math.isinf(order)],))
-        if order != "nuc" and order < 0 and any(not parts.shape[axis] for axis in axes):
-            raise IndexError(f"{name}: the norm of order {order} is not defined for the shape {list(array.shape)}")
-        norms = (parts.sum(axes, keepdims=True) if order == "nuc" else parts.min(axes, keepdims=True) if order < 0
-                 else parts.max(axes, keepdims=True, initial=-math.inf if parts.size else 0))
+        parts = p_norm(array, 1.0, (axes[math.isinf(order)],))
+    if order != "nuc" and order < 0 and any(not parts.shape[axis] for axis in axes):
+        raise IndexError(f"{name}: the norm of order {order} is not defined for the shape {list(array.shape)}")
+    norms = (parts.sum(axes, keepdims=True) if order == "nuc" else parts.min(axes, keepdims=True) if order < 0
+             else parts.max(axes, keepdims=True, initial=-math.inf if parts.size else 0))
     return cast(norms if keepdim else lax.squeeze(norms, axes), result)
 
 
-@checked_op(LINALG, when=_is_spectral, promote=None, autocast="float32")
+@checked_op(LINALG, when=_is_spectral, promote=None, autocast="float32", saves=_saved)
 def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, *,
                 dtype: Any = None) -> Array:
     """The norm of each matrix: "fro", "nuc", or the largest (smallest, if negative) column sum (1), singular value (2)
@@ -63,7 +68,7 @@ def matrix_norm(input: Array, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bo
 
 
 @functools.partial(enforcing, when=_is_spectral)
-@kernel(None)
+@kernel(None, saves=_saved)
 def _linalg_norm(input: Array, ord: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     dims = tuple(range(input.ndim)) if dim is None else dim if isinstance(dim, tuple) else (dim,)
     if len(dims) not in (1, 2) and (dim is not None or ord is not None):
@@ -82,7 +87,7 @@ def linalg_norm(input: Tensor, ord: Any = None, dim: Dims = None, keepdim: bool 
 
 
 @functools.partial(enforcing, when=lambda input, p, *_: p == "nuc")
-@kernel(None)
+@kernel(None, saves=lambda given: ("input",) * (given["p"] != "nuc"))
 def _norm(input: Array, p: Any, dim: Dims, keepdim: bool, dtype: Any) -> Array:
     if p == "nuc":
         if dim is None and input.ndim != 2:

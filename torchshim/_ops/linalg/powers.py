@@ -75,7 +75,7 @@ def matrix_exp(input: Array) -> Array:
     return jnp.exp(input) if input.shape[-1] < 2 else _exponential(input)
 
 
-@op(LINALG, promote=SAME)
+@op(LINALG, promote=SAME, saves=())
 def vander(x: Array, *, N: int | None = None) -> Array:
     """The powers 0 to N - 1 of each element, along a new last dimension. N defaults to the length of the last."""
     x = jnp.atleast_1d(x.astype(np.int64) if x.dtype.kind in "iu" else x)

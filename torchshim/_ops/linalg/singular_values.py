@@ -87,7 +87,7 @@ def _is_degenerate(matrix: Array, values: Array) -> Array:
 
 
 @enforcing
-@kernel(SAME, strides=column_major)
+@kernel(SAME, strides=column_major, saves=())
 def _svd(matrix: Array, name: str, full: bool, driver: str | None, transposed: bool) -> tuple[Array, ...]:
     check_decomposable(name, matrix, driver)
     left, values, right = decompose(matrix, full)

@@ -30,16 +30,17 @@ def floored(array: Array, floor: Array) -> Array:
     return jnp.where(fixed < floor, floor + (array - fixed), array)
 
 
-@kernel(FLOATING, strides=like_input)
-def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> Array:
+@kernel(FLOATING, strides=like_input, differentiable=1)
+def _normalize(input: Array, eps: Scalar, p: float, dim: Dims) -> tuple[Array, Array]:
+    """The norms follow the result, so that the backward pass reads them and does not measure `input` again."""
     norm = p_norm(input, p, reduced_axes(dim, input.ndim))
-    return input / jnp.where(norm < eps.real, eps.real, norm)
+    return input / jnp.where(norm < eps.real, eps.real, norm), norm
 
 
 @public(FUNCTIONAL, autocast="float32")
 def normalize(input: Tensor, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
     """`input` divided by its p-norm along a dimension, or by `eps` where that is larger."""
-    result = _normalize(input, eps, 2.0 if p == "fro" else float(p), dim)
+    result = _normalize(input, eps, 2.0 if p == "fro" else float(p), dim)[0]
     return result if out is None else write_out("normalize", out, result)
 
 

@@ -70,7 +70,7 @@ def mse_loss(input: Tensor, target: Tensor, size_average: bool | None = None, re
     return _mse_loss(input, target, weight, reduction_name(size_average, reduce, reduction))
 
 
-@kernel(strides=like_operands)
+@kernel(strides=like_operands, saves=("weight",))
 def _l1_loss(input: Array, target: Array, weight: Array | None, reduction: str) -> Array:
     if input.dtype.kind == "b" or input.dtype.kind in "iu" and reduction == "mean":
         raise RuntimeError(f"l1_loss cannot average {input.dtype} tensors; convert them with .float()")
@@ -171,7 +171,7 @@ def binary_cross_entropy_with_logits(input: Tensor, target: Tensor, weight: Tens
         size_average, reduce, reduction)).to(target.dtype)
 
 
-@kernel(ANY_FLOATS, strides=led_by("target"))
+@kernel(ANY_FLOATS, strides=led_by("target"), saves=lambda given: () if given["log_target"] else ("input", "target"))
 def divergence(input: Array, target: Array, reduction: str, log_target: bool) -> Array:
     """The kernel of `kl_div`."""
     broadcast_shapes([input.shape, target.shape])

@@ -32,7 +32,7 @@ def _ordered_in(*counts: int) -> Rule:
     return lambda spec, given: (like_batch(given["count"]) if given["count"] in counts else row_major)(spec, given)
 
 
-@kernel(EXACT, strides=_ordered_in(1, 2, 3))
+@kernel(EXACT, strides=_ordered_in(1, 2, 3), saves=())
 def _max_pool(input: Array, count: int, sizes: Sequence[Any], ceil_mode: bool, with_indices: bool) -> Array:
     if input.dtype.kind in "bc":
         raise NotImplementedError(f"max_pool{count}d is not implemented for torch.{input.dtype}; it needs real numbers")

@@ -92,10 +92,17 @@ def quotient(input: Array, other: Array) -> Array:
     return input / other
 
 
+@with_slopes(lambda tangent, _, __, other: tangent / other,
+             lambda tangent, _, input, other: -tangent * (quotient(input, other) * (1 / other)))
+def _quotient_of_operands(input: Array, other: Array) -> Array:
+    """As PyTorch's, its backward pass reads no result, and so sees a new `.data` of either operand."""
+    return input / other
+
+
 @op(TORCH, TENSOR, promote=INT_TO_FLOAT, elementwise=True, inplace=True)
 def true_divide(input: Operand, other: Operand) -> Array:
     """input / other, as a float also for integers."""
-    return quotient(input, other)
+    return _quotient_of_operands(input, other)
 
 
 def _check_divisor(other: Array) -> None:

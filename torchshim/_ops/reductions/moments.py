@@ -12,6 +12,7 @@ from jax import lax
 from torchshim._engine.ir.casts import is_inexact
 from torchshim._engine.ir.kernels import require
 from torchshim._ops.arguments import Dims, reduced_axes
+from torchshim._ops.pointwise.elementwise import with_slopes
 from torchshim._ops.reductions.axes import wide
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
@@ -24,6 +25,12 @@ def _degrees_of_freedom(name: str, count: int, correction: float) -> float:
     if count <= correction:
         warnings.warn(f"{name}(): degrees of freedom is <= 0: the correction is {correction}, for {count} elements")
     return max(count - correction, 0)
+
+
+@with_slopes(lambda tangent, result, _: jnp.where(result == 0, 0, tangent) * (0.5 / jnp.where(result == 0, 1, result)))
+def _deviation(variance: Array) -> Array:
+    """The square root, with no gradient at zero."""
+    return jnp.sqrt(variance)
 
 
 @kernel(None)
@@ -39,7 +46,7 @@ def _spread(input: Array, name: str, dim: Dims, keepdim: bool, correction: float
     squares = (centred * centred.conj()).real
     result = jnp.sum(squares, axes, keepdims=keepdim) / _degrees_of_freedom(name, count, correction)
     if name.startswith("std"):
-        result = jnp.where(result == 0, 0, jnp.sqrt(jnp.where(result == 0, 1, result)))
+        result = _deviation(result)
     result = result.astype(jnp.finfo(input.dtype).dtype)
     if name.endswith("mean"):
         return result, (jnp.sum(values, axes, keepdims=keepdim) / count).astype(input.dtype)
@@ -67,7 +74,7 @@ var_mean = _publish_spread("var_mean", "The variance and the mean", TORCH)
 std_mean = _publish_spread("std_mean", "The standard deviation and the mean", TORCH)
 
 
-@kernel(INT_TO_FLOAT)
+@kernel(INT_TO_FLOAT, saves=())
 def _cov(input: Array, fweights: Array | None, aweights: Array | None, correction: int, normalised: bool) -> Array:
     rows = jnp.atleast_2d(input)
     given = [item.real for item in (fweights, aweights) if item is not None]

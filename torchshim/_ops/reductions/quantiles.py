@@ -28,7 +28,7 @@ def _refuse_unranked(name: str, input: Array) -> None:
         raise NotImplementedError(f"{name} is not implemented for {input.dtype}; it takes real numbers")
 
 
-@kernel(None)
+@kernel(None, saves=())
 def _kthvalue(input: Array, k: Scalar, dim: int, keepdim: bool) -> tuple[Array, Array]:
     _refuse_unranked("kthvalue", input)
     array, axis = with_filled_axis("kthvalue", input, dim)
@@ -59,7 +59,7 @@ def _middle_of_all(name: str, input: Array) -> Array:
     return _middle(name, input.reshape(-1), 0, False)[0]
 
 
-@kernel(None)
+@kernel(None, saves=lambda given: ("input",) * (given["dim"] is None))
 def _median(input: Array, name: str, dim: int | None, keepdim: bool) -> Any:
     _refuse_unranked(name, input)
     if dim is not None:
@@ -83,7 +83,7 @@ def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> A
     return _median(input, "nanmedian", dim, keepdim)
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"),
+@op(TORCH, TENSOR, promote=None, exact_out=True, returns=("values", "indices"), saves=(),
     differences="The index is that of the value's last occurrence. PyTorch does not say which one it returns.")
 def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Array]:
     """The most frequent element along a dimension, or the smallest of several, and an index of it."""
@@ -95,7 +95,7 @@ def mode(input: Array, dim: int = -1, keepdim: bool = False) -> tuple[Array, Arr
     return picked(input, axis, along(order, axis, jnp.argmax(places - run_starts, axis, keepdims=True)), keepdim)
 
 
-@kernel(None)
+@kernel(None, saves=())
 def _quantile(input: Array, q: Operand, name: str, dim: int | None, keepdim: bool, interpolation: str) -> Array:
     require((q >= 0) & (q <= 1), RuntimeError, f"{name}() q must be in the range [0, 1] but got {{}}", q)
     array, axis = with_filled_axis(name, input.reshape(-1) if dim is None else input, dim or 0)

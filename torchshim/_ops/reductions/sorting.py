@@ -44,7 +44,7 @@ def argsort(input: Array, dim: int = -1, descending: bool = False, *, stable: bo
     return _sorted("argsort", input, dim, descending)[1]
 
 
-@op(TORCH, TENSOR, promote=None, exact_out=True, strides=like_input)
+@op(TORCH, TENSOR, promote=None, exact_out=True, strides=like_input, saves=())
 def msort(input: Array) -> Array:
     """The elements in order along the first dimension."""
     return _sorted("msort", input, 0, False)[0]

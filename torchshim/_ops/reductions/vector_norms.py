@@ -36,9 +36,7 @@ def _nonzero(array: Array) -> Array:
     return jnp.where(array == 0, 1, array)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def p_norm(array: Array, order: float, axes: Shape) -> Array:
-    """The norm of a traced array over some axes, which are kept. Its gradient is zero where the norm has a corner."""
+def _norm_values(array: Array, order: float, axes: Shape) -> Array:
     if order == 2 and any(array.shape[axis] != 1 for axis in axes):  # a lone element is not squared
         return jnp.sqrt(jnp.sum(_squared(array), axes, keepdims=True))
     size = jnp.abs(array)
@@ -53,27 +51,40 @@ def p_norm(array: Array, order: float, axes: Shape) -> Array:
     return jnp.sum(size ** order, axes, keepdims=True) ** (1 / order)
 
 
-@p_norm.defjvp
-def _p_norm_jvp(order: float, axes: Shape, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    (array,), (tangent,) = primals, tangents
-    result = p_norm(array, order, axes)
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2, 3))
+def p_norm(array: Array, order: float, axes: Shape, keepdim: bool = True) -> Array:
+    """The norm of a traced array over some axes. Its gradient is zero where the norm has a corner.
 
+    Where this is a kernel's result as it stands, the backward pass reads that, and does not compute the norm again.
+    """
+    norms = _norm_values(array, order, axes)
+    return norms if keepdim else lax.squeeze(norms, axes)
+
+
+@p_norm.defjvp
+def _p_norm_jvp(order: float, axes: Shape, keepdim: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    result = p_norm(primals[0], order, axes, keepdim)
+    change = _norm_change(primals[0], tangents[0], result if keepdim else lax.expand_dims(result, axes), order, axes)
+    return result, change if keepdim else lax.squeeze(change, axes)
+
+
+def _norm_change(array: Array, tangent: Array, result: Array, order: float, axes: Shape) -> Array:
     def along(direction: Array) -> Array:
         return jnp.sum((direction.conj() * tangent).real, axes, keepdims=True)
 
     if order == 0:
-        return result, jnp.zeros_like(result)
+        return jnp.zeros_like(result)
     if order == 2:
-        return result, jnp.where(result == 0, 0, along(array)) / _nonzero(result)
+        return jnp.where(result == 0, 0, along(array)) / _nonzero(result)
     size = jnp.abs(_nonzero(array))
     sign = jnp.where(array == 0, 0, array / size) if array.dtype.kind == "c" else jnp.sign(array)
     if order == 1:
-        return result, along(sign)
+        return along(sign)
     if math.isinf(order):
         extreme = (jnp.abs(array) == result) | jnp.isnan(array)
-        return result, along(jnp.where(extreme, sign, 0)) / jnp.sum(extreme, axes, result.dtype, keepdims=True)
+        return along(jnp.where(extreme, sign, 0)) / jnp.sum(extreme, axes, result.dtype, keepdims=True)
     slope = along(sign * (size / _nonzero(result)) ** (order - 1))
-    return result, jnp.where(result == 0, 0, slope)
+    return jnp.where(result == 0, 0, slope)
 
 
 def norm_input(name: str, array: Array, dtype: Any) -> tuple[Array, np.dtype]:
@@ -99,8 +110,7 @@ def vector_norm_of(name: str, array: Array, order: Any, dim: Dims, keepdim: bool
     if (order < 0 or order == math.inf) and any(not array.shape[axis] for axis in axes):
         raise RuntimeError(f"{name} cannot compute the {order} norm over an empty dimension of the shape "
                            f"{list(array.shape)}, because the operation does not have an identity")
-    norms = cast(p_norm(array, float(order), axes), result)
-    return norms if keepdim else lax.squeeze(norms, axes)
+    return cast(p_norm(array, float(order), axes, bool(keepdim)), result)
 
 
 def measured(tensor: Tensor, order: Any) -> Tensor:

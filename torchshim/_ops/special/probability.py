@@ -56,7 +56,7 @@ def erfcx(input: Array) -> Array:
     return _scaled_erfc(input)
 
 
-@op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True)
+@op(SPECIAL, promote=REAL_TO_FLOAT, elementwise=True, saves=())
 def ndtr(input: Array) -> Array:
     """The standard normal distribution function."""
     return 0.5 * lax.erfc(-input * _ROOT_HALF)
