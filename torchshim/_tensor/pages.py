@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from torchshim._engine.ir.values import OutOfMemoryError
+
 AVAILABLE = hasattr(mmap, "MADV_DONTNEED")  # not on Windows
 _NO_ACCESS = 0
 
@@ -29,7 +31,7 @@ class Pages:
     def open(self) -> np.ndarray:
         """The bytes, whose contents are not defined."""
         if _mprotect()(self.start, len(self._map), mmap.PROT_READ | mmap.PROT_WRITE):
-            raise MemoryError(f"cannot get {len(self._map)} bytes of memory at the address of a storage")
+            raise OutOfMemoryError(f"cannot get {len(self._map)} bytes of memory at the address of a storage")
         return np.frombuffer(self._map, np.uint8)
 
     def close(self) -> None:
