@@ -1,6 +1,8 @@
 """Published models, used as transformers' documentation shows."""
 
 import hashlib
+from contextlib import nullcontext
+from unittest import mock
 
 import torch
 import transformers  # pylint: disable=import-error  # it is in the libraries' environment
@@ -35,7 +37,9 @@ def fine_tuned(folder, task, output=None, optimizer="SGD", dtype="float32", **op
     model, tokenizer, batch = load(folder, task, dtype)
     optimizer, losses = getattr(torch.optim, optimizer)(model.parameters(), **options), []
     for _ in range(5):
-        loss = model(**batch).loss
+        # transformers takes the loss in float32, in which PyTorch's sum over a large vocabulary is off by 1e-5.
+        with mock.patch.object(torch.Tensor, "float", torch.Tensor.double) if dtype == "float64" else nullcontext():
+            loss = model(**batch).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
