@@ -23,9 +23,9 @@ def figures(card, program):
     compiled = compilation.finish(compilation.Job(program.function, program.signature, target,
                                                   donated=program.donated)).compiled
     entry, memory = compiled.as_text().partition("ENTRY")[2], compiled.memory_analysis()
+    donated = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in program.signature[:program.donated])
     return {"kernels": entry.count(" fusion(") + entry.count(" custom-call("), "scratch": memory.temp_size_in_bytes,
-            "overwritten": memory.alias_size_in_bytes,
-            "donated": sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in program.signature[:program.donated])}
+            "overwritten": memory.alias_size_in_bytes, "donated": donated}
 
 
 def attention():
@@ -44,7 +44,7 @@ def adamw():
 
 def block():
     with torch.device("cuda"):
-        layer, inputs = steps.models.Block(768, 12), torch.randn(8, 256, 768)
+        layer, inputs = steps.MODELS["Block"](768, 12), torch.randn(8, 256, 768)
     recorder.flush("the weights")
     layer(inputs).square().sum().backward()
     return layer

@@ -1,16 +1,15 @@
 """Training steps of the benchmarks' models, on "cuda"."""
 
 import re
-import types
 
 import torchshim as torch
 from testing.processes import ROOT
 
 F = torch.nn.functional
-models = types.ModuleType("models")
+MODELS = {"__name__": "models"}
 # That file imports `torch`, which in this process is PyTorch.
 _source = re.sub(r"(?m)^(import|from) torch\b", r"\1 torchshim", (ROOT / "benchmarks/models.py").read_text("utf-8"))
-exec(f"import torchshim as torch\n{_source}", vars(models))  # pylint: disable=exec-used
+exec(f"import torchshim as torch\n{_source}", MODELS)  # pylint: disable=exec-used
 
 
 def training(model, batch, scaled=True):
@@ -34,7 +33,7 @@ def training(model, batch, scaled=True):
 
 def gpt(batch, length, **sizes):
     with torch.device("cuda"):
-        model = models.GPT(context=length, **sizes)
+        model = MODELS["GPT"](context=length, **sizes)
     for block in model.blocks:
         block.mlp.append(torch.nn.Dropout(0.1))
     return model, [torch.randint(model.head.out_features, (batch, length)) for _ in range(2)]
@@ -42,5 +41,5 @@ def gpt(batch, length, **sizes):
 
 def resnet50(batch, size):
     with torch.device("cuda"):
-        return models.resnet50(), [torch.randn(batch, 3, size, size, device="cpu"),
-                                   torch.randint(1000, (batch,), device="cpu")]
+        return MODELS["resnet50"](), [torch.randn(batch, 3, size, size, device="cpu"),
+                                      torch.randint(1000, (batch,), device="cpu")]

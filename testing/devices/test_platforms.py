@@ -57,8 +57,9 @@ def test_an_operator_agrees_on_a_virtual_gpu_and_lowers_for_real_ones(monkeypatc
 
 @pytest.mark.thorough
 def test_programs_for_an_h100(tmp_path):
-    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path, "nvidia-cuda-nvcc==13.0.*",
-        "nvidia-nvvm==13.0.*", *(f"jax-cuda13-{part}=={jax.__version__}" for part in ("pjrt", "plugin")))
+    run(sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path,
+        "nvidia-cuda-nvcc==13.0.*", "nvidia-nvvm==13.0.*",
+        *(f"jax-cuda13-{part}=={jax.__version__}" for part in ("pjrt", "plugin")))
     found = json.loads(run(sys.executable, "-m", "testing.devices.h100", JAX_PLATFORMS="cpu",
                            PYTHONPATH=os.pathsep.join(map(str, (tmp_path, ROOT)))).stdout)
     assert all(item["overwritten"] == item["donated"] for programs in found.values() for item in programs), found

@@ -123,11 +123,11 @@ def test_to_jax_refuses_to_drop_a_gradient():
         assert torchshim.to_jax(weight).tolist() == torchshim.to_jax(weight.detach()).tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("packed", [lambda array: array, lambda array: array.__dlpack__(),
-                                    lambda array: array.__dlpack__(max_version=(1, 0))])
+@pytest.mark.parametrize("packed", [lambda source: source, lambda source: source.__dlpack__(),
+                                    lambda source: source.__dlpack__(max_version=(1, 0))])
 def test_dlpack_from_an_accelerator_is_copied_whatever_its_version(monkeypatch, packed):
     monkeypatch.setattr(exchange, "_HOSTS", ())  # so that NumPy stands in for a library on a GPU
-    array = np.arange(6.0).reshape(2, 3)
-    tensor = torchshim.from_dlpack(packed(array))
-    array[:] = 0
+    source = np.arange(6.0).reshape(2, 3)
+    tensor = torchshim.from_dlpack(packed(source))
+    source[:] = 0
     assert tensor.dtype is torchshim.float64 and tensor.tolist() == [[0, 1, 2], [3, 4, 5]]

@@ -13,7 +13,8 @@ from testing.distributed.ranks.inputs import RANK, SIZE, normal
 from testing.distributed.ranks.sharded_models import (adamw, classes, fsdp, gradients, language_model, loss_of, mesh_of,
                                                       one_process, shard, train, whole)
 from testing.oracle import agree, assert_same, fail_alike, pytorch, submodule
-from torchshim._engine.runtime import policy, report
+from torchshim._engine.runtime import report
+from torchshim._engine.runtime.policy import using_executor
 from torchshim.distributed.fsdp import (CPUOffloadPolicy, FSDPModule, OffloadPolicy, UnshardHandle, _movement,
                                         fully_shard)
 from torchshim.distributed.tensor import DTensor
@@ -96,7 +97,7 @@ def test_compiled_blocks_share_their_programs():
         loss_of(torchshim, model).backward()
         return report.current.compiles - before
 
-    with policy.using_executor("compile"):
+    with using_executor("compile"):
         recomputed = recomputing(torchshim, language_model(torchshim), "NO_REENTRANT")
         assert_same(train(torchshim, shard(torchshim, recomputed)), one_process())
         compilations(3)

@@ -1,4 +1,4 @@
-"""Virtual GPUs: the accelerator's back end on JAX's CPU device, with what the CPU's compiler needs for right answers."""
+"""Virtual GPUs: the accelerator's back end on JAX's CPU device, with the forms that the CPU's compiler needs."""
 
 from __future__ import annotations
 

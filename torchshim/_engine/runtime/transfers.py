@@ -35,7 +35,7 @@ def to_host(value: Value, reason: str = "a value was read") -> np.ndarray:
     if on_host(value.spec.device):
         return np.asarray(value.data)
     if value.spec.device == META:
-        raise NotImplementedError("a meta tensor has a shape but no values to read. Give a module memory with to_empty().")
+        raise NotImplementedError("a meta tensor has no values to read. Give a module memory with to_empty().")
     vouch_for(value, reason)
     return registry.accelerator(value.spec.device).download(value.data)
 

@@ -31,6 +31,7 @@ class Key(NamedTuple):
         grid = (-(-size // _ROW), min(size, _ROW))
         rows, columns = (lax.broadcasted_iota(np.uint32, grid, axis) for axis in (0, 1))
         rows += part * _PART  # both words hold it: the CPU's lowering fails where `vmap` batches only one
+        # pylint: disable-next=missing-kwoa  # it takes another primitive's `bind` for this one's
         block = threefry2x32_p.bind(self.high, self.low, columns + rows, rows)
         return [item.reshape(-1)[:size].reshape(self.shape) for item in block]
 
