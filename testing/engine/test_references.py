@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import torchshim
+from torchshim._engine.backends.registry import HOST
 from torchshim._engine.ir import references
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.values import CPU, Value, spec_of
@@ -25,7 +26,7 @@ def test_one_more_holder_is_seen():
 
 
 def test_an_input_is_abandoned_when_its_last_holder_lets_go():
-    graph, held = Graph(CPU), [Value(spec_of((size,), np.dtype(np.uint8), CPU), None) for size in (1, 10)]
+    graph, held = Graph(HOST), [Value(spec_of((size,), np.dtype(np.uint8), CPU), None) for size in (1, 10)]
     graph.inputs = dict.fromkeys(held, -1)
     for expected in (0, 10):
         assert {graph.abandoned_bytes() for _ in range(ROUNDS)} == {expected}

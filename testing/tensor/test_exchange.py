@@ -127,7 +127,9 @@ def test_to_jax_refuses_to_drop_a_gradient():
                                     lambda source: source.__dlpack__(max_version=(1, 0))])
 def test_dlpack_from_an_accelerator_is_copied_whatever_its_version(monkeypatch, packed):
     monkeypatch.setattr(exchange, "_HOSTS", ())  # so that NumPy stands in for a library on a GPU
-    source = np.arange(6.0).reshape(2, 3)
+    memory = np.empty(16)
+    source = memory[-memory.ctypes.data % 64 // 8:][:6].reshape(2, 3)  # aligned, so that JAX need not copy it
+    source.flat = range(6)
     tensor = torchshim.from_dlpack(packed(source))
     source[:] = 0
     assert tensor.dtype is torchshim.float64 and tensor.tolist() == [[0, 1, 2], [3, 4, 5]]

@@ -155,7 +155,11 @@ class Accelerator(Backend):
         """An array of this device, on the host."""
         if not isinstance(array, HOST_TYPES):
             report.current.bytes_to_host += array.nbytes
-            report.current.waits += any(launch.has(array) for launch in list(self._in_flight))
+            for later, launch in enumerate(reversed(list(self._in_flight))):
+                if launch.has(array):
+                    report.current.waits += 1
+                    self.wait(later)
+                    break
         return np.asarray(array)
 
     def to_jax(self, array: Any) -> Any:

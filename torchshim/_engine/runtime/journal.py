@@ -72,8 +72,8 @@ class Journal:
         while len(self.entries) > unheard or self.entries and not self.entries[0].graph.guards:
             oldest = self.entries[0]
             if oldest.graph.guards:
-                if unheard:
-                    self.backend.wait(unheard)  # the next launch would too
+                if unheard and running is not None:
+                    self.backend.wait(unheard)  # its launch would too
                 if self.backend.download(oldest.alarm.data) and self.entries:
                     self._replay(running)
             # A signal handler may have read a value meanwhile.

@@ -24,4 +24,5 @@ def device_holding(array: Any) -> Any:
 def copy_of_dlpack(producer: Any) -> Any:
     """A JAX array with what a DLPack producer holds now. Values never change, and its owner's memory may."""
     with jax.enable_x64(True):
-        return jax.dlpack.from_dlpack(producer, copy=True).block_until_ready()
+        view = jax.dlpack.from_dlpack(producer)  # its `copy=True` only allows a copy
+        return jax.numpy.copy(view).block_until_ready()
