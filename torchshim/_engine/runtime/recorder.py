@@ -18,7 +18,7 @@ from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Check, Kernel
 from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, Later, NeedsLoop, Value,
                                          as_host, detached, in_pytorchs_terms, on_host)
-from torchshim._engine.runtime import collector, journal, report
+from torchshim._engine.runtime import journal, report
 from torchshim._engine.runtime.executor import execute, peek
 from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.runtime.switches import InForce
@@ -150,7 +150,6 @@ def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
     graph.result_room = limits.result_bytes
     if graph.room <= len(graph.nodes) < most:
         graph.room = min(2 * graph.room, most)
-        collector.allow_for(graph.room)
         return
     # A backward pass and an update are the last to read their inputs anyway.
     counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
@@ -181,7 +180,6 @@ def flush_graph(graph: Graph, reason: str) -> None:
             thread_state.ran_compiled = graph.compiled
         finally:
             graph.busy = False
-            collector.restore()
             thread_state.backward_pending = False
             if not graph.guards:
                 guarded.discard(graph)
