@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -50,19 +50,31 @@ def _own_grid(base: Sequence[tuple[int, int]], dims: Sequence[tuple[int, int]]) 
     return None if left else grid
 
 
-def _fitted_grid(total: int, dims: Sequence[tuple[int, int]]) -> list[_Axis]:
-    """Cut the memory into axes that suit the view."""
+def _merged(dims: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     merged: list[tuple[int, int]] = []
     for size, stride in dims:
         if merged and merged[-1][1] == size * stride:
             size *= merged.pop()[0]
         merged.append((size, stride))
+    return merged
+
+
+def _fitted_grid(total: int, dims: Sequence[tuple[int, int]]) -> list[_Axis]:
+    """Cut the memory into axes that suit the view."""
     grid, outer = [], total
-    for size, stride in merged:
+    for size, stride in dims:
         unit = math.gcd(outer, stride)
         grid.append(_Axis(outer // unit, unit, size, stride // unit))
         outer = unit
     return [*grid, _Axis(outer, 1)] if outer > 1 else grid
+
+
+def _grids(base: Sequence[tuple[int, int]], total: int, dims: Sequence[tuple[int, int]]) -> Iterator[list[_Axis] | None]:
+    """The grids to try, best first. One that keeps the view's axes apart can be padded without moving elements."""
+    yield _own_grid(base, dims)
+    apart = _fitted_grid(total, dims)
+    yield apart if all(axis.step == 1 for axis in apart) else None
+    yield _fitted_grid(total, _merged(dims))
 
 
 def _inverse(order: Sequence[int]) -> tuple[int, ...]:
@@ -80,9 +92,9 @@ class _Access:
         self.counts = window.sorted_shape if grid is None else tuple(axis.count for axis in grid)
         offset = () if self.whole else (_OFFSET,)
         base, view = window.base, window.view
-        self.read = _WindowKernel("view", (base, *offset), view, self._read)
-        self.write = _WindowKernel("write", (view,) if self.whole else (view, base, *offset), base, self._write)
-        self.spread = _WindowKernel("view backward", (view, *offset), base, self._spread)
+        self.read = WindowKernel("view", self, (base, *offset), view, self._read)
+        self.write = WindowKernel("write", self, (view,) if self.whole else (view, base, *offset), base, self._write)
+        self.spread = WindowKernel("view backward", self, (view, *offset), base, self._spread)
 
     def _to_grid(self, base: Any) -> Any:
         return base.transpose(self.window.base_order).reshape(self.grid_shape)
@@ -156,12 +168,12 @@ class _Access:
         return self._from_grid(flat.at[index].add(self._to_block(view)))
 
 
-class _WindowKernel(Kernel):
+class WindowKernel(Kernel):
     """A kernel given as one function for both array libraries."""
 
-    def __init__(self, name: str, inputs: Sequence[Spec], output: Spec, body: Any) -> None:
+    def __init__(self, name: str, access: _Access, inputs: Sequence[Spec], output: Spec, body: Any) -> None:
         super().__init__(name, inputs, (output,), output.device)
-        self.body = body
+        self.access, self.body = access, body
         self.estimate(1, 2, 0 if name == "view" else output.size)
 
     def function(self, *arrays: Any) -> Sequence[Any]:
@@ -186,10 +198,7 @@ class Window:
         self.inverse = _inverse(self.order)
         self.sorted_shape = tuple(1 if axis in self.repeated else shape[axis] for axis in self.order)
         self.sorted_strides = tuple(strides[axis] for axis in self.order)
-        dims = [(size, stride) for size, stride in zip(self.sorted_shape, self.sorted_strides) if size > 1]
-        own = _own_grid([(base.shape[axis], base_strides[axis]) for axis in self.base_order], dims)
-        self._grids = [grid for grid in (own, _fitted_grid(base.size, dims))
-                       if grid is not None and all(axis.span <= axis.size for axis in grid)] + [None]
+        self._base_dims = [(base.shape[axis], base_strides[axis]) for axis in self.base_order]
         self._accesses: list[_Access] = []
 
     def addresses(self, xp: Any) -> Any:
@@ -200,16 +209,23 @@ class Window:
         return total
 
     def _access(self, offset: int) -> _Access:
-        for position, grid in enumerate(self._grids):
-            if position == len(self._accesses):
-                self._accesses = [*self._accesses[:position], _Access(self, grid)]
-            access = self._accesses[position]
+        for access in self._accesses:
             for stride, size, slack in access.limits if offset else ():
                 if offset // stride % size > slack:
                     break
             else:
                 return access
-        raise AssertionError("a gather fits every offset")
+        dims = [(size, stride) for size, stride in zip(self.sorted_shape, self.sorted_strides) if size > 1]
+        grid = next((grid for grid in _grids(self._base_dims, self.base.size, dims) if grid is not None and all(
+            offset // axis.stride % axis.size <= axis.size - axis.span for axis in grid)), None)
+        if grid is None:  # a gather fits every offset, so it is not among those that are tried first
+            return self._gather
+        self._accesses = [*self._accesses, _Access(self, grid)]
+        return self._accesses[-1]
+
+    @functools.cached_property
+    def _gather(self) -> _Access:
+        return _Access(self, None)
 
     def peek(self, base: Value, offset: int) -> Any:
         """The view of a concrete base as a NumPy array, without a copy where the strides allow."""
