@@ -6,7 +6,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine.ir import kernels, symbolic
+from torchshim._engine.ir import assumptions, kernels
 from torchshim._engine.transforms import vjp
 from torchshim._tensor import definitions
 
@@ -98,5 +98,5 @@ def test_dropout_draws_the_same_mask_from_a_template(monkeypatch):
 
 @pytest.mark.usefixtures("traces")
 def test_more_sizes_than_symbols():
-    lengths = itertools.islice(itertools.count(2), symbolic.MOST_SYMBOLS + 1)
+    lengths = itertools.islice(itertools.count(2), assumptions.MOST_SYMBOLS + 1)
     assert len(torchshim.cat([torchshim.zeros(length) for length in lengths])) == 77

@@ -100,11 +100,11 @@ def test_no_rule_takes_whatever_it_is_given():
 
 
 def test_nothing_unknown_is_carried_to_other_shapes():
-    scalar, pattern = spec_of((), np.dtype(np.float32), CPU), [((~0,), np.dtype(np.float32), CPU)]
+    scalar, vector = (spec_of(shape, np.dtype(np.float32), CPU) for shape in ((), (3,)))
     assert trace_kernel("known", lambda x: [lax.neg(x)], [scalar], CPU).pointwise
     assert not trace_kernel("changed", lambda x: [with_scale(lax.neg)(x)], [scalar], CPU).pointwise
     with pytest.raises(NotImplementedError, match="a parameter of neg"):
-        symbolic.Template.traced("changed", lambda x: [with_scale(lax.neg)(x)], pattern)
+        symbolic.trace_template("changed", lambda x: [with_scale(lax.neg)(x)], [vector], ())
 
 
 def test_a_scatter_with_a_function_of_its_own():

@@ -34,7 +34,8 @@ Saves = tuple[str, ...] | Callable[[Arguments], Container[str]]
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
 _PASSING_PLANS = 256
-_SHAPES_BEFORE_TEMPLATE = 6
+_SHAPES_BEFORE_TEMPLATE = 1
+_MOST_TEMPLATES = 32
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -92,8 +93,8 @@ class Definition:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
         self._kernels: dict[Any, Any] = {}
-        self._templates: dict[Any, Any] = {}  # by pattern: a count of its shapes, then a template or None
-        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._templates.clear]
+        self._families: dict[Any, _Family] = {}
+        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._families.clear]
 
     def plan(self, key: tuple[Any, ...]) -> Plan:
         """The plan for a call, from its static arguments and its operands.
@@ -108,7 +109,8 @@ class Definition:
     def _plan(self, static: tuple[Any, ...], described: Sequence[Any], lasting: bool) -> Plan:
         specs = [item.spec if item.__class__ is Layout else item for item in described]
         key = (static, *specs)
-        kernel, single = found = self._kernels.get(key) or self._lifted(static, specs) or self._kernel(static, specs)
+        kernel, single = found = (self._kernels.get(key) or self._lifted(static, specs)
+                                  or self._from_template(static, specs) or self._kernel(static, specs))
         if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
             remember(self._kernels, key, found)
         tensors = [item for item in described if item.__class__ is Layout]
@@ -155,19 +157,16 @@ class Definition:
                 remember(self._kernels, _without_sizes(static, described), (scalar, single, device))
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
-        return self.resizable and self._from_template(call, static, specs, device) or call.trace(specs, device)
+        if not self.resizable or call.shape is not None:
+            return call.trace(specs, device)
+        key = _with_ranks(static, described)
+        family = self._families.get(key) or remember(self._families, key, _Family(call, static, device))
+        return family.trace(specs)
 
-    def _from_template(self, call: _Call, static: tuple[Any, ...], specs: Sequence[Spec],
-                       device: str) -> tuple[Kernel, bool] | None:
-        """The kernel, if inputs like these have come in enough shapes to be worth a trace on symbols."""
-        pattern, sizes = symbolic.pattern_of(specs, [size for item in static if isinstance(item, tuple)
-                                                      for size in item])
-        key = (static, call.counts, call.result, pattern)
-        found = self._templates.get(key, 0)
-        if isinstance(found, int):
-            due = found >= _SHAPES_BEFORE_TEMPLATE and 0 < len(sizes) <= symbolic.MOST_SYMBOLS
-            found = remember(self._templates, key, call.template(pattern) if due else found + 1)
-        return (symbolic.SizedKernel(found[0], sizes, specs, device), found[1]) if isinstance(found, tuple) else None
+    def _from_template(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
+        """The kernel, if operands like these have come in enough shapes to have a template that suits them."""
+        family = self.resizable and self._families.get(_with_ranks(static, described))
+        return family.kernel([item for item in described if item.__class__ is Spec]) if family else None
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -213,6 +212,11 @@ def _without_sizes(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[A
                                    for item in described])
 
 
+def _with_ranks(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Any, ...]:
+    return (static, *[(item.dtype, item.device, len(item.shape)) if item.__class__ is Spec else item
+                      for item in described])
+
+
 @functools.lru_cache(maxsize=_PASSING_PLANS)
 def _passing_plan(definition: Definition, key: tuple[Any, ...]) -> Plan:
     """A plan for loading data. The many shapes of a data set must not push a model's kernels out of their caches."""
@@ -237,7 +241,7 @@ class _Call:
     def trace(self, specs: Sequence[Spec], device: str) -> tuple[ProgramKernel, bool]:
         """The kernel, and whether the function returns a single array."""
         try:
-            return trace_kernel(self.definition.name, self._run, specs, device), self.single
+            return trace_kernel(self.definition.name, self.run, specs, device), self.single
         except (TypeError, ValueError) as error:
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
             if _raised_by_statement(error) and frame.f_globals["__name__"].startswith("torchshim"):
@@ -245,16 +249,8 @@ class _Call:
             given = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" for spec in specs)
             raise RuntimeError(f"{self.definition.name} cannot take the inputs {given}: {error}") from None
 
-    def template(self, pattern: Sequence[Any]) -> tuple[symbolic.Template, bool] | None:
-        """As `trace`, for every shape of a pattern. None if that fails: a trace on numbers then says why, or works."""
-        try:
-            return symbolic.Template.traced(self.definition.name, self._run, pattern), self.single
-        except Exception as error:  # pylint: disable=broad-exception-caught
-            if from_signal_handler(error):
-                raise
-            return None
-
-    def _run(self, *arrays: Any) -> Sequence[Any]:
+    def run(self, *arrays: Any) -> Sequence[Any]:
+        """The function, from traced arrays to a list of them."""
         converted = iter([self._convert(array, role) for array, role in zip(arrays, self.roles)])
         arguments = {parameter.name: None if count is None else [next(converted) for _ in range(count)]
                      if parameter.many else next(converted)
@@ -272,6 +268,45 @@ class _Call:
         if role == "Scalar" and array.dtype.kind == "c" and self.working.kind != "c":
             raise RuntimeError(f"{self.definition.name}: a complex number cannot be used with {self.result} tensors")
         return casts.cast(array, np.dtype(self.working))
+
+
+class _Family:
+    """The calls of an op that differ only in sizes, and the templates that serve them."""
+
+    def __init__(self, call: _Call, static: tuple[Any, ...], device: str) -> None:
+        self.call, self.device = call, device
+        self.named = {size for item in static if isinstance(item, tuple) for size in item}
+        self.templates: list[tuple[symbolic.Template, Callable[..., Any], bool]] = []
+        self.latest: list[int] = []  # the sizes of the latest trace
+        self.shapes = self.failures = 0
+
+    def kernel(self, specs: Sequence[Spec]) -> tuple[Kernel, bool] | None:
+        """The kernel from a template that holds for these inputs, and whether it gives a single array."""
+        given = [size for spec in specs for size in spec.shape]
+        for template, match, single in self.templates:
+            if sizes := match(*given):
+                return symbolic.SizedKernel(template, sizes, specs, self.device), single
+        return None
+
+    def trace(self, specs: Sequence[Spec]) -> tuple[Kernel, bool]:
+        """As `kernel`, from a new trace: on symbols if that is due and works, and else on numbers.
+
+        Once symbols for all sizes have failed, they are tried for just those that have changed.
+        """
+        given, call, failed = [size for spec in specs for size in spec.shape], self.call, False
+        if self.shapes >= _SHAPES_BEFORE_TEMPLATE and self.failures < 3 and len(self.templates) < _MOST_TEMPLATES:
+            changed = {size for size, before in zip(given, self.latest) if size != before}
+            try:
+                if found := symbolic.trace_template(call.definition.name, call.run, specs,
+                                                    set(given) - changed if self.failures else self.named):
+                    self.templates.append((*found, call.single))
+            except Exception as error:  # pylint: disable=broad-exception-caught
+                if from_signal_handler(error):
+                    raise
+                failed = True  # a trace on numbers says why, or works
+        result = self.kernel(specs) or call.trace(specs, self.device)
+        self.latest, self.shapes, self.failures = given, self.shapes + 1, self.failures + failed
+        return result
 
 
 def _raised_by_statement(error: BaseException) -> bool:

@@ -128,8 +128,8 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
     residuals: keep the forward pass's intermediate results for the backward pass, which otherwise computes again
         whatever it needs beyond the inputs and outputs.
     strides: the rule for the strides of the results (see `strides`).
-    resizable: the function tests a size for equality only with 0, 1, another size or an entry of a static tuple. It
-        may then be traced on symbols, once for all sizes (see `templates`).
+    resizable: trace the function on symbols, once for all sizes (see `symbolic`). It must not look a size up in a set
+        or a dict, and should give the primitives that it gives on numbers: JAX's indexing, for one, does not.
     saves: names the operands that PyTorch's backward pass reads as they are, if not all, or gives them from the
         arguments. Of the others it keeps a view or a result, which an assignment to their `.data` does not reach.
     """

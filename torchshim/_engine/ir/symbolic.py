@@ -1,8 +1,7 @@
-"""Kernels traced once with symbols for their sizes, so that a new shape costs a substitution and no tracing.
+"""Kernels traced once with symbols for their sizes, so that a new shape costs a few formulas and no tracing.
 
-Sizes that are equal share a symbol, and 0 and 1 stay as they are. An op's comparisons of two sizes, and of a size with
-0 or 1, therefore come out as they would on the numbers. JAX refuses any other comparison but `==`, which it answers
-with False: so each op must say that it makes none of that kind.
+Sizes that are equal share a symbol, and 0 and 1 stay as they are. A template serves the sizes at which the comparisons
+of its trace come out the same (see `assumptions`).
 """
 
 from __future__ import annotations
@@ -15,14 +14,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import export
 
-from torchshim._engine.backends.numpy_rules import is_known
-from torchshim._engine.ir.kernels import Check, Function, ProgramKernel, TracedCheck, trace_with_checks
+from torchshim._engine.backends import numpy_rules
+from torchshim._engine.ir import costs
+from torchshim._engine.ir.assumptions import MOST_SYMBOLS, NAMES, Assumptions, formula
+from torchshim._engine.ir.kernels import Check, Function, Kernel, TracedCheck, trace_with_checks
 from torchshim._engine.ir.program import EXPANDED_CALL, Equation, Program, inlined, subprograms
-from torchshim._engine.ir.values import Spec
+from torchshim._engine.ir.values import Spec, spec_of
 
-MOST_SYMBOLS = 10
-_NAMES = [f"size_{index}" for index in range(MOST_SYMBOLS)]
-_OPERATIONS = {"floordiv": int.__floordiv__, "mod": int.__mod__, "max": max, "min": min}
+_SYMBOL = re.compile(r"size_(\d)")
+_ARITHMETIC = re.compile(r"size_\d([*^]| [-+] )|(\*|[a-z]\(|[-+] )size_\d")
 
 
 class _Aval(NamedTuple):
@@ -30,30 +30,11 @@ class _Aval(NamedTuple):
     dtype: np.dtype
 
 
-def pattern_of(specs: Sequence[Spec], fixed: Collection[int]) -> tuple[tuple[Any, ...], tuple[int, ...]]:
-    """The specs with ~n in place of the n-th distinct size, other than the `fixed` ones; and those sizes."""
-    symbols: dict[int, int] = {}
-    pattern = tuple((tuple(size if size < 2 or size in fixed else symbols.setdefault(size, ~len(symbols))
-                           for size in spec.shape), spec.dtype, spec.device) for spec in specs)
-    return pattern, tuple(symbols)
-
-
-@functools.cache
-def _symbols() -> Sequence[Any]:
-    return export.symbolic_shape(", ".join(_NAMES))
-
-
-@functools.cache
-def _formula(size: Any) -> Callable[..., int]:
-    source = f"lambda {', '.join(f'{name}=0' for name in _NAMES)}: {str(size).replace('^', '**')}"
-    return eval(source, dict(_OPERATIONS))  # pylint: disable=eval-used
-
-
 def _filler(item: Any) -> Callable[[Sequence[int]], Any] | None:
     """A function from the sizes to `item` with them put in; None if it has no symbol."""
     if export.is_symbolic_dim(item):
-        formula = _formula(item)
-        return lambda sizes: formula(*sizes)
+        compute = formula(str(item))
+        return lambda sizes: compute(*sizes)
     fillers = list(map(_filler, item)) if isinstance(item, (tuple, list)) else []
     if not any(fillers):
         return None
@@ -61,64 +42,176 @@ def _filler(item: Any) -> Callable[[Sequence[int]], Any] | None:
     return lambda sizes: build([part if fill is None else fill(sizes) for part, fill in zip(item, fillers)])
 
 
+def _has_symbols(program: Program) -> bool:
+    return any(_filler(aval.shape) for aval in program.avals) or any(
+        _filler(tuple(equation.params.values())) or any(map(_has_symbols, subprograms(equation)))
+        for equation in program.equations)
+
+
 def _flattened(program: Program) -> Program:
     """The program with its custom calls written out."""
     flat = inlined(program)
-    if any(_filler(aval.shape) for item in flat.equations for body in subprograms(item) for aval in body.avals):
-        raise NotImplementedError("a loop over symbolic sizes")
     for equation in flat.equations:
         name = equation.primitive.name
-        if name == EXPANDED_CALL or name != "dim_as_value" and not is_known(equation):
+        if any(map(_has_symbols, subprograms(equation))):
+            raise NotImplementedError("a loop over symbolic sizes")
+        if name == EXPANDED_CALL or name != "dim_as_value" and not numpy_rules.is_known(equation):
             raise NotImplementedError(f"a parameter of {name} may hold a size where it cannot be replaced")
     return flat
 
 
+def _folded(flat: Program) -> tuple[Program, list[int], Callable[[Sequence[int]], Sequence[Any]]]:
+    """The program without its arithmetic on sizes, which a trace on numbers leaves to Python.
+
+    With it come the variables that have become constants, and a function from the sizes to their values.
+    """
+    sizes: dict[int, Any] = {}
+    known: set[int] = set()
+    kept = []
+    for equation in flat.equations:
+        if equation.primitive.name == "dim_as_value":
+            sizes[equation.outputs[0]] = equation.params["dim"]
+        elif known.isdisjoint(equation.inputs) or not numpy_rules.is_pointwise(equation) or not all(
+                var in known or var in flat.constants and not flat.avals[var].shape for var in equation.inputs):
+            kept.append(equation)
+            continue
+        known.update(equation.outputs)
+    rest = Program(flat.avals, flat.constants, kept, flat.inputs, flat.outputs).cut(flat.inputs, flat.outputs)
+    read = sorted(known & rest.reads())
+    if not read:
+        return rest, read, lambda _: ()
+    values, kinds = formula(_listed(sizes.values())), [flat.avals[var].dtype.type for var in sizes]
+    compute = np.errstate(all="ignore")(numpy_rules.translate(flat.cut(list(sizes), read)))
+    return rest, read, lambda given: [item[()] for item in compute(*map(np.asarray, values(*given), kinds))]
+
+
+def _listed(items: Any) -> str:
+    return f"[{', '.join(map(str, items))}]"
+
+
 class Template:
-    """A program over symbolic sizes, with its checks."""
+    """A program over symbolic sizes, with its checks. `admits(*sizes)` tells whether it holds for some sizes."""
 
-    def __init__(self, name: str, program: Program, checks: Sequence[TracedCheck] = (),
+    def __init__(self, name: str, program: Program, assumptions: Assumptions, checks: Sequence[TracedCheck] = (),
                  source: Function | None = None) -> None:
-        self.name, self.program, self.source = name, program, source
-        self.checks = [(Template(f"check of {name}", check.program), check) for check in checks]
+        self.name, self.program, self.assumptions, self.source = name, program, assumptions, source
+        if any(_ARITHMETIC.search(check.message) for check in checks):
+            raise NotImplementedError("a message that names a size which is computed")
+        self.checks = [(Template(f"check of {name}", check.program, assumptions), check) for check in checks]
         self.derivatives: dict[Any, Any] = {}
-        self._flat = flat = _flattened(program)
-        distinct: dict[_Aval, int] = {}
-        self._kinds = [distinct.setdefault(_Aval(aval.shape, aval.dtype), len(distinct)) for aval in flat.avals]
-        self._avals = [(aval, _filler(aval.shape)) for aval in distinct]
-        self._equations = [(equation, {key: fill for key, item in equation.params.items() if (fill := _filler(item))})
-                           for equation in flat.equations]
+        with assumptions.in_force():
+            self._flat = _flattened(program)
+        self._condition = assumptions.condition()
+        self._body, self._computed, self._compute = body, _, _ = _folded(self._flat)
+        with assumptions.in_force(binding=False):
+            measures = costs.measure(body)
+        results = [body.avals[var] for var in body.outputs]
+        self.dtypes = [aval.dtype for aval in results]
+        self.figures = formula(_listed([_listed(aval.shape for aval in results), *measures]))
 
-    @classmethod
-    def traced(cls, name: str, function: Function, pattern: Sequence[Any]) -> Template:
-        """Trace a JAX function on inputs that follow a pattern."""
-        inputs = [_Aval(tuple(_symbols()[~size] if size < 0 else size for size in shape), dtype)
-                  for shape, dtype, _ in pattern]
-        return cls(name, *trace_with_checks(function, inputs), function)
+    @functools.cached_property
+    def admits(self) -> Callable[..., bool]:
+        """Whether a trace at some sizes would have given this program."""
+        return formula(self._condition)
+
+    @functools.cached_property
+    def _kinds(self) -> tuple[list[int], Callable[..., Any], list[np.dtype]]:
+        """For each variable the number of its shape and dtype; a formula for those shapes; and those dtypes."""
+        distinct: dict[tuple[str, np.dtype], int] = {}
+        kinds = [distinct.setdefault((str(aval.shape), aval.dtype), len(distinct)) for aval in self._body.avals]
+        return kinds, formula(_listed(shape for shape, _ in distinct)), [dtype for _, dtype in distinct]
+
+    @functools.cached_property
+    def _fillers(self) -> list[dict[str, Any]]:
+        return [{key: fill for key, item in equation.params.items() if (fill := _filler(item))}
+                for equation in self._body.equations]
+
+    def _avals_at(self, sizes: Sequence[int]) -> list[_Aval]:
+        kinds, shapes, dtypes = self._kinds
+        return list(map(list(map(_Aval, shapes(*sizes), dtypes)).__getitem__, kinds))
 
     def program_at(self, sizes: Sequence[int]) -> Program:
         """The primitives, with numbers for the symbols."""
-        flat, equations = self._flat, []
-        kinds = [aval if fill is None else _Aval(fill(sizes), aval.dtype) for aval, fill in self._avals]
-        avals, constants = [kinds[kind] for kind in self._kinds], dict(flat.constants)
-        for equation, fillers in self._equations:
-            if equation.primitive.name == "dim_as_value":
-                size = fillers["dim"](sizes) if fillers else equation.params["dim"]
-                constants[equation.outputs[0]] = avals[equation.outputs[0]].dtype.type(size)
-            elif fillers:
-                params = {**equation.params, **{key: fill(sizes) for key, fill in fillers.items()}}
-                equations.append(Equation(equation.primitive, params, equation.inputs, equation.outputs))
+        body = self._body
+        equations = [Equation(item.primitive, _filled(item.params, fillers, sizes), item.inputs, item.outputs)
+                     if fillers else item for item, fillers in zip(body.equations, self._fillers)]
+        constants = {**body.constants, **dict(zip(self._computed, self._compute(sizes)))}
+        return Program(self._avals_at(sizes), constants, equations, body.inputs, body.outputs)
+
+    @functools.cached_property
+    def _translation(self) -> tuple[Callable[..., Function], list[Any], list[Any]]:
+        """What makes the NumPy form of its functions; those that serve all sizes; and how to make the others."""
+        body, functions, sized = self._body, [], []
+        for place, (equation, fillers) in enumerate(zip(body.equations, self._fillers)):
+            if numpy_rules.serves_all_shapes(equation) and not fillers:
+                functions.append(numpy_rules.function_for(equation, body.avals))
             else:
-                equations.append(equation)
-        return Program(avals, constants, equations, flat.inputs, flat.outputs)
+                functions.append(None)
+                sized.append((place, equation, fillers))
+        return numpy_rules.binder(body, [*body.constants, *self._computed], functions), functions, sized
+
+    def run_at(self, sizes: Sequence[int]) -> Function:
+        """The NumPy form of `program_at`."""
+        bind, functions, sized = self._translation
+        avals, functions = self._avals_at(sizes), functions.copy()
+        for place, equation, fillers in sized:
+            if fillers:
+                equation = Equation(equation.primitive, _filled(equation.params, fillers, sizes), *equation[2:])
+            functions[place] = numpy_rules.function_for(equation, avals)
+        return bind(*self._body.constants.values(), *self._compute(sizes), *functions)
 
 
-class SizedKernel(ProgramKernel):
+def _filled(params: dict[str, Any], fillers: dict[str, Any], sizes: Sequence[int]) -> dict[str, Any]:
+    params = params.copy()
+    for key, fill in fillers.items():
+        params[key] = fill(sizes)
+    return params
+
+
+def trace_template(name: str, function: Function, inputs: Sequence[Spec],
+                   fixed: Collection[int]) -> tuple[Template, Callable[..., tuple[int, ...] | None]] | None:
+    """Trace a JAX function with symbols for its inputs' sizes, other than the `fixed` ones. None if that leaves none.
+
+    With the template comes a function of all sizes of some inputs. It gives the symbols' values, if the template holds.
+    """
+    given = [size for spec in inputs for size in spec.shape]
+    sizes = [size for size in dict.fromkeys(given) if size > 1 and size not in fixed]
+    if not 0 < len(sizes) <= MOST_SYMBOLS:
+        return None
+    assumptions = Assumptions(sizes)
+    symbols = dict(zip(sizes, assumptions.symbols))
+    avals = [_Aval(tuple(symbols.get(size, size) for size in spec.shape), spec.dtype) for spec in inputs]
+    with assumptions.in_force():
+        program, checks = trace_with_checks(function, avals)
+    template = Template(name, program, assumptions, checks, function)
+    places = {given.index(size): symbol for size, symbol in zip(sizes, NAMES)}
+    condition = assumptions.condition(f"other_{place} == {symbols.get(size, size)}"
+                                      for place, size in enumerate(given) if place not in places)
+    return template, formula(f"({', '.join(places.values())},) if {condition} else None",
+                             ", ".join(places.get(place, f"other_{place}") for place in range(len(given))))
+
+
+class SizedKernel(Kernel):
     """A template at given sizes."""
 
     def __init__(self, template: Template, sizes: Sequence[int], inputs: Sequence[Spec], device: str) -> None:
-        super().__init__(template.name, template.program_at(sizes), inputs, device)
+        shapes, written, executed, work = template.figures(*sizes)
+        super().__init__(template.name, inputs,
+                         [spec_of(shape, dtype, device) for shape, dtype in zip(shapes, template.dtypes)], device)
         self.template, self.sizes = template, sizes
+        self.estimate(written, executed, work)
         for test, check in template.checks:
             kernel = SizedKernel(test, sizes, [inputs[index] for index in check.reads], device)
-            message = re.sub(r"size_(\d)", lambda match: str(sizes[int(match[1])]), check.message)
+            message = _SYMBOL.sub(lambda match: str(sizes[int(match[1])]), check.message)
             self.checks += (Check(kernel, check.reads, check.error, message),)
+
+    def function(self, *arrays: Any) -> Sequence[Any]:
+        return self.program.evaluate(arrays)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return self.template.program_at(self.sizes)
+
+    @functools.cached_property
+    def run(self) -> Function:
+        return self.template.run_at(self.sizes)

@@ -77,20 +77,22 @@ def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], res
 def _resize(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
     template, key = kernel.template, (wanted, seeded, residuals)
     if key not in template.derivatives:
-        program = template.program
+        program, assumptions = template.program, template.assumptions
         sources, results = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
         try:
-            forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results, *key)
-            template.derivatives[key] = _Halves(forward and Template(kernel.name, forward), saved, seeds,
-                                                Template(f"{kernel.name} backward", backward))
+            with assumptions.in_force():
+                forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results,
+                                                          *key)
+            template.derivatives[key] = _Halves(forward and Template(kernel.name, forward, assumptions), saved, seeds,
+                                                Template(f"{kernel.name} backward", backward, assumptions))
         except Exception as error:  # pylint: disable=broad-exception-caught
             if from_signal_handler(error):
                 raise
             template.derivatives[key] = None
-    if template.derivatives[key] is None:  # some rule needs numbers
+    halves = template.derivatives[key]
+    if halves is None or not halves.backward.admits(*kernel.sizes):  # some rule needs numbers, or other ones
         return _split(kernel, *key, template.source)
-    return _assembled(kernel, template.derivatives[key],
-                      lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
+    return _assembled(kernel, halves, lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
 
 
 def _assembled(kernel: Kernel, halves: _Halves, build: Callable[[Any, Sequence[Spec]], Kernel]) -> Derivative:

@@ -2,6 +2,8 @@
 
 from torchshim._engine.backends.numpy_rules import (contractions, control, fourier, indexing, linalg, pointwise,
                                                     pooling, reductions, shapes)
-from torchshim._engine.backends.numpy_rules.registry import POINTWISE, RULES, is_known, is_pointwise, translate
+from torchshim._engine.backends.numpy_rules.registry import (POINTWISE, RULES, binder, function_for, is_known,
+                                                             is_pointwise, serves_all_shapes, translate)
 
-__all__ = ["POINTWISE", "RULES", "is_known", "is_pointwise", "translate"]
+__all__ = ["POINTWISE", "RULES", "binder", "function_for", "is_known", "is_pointwise", "serves_all_shapes",
+           "translate"]

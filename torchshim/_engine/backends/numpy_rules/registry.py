@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.export
 import numpy as np
 
 from torchshim._engine.backends.xla import clients
@@ -38,6 +39,8 @@ class Site(NamedTuple):
 Rule = Callable[..., Callable[..., Any] | None]
 
 _FRESH = frozenset({"dot_general", "reduce_sum", "reduce_max"})  # like ufuncs, their rules make new arrays
+_ANY_SIZE = frozenset({"transpose", "rev", "concatenate", "stack", "reduce_max", "reduce_min", "reduce_or", "reduce_and",
+                       "argmax", "argmin", "cumsum", "sort"})  # their rules read no size from the Site
 _WORTH_REUSING = 1 << 12  # elements
 
 RULES: dict[str, Rule] = {}
@@ -85,18 +88,19 @@ def _through_xla(equation: Equation) -> Callable[..., Any]:
     return call
 
 
-def _through_numpy(program: Program, equation: Equation) -> Callable[..., Any] | None:
-    if not is_known(equation):
-        return None
-    name, aval_of = equation.primitive.name, program.avals.__getitem__
-    site = Site(list(map(aval_of, equation.inputs)), list(map(aval_of, equation.outputs)))
-    return RULES[name](site, **{key: item for key, item in equation.params.items() if key not in _IGNORED[name]})
+def function_for(equation: Equation, avals: Sequence[Any]) -> Callable[..., Any]:
+    """What computes an equation from NumPy arrays: its rule, or else XLA."""
+    name, params, function = equation.primitive.name, equation.params, None
+    if name in RULES and (taken := _taken(name, tuple(params))) is not None:
+        site = Site([avals[var] for var in equation.inputs], [avals[var] for var in equation.outputs])
+        function = RULES[name](site, **{key: params[key] for key in taken}) if taken else RULES[name](site)
+    return function or _through_xla(equation)
 
 
 def is_known(equation: Equation) -> bool:
     """Whether there is a rule for this primitive with these parameters. Nothing may be assumed of any other."""
     name = equation.primitive.name
-    return name in RULES and _takes(name, tuple(equation.params))
+    return name in RULES and _taken(name, tuple(equation.params)) is not None
 
 
 def is_pointwise(equation: Equation) -> bool:
@@ -104,13 +108,26 @@ def is_pointwise(equation: Equation) -> bool:
     return equation.primitive.name in POINTWISE and is_known(equation)
 
 
+def serves_all_shapes(equation: Equation) -> bool:
+    """Whether the function for an equation is the same at any other sizes."""
+    name = equation.primitive.name
+    return name in POINTWISE and name != "bitcast_convert_type" or name in _ANY_SIZE
+
+
 @functools.cache
-def _takes(name: str, parameters: tuple[str, ...]) -> bool:
+def _taken(name: str, parameters: tuple[str, ...]) -> list[str] | None:
+    """Those of a primitive's parameters that its rule is given. None if the rule does not know them."""
+    taken = [key for key in parameters if key not in _IGNORED[name]]
     try:
-        inspect.signature(RULES[name]).bind(None, **{key: None for key in parameters if key not in _IGNORED[name]})
+        inspect.signature(RULES[name]).bind(None, **dict.fromkeys(taken))
     except TypeError:
-        return False
-    return True
+        return None
+    return taken
+
+
+def _is_large(shape: Sequence[Any]) -> bool:
+    """A shape with a symbol may be."""
+    return any(map(jax.export.is_symbolic_dim, shape)) or math.prod(shape) >= _WORTH_REUSING
 
 
 def _overwritten(program: Program, functions: Sequence[Any], last_use: dict[int, int]) -> dict[int, int]:
@@ -118,11 +135,11 @@ def _overwritten(program: Program, functions: Sequence[Any], last_use: dict[int,
     own: set[int] = set()
     found = {}
     for place, (equation, function) in enumerate(zip(program.equations, functions)):
-        if function is None or function.__class__ is not np.ufunc and equation.primitive.name not in _FRESH:
+        if function.__class__ is not np.ufunc and not (equation.primitive.name in _FRESH and is_known(equation)):
             own.difference_update(equation.inputs)
             continue
         result = program.avals[equation.outputs[0]]
-        if math.prod(result.shape) >= _WORTH_REUSING:
+        if _is_large(result.shape):
             own.add(equation.outputs[0])
             for var in equation.inputs if function.__class__ is np.ufunc else ():
                 operand = program.avals[var]
@@ -140,23 +157,24 @@ def _defined(source: str) -> Callable[..., Any]:
 
 
 def translate(program: Program) -> Callable[..., Sequence[Any]]:
-    """A function from NumPy arrays to a list of them. It frees or reuses each intermediate at its last use.
+    """A function from NumPy arrays to a list of them. It frees or reuses each intermediate at its last use."""
+    functions = [function_for(equation, program.avals) for equation in program.equations]
+    return binder(program, list(program.constants), functions)(*program.constants.values(), *functions)
 
-    It is generated, with a line for each primitive: on small arrays a loop over them costs as much as they do.
-    Programs that differ only in shapes share their source.
+
+def binder(program: Program, constants: Sequence[int], functions: Sequence[Any]) -> Callable[..., Any]:
+    """What gives a program's NumPy form, from the values of its constants and then the functions of its equations.
+
+    That is generated, with a line for each primitive: on small arrays a loop over them costs as much as they do.
+    Programs that differ only in shapes share their source. Of `functions`, only the ufuncs need be known yet.
     """
-    names = {var: f"a{place}" for place, var in enumerate(program.inputs)}
-    bound: dict[str, Any] = {}
-    for var, constant in program.constants.items():
-        if var not in names:
-            names[var] = f"c{len(bound)}"
-            bound[names[var]] = constant
+    bound = [f"c{place}" for place in range(len(constants))]
+    names = {**dict(zip(constants, bound)), **{var: f"a{place}" for place, var in enumerate(program.inputs)}}
     last_use = {var: place for place, equation in enumerate(program.equations) for var in equation.inputs}
     last_use.update(dict.fromkeys(program.outputs, -1))
-    lines, functions = [], [_through_numpy(program, equation) for equation in program.equations]
-    reused = _overwritten(program, functions, last_use)
+    lines, reused = [], _overwritten(program, functions, last_use)
     for place, equation in enumerate(program.equations):
-        bound[f"f{place}"] = functions[place] or _through_xla(equation)
+        bound.append(f"f{place}")
         operands = ", ".join(map(names.__getitem__, equation.inputs))
         if place in reused:
             operands += f", out={names[reused[place]]}"
@@ -165,8 +183,7 @@ def translate(program: Program) -> Callable[..., Sequence[Any]]:
         targets = ", ".join(map(names.__getitem__, equation.outputs))
         lines.append(f"{f'[{targets}]' if equation.primitive.multiple_results else targets} = f{place}({operands})")
         lines += [f"del {names[var]}" for var in dict.fromkeys(equation.inputs)
-                  if last_use[var] == place and names[var] not in bound]
+                  if last_use[var] == place and not names[var].startswith("c")]
     lines.append(f"return [{', '.join(names[var] for var in program.outputs)}]")
     parameters = ", ".join(f"a{place}" for place in range(len(program.inputs)))
-    return _defined(f"def bind({', '.join(bound)}):\n def run({parameters}): {'; '.join(lines)}\n return run")(
-        *bound.values())
+    return _defined(f"def bind({', '.join(bound)}):\n def run({parameters}): {'; '.join(lines)}\n return run")

@@ -1,0 +1,107 @@
+"""Symbols for sizes that compare as the numbers they stand for, and keep a record of each answer.
+
+Left to itself, JAX says that two different expressions are unequal and that every one is true, whatever their values,
+and refuses most other comparisons. Here a trace takes the branches that a trace on the numbers takes, and holds for all
+sizes that give the same answers. Only a look-up by hash, as in `size in {2, 3}`, goes unnoticed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from jax import export
+
+MOST_SYMBOLS = 10
+NAMES = [f"size_{index}" for index in range(MOST_SYMBOLS)]
+_OPERATIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
+
+
+@functools.lru_cache(maxsize=4096)
+def formula(text: str, parameters: str = ", ".join(f"{name}=0" for name in NAMES)) -> Callable[..., Any]:
+    """An expression of symbols, as JAX prints it, as a function of their values."""
+    return eval(f"lambda {parameters}: {text.replace('^', '**')}", dict(_OPERATIONS))  # pylint: disable=eval-used
+
+
+class _Tracing(threading.local):
+    assumptions: Assumptions | None = None
+    answers: dict[str, bool] = {}
+
+
+_tracing = _Tracing()
+
+
+class Assumptions:
+    """Symbols for some sizes, each above 1, and the answers that comparisons of them have had.
+
+    The symbols are in a scope of their own, since JAX's caches would spare a later trace the comparisons of an earlier.
+    """
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        self.sizes, self.scope = tuple(sizes), export.SymbolicScope()
+        self.symbols = export.symbolic_shape(", ".join(NAMES[:len(sizes)]), scope=self.scope)
+        self.answers = {f"{symbol} > 1": True for symbol in self.symbols}
+        _intercept(type(self.symbols[0]))
+
+    @contextlib.contextmanager
+    def in_force(self, binding: bool = True) -> Iterator[None]:
+        """Have the symbols compare as their sizes do. Answers that only serve an estimate need not be `binding`."""
+        outer = _tracing.assumptions, _tracing.answers
+        _tracing.assumptions, _tracing.answers = self, self.answers if binding else {}
+        try:
+            yield
+        finally:
+            _tracing.assumptions, _tracing.answers = outer
+
+    def condition(self, more: Iterable[str] = ()) -> str:
+        """An expression that is true for the sizes that would have given the answers so far."""
+        answers = self.answers.copy().items()
+        return " and ".join([*more, *(question if answer else f"not {question}" for question, answer in answers)])
+
+
+def _is_followed(size: Any) -> bool:
+    return _tracing.assumptions is not None and size.scope is _tracing.assumptions.scope
+
+
+def _answer(size: Any, sign: str, other: Any) -> bool | None:
+    """How two sizes compare; None unless they belong to the trace that is under way."""
+    if not _is_followed(size):
+        return None
+    if size is other:
+        return sign in ("==", "<=", ">=")
+    if other.__class__ is size.__class__:
+        if other.scope is not size.scope:
+            return None
+    elif not isinstance(other, float):
+        try:
+            other = operator.index(other)
+        except TypeError:
+            return None
+    question = f"{size} {sign} {other}"
+    if question not in _tracing.answers:
+        _tracing.answers[question] = formula(question)(*_tracing.assumptions.sizes)  # type: ignore[union-attr]
+    return _tracing.answers[question]
+
+
+@functools.cache
+def _intercept(kind: Any) -> None:
+    """Put `_answer` before the comparisons of JAX's class of symbols. Those of any other scope stay as they were."""
+
+    def comparison(sign: str, own: Any) -> Any:
+        return lambda size, other: own(size, other) if (answer := _answer(size, sign, other)) is None else answer
+
+    def choice(sign: str, own: Any) -> Any:
+        return lambda size, other: (own(size, other) if (answer := _answer(size, sign, other)) is None
+                                    else size if answer else other)
+
+    for name, sign in {"__eq__": "==", "__ge__": ">=", "__le__": "<=", "__gt__": ">", "__lt__": "<"}.items():
+        setattr(kind, name, comparison(sign, getattr(kind, name)))
+    for name, sign in {"max": ">=", "rmax": ">=", "min": "<=", "rmin": "<="}.items():
+        setattr(kind, name, choice(sign, getattr(kind, name)))
+    truth = getattr(kind, "__bool__", lambda _: True)
+    kind.__ne__ = lambda size, other: not size == other  # pylint: disable=unnecessary-negation
+    kind.__bool__ = lambda size: size != 0 if _is_followed(size) else truth(size)
