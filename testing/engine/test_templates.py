@@ -2,13 +2,16 @@
 
 import itertools
 
+import jax
+import jax.numpy as jnp
 import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine.ir import assumptions, kernels
+from torchshim._engine.ir import assumptions, families, kernels
 from torchshim._engine.transforms import vjp
-from torchshim._tensor import definitions
+from torchshim._tensor.definitions import Array
+from torchshim._tensor.dispatch import kernel
 
 
 def ids(torch, high, *shape):
@@ -30,13 +33,34 @@ CASES = {
         x, ids(torch, b, a, c), label_smoothing=0.1), (a, b, c)),
     "nll_loss": lambda a, b, c: (lambda torch, x: torch.nn.functional.nll_loss(x, ids(torch, b, a)), (a, b)),
     "embedding": lambda a, b, c: (lambda torch, w: torch.nn.functional.embedding(ids(torch, a, c), w, 0), (a, b)),
+    "added products": lambda a, b, c: (lambda torch, x, y, z: torch.baddbmm(z, x, y) + torch.addmm(z, x[0], y[0]),
+                                       (a, b, c), (a, c, b), (b,)),
+    "conv": lambda a, b, c: (lambda torch, x, w: torch.conv2d(x, w, padding=1), (a, 4, b, c), (6, 4, 1, 1)),
+    "pooling": lambda a, b, c: (lambda torch, x: torch.max_pool2d(x, 2) + torch.nn.functional.avg_pool2d(x, 3, 2, 1),
+                                (a, 1, 2 * b, 2 * c)),
+    "batch_norm": lambda a, b, c: (lambda torch, x, w: torch.nn.functional.batch_norm(
+        x, torch.zeros(b), torch.ones(b), w, training=True), (a, b, c), (b,)),
+    "other norms": lambda a, b, c: (lambda torch, x: torch.group_norm(x, 2) + torch.rms_norm(x, (5,)) * x.var(),
+                                    (a, 2 * b, c, 5)),
+    "copies": lambda a, b, c: (lambda torch, x: torch.nn.functional.pad(
+        torch.stack([x.tril(), x.triu(1).cumsum(1)]), (1, 2)).repeat(1, 2, 1, 1).diff(), (a, b, c)),
+    "reads": lambda a, b, c: (lambda torch, x: x[ids(torch, a, c)] + x.index_select(0, ids(torch, a, c))
+                              + x.gather(0, ids(torch, a, c, b)), (a, b)),
+    "writes": lambda a, b, c: (lambda torch, x, y: x.index_add(0, ids(torch, a, c), y)
+                               + x.scatter_add(0, ids(torch, a, c, b), y), (a, b), (c, b)),
+    "orders": lambda a, b, c: (lambda torch, x: x.sort().values + x.topk(2).values.sum() + x.argmax(-1, True)
+                               + (x > 0).any(0) + (x > 0).all(), (a, b, c)),
+    "losses": lambda a, b, c: (lambda torch, x, y: torch.nn.functional.mse_loss(x, y)
+                               + torch.nn.functional.binary_cross_entropy_with_logits(x, y.sigmoid()), (a, c), (a, c)),
+    "broadcast": lambda a, b, c: (lambda torch, x, y: x * y, (a, b, c), (b, 1)),
 }
 
 
 @pytest.fixture(name="traces")
 def traces_fixture(monkeypatch):
     """Templates from the first shape on, and a list that grows with each trace."""
-    monkeypatch.setattr(definitions, "_SHAPES_BEFORE_TEMPLATE", 0)
+    monkeypatch.setattr(families, "_SHAPES_BEFORE_TEMPLATE", 0)
+    monkeypatch.setattr(families, "_SMALL", 1)
     made, trace = [], kernels.trace
     for module in (kernels, vjp):
         monkeypatch.setattr(module, "trace", lambda *args: made.append(args) or trace(*args))
@@ -58,7 +82,7 @@ def test_either_executor_runs_a_template(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_new_shape_is_not_traced(name, traces):
-    for sizes in [(14, 15, 16), (19, 17, 18)]:
+    for sizes in [(14, 15, 16), (19, 17, 18), (20, 21, 22)]:
         traces.clear()
         function, *shapes = CASES[name](*sizes)
         output = function(torchshim, *(torchshim.ones(shape, requires_grad=True) for shape in shapes))
@@ -90,7 +114,7 @@ def test_errors_give_the_real_sizes():
 def test_dropout_draws_the_same_mask_from_a_template(monkeypatch):
     masks = []
     for due, dtype in ((1000, torchshim.float32), (0, torchshim.float64)):
-        monkeypatch.setattr(definitions, "_SHAPES_BEFORE_TEMPLATE", due)
+        monkeypatch.setattr(families, "_SHAPES_BEFORE_TEMPLATE", due)
         torchshim.manual_seed(0)
         masks.append(torchshim.dropout(torchshim.ones(29, 31, 2, 2, 2, dtype=dtype), 0.5, True).tolist())
     assert masks[0] == masks[1]
@@ -100,3 +124,65 @@ def test_dropout_draws_the_same_mask_from_a_template(monkeypatch):
 def test_more_sizes_than_symbols():
     lengths = itertools.islice(itertools.count(2), assumptions.MOST_SYMBOLS + 1)
     assert len(torchshim.cat([torchshim.zeros(length) for length in lengths])) == 77
+
+
+@pytest.mark.parametrize("name", ["linear", "attention", "cat", "reads"])
+def test_sizes_that_come_to_coincide_are_not_traced(name, traces):
+    for sizes in [(14, 15, 16), (33, 33, 33)]:
+        traces.clear()
+        agree_with_gradients(*CASES[name](*sizes), dtype="float64")
+    assert not [specs for _, specs in traces if any(spec.shape for spec in specs)]
+
+
+@pytest.mark.parametrize("question", [
+    lambda a, b: a == 12, lambda a, b: a != b, lambda a, b: a % 2, lambda a, b: a * b > 150, lambda a, b: a + 1 == b,
+    lambda a, b: max(a, b) <= 12, lambda a, b: (a, b) in [(11, 11), (12, 13)], lambda a, b: a // 3 < b // 4])
+@pytest.mark.usefixtures("traces")
+def test_a_template_serves_only_sizes_that_compare_alike(question):
+    @kernel()
+    def signed(input: "Array") -> Array:
+        return -input if question(*input.shape) else input + input
+
+    for shape in itertools.product((14, 11, 12, 13), (17, 11, 12, 13)):
+        assert signed(torchshim.ones(shape)).unique().tolist() == [-1 if question(*shape) else 2]
+
+
+@pytest.mark.usefixtures("traces")
+def test_a_derivative_serves_only_sizes_that_compare_alike():
+    copy = jax.custom_vjp(jnp.negative)
+    copy.defvjp(lambda x: (-x, None), lambda _, grad: (grad * (3 if grad.shape[0] == 12 else 2),))
+
+    @kernel()
+    def scaled(input: "Array") -> Array:
+        return copy(input)
+
+    for rows in (11, 12, 13):
+        x = torchshim.ones(rows, 5, requires_grad=True)
+        scaled(x).sum().backward()
+        assert x.grad.unique().tolist() == [3 if rows == 12 else 2]
+
+
+@pytest.mark.usefixtures("traces")
+def test_a_template_that_differs_from_a_trace_on_numbers_is_not_used():
+    @kernel()
+    def typed(input: "Array") -> Array:
+        return input * (2 if isinstance(input.size, int) else 3)
+
+    assert [typed(torchshim.ones(size))[0].item() for size in (11, 12, 13)] == [2, 2, 2]
+
+
+@pytest.mark.usefixtures("traces")
+def test_the_users_own_symbols_compare_as_before():
+    torchshim.ones(41, 43).softmax(0)
+    first, second = jax.export.symbolic_shape("size_0, size_1")
+    assert first != second and first != 41 and first % 2 and first >= 1
+    with pytest.raises(Exception, match="inconclusive"):
+        assert first < second
+
+
+def test_an_op_goes_to_a_template_after_two_shapes(monkeypatch):
+    made, trace = [], kernels.trace
+    monkeypatch.setattr(kernels, "trace", lambda *args: made.append(args) or trace(*args))
+    for length in range(5, 40):
+        torchshim.conv1d(torchshim.ones(2, 3, length), torchshim.ones(4, 3, 3), stride=3, padding=5)
+    assert len(made) == 3

@@ -104,7 +104,7 @@ def test_nothing_unknown_is_carried_to_other_shapes():
     assert trace_kernel("known", lambda x: [lax.neg(x)], [scalar], CPU).pointwise
     assert not trace_kernel("changed", lambda x: [with_scale(lax.neg)(x)], [scalar], CPU).pointwise
     with pytest.raises(NotImplementedError, match="a parameter of neg"):
-        symbolic.trace_template("changed", lambda x: [with_scale(lax.neg)(x)], [vector], ())
+        symbolic.trace_template("changed", lambda x: [with_scale(lax.neg)(x)], [vector], CPU, {0})
 
 
 def test_a_scatter_with_a_function_of_its_own():

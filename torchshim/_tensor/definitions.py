@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine.ir import casts, symbolic
+from torchshim._engine.ir import casts
+from torchshim._engine.ir.families import Family
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
 from torchshim._engine.ir.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._engine.runtime import recorder
-from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
@@ -34,8 +34,6 @@ Saves = tuple[str, ...] | Callable[[Arguments], Container[str]]
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
 _PASSING_PLANS = 256
-_SHAPES_BEFORE_TEMPLATE = 1
-_MOST_TEMPLATES = 32
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -77,11 +75,11 @@ class Definition:
     """An op's function, with the kernels made from it so far."""
 
     def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
-                 differentiable: int | None, residuals: bool, strides: Rule | None = None, resizable: bool = False,
+                 differentiable: int | None, residuals: bool, strides: Rule | None = None,
                  saves: Saves | None = None) -> None:
         self.function, self.name = function, function.__name__.strip("_")
         self.promote, self.elementwise, self.strides, self.saves = promote, elementwise, strides, saves
-        self.differentiable, self.residuals, self.resizable = differentiable, residuals, resizable
+        self.differentiable, self.residuals = differentiable, residuals
         self.operands: list[Parameter] = []
         self.statics: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
@@ -93,7 +91,7 @@ class Definition:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
         self._kernels: dict[Any, Any] = {}
-        self._families: dict[Any, _Family] = {}
+        self._families: dict[Any, tuple[Family, _Call]] = {}
         dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._families.clear]
 
     def plan(self, key: tuple[Any, ...]) -> Plan:
@@ -157,16 +155,17 @@ class Definition:
                 remember(self._kernels, _without_sizes(static, described), (scalar, single, device))
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
-        if not self.resizable or call.shape is not None:
             return call.trace(specs, device)
         key = _with_ranks(static, described)
-        family = self._families.get(key) or remember(self._families, key, _Family(call, static, device))
-        return family.trace(specs)
+        family, call = self._families.get(key) or remember(
+            self._families, key, (Family(self.name, call.run, static, device), call))
+        return family.trace(specs, lambda: call.trace(specs, device)[0]), call.single
 
     def _from_template(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
-        """The kernel, if operands like these have come in enough shapes to have a template that suits them."""
-        family = self.resizable and self._families.get(_with_ranks(static, described))
-        return family.kernel([item for item in described if item.__class__ is Spec]) if family else None
+        """The kernel, if operands like these have come in other shapes and have a template that suits them."""
+        known = self._families.get(_with_ranks(static, described))
+        kernel = known and known[0].kernel([item for item in described if item.__class__ is Spec])
+        return (kernel, known[1].single) if known and kernel else None
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -268,45 +267,6 @@ class _Call:
         if role == "Scalar" and array.dtype.kind == "c" and self.working.kind != "c":
             raise RuntimeError(f"{self.definition.name}: a complex number cannot be used with {self.result} tensors")
         return casts.cast(array, np.dtype(self.working))
-
-
-class _Family:
-    """The calls of an op that differ only in sizes, and the templates that serve them."""
-
-    def __init__(self, call: _Call, static: tuple[Any, ...], device: str) -> None:
-        self.call, self.device = call, device
-        self.named = {size for item in static if isinstance(item, tuple) for size in item}
-        self.templates: list[tuple[symbolic.Template, Callable[..., Any], bool]] = []
-        self.latest: list[int] = []  # the sizes of the latest trace
-        self.shapes = self.failures = 0
-
-    def kernel(self, specs: Sequence[Spec]) -> tuple[Kernel, bool] | None:
-        """The kernel from a template that holds for these inputs, and whether it gives a single array."""
-        given = [size for spec in specs for size in spec.shape]
-        for template, match, single in self.templates:
-            if sizes := match(*given):
-                return symbolic.SizedKernel(template, sizes, specs, self.device), single
-        return None
-
-    def trace(self, specs: Sequence[Spec]) -> tuple[Kernel, bool]:
-        """As `kernel`, from a new trace: on symbols if that is due and works, and else on numbers.
-
-        Once symbols for all sizes have failed, they are tried for just those that have changed.
-        """
-        given, call, failed = [size for spec in specs for size in spec.shape], self.call, False
-        if self.shapes >= _SHAPES_BEFORE_TEMPLATE and self.failures < 3 and len(self.templates) < _MOST_TEMPLATES:
-            changed = {size for size, before in zip(given, self.latest) if size != before}
-            try:
-                if found := symbolic.trace_template(call.definition.name, call.run, specs,
-                                                    set(given) - changed if self.failures else self.named):
-                    self.templates.append((*found, call.single))
-            except Exception as error:  # pylint: disable=broad-exception-caught
-                if from_signal_handler(error):
-                    raise
-                failed = True  # a trace on numbers says why, or works
-        result = self.kernel(specs) or call.trace(specs, self.device)
-        self.latest, self.shapes, self.failures = given, self.shapes + 1, self.failures + failed
-        return result
 
 
 def _raised_by_statement(error: BaseException) -> bool:

@@ -114,12 +114,13 @@ def _frozen(item: Any) -> Any:
 
 
 def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, differentiable: int | None = None,
-           residuals: bool = False, strides: Rule | None = None, resizable: bool = False,
+           residuals: bool = False, strides: Rule | None = None,
            saves: Saves | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Turn a pure JAX function into a differentiable function of tensors with the same signature.
 
     The parameters' annotations say which are tensors (see `definitions`). The function returns an array or a flat
-    tuple of arrays. It is traced once per static arguments, shapes and dtypes.
+    tuple of arrays. It is traced once per static arguments, ranks and dtypes if it can take symbols for sizes (see
+    `symbolic`), and else once per shape. It must not look a size up in a set or a dict.
 
     promote: how the operands reach one dtype; None leaves them as they are.
     elementwise: the operands broadcast and each element stands alone. The function is then traced on scalars, once
@@ -128,14 +129,12 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
     residuals: keep the forward pass's intermediate results for the backward pass, which otherwise computes again
         whatever it needs beyond the inputs and outputs.
     strides: the rule for the strides of the results (see `strides`).
-    resizable: trace the function on symbols, once for all sizes (see `symbolic`). It must not look a size up in a set
-        or a dict, and should give the primitives that it gives on numbers: JAX's indexing, for one, does not.
     saves: names the operands that PyTorch's backward pass reads as they are, if not all, or gives them from the
         arguments. Of the others it keeps a view or a result, which an assignment to their `.data` does not reach.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        definition = Definition(function, promote, elementwise, differentiable, residuals, strides, resizable, saves)
+        definition = Definition(function, promote, elementwise, differentiable, residuals, strides, saves)
         # Generated, so that Python itself binds the arguments: `Signature.bind` would cost more than the whole call.
         bare = inspect.Signature([item.replace(annotation=item.empty, default=item.empty)
                                   for item in inspect.signature(function).parameters.values()])

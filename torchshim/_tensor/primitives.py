@@ -55,11 +55,21 @@ def _sum_kernel(layout: Layout) -> Kernel:
 
 
 @kernel()
-def sum_to_size(input: Array, shape: Shape) -> Array:
+def _sum_to_size(input: Array, extra: int, kept: Shape) -> Array:
+    shape = [1 if axis in kept else input.shape[axis] for axis in range(extra, input.ndim)]
+    return input.sum((*range(extra), *kept)).reshape(shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_axes(whole: Shape, shape: Shape) -> tuple[int, Shape]:
+    """How many axes a broadcast has added, and those that it has stretched."""
+    extra = len(whole) - len(shape)
+    return extra, tuple(axis for axis, size in enumerate(shape, extra) if size != whole[axis])
+
+
+def sum_to_size(input: Tensor, shape: Shape) -> Tensor:
     """Undo a broadcast by summing."""
-    extra = input.ndim - len(shape)
-    axes = [axis for axis in range(input.ndim) if axis < extra or shape[axis - extra] != input.shape[axis]]
-    return input.sum(axes).reshape(shape)
+    return _sum_to_size(input, *_broadcast_axes(input._layout.shape, shape))
 
 
 def cast(input: Tensor, dtype: dtypes.dtype) -> Tensor:

@@ -83,11 +83,11 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
 
 
 def op(*namespaces: str, promote: Promotion | None = COMMON, elementwise: bool = False,
-       differentiable: int | None = None, residuals: bool = False, strides: Rule | None = None, resizable: bool = False,
+       differentiable: int | None = None, residuals: bool = False, strides: Rule | None = None,
        saves: Saves | None = None, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`kernel` and `public` in one: publish a pure JAX function."""
     define = kernel(promote, elementwise=elementwise, differentiable=differentiable, residuals=residuals,
-                    strides=strides, resizable=resizable, saves=saves)
+                    strides=strides, saves=saves)
     return lambda function: public(*namespaces, **options)(define(function))
 
 

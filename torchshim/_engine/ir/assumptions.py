@@ -17,12 +17,12 @@ from typing import Any
 from jax import export
 
 MOST_SYMBOLS = 10
-NAMES = [f"size_{index}" for index in range(MOST_SYMBOLS)]
+_NAMES = [f"size_{index}" for index in range(MOST_SYMBOLS)]
 _OPERATIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
 
 
 @functools.lru_cache(maxsize=4096)
-def formula(text: str, parameters: str = ", ".join(f"{name}=0" for name in NAMES)) -> Callable[..., Any]:
+def formula(text: str, parameters: str = ", ".join(f"{name}=0" for name in _NAMES)) -> Callable[..., Any]:
     """An expression of symbols, as JAX prints it, as a function of their values."""
     return eval(f"lambda {parameters}: {text.replace('^', '**')}", dict(_OPERATIONS))  # pylint: disable=eval-used
 
@@ -43,7 +43,7 @@ class Assumptions:
 
     def __init__(self, sizes: Sequence[int]) -> None:
         self.sizes, self.scope = tuple(sizes), export.SymbolicScope()
-        self.symbols = export.symbolic_shape(", ".join(NAMES[:len(sizes)]), scope=self.scope)
+        self.symbols = export.symbolic_shape(", ".join(_NAMES[:len(sizes)]), scope=self.scope)
         self.answers = {f"{symbol} > 1": True for symbol in self.symbols}
         _intercept(type(self.symbols[0]))
 

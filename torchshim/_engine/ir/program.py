@@ -143,6 +143,21 @@ def inlined(program: Program) -> Program:
     return flat.cut(inputs, splice(flat, program, inputs))
 
 
+def listing(program: Program) -> list[Any]:
+    """The equations and the results, in a form that is equal for programs that do the same in the same order."""
+    flat = inlined(program)
+    names: dict[int, Any] = {var: (item.dtype, item.shape, item.tobytes()) for var, item in flat.constants.items()}
+    names.update((var, place) for place, var in enumerate(flat.inputs))
+    lines: list[Any] = [[(flat.avals[var].shape, flat.avals[var].dtype) for var in flat.inputs]]
+    for equation in flat.equations:
+        params = {key: item for key, item in equation.params.items() if key != "weak_type" and not _jaxprs_in(item)}
+        lines.append((equation.primitive, params, list(map(listing, subprograms(equation))),
+                      [names[var] for var in equation.inputs],
+                      [(flat.avals[var].shape, flat.avals[var].dtype) for var in equation.outputs]))
+        names.update((var, (len(lines), place)) for place, var in enumerate(equation.outputs))
+    return [*lines, [names[var] for var in flat.outputs]]
+
+
 def _is_identity(eqn: Any) -> bool:
     known = _IDENTITY_AT_SAME_SHAPE.get(eqn.primitive.name)
     return (known is not None and known.issuperset(eqn.params) and len(eqn.invars) == 1
@@ -159,9 +174,8 @@ def scan_counts(params: dict[str, Any]) -> tuple[int, int]:
 
 def subprograms(equation: Equation) -> list[Program]:
     """The bodies of a call, a loop or a conditional."""
-    bodies = []
-    for param in equation.params.values():
-        for item in param if isinstance(param, tuple) else (param,):
-            if isinstance(item, _JAXPRS):
-                bodies.append(from_jaxpr(item))
-    return bodies
+    return [from_jaxpr(item) for param in equation.params.values() for item in _jaxprs_in(param)]
+
+
+def _jaxprs_in(param: Any) -> list[Any]:
+    return [item for item in (param if isinstance(param, tuple) else (param,)) if isinstance(item, _JAXPRS)]

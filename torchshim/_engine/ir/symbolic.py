@@ -1,7 +1,8 @@
 """Kernels traced once with symbols for their sizes, so that a new shape costs a few formulas and no tracing.
 
 Sizes that are equal share a symbol, and 0 and 1 stay as they are. A template serves the sizes at which the comparisons
-of its trace come out the same (see `assumptions`).
+of its trace come out the same (see `assumptions`). JAX picks other primitives for symbols here and there, so a template
+is used only once it has given, equation by equation, the program of a trace on numbers.
 """
 
 from __future__ import annotations
@@ -16,13 +17,12 @@ from jax import export
 
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.ir import costs
-from torchshim._engine.ir.assumptions import MOST_SYMBOLS, NAMES, Assumptions, formula
-from torchshim._engine.ir.kernels import Check, Function, Kernel, TracedCheck, trace_with_checks
-from torchshim._engine.ir.program import EXPANDED_CALL, Equation, Program, inlined, subprograms
+from torchshim._engine.ir.assumptions import Assumptions, formula
+from torchshim._engine.ir.kernels import Check, Function, Kernel, TracedCheck, trace_kernel, trace_with_checks
+from torchshim._engine.ir.program import EXPANDED_CALL, Equation, Program, inlined, listing, subprograms
 from torchshim._engine.ir.values import Spec, spec_of
 
 _SYMBOL = re.compile(r"size_(\d)")
-_ARITHMETIC = re.compile(r"size_\d([*^]| [-+] )|(\*|[a-z]\(|[-+] )size_\d")
 
 
 class _Aval(NamedTuple):
@@ -60,22 +60,23 @@ def _flattened(program: Program) -> Program:
     return flat
 
 
-def _folded(flat: Program) -> tuple[Program, list[int], Callable[[Sequence[int]], Sequence[Any]]]:
-    """The program without its arithmetic on sizes, which a trace on numbers leaves to Python.
-
-    With it come the variables that have become constants, and a function from the sizes to their values.
-    """
-    sizes: dict[int, Any] = {}
+def computed_from_sizes(program: Program) -> set[int]:
+    """The results of arithmetic on sizes, which a trace on numbers leaves to Python."""
     known: set[int] = set()
-    kept = []
-    for equation in flat.equations:
-        if equation.primitive.name == "dim_as_value":
-            sizes[equation.outputs[0]] = equation.params["dim"]
-        elif known.isdisjoint(equation.inputs) or not numpy_rules.is_pointwise(equation) or not all(
-                var in known or var in flat.constants and not flat.avals[var].shape for var in equation.inputs):
-            kept.append(equation)
-            continue
-        known.update(equation.outputs)
+    for equation in program.equations:
+        if equation.primitive.name == "dim_as_value" or (
+                not known.isdisjoint(equation.inputs) and numpy_rules.is_pointwise(equation) and all(
+                    var in known or var in program.constants and not program.avals[var].shape
+                    for var in equation.inputs)):
+            known.update(equation.outputs)
+    return known
+
+
+def _folded(flat: Program) -> tuple[Program, list[int], Callable[[Sequence[int]], Sequence[Any]]]:
+    """The program without its arithmetic on sizes; the variables that are constants now; and what computes them."""
+    known = computed_from_sizes(flat)
+    sizes = {item.outputs[0]: item.params["dim"] for item in flat.equations if item.primitive.name == "dim_as_value"}
+    kept = [equation for equation in flat.equations if known.isdisjoint(equation.outputs)]
     rest = Program(flat.avals, flat.constants, kept, flat.inputs, flat.outputs).cut(flat.inputs, flat.outputs)
     read = sorted(known & rest.reads())
     if not read:
@@ -90,13 +91,18 @@ def _listed(items: Any) -> str:
 
 
 class Template:
-    """A program over symbolic sizes, with its checks. `admits(*sizes)` tells whether it holds for some sizes."""
+    """A program over symbolic sizes, with its checks. It holds for the sizes that it `admits`.
 
-    def __init__(self, name: str, program: Program, assumptions: Assumptions, checks: Sequence[TracedCheck] = (),
-                 source: Function | None = None) -> None:
-        self.name, self.program, self.assumptions, self.source = name, program, assumptions, source
-        if any(_ARITHMETIC.search(check.message) for check in checks):
-            raise NotImplementedError("a message that names a size which is computed")
+    One that is differentiated also has `on_numbers`, which traces its kernel at some sizes, and a `witness`: the sizes
+    and the kernel of such a trace that it has been found to equal.
+    """
+
+    on_numbers: Callable[[Sequence[int]], Kernel]
+    witness: tuple[Sequence[int], Kernel]
+
+    def __init__(self, name: str, program: Program, assumptions: Assumptions,
+                 checks: Sequence[TracedCheck] = ()) -> None:
+        self.name, self.program, self.assumptions = name, program, assumptions
         self.checks = [(Template(f"check of {name}", check.program, assumptions), check) for check in checks]
         self.derivatives: dict[Any, Any] = {}
         with assumptions.in_force():
@@ -138,6 +144,13 @@ class Template:
         constants = {**body.constants, **dict(zip(self._computed, self._compute(sizes)))}
         return Program(self._avals_at(sizes), constants, equations, body.inputs, body.outputs)
 
+    def confirm(self, sizes: Sequence[int], traced: Kernel, checks: bool = True) -> None:
+        """Take a trace on numbers as the witness, or raise if it gave another program."""
+        own = SizedKernel(self, sizes, traced.inputs, traced.device)
+        if listing(own.program) != listing(traced.program) or checks and _checks_of(own) != _checks_of(traced):
+            raise NotImplementedError(f"{self.name} has other primitives for symbols than for numbers")
+        self.witness = sizes, traced
+
     @functools.cached_property
     def _translation(self) -> tuple[Callable[..., Function], list[Any], list[Any]]:
         """What makes the NumPy form of its functions; those that serve all sizes; and how to make the others."""
@@ -161,6 +174,10 @@ class Template:
         return bind(*self._body.constants.values(), *self._compute(sizes), *functions)
 
 
+def _checks_of(kernel: Kernel) -> list[Any]:
+    return [(listing(check.kernel.program), *check[1:]) for check in kernel.checks]
+
+
 def _filled(params: dict[str, Any], fillers: dict[str, Any], sizes: Sequence[int]) -> dict[str, Any]:
     params = params.copy()
     for key, fill in fillers.items():
@@ -168,27 +185,32 @@ def _filled(params: dict[str, Any], fillers: dict[str, Any], sizes: Sequence[int
     return params
 
 
-def trace_template(name: str, function: Function, inputs: Sequence[Spec],
-                   fixed: Collection[int]) -> tuple[Template, Callable[..., tuple[int, ...] | None]] | None:
-    """Trace a JAX function with symbols for its inputs' sizes, other than the `fixed` ones. None if that leaves none.
+def sizes_of(specs: Sequence[Spec]) -> list[int]:
+    """All sizes of some inputs, in order."""
+    return [size for spec in specs for size in spec.shape]
+
+
+def trace_template(name: str, function: Function, inputs: Sequence[Spec], device: str,
+                   varied: Collection[int]) -> tuple[Template, Callable[..., tuple[int, ...] | None]]:
+    """Trace a JAX function with symbols for the `varied` places in `sizes_of(inputs)`.
 
     With the template comes a function of all sizes of some inputs. It gives the symbols' values, if the template holds.
     """
-    given = [size for spec in inputs for size in spec.shape]
-    sizes = [size for size in dict.fromkeys(given) if size > 1 and size not in fixed]
-    if not 0 < len(sizes) <= MOST_SYMBOLS:
-        return None
-    assumptions = Assumptions(sizes)
-    symbols = dict(zip(sizes, assumptions.symbols))
-    avals = [_Aval(tuple(symbols.get(size, size) for size in spec.shape), spec.dtype) for spec in inputs]
+    given = sizes_of(inputs)
+    firsts = {given[place]: place for place in sorted(varied, reverse=True)}
+    assumptions = Assumptions(sorted(firsts, key=firsts.__getitem__))
+    symbols = dict(zip(assumptions.sizes, assumptions.symbols))
+    pattern = [symbols[size] if place in varied else size for place, size in enumerate(given)]
+    dims = iter(pattern)
+    avals = [_Aval(tuple(next(dims) for _ in spec.shape), spec.dtype) for spec in inputs]
     with assumptions.in_force():
         program, checks = trace_with_checks(function, avals)
-    template = Template(name, program, assumptions, checks, function)
-    places = {given.index(size): symbol for size, symbol in zip(sizes, NAMES)}
-    condition = assumptions.condition(f"other_{place} == {symbols.get(size, size)}"
-                                      for place, size in enumerate(given) if place not in places)
-    return template, formula(f"({', '.join(places.values())},) if {condition} else None",
-                             ", ".join(places.get(place, f"other_{place}") for place in range(len(given))))
+    template, shapes = Template(name, program, assumptions, checks), _listed(aval.shape for aval in avals)
+    template.on_numbers = lambda sizes: trace_kernel(name, function, [
+        spec_of(shape, spec.dtype, spec.device) for shape, spec in zip(formula(shapes)(*sizes), inputs)], device)
+    names = [str(size) if place in firsts.values() else f"other_{place}" for place, size in enumerate(pattern)]
+    condition = assumptions.condition(f"{own} == {size}" for own, size in zip(names, pattern) if own != str(size))
+    return template, formula(f"{tuple(assumptions.symbols)} if {condition} else None", ", ".join(names))
 
 
 class SizedKernel(Kernel):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from torchshim._engine.ir.kernels import ElementwiseKernel, Function, Kernel, ProgramKernel
 from torchshim._engine.ir.program import Program, trace
-from torchshim._engine.ir.symbolic import SizedKernel, Template
+from torchshim._engine.ir.symbolic import SizedKernel, Template, computed_from_sizes
 from torchshim._engine.ir.values import Spec
 from torchshim._engine.runtime.signals import from_signal_handler
 
@@ -67,32 +67,45 @@ class _Halves(NamedTuple):
     backward: Any
 
 
-def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool,
-           function: Function | None = None) -> Derivative:
-    halves = _halves(function or kernel.function, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
+def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
+    halves = _halves(kernel.function, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
     names = iter([kernel.name] * residuals + [f"{kernel.name} backward"])
     return _assembled(kernel, halves, lambda half, inputs: ProgramKernel(next(names), half, inputs, kernel.device))
 
 
-def _resize(kernel: Any, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
-    template, key = kernel.template, (wanted, seeded, residuals)
+def _resize(kernel: Any, *key: Any) -> Derivative:
+    template = kernel.template
     if key not in template.derivatives:
-        program, assumptions = template.program, template.assumptions
-        sources, results = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
         try:
-            with assumptions.in_force():
-                forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results,
-                                                          *key)
-            template.derivatives[key] = _Halves(forward and Template(kernel.name, forward, assumptions), saved, seeds,
-                                                Template(f"{kernel.name} backward", backward, assumptions))
+            template.derivatives[key] = _templates(template, key)
         except Exception as error:  # pylint: disable=broad-exception-caught
             if from_signal_handler(error):
                 raise
             template.derivatives[key] = None
     halves = template.derivatives[key]
     if halves is None or not halves.backward.admits(*kernel.sizes):  # some rule needs numbers, or other ones
-        return _split(kernel, *key, template.source)
+        found = derivative(template.on_numbers(kernel.sizes), *key)
+        return found if key[-1] else found._replace(forward=kernel)
     return _assembled(kernel, halves, lambda half, inputs: SizedKernel(half, kernel.sizes, inputs, kernel.device))
+
+
+def _templates(template: Template, key: tuple[Any, ...]) -> _Halves | None:
+    """The derivative of a template, if it is that of a trace on numbers."""
+    program, assumptions = template.program, template.assumptions
+    sources, results = ([program.avals[var] for var in side] for side in (program.inputs, program.outputs))
+    with assumptions.in_force():
+        forward, saved, seeds, backward = _halves(lambda *arrays: program.evaluate(arrays), sources, results, *key)
+    forward = forward and Template(template.name, forward, assumptions)
+    backward = Template(f"{template.name} backward", backward, assumptions)
+    backward.on_numbers = lambda sizes: derivative(template.on_numbers(sizes), *key).backward
+    sizes, witness = template.witness
+    if not backward.admits(*sizes):
+        sizes, witness = assumptions.sizes, template.on_numbers(assumptions.sizes)
+    expected = derivative(witness, *key)
+    backward.confirm(sizes, expected.backward)
+    if forward:
+        forward.confirm(sizes, expected.forward, checks=False)
+    return _Halves(forward, saved, seeds, backward) if (saved, seeds) == (expected.saved, expected.seeds) else None
 
 
 def _assembled(kernel: Kernel, halves: _Halves, build: Callable[[Any, Sequence[Spec]], Kernel]) -> Derivative:
@@ -150,5 +163,5 @@ def _residuals(joint: Program, known: Sequence[int], cotangents: Sequence[int], 
             break
         if equation.primitive.name not in _REDONE:
             costly.update(equation.outputs)
-    costly.difference_update(known)
+    costly.difference_update(known, computed_from_sizes(joint))
     return sorted(joint.cut([*known, *cotangents, *costly], gradients).reads() & costly)

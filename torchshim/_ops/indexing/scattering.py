@@ -164,7 +164,8 @@ def _index_fill(input: Array, dim: int, index: Raw, value: Array) -> Array:
         raise RuntimeError(f"index_fill(): a complex value cannot be written to a tensor of {input.dtype}")
     size = array.shape[axis]
     index = require_in_range(index.reshape(-1), size, axis, IndexError, True)
-    chosen = jnp.zeros(size, bool).at[index].set(True).reshape(size, *[1] * (array.ndim - axis - 1))
+    chosen = updates.overwrite(jnp.zeros(size, bool), [index], jnp.ones(index.shape, bool))
+    chosen = chosen.reshape(size, *[1] * (array.ndim - axis - 1))
     return jnp.where(chosen, cast(value, input.dtype), array).reshape(input.shape)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,23 +12,52 @@ from jax import lax
 
 from torchshim._engine.ir.casts import is_inexact
 from torchshim._ops.reductions.axes import refuse_complex, wide
-from torchshim._tensor.definitions import Array
+from torchshim._tensor.definitions import Array, broadcast_shapes
 
 # An index array for each leading axis, or None to take the axis whole. The indices are in range and not negative.
 Places = Sequence[Any]
 
+_SCATTERS = {"set": lax.scatter, "add": lax.scatter_add, "multiply": lax.scatter_mul, "min": lax.scatter_min,
+             "max": lax.scatter_max}
 
-def _at(array: Array, places: Places) -> Any:
-    return array.at[tuple(slice(None) if item is None else item for item in places)]
+
+class _Selection(NamedTuple):
+    """Some places in XLA's terms. JAX's own indexing is slow to trace, and has other primitives for symbolic sizes."""
+
+    vectors: Array
+    axes: tuple[int, ...]  # those that are indexed
+    whole: tuple[int, ...]  # where the others lie in `shape`
+    shape: tuple[int, ...]
+
+
+def _selection(array: Array, places: Places) -> _Selection:
+    """As in NumPy, the axes of the indices take the place of the indexed ones if those are adjacent, or come first."""
+    axes = tuple(axis for axis, item in enumerate(places) if item is not None)
+    batch = broadcast_shapes([places[axis].shape for axis in axes])
+    dtype = jnp.int32 if all(array.shape[axis] < 1 << 31 for axis in axes) else jnp.int64
+    columns = [lax.broadcast_in_dim(lax.convert_element_type(places[axis], dtype), (*batch, 1),
+                                    range(len(batch) - places[axis].ndim, len(batch))) for axis in axes]
+    rest = [size for axis, size in enumerate(array.shape) if axis not in axes]
+    first = axes[0] if axes[-1] - axes[0] < len(axes) else 0
+    whole = (*range(first), *range(first + len(batch), len(rest) + len(batch)))
+    return _Selection(lax.concatenate(columns, len(batch)), axes, whole, (*rest[:first], *batch, *rest[first:]))
 
 
 def read(array: Array, places: Places) -> Array:
     """The elements at some places."""
-    return _at(array, places).get(wrap_negative_indices=False)
+    vectors, axes, whole, shape = _selection(array, places)
+    if 0 in shape or not array.size:
+        return lax.full(shape, 0, array.dtype)
+    sizes = [1 if axis in axes else size for axis, size in enumerate(array.shape)]
+    return lax.gather(array, vectors, lax.GatherDimensionNumbers(whole, axes, axes), sizes, mode="promise_in_bounds")
 
 
 def _update(array: Array, places: Places, how: str, values: Any) -> Array:
-    return getattr(_at(array, places), how)(values, wrap_negative_indices=False)
+    vectors, axes, whole, shape = _selection(array, places)
+    if 0 in shape or not array.size:
+        return array
+    return _SCATTERS[how](array, vectors, jnp.broadcast_to(jnp.asarray(values, array.dtype), shape),
+                          lax.ScatterDimensionNumbers(whole, axes, axes))
 
 
 @jax.custom_vjp

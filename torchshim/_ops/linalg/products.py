@@ -68,7 +68,7 @@ def _saved_factors(arguments: Arguments) -> list[str]:
     return ["input"] * (right <= left <= 2 or left == 1 and right > 2) + ["other"] * (right <= 2)
 
 
-@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower", resizable=True, saves=_saved_factors)
+@op(TORCH, TENSOR, LINALG, promote=SAME, autocast="lower", saves=_saved_factors)
 def matmul(input: Array, other: Array) -> Array:
     """The matrix product. A vector counts as a row on the left and a column on the right; batches broadcast."""
     return _product("matmul", input, other)
@@ -88,13 +88,13 @@ _matmul_operator("__matmul__", matmul, "self @ other")
 _matmul_operator("__rmatmul__", lambda self, other: matmul(other, self), "other @ self")
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="lower", resizable=True)
+@op(TORCH, TENSOR, promote=SAME, autocast="lower")
 def mm(input: Array, mat2: Array) -> Array:
     """The product of two matrices."""
     return _ranked_product("mm", input, mat2, (2, 2))
 
 
-@op(TORCH, TENSOR, promote=SAME, autocast="lower", resizable=True)
+@op(TORCH, TENSOR, promote=SAME, autocast="lower")
 def bmm(input: Array, mat2: Array) -> Array:
     """The products of two equally long batches of matrices."""
     return _ranked_product("bmm", input, mat2, (3, 3))

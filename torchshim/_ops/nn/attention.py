@@ -73,7 +73,7 @@ def _aligned(query: Array, key: Array, value: Array, mask: Array | None,
     return query, key, value, None if mask is None else _checked_mask(mask, shape, dtype)
 
 
-@kernel(None, residuals=True, resizable=True, strides=_attended_strides, saves=())
+@kernel(None, residuals=True, strides=_attended_strides, saves=())
 def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
                                   p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool,
                                   enable_gqa: bool) -> Array:

@@ -29,8 +29,11 @@ def _window_sums(input: Array, axes: Sequence[Axis]) -> Array:
 
 
 def _counts(axis: Axis, with_padding: bool) -> np.ndarray:
-    """How many elements each window holds. What `ceil_mode` adds beyond the padding never counts."""
-    margin, places = axis.padding if with_padding else 0, axis.places()
+    """How many elements each window holds, or all. What `ceil_mode` adds beyond the padding never counts."""
+    margin = axis.padding if with_padding else 0
+    if axis.padding <= margin and axis.overhang <= margin:
+        return np.array([axis.taps])
+    places = axis.places()
     return ((places >= -margin) & (places < axis.size + margin)).sum(1)
 
 

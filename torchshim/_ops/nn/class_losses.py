@@ -103,7 +103,7 @@ def _sum_over_classes(array: Array, weight: Array | None, axis: int) -> Array:
     return lax.reduce_sum(array, (axis,))
 
 
-@kernel(FLOATING, resizable=True)
+@kernel(FLOATING)
 def _nll_loss(input: Array, target: Raw, weight: Array | None, ignore_index: int, reduction: str) -> Array:
     axis = class_axis(input.shape, weight)
     labels, counted = checked_labels(input.shape, target, axis, ignore_index)
@@ -130,7 +130,7 @@ def label_losses(logits: Array, labels: Array, weight: Array | None, smoothing: 
     return (1 - smoothing) * losses - smoothing / classes * _sum_over_classes(logs, weight, axis)
 
 
-@kernel(FLOATING, residuals=True, resizable=True)
+@kernel(FLOATING, residuals=True)
 def _cross_entropy(input: Array, target: Raw, weight: Array | None, smoothing: Scalar | None, ignore_index: int,
                    reduction: str) -> Array:
     axis = class_axis(input.shape, weight)

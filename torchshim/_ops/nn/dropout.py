@@ -18,7 +18,7 @@ from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
 from torchshim._tensor.tensor import Tensor
 
 
-@kernel(None, residuals=True, resizable=True)
+@kernel(None, residuals=True)
 def _dropout(input: Array, p: Scalar, seed: Sequence[Raw], leading: int | None, alpha: bool) -> Array:
     """One draw serves all the elements that share their first `leading` indices."""
     if not is_inexact(input.dtype):

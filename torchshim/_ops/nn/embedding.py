@@ -49,7 +49,7 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
     return _gradient_scaled(rows, cast(factor, rows.dtype)[..., None])
 
 
-@kernel(None, resizable=True)
+@kernel(None)
 def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_by_freq: bool) -> Array:
     return look_up(weight, indices, padding_idx, scale_grad_by_freq)
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from jax import lax
 
 from torchshim._catalog.records import common
 from torchshim._engine.ir.values import Shape
@@ -95,7 +96,8 @@ def pooling_axes(name: str, shape: Shape, count: int, sizes: Sequence[Any], ceil
 def tiles(input: Array, axes: Sequence[Axis]) -> tuple[Array, tuple[int, ...]]:
     """Split each trailing axis into (windows, taps), for tiled windows. Also returns the axes of the taps."""
     lead = input.ndim - len(axes)
-    covered = input[(..., *(slice(axis.windows * axis.taps) for axis in axes))]
+    ends = (*input.shape[:lead], *(axis.windows * axis.taps for axis in axes))
+    covered = input if ends == input.shape else lax.slice(input, (0,) * input.ndim, ends)
     split = covered.reshape(*input.shape[:lead], *(size for axis in axes for size in (axis.windows, axis.taps)))
     return split, tuple(range(lead + 1, split.ndim, 2))
 

@@ -38,7 +38,7 @@ def affine(input: Array, weight: Array, bias: Array | None) -> Array:
     return lax.reshape(cast(product, input.dtype), (*input.shape[:-1], weight.shape[0]))
 
 
-@op(FUNCTIONAL, promote=SAME, autocast="lower", resizable=True,
+@op(FUNCTIONAL, promote=SAME, autocast="lower",
     saves=lambda given: ("input",) * (len(given["input"].shape) == 2))
 def linear(input: Array, weight: Array, bias: Array | None = None) -> Array:
     """input @ weight.T + bias, for an input (*, in) and a weight (out, in) or (in,)."""

@@ -58,7 +58,7 @@ def _layer_norm(input: Array, shape: Sequence[int], weight: Array | None, bias: 
     return cast(output, input.dtype), mean, variance
 
 
-@op(FUNCTIONAL, promote=None, residuals=True, autocast="float32", resizable=True)
+@op(FUNCTIONAL, promote=None, residuals=True, autocast="float32")
 def layer_norm(input: Array, normalized_shape: Sequence[int], weight: Array | None = None, bias: Array | None = None,
                eps: Scalar = 1e-05) -> Array:
     """Normalise over the trailing dimensions that `normalized_shape` gives, then scale and shift each element."""

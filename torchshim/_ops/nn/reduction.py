@@ -6,6 +6,7 @@ import warnings
 
 from jax import lax
 
+from torchshim._ops.nn.rows import size_as
 from torchshim._tensor.definitions import Array
 
 
@@ -36,4 +37,4 @@ def reduced(losses: Array, reduction: str, weights: Array | None = None) -> Arra
         return losses
     if reduction == "sum":
         return total(losses)
-    return lax.div(total(losses), losses.dtype.type(losses.size) if weights is None else total(weights))
+    return lax.div(total(losses), size_as(losses.size, losses.dtype) if weights is None else total(weights))

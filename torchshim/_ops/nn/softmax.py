@@ -53,12 +53,12 @@ def _along(function: Callable[..., Array], input: Array, dim: int) -> Array:
     return function(input, axis) if input.ndim else function(input[None], axis)[0]
 
 
-@kernel(FLOATING, resizable=True)
+@kernel(FLOATING)
 def _softmax(input: Array, dim: int) -> Array:
     return _along(softmax_along, input, dim)
 
 
-@kernel(FLOATING, resizable=True)
+@kernel(FLOATING)
 def _log_softmax(input: Array, dim: int) -> Array:
     return _along(log_softmax_along, input, dim)
 

@@ -83,7 +83,7 @@ def _place(name: str, input: Array, dim: int) -> tuple[int, Array]:
     return axis, jnp.expand_dims(find(lax.stop_gradient(array), axis, jnp.int64), axis)
 
 
-@kernel(None, resizable=True, saves=())
+@kernel(None, saves=())
 def _extreme_along(input: Array, name: str, dim: int, keepdim: bool) -> tuple[Array, Array]:
     return picked(input, *_place(name, input, dim), keepdim)
 

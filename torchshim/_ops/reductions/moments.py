@@ -40,7 +40,8 @@ def _spread(input: Array, name: str, dim: Dims, keepdim: bool, correction: float
     axes, values = reduced_axes(dim, input.ndim), wide(input)
     count = math.prod(input.shape[axis] for axis in axes)
     # Measured from one of the elements, equal elements have a variance of exactly zero, however their mean rounds.
-    first = values[tuple(slice(1 if axis in axes else None) for axis in range(input.ndim))]
+    first = lax.slice(values, (0,) * input.ndim,
+                      [min(size, 1) if axis in axes else size for axis, size in enumerate(input.shape)])
     shifted = values - lax.stop_gradient(first)
     centred = shifted - jnp.sum(shifted, axes, keepdims=True) / count
     squares = (centred * centred.conj()).real

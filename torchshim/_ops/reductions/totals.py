@@ -42,7 +42,7 @@ def _mean_dtype(name: str, dtype: Any) -> Any:
     return dtype
 
 
-@op(TORCH, TENSOR, promote=None, autocast="float32", resizable=True)
+@op(TORCH, TENSOR, promote=None, autocast="float32")
 def sum(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """The sum over some dimensions, or over all. Integers and bools add up as int64."""
     dtype = total_dtype(input, dtype)
@@ -56,7 +56,7 @@ def nansum(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any 
     return cast(_total(_without_nan(input), dim, keepdim, dtype), dtype)
 
 
-@op(TORCH, TENSOR, promote=None, resizable=True)
+@op(TORCH, TENSOR, promote=None)
 def mean(input: Array, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Array:
     """The mean over some dimensions, or over all."""
     dtype = _mean_dtype("mean", input.dtype if dtype is None else dtype)

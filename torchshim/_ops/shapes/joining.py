@@ -38,7 +38,7 @@ def _stacked_strides(spec: Spec, arguments: Arguments) -> Layout:
     return in_order(spec, [new for old in order for new in ((old, old + 1) if old == axis else (old + (old > axis),))])
 
 
-@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", resizable=True, strides=_joined_strides)
+@op(TORCH, promote=EXACT, aliases=("concat", "concatenate"), autocast="widest", strides=_joined_strides)
 def cat(tensors: Sequence[Array], dim: int = 0) -> Array:
     """Join tensors along a dimension. Tensors of shape (0,) are passed over."""
     if not tensors:

@@ -23,7 +23,7 @@ from torchshim._tensor.strides import either, like_image, like_input, row_major
 from torchshim._tensor.tensor import Tensor, host_array, wrap_dim, wrap_host
 
 
-@kernel(None, resizable=True, strides=like_input)
+@kernel(None, strides=like_input)
 def _flip(input: Array, dims: Shape) -> Array:
     axes = wrap_dims(dims, input.ndim)
     return lax.rev(input, axes) if input.ndim else input
