@@ -74,7 +74,7 @@ def test_sizes_that_are_equal_or_one_or_neither(name):
         agree_with_gradients(*CASES[name](*sizes))
 
 
-@pytest.mark.parametrize("name", ["causal", "cross_entropy"])
+@pytest.mark.parametrize("name", ["causal", "cross_entropy", "conv", "pooling", "batch_norm", "writes"])
 @pytest.mark.usefixtures("traces", "executor")
 def test_either_executor_runs_a_template(name):
     agree_with_gradients(*CASES[name](9, 11, 13))

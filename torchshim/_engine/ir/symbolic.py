@@ -8,6 +8,7 @@ is used only once it has given, equation by equation, the program of a trace on 
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -28,6 +29,16 @@ _SYMBOL = re.compile(r"size_(\d)")
 class _Aval(NamedTuple):
     shape: tuple[Any, ...]
     dtype: np.dtype
+
+    @property
+    def size(self) -> Any:
+        """The number of elements."""
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
 
 
 def _filler(item: Any) -> Callable[[Sequence[int]], Any] | None:
