@@ -8,7 +8,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine.ir import assumptions, families, kernels
+from torchshim._engine.ir import assumptions, kernels, template_sets
 from torchshim._engine.transforms import vjp
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
@@ -59,8 +59,8 @@ CASES = {
 @pytest.fixture(name="traces")
 def traces_fixture(monkeypatch):
     """Templates from the first shape on, and a list that grows with each trace."""
-    monkeypatch.setattr(families, "_SHAPES_BEFORE_TEMPLATE", 0)
-    monkeypatch.setattr(families, "_SMALL", 1)
+    monkeypatch.setattr(template_sets, "_SHAPES_BEFORE_TEMPLATE", 0)
+    monkeypatch.setattr(template_sets, "_SMALL", 1)
     made, trace = [], kernels.trace
     for module in (kernels, vjp):
         monkeypatch.setattr(module, "trace", lambda *args: made.append(args) or trace(*args))
@@ -114,7 +114,7 @@ def test_errors_give_the_real_sizes():
 def test_dropout_draws_the_same_mask_from_a_template(monkeypatch):
     masks = []
     for due, dtype in ((1000, torchshim.float32), (0, torchshim.float64)):
-        monkeypatch.setattr(families, "_SHAPES_BEFORE_TEMPLATE", due)
+        monkeypatch.setattr(template_sets, "_SHAPES_BEFORE_TEMPLATE", due)
         torchshim.manual_seed(0)
         masks.append(torchshim.dropout(torchshim.ones(29, 31, 2, 2, 2, dtype=dtype), 0.5, True).tolist())
     assert masks[0] == masks[1]
@@ -126,7 +126,7 @@ def test_more_sizes_than_symbols():
     assert len(torchshim.cat([torchshim.zeros(length) for length in lengths])) == 77
 
 
-@pytest.mark.parametrize("name", ["linear", "attention", "cat", "reads"])
+@pytest.mark.parametrize("name", ["linear", "attention", "cat", "softmax"])
 def test_sizes_that_come_to_coincide_are_not_traced(name, traces):
     for sizes in [(14, 15, 16), (33, 33, 33)]:
         traces.clear()

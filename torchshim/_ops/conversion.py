@@ -15,7 +15,9 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.strides import has_channels_last
-from torchshim._tensor.tensor import Tensor, host_array, on_storage
+from torchshim._tensor.tensor import READ, Tensor, host_array, on_storage
+
+_BYTE = np.dtype(np.uint8)
 
 
 def _nearest_format(input: Tensor) -> layouts.memory_format:
@@ -110,7 +112,7 @@ def item(input: Tensor) -> Any:
     if input._layout.spec.size != 1:
         raise RuntimeError(f"one number is needed, but the tensor has {input.numel()} elements. "
                            "Index or reduce it, or use tolist().")
-    return host_array(input).item()
+    return input._storage.host_view(input._layout, input._offset, READ).item()
 
 
 @public(TENSOR)
@@ -189,7 +191,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     spec = spec_of(array.shape, dtypes.from_numpy(array.dtype)._numpy, CPU)
     if array.flags.c_contiguous:
         layout = contiguous_layout(spec)
-        return on_storage(Storage.over(array.reshape(-1).view(np.uint8), layout), layout)
+        return on_storage(Storage.over((array if array.ndim == 1 else array.reshape(-1)).view(_BYTE), layout), layout)
     if any(stride < 0 or stride % size for stride in array.strides):
         raise ValueError(f"a tensor cannot have the array's strides {array.strides}: each must be a whole, "
                          "non-negative number of elements. Pass array.copy().")

@@ -10,12 +10,13 @@ from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import SINK, Edge, Node
 from torchshim._tensor.storage import Storage, filled, spread, writing
-from torchshim._tensor.tensor import Tensor, on_storage, value_of, wrap
+from torchshim._tensor.tensor import Tensor, value_of, wrap
 
 Place = tuple[Layout, int]  # a layout and an offset
 # From a tensor's layout and further arguments, the layout of a view and the distance to its first element.
 Geometry = Callable[..., Place]
 
+_new = object.__new__
 _new_tuple = tuple.__new__  # calling a named tuple's class takes three times as long
 
 
@@ -54,23 +55,25 @@ def place_of(tensor: Tensor) -> Place:
 
 def view_at(input: Tensor, layout: Layout, offset: int) -> Tensor:
     """A view of `input`. If that needs a gradient and gradients are enabled, the caller sets the view's edge."""
-    result = on_storage(input._storage, layout, offset)
-    base = input if input._view is None else input._view.base
-    result._view = _new_tuple(View, (base, base._edge, mode.grad and (input._view is None or input._view.taped)))
+    result, view = _new(Tensor), input._view  # every view passes here, so `on_storage` is written out
+    base = input if view is None else view.base
+    result._storage, result._layout, result._offset = input._storage, layout, offset
+    result._view = _new_tuple(View, (base, base._edge, mode.grad and (view is None or view.taped)))
+    result._edge = None if base._edge is None else SINK
     result._counter = input._counter
-    if base._edge is not None:
-        result._edge = SINK
+    result._leaf = result._grad = None
     return result
 
 
 def make_view(input: Tensor, name: str, geometry: Geometry, *arguments: Any) -> Tensor:
     """The view that `geometry(layout, *arguments)` describes. Its gradient follows from the same function."""
-    layout, distance = geometry(input._layout, *arguments)
+    place = layout, distance = geometry(input._layout, *arguments)
     result = view_at(input, layout, input._offset + distance)
     if result._edge is not None and mode.grad:
         whole = contiguous_layout(input._layout.spec)
-        place = (layout, distance) if whole is input._layout else geometry(whole, *arguments)
-        result._edge = (Regather(edge_of(input), place, (whole, 0), name), 0)
+        if whole is not input._layout:
+            place = geometry(whole, *arguments)
+        result._edge = (Regather(input._edge if input._view is None else edge_of(input), place, (whole, 0), name), 0)
     return result
 
 
@@ -80,7 +83,7 @@ class Regather(Node):
     __slots__ = ("source", "target", "label")
 
     def __init__(self, edge: Edge | None, source: Place, target: Place, label: str) -> None:
-        super().__init__((edge,), (source[0],))
+        Node.__init__(self, (edge,), (source[0],))
         self.source, self.target, self.label = source, target, label
 
     def name(self) -> str:
@@ -88,6 +91,10 @@ class Regather(Node):
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         return (grads[0] if grads[0] is None else regather(grads[0], self.source, self.target),)
+
+    def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
+        (grad,) = grads
+        return (_regathered(grad if grad.__class__ is Value else _lasting_value(grad), self.source, self.target),)
 
 
 def _scratch(part: Place, whole: Place) -> tuple[Layout, int, int]:
@@ -103,14 +110,20 @@ def _scratch(part: Place, whole: Place) -> tuple[Layout, int, int]:
     return flat, offset - start // size, other_offset - start // other_size
 
 
+def _lasting_value(tensor: Tensor) -> Value:
+    value = tensor._storage.read(tensor._layout, tensor._offset)
+    return value.copy() if isinstance(value, Borrowed) else value
+
+
+def _regathered(value: Value, source: Place, target: Place) -> Value:
+    scratch, source_offset, target_offset = _scratch(source, target)
+    value = spread(value, source[0], source_offset, scratch)
+    return value if scratch is target[0] else Storage(value, scratch).read(target[0], target_offset)
+
+
 def regather(tensor: Tensor, source: Place, target: Place) -> Tensor:
     """Add `tensor` into zeros at the place `source`, and read the place `target`. Its adjoint swaps the two."""
-    scratch, source_offset, target_offset = _scratch(source, target)
-    value = tensor._storage.read(tensor._layout, tensor._offset)
-    if isinstance(value, Borrowed):
-        value = value.copy()
-    storage = Storage(spread(value, source[0], source_offset, scratch), scratch)
-    result = wrap(storage.read(target[0], target_offset))
+    result = wrap(_regathered(_lasting_value(tensor), source, target))
     if mode.grad and edge_of(tensor):
         result._edge = (Regather(tensor._edge, target, source, "AsStridedBackward"), 0)
     return result

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from torchshim._engine.ir.values import Batch, NeedsLoop
+from torchshim._engine.ir.values import Batch, NeedsLoop, Value
 from torchshim._engine.runtime import recorder, steps
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
@@ -20,7 +20,7 @@ from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import Anomalies, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
 from torchshim._tensor.storage import filled, writing
-from torchshim._tensor.tensor import Tensor, host_array, wrap
+from torchshim._tensor.tensor import Tensor, as_tensor, host_array, wrap
 
 
 class AccumulateGrad(Node):
@@ -231,39 +231,51 @@ class _Walk:
             stack += fresh
         return useful
 
-    def send(self, edge: Any, grad: Tensor, sender: Node | None) -> None:
-        """Add a gradient to what a node will receive."""
+    def send(self, edge: Any, grad: Any, sender: Node | None) -> None:
+        """Add a gradient, a tensor or a bare value, to what a node will receive."""
         node, index = edge
         if edge is SINK or self.useful is not None and node not in self.useful and node not in self.targets:
             return
-        if grad._layout.spec is not node.layouts[index].spec:
-            grad = _fitted(grad, node.layouts[index], sender)
-        value = grad._storage.value
-        if value is not None and value.graph.__class__ is Batch:
-            grad = mapping.summed_for(node, grad)
+        layouts = node.layouts
+        if grad.__class__ is not Value or grad.spec is not layouts[index].spec or grad.graph.__class__ is Batch:
+            grad = as_tensor(grad)
+            if grad._layout.spec is not layouts[index].spec:
+                grad = _fitted(grad, layouts[index], sender)
+            value = grad._storage.value
+            if value is not None and value.graph.__class__ is Batch:
+                grad = mapping.summed_for(node, grad)
         grads = self.grads.get(node)
         if grads is None:
-            grads = self.grads[node] = [None] * len(node.layouts)
+            grads = self.grads[node] = [None] * len(layouts)
         grads[index] = grad if grads[index] is None else primitives.add_gradients(grads[index], grad)
 
     def run(self, retain_graph: bool) -> None:
         """Run each node once all that feed it have run."""
-        waiting = self.waiting
+        waiting, grads, send = self.waiting, self.grads, self.send
         ready = sorted((node.rank, node) for node, count in waiting.items() if not count)
         while ready:
             node = heapq.heappop(ready)[1]
-            results = self._run_node(node, retain_graph) if node in self.grads else ()
+            if node not in grads:
+                results: Sequence[Any] = ()
+            elif node.backward_on_values is None or node.hooks or self.useful is not None or mode.grad or (
+                    Anomalies.enabled):
+                results = self._run_node(node, retain_graph)
+            else:
+                results = node.backward_on_values(grads.pop(node))
+                if not retain_graph:
+                    node.release()
             for edge, grad in zip(node.edges, results):
                 if edge is not None and grad is not None:
-                    self.send(edge, grad, node)
+                    send(edge, grad, node)
             for edge in node.edges:
                 if edge is not None and edge is not SINK:
-                    waiting[edge[0]] -= 1
-                    if not waiting[edge[0]]:
-                        heapq.heappush(ready, (edge[0].rank, edge[0]))
+                    target = edge[0]
+                    count = waiting[target] = waiting[target] - 1
+                    if not count:
+                        heapq.heappush(ready, (target.rank, target))
 
     def _run_node(self, node: Node, retain_graph: bool) -> Sequence[Any]:
-        grads, hooks = self.grads.pop(node), node.hooks
+        grads, hooks = list(map(as_tensor, self.grads.pop(node))), node.hooks
         if hooks is not None:
             self._run_tensor_hooks(node, grads)
         if self.useful is not None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import itertools
+import operator
 import traceback
 from collections.abc import Callable, Container, Sequence
 from typing import Any, NamedTuple
@@ -12,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from torchshim._engine.ir import casts
-from torchshim._engine.ir.families import Family
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
+from torchshim._engine.ir.template_sets import TemplateSet
 from torchshim._engine.ir.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._engine.runtime import recorder
 from torchshim._tensor import devices, dtypes
@@ -34,6 +36,7 @@ Saves = tuple[str, ...] | Callable[[Arguments], Container[str]]
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
 _PASSING_PLANS = 256
+_shape_of = operator.attrgetter("shape")
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -57,10 +60,15 @@ def remember(cache: dict[Any, Any], key: Any, item: Any) -> Any:
 
 def broadcast_shapes(shapes: Sequence[Shape]) -> Shape:
     """The shape that all of `shapes` expand to."""
-    distinct = set(map(tuple, shapes)) - {()}
-    if len(distinct) == 1:
-        return distinct.pop()
-    rank = max(map(len, shapes), default=0)
+    longest: Shape = ()
+    for shape in shapes:
+        if not longest:
+            longest = shape
+        elif shape and shape != longest:
+            break
+    else:
+        return tuple(longest)
+    rank = max(map(len, shapes))
     result = [1] * rank
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
@@ -91,8 +99,8 @@ class Definition:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
         self._kernels: dict[Any, Any] = {}
-        self._families: dict[Any, tuple[Family, _Call]] = {}
-        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._families.clear]
+        self._templates: dict[Any, Any] = {}  # what serves every size: a kernel on scalars, or a TemplateSet
+        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._templates.clear]
 
     def plan(self, key: tuple[Any, ...]) -> Plan:
         """The plan for a call, from its static arguments and its operands.
@@ -105,40 +113,55 @@ class Definition:
         return self.plans.get(key) or remember(self.plans, key, self._plan(key[0], key[1:], True))
 
     def _plan(self, static: tuple[Any, ...], described: Sequence[Any], lasting: bool) -> Plan:
-        specs = [item.spec if item.__class__ is Layout else item for item in described]
+        specs, tensors = list(described), []
+        for place, item in enumerate(described):
+            if item.__class__ is Layout:
+                specs[place] = item.spec
+                tensors.append(item)
         key = (static, *specs)
-        kernel, single = found = (self._kernels.get(key) or self._lifted(static, specs)
-                                  or self._from_template(static, specs) or self._kernel(static, specs))
-        if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
-            remember(self._kernels, key, found)
-        tensors = [item for item in described if item.__class__ is Layout]
-        arguments = self._arguments(static, described) if self.strides or self.saves is not None else {}
-        layouts = [self.strides(spec, arguments) if self.strides
-                   else layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec)
-                   for spec in kernel.outputs]
+        found = self._kernels.get(key)
+        if found is None:
+            found = self._resized(static, specs) or self._kernel(static, specs)
+            if lasting or found[0].__class__ is not ElementwiseKernel:
+                remember(self._kernels, key, found)
+        kernel, single = found
+        arguments = self._arguments(static, described) if self.strides or self.saves else {}
+        layouts = []
+        for spec in kernel.outputs:
+            layouts.append(self.strides(spec, arguments) if self.strides
+                           else layout_following(spec, tensors) if self.elementwise else contiguous_layout(spec))
         plan = Plan(kernel, layouts, single, self.differentiable, self.residuals)
         if self.saves is not None:
-            saved = self.saves(arguments) if callable(self.saves) else self.saves
-            names = [item.name for item in self.operands if arguments[item.name] is not None
-                     for _ in (arguments[item.name] if item.many else (item,))]
-            plan.follows = {index for index, name in enumerate(names) if name in saved}
+            plan.follows = self._places(self.saves(arguments) if callable(self.saves) else self.saves, arguments)
         return plan
+
+    def _places(self, names: Container[str], arguments: Arguments) -> Container[int]:
+        """The places of some operands among the kernel's inputs."""
+        if not names:
+            return ()
+        given = [item.name for item in self.operands if arguments[item.name] is not None
+                 for _ in (arguments[item.name] if item.many else (item,))]
+        return {index for index, name in enumerate(given) if name in names}
 
     def _arguments(self, static: tuple[Any, ...], described: Sequence[Any]) -> Arguments:
         items, found = iter(described), {}
         for parameter in self.operands:
             first = next(items)
-            found[parameter.name] = [next(items) for _ in range(first)] if isinstance(first, int) else first
-        return {**found, **dict(zip(self.statics, static))}
+            found[parameter.name] = list(itertools.islice(items, first)) if first.__class__ is int else first
+        found.update(zip(self.statics, static))
+        return found
 
-    def _lifted(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
-        """The kernel of an elementwise op that has met such operands before, in other shapes."""
-        known = self.elementwise and self._kernels.get(_without_sizes(static, described))
-        if not known:
+    def _resized(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
+        """The kernel without a trace, if such operands have come before in other shapes."""
+        key, specs = _without_sizes(static, described, self.elementwise)
+        known = self._templates.get(key)
+        if known is None:
             return None
+        if not self.elementwise:
+            kernel = known[0].kernel(specs)
+            return kernel and (kernel, known[1].single)
         scalar, single, device = known
-        specs = [item for item in described if item.__class__ is Spec]
-        return ElementwiseKernel(scalar, specs, broadcast_shapes([spec.shape for spec in specs]), device), single
+        return ElementwiseKernel(scalar, specs, broadcast_shapes(list(map(_shape_of, specs))), device), single
 
     def _kernel(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool]:
         counts, roles, specs = self._parse(described)
@@ -146,26 +169,20 @@ class Definition:
         promoted = [spec for spec, role in zip(specs, roles) if role in ("Array", "Operand")]
         result = self.promote.dtype_for(self.name, promoted) if self.promote and promoted else None
         call = _Call(self, static, counts, roles, result)
+        general = _without_sizes(static, described, self.elementwise)[0]
         if self.elementwise:
             shape = broadcast_shapes([spec.shape for spec in specs])
             scalars = [spec_of((), spec.dtype, NUMBER if spec.device == NUMBER else CPU) for spec in specs]
             key = ("scalars", static, counts, result, *scalars)
             scalar, single = self._kernels.get(key) or remember(self._kernels, key, call.trace(scalars, CPU))
             if scalar.pointwise:
-                remember(self._kernels, _without_sizes(static, described), (scalar, single, device))
+                remember(self._templates, general, (scalar, single, device))
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
             return call.trace(specs, device)
-        key = _with_ranks(static, described)
-        family, call = self._families.get(key) or remember(
-            self._families, key, (Family(self.name, call.run, static, device), call))
-        return family.trace(specs, lambda: call.trace(specs, device)[0]), call.single
-
-    def _from_template(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
-        """The kernel, if operands like these have come in other shapes and have a template that suits them."""
-        known = self._families.get(_with_ranks(static, described))
-        kernel = known and known[0].kernel([item for item in described if item.__class__ is Spec])
-        return (kernel, known[1].single) if known and kernel else None
+        templates, call = self._templates.get(general) or remember(
+            self._templates, general, (TemplateSet(self.name, call.run, static, device), call))
+        return templates.trace(specs, lambda: call.trace(specs, device)[0]), call.single
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -205,15 +222,16 @@ class Definition:
         return found[0] if found else next((str(item) for item in static if isinstance(item, devices.device)), CPU)
 
 
-def _without_sizes(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Any, ...]:
-    """All that the checks of a call, its device and its dtype depend on."""
-    return ("any sizes", static, *[(item.dtype, item.device, not item.shape) if item.__class__ is Spec else item
-                                   for item in described])
-
-
-def _with_ranks(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Any, ...]:
-    return (static, *[(item.dtype, item.device, len(item.shape)) if item.__class__ is Spec else item
-                      for item in described])
+def _without_sizes(static: tuple[Any, ...], described: Sequence[Any],
+                   elementwise: bool) -> tuple[tuple[Any, ...], list[Spec]]:
+    """A key for the calls that differ only in sizes, or elementwise ones in ranks above 0 too; and the specs."""
+    key, specs = [static], []
+    for item in described:
+        if item.__class__ is Spec:
+            specs.append(item)
+            item = item.dtype, item.device, not item.shape if elementwise else len(item.shape)
+        key.append(item)
+    return tuple(key), specs
 
 
 @functools.lru_cache(maxsize=_PASSING_PLANS)

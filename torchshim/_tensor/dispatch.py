@@ -11,6 +11,7 @@ import numpy as np
 
 from torchshim._engine.ir.values import Borrowed, Value, number
 from torchshim._engine.runtime import recorder, steps
+from torchshim._engine.runtime.recorder import record
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.calls import call_taped
@@ -21,6 +22,7 @@ from torchshim._tensor.strides import Rule
 from torchshim._tensor.tensor import Tensor, wrap
 
 NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
+_NUMBERS = frozenset(NUMBER_TYPES)
 _ATOMS = frozenset({*NUMBER_TYPES, str, type(None), dtypes.dtype})
 _LARGE_LOAN = 1 << 18
 
@@ -30,71 +32,98 @@ _LARGE_LOAN = 1 << 18
 def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any, ...]) -> Any:
     """Apply an op to its operands."""
     items: list[Any] = []
+    values: list[Any] = []  # None for a tensor whose elements must first be read from its storage
     key: list[Any] = [static]
-    needs_grad = False
+    needs_grad = unread = False
     for operand in operands:
         if isinstance(operand, Tensor):
+            layout, storage = operand._layout, operand._storage
             items.append(operand)
-            key.append(operand._layout)
+            key.append(layout)
+            if layout is storage.direct:
+                values.append(storage.value)
+            else:
+                values.append(None)
+                unread = True
             if (operand._edge if operand._view is None else edge_of(operand)) is not None:
                 needs_grad = True
         elif operand is None:
             key.append(None)
-        elif operand.__class__ in NUMBER_TYPES:
+        elif operand.__class__ in _NUMBERS:
             value = number(operand)
             items.append(value)
+            values.append(value)
             key.append(value.spec)
         else:
             needs_grad = _add_unusual(definition, operands, operand, items, key) or needs_grad
+            values += [None] * (len(items) - len(values))
+            unread = True
     try:
         plan = definition.plans.get(tuple(key))
     except TypeError:
         plan = None
     if plan is None:  # outside the handler, or the user's shape error would be shown as caused by a TypeError
-        plan = definition.plan((static if _ATOMS.issuperset(map(type, static)) else _frozen(static), *key[1:]))
-    taped = needs_grad and mode.grad and plan.seeded
-    if taped:
+        if not _ATOMS.issuperset(map(type, static)):
+            key[0] = _frozen(static)
+        plan = definition.plan(tuple(key))
+    if needs_grad and mode.grad and plan.seeded:
         steps.begin_step()
-    values, large_loan = [], False
-    for item in items:
-        if item.__class__ is not Value:
-            storage = item._storage
-            if item._layout is storage.direct:
-                item = storage.value
-            else:
-                item = storage.read(item._layout, item._offset, not taped or item._layout.spec.dtype.kind in "iub")
-                large_loan = large_loan or item.__class__ is Borrowed and item.spec.size > _LARGE_LOAN
-        values.append(item)
-    if taped:
+        if unread:
+            _read(items, values, True)
         outputs = call_taped(plan, items, values)
         return outputs[0] if plan.single else tuple(outputs)
-    if large_loan:
+    if unread and _read(items, values, False):
         results = recorder.record_on_large_loan(plan.kernel, values)
     elif plan.picks and items[0]._storage.is_buffer():  # a graph would copy the buffer, or make its next write do so
         with recorder.at_once():
-            results = recorder.record(plan.kernel, values)
+            results = record(plan.kernel, values)
     else:
-        results = recorder.record(plan.kernel, values, True)
+        results = record(plan.kernel, values, True)
     if plan.single:
         return wrap(results[0], plan.layouts[0])
     return tuple(map(wrap, results, plan.layouts))
 
 
+def _read(items: Sequence[Any], values: list[Any], taped: bool) -> bool:
+    """Fill in the values that are missing. Returns whether one is large and borrowed."""
+    large_loan, place = False, 0
+    for item in items:
+        if values[place] is None:
+            if item.__class__ is not Value:
+                layout = item._layout
+                item = item._storage.read(layout, item._offset, not taped or layout.spec.dtype.kind in "iub")
+                large_loan = large_loan or item.__class__ is Borrowed and item.spec.size > _LARGE_LOAN
+            values[place] = item
+        place += 1
+    return large_loan
+
+
 def _add_unusual(definition: Definition, operands: Sequence[Any], operand: Any, items: list[Any],
                  key: list[Any]) -> bool:
     """Add a sequence of tensors or another library's number. Returns whether it needs a gradient."""
-    if isinstance(operand, (list, tuple)) and all(isinstance(item, Tensor) for item in operand):
-        items += operand
-        key += [len(operand), *(item._layout for item in operand)]
-        return bool([item for item in operand if edge_of(item)])
-    plain = as_number(operand)
-    if plain is None:
-        parameter = next(found for found, item in zip(definition.operands, operands) if item is operand)
-        raise definition.wrong_type(parameter, "one of PyTorch's own" if type(operand).__module__ == "torch"
-                                    else type(operand).__name__)
-    items.append(number(plain))
-    key.append(items[-1].spec)
-    return False
+    if not isinstance(operand, (list, tuple)):
+        plain = as_number(operand)
+        if plain is None:
+            raise _refusal(definition, operands, operand)
+        items.append(number(plain))
+        key.append(items[-1].spec)
+        return False
+    needs_grad = False
+    key.append(len(operand))
+    for item in operand:
+        if not isinstance(item, Tensor):
+            raise _refusal(definition, operands, operand)
+        key.append(item._layout)
+        if (item._edge if item._view is None else edge_of(item)) is not None:
+            needs_grad = True
+    items += operand
+    return needs_grad
+
+
+def _refusal(definition: Definition, operands: Sequence[Any], operand: Any) -> TypeError:
+    parameter = next(found for found, item in zip(definition.operands, operands) if item is operand)
+    return definition.wrong_type(parameter, "one of PyTorch's own" if type(operand).__module__ == "torch"
+                                 else type(operand).__name__)
 
 
 def as_number(item: Any) -> Any:
@@ -109,7 +138,7 @@ def _frozen(item: Any) -> Any:
     if item.__class__ in _ATOMS:
         return item
     if isinstance(item, (list, tuple, range)):
-        return tuple(map(_frozen, item))
+        return tuple(item) if _ATOMS.issuperset(map(type, item)) else tuple(map(_frozen, item))
     return _frozen(item.tolist()) if isinstance(item, (Tensor, np.generic, np.ndarray)) else item
 
 

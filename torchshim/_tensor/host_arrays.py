@@ -62,6 +62,8 @@ def strided(host: np.ndarray, layout: Layout, offset: int) -> np.ndarray:
     """A view of some bytes."""
     dtype = layout.spec.dtype
     size = dtype.itemsize
+    if not offset and layout.contiguous and len(layout.order) == len(layout.shape):  # the strides are NumPy's own
+        return np.ndarray(layout.shape, dtype, host)
     return np.ndarray(layout.shape, dtype, host, offset * size if layout.span else 0,
                       layout.strides if size == 1 else tuple(map(size.__mul__, layout.strides)))
 

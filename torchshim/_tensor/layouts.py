@@ -58,19 +58,29 @@ class Layout:
                  "__weakref__")
 
     def __init__(self, spec: Spec, strides: Shape, sign: str = "") -> None:
-        self.spec, self.shape, self.strides, self.sign = spec, spec.shape, strides, sign
-        self.size = tuple.__new__(Size, spec.shape)
+        self.spec, self.strides, self.sign = spec, strides, sign
+        self.shape = shape = spec.shape
+        self.size = tuple.__new__(Size, shape)
         self.dtype = dtypes.from_numpy(spec.dtype)
-        # The axes longer than one, outermost in memory first.
-        axes = [axis for axis, size in enumerate(spec.shape) if size > 1]
-        self.order = sorted(axes, key=strides.__getitem__, reverse=True)
-        dense, span = True, 1
-        for axis in reversed(self.order):
-            dense = dense and strides[axis] == span
-            span += (spec.shape[axis] - 1) * strides[axis]
-        self.dense = dense or not spec.size
-        self.contiguous = dense and self.order == axes or not spec.size
+        self.order = order = []  # the axes longer than one, outermost in memory first
+        contiguous, span = True, 1
+        for axis in range(len(shape) - 1, -1, -1):
+            if shape[axis] > 1:
+                order.append(axis)
+                contiguous = contiguous and strides[axis] == span
+                span += (shape[axis] - 1) * strides[axis]
+        order.reverse()
+        self.dense = self.contiguous = contiguous or not spec.size
         self.span = spec.size and span
+        if not contiguous:
+            order.sort(key=strides.__getitem__, reverse=True)
+            step = 1
+            for axis in reversed(order):
+                if strides[axis] != step:
+                    break
+                step *= shape[axis]
+            else:
+                self.dense = True
 
     def with_geometry(self, shape: Iterable[int], strides: Iterable[int]) -> Layout:
         """A layout of the same dtype, device and sign."""
@@ -92,7 +102,6 @@ class Layout:
         return not self.dense and not self.strides[self.order[-1]]
 
 
-_is_contiguous = operator.attrgetter("contiguous")
 _layouts: Interned[Layout] = Interned(Layout)
 _KEPT = 512  # more would serve no model better, and a data set of many shapes would grow the heap for longer
 
@@ -106,7 +115,11 @@ def layout_of(spec: Spec, strides: Shape) -> Layout:
 @functools.lru_cache(maxsize=_KEPT)
 def contiguous_layout(spec: Spec) -> Layout:
     """The row-major layout."""
-    return _layouts.of((spec, strides_in_order(spec.shape, range(len(spec.shape)))))
+    strides, step = [], 1
+    for size in reversed(spec.shape):
+        strides.append(step)
+        step *= size or 1
+    return _layouts.of((spec, tuple(strides[::-1])))
 
 
 def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
@@ -120,8 +133,13 @@ def strides_in_order(shape: Shape, order: Sequence[int]) -> Shape:
 
 def layout_following(spec: Spec, inputs: Sequence[Layout]) -> Layout:
     """The layout of an elementwise result: its axes lie in the order of the first input that tells two apart."""
-    if all(map(_is_contiguous, inputs)):
-        return contiguous_layout(spec)
+    for item in inputs:
+        if not item.contiguous:
+            return _layout_in_their_order(spec, inputs)
+    return contiguous_layout(spec)
+
+
+def _layout_in_their_order(spec: Spec, inputs: Sequence[Layout]) -> Layout:
     shape, rank = spec.shape, len(spec.shape)
     if inputs[0].shape == shape and len(inputs[0].order) == rank and inputs[0].order == sorted(inputs[0].order) and (
             0 not in inputs[0].strides and len(set(inputs[0].strides)) == rank):  # a crop, which decides every pair

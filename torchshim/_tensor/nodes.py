@@ -13,7 +13,7 @@ from torchshim._tensor.modes import Anomalies
 
 Hooks = collections.OrderedDict[int, Callable[..., Any]]
 
-_counter = itertools.count()
+_counter = itertools.count(0, -1)
 
 
 class Node:
@@ -25,10 +25,14 @@ class Node:
 
     __slots__ = ("edges", "layouts", "rank", "hooks", "__weakref__")
 
+    # A node may have this as a second form of `backward`, for a pass that is neither taped nor watched. Any gradient may
+    # there be a bare value, in or out, which spares making a tensor for it.
+    backward_on_values: Any = None
+
     def __init__(self, edges: Sequence[Edge | None], layouts: Sequence[Layout]) -> None:
         self.edges = edges
         self.layouts = layouts
-        self.rank = -next(_counter)  # among nodes that are ready, the newest runs first
+        self.rank = next(_counter)  # among nodes that are ready, the newest runs first
         self.hooks: NodeHooks | None = None
         if Anomalies.enabled:
             self.metadata["traceback_"] = traceback.format_stack()

@@ -10,18 +10,18 @@ import numpy as np
 
 from torchshim._engine.ir import casts
 from torchshim._engine.ir.kernels import Kernel
-from torchshim._engine.ir.values import Borrowed, Shape, Value, detached, spec_of
+from torchshim._engine.ir.values import Borrowed, Shape, Spec, Value, detached, spec_of
 from torchshim._engine.runtime import recorder, transfers
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.aliasing import check_writable, count_write, edge_of, keep_for_tape, set_history, write_value
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
-from torchshim._tensor.layouts import Layout, layout_of
+from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import can_cast
 from torchshim._tensor.storage import writing
-from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
+from torchshim._tensor.tensor import Tensor, as_tensor, host_array, value_of, wrap, wrap_host
 
 
 @kernel(None, elementwise=True)
@@ -40,17 +40,16 @@ def add(input: Operand, other: Operand) -> Array:
     return input + other
 
 
-def add_gradients(first: Tensor, second: Tensor) -> Tensor:
-    """As `add`, for tensors of one spec. A weight that is used many times has as many of these as it has uses."""
-    layout, storage, other = first._layout, first._storage, second._storage
-    if mode.grad or not (layout is storage.direct is other.direct is second._layout and layout.contiguous):
-        return add(first, second)
-    values = storage.value, other.value  # before any call, in which another thread could share them
-    return wrap(recorder.record(_sum_kernel(layout), values, True)[0], layout)
+def add_gradients(first: Any, second: Any) -> Any:
+    """As `add`, for tensors or bare values of one spec. A weight has as many of these as it has uses."""
+    if first.__class__ is second.__class__ is Value:
+        return recorder.record(_sum_kernel(first.spec), (first, second), True)[0]
+    return add(as_tensor(first), as_tensor(second))
 
 
 @functools.lru_cache(maxsize=1024)
-def _sum_kernel(layout: Layout) -> Kernel:
+def _sum_kernel(spec: Spec) -> Kernel:
+    layout = contiguous_layout(spec)
     return add._definition.plan(((), layout, layout)).kernel  # type: ignore[attr-defined]
 
 
@@ -91,6 +90,8 @@ class _Copy(Node):
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         return grads
+
+    backward_on_values = backward
 
 
 def copy_as(input: Tensor, layout: Layout) -> Tensor:

@@ -145,7 +145,9 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
             if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast:
-                return plain(*args, **kwargs) if kwargs or result_type else function(*args)
+                if result_type or kwargs and not special.isdisjoint(kwargs):
+                    return plain(*args, **kwargs)
+                return function(*args, **kwargs) if kwargs else function(*args)
             if layers[0][0] != OVERRIDES_DEPTH:
                 return interception.intercept(target, args, kwargs)
         except MemoryError as error:

@@ -24,6 +24,7 @@ from torchshim._tensor.layouts import CONJUGATED, Layout
 # Nothing may wait for another thread or rank while it holds it.
 writing = recorder.lock
 
+_new = object.__new__
 _ELEMENTS_WORTH_A_FLUSH = 1 << 18
 _BYTES_WORTH_A_CUT = 2 << 20  # of a graph that computes what is written, and that could be compiled with the write
 _BYTES_NEVER_COPIED = 64 << 20
@@ -39,9 +40,8 @@ class Cell:
 
     __slots__ = ("storage", "moved", "__weakref__")
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
-        self.moved: dict[int, Any] | None = None
+    storage: Storage
+    moved: dict[int, Any] | None
 
 
 class Storage:
@@ -170,8 +170,10 @@ class Storage:
 
     def host_view(self, layout: Layout, offset: int, reason: str) -> np.ndarray:
         """The elements of a view, for reading at once."""
+        if layout is self.direct:
+            return transfers.to_host(self.value, reason)
         base, base_layout = self.value, self.layout
-        concrete = layout is not self.direct and base is not None and base.graph is None and base.spec.device == CPU
+        concrete = base is not None and base.graph is None and base.spec.device == CPU
         if concrete and layout.spec.size and layout.dtype is base_layout.dtype and not layout.sign:
             self.check_bounds(layout, offset)
             return np.asarray(places.peek(base, base_layout, layout, offset))
@@ -267,8 +269,9 @@ class Storage:
     def saved(self) -> Cell:
         """The handle through which the tape reads this storage at backward time."""
         cell = self.cell and self.cell()
-        if not cell:
-            cell = Cell(self)
+        if cell is None:
+            cell = _new(Cell)
+            cell.storage, cell.moved = self, None
             self.cell = weakref.ref(cell)
         return cell
 
@@ -295,17 +298,27 @@ def _expansion(spec: Spec) -> Window:
     return Window(spec_of((), spec.dtype, spec.device), (), spec.shape, (0,) * len(spec.shape))
 
 
-def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
-    """A value with `item` everywhere."""
+def _scalar(item: Any, dtype: np.dtype) -> Any:
     if isinstance(item, int):
         item = number(item).data  # wraps where NumPy would refuse a Python integer
     with np.errstate(all="ignore"):
-        scalar = casts.cast_on_host(np.array(item), spec.dtype)
+        return casts.cast_on_host(np.array(item), dtype)
+
+
+@functools.cache
+def _zero_and_one(dtype: np.dtype) -> tuple[Any, Any]:
+    return _scalar(0, dtype), _scalar(1, dtype)
+
+
+def filled(spec: Spec, item: Any, may_run: bool = True) -> Value:
+    """A value with `item` everywhere."""
+    usual = item.__class__ is int and 0 <= item <= 1
+    scalar = _zero_and_one(spec.dtype)[item].copy() if usual else _scalar(item, spec.dtype)
     if not spec.size or not spec.shape:
         host = from_host(np.broadcast_to(scalar, spec.shape) if spec.shape else scalar)
         return host if spec.device == CPU else transfers.transfer(host, spec.device)
     window = _expansion(spec)
-    source = Value(spec_of((), spec.dtype, CPU), scalar)
+    source = Value(window.base if spec.device == CPU else spec_of((), spec.dtype, CPU), scalar)
     if on_host(spec.device) or spec.device == "meta":
         return window.read(source, 0, may_run)
     return window.read(transfers.transfer(source, spec.device), 0, may_run)

@@ -22,6 +22,7 @@ else:
         __slots__ = ()
 
 _new = object.__new__
+READ = "a value was read"
 
 
 class Tensor(TensorBase):
@@ -96,7 +97,10 @@ class Tensor(TensorBase):
 
     def size(self, dim: int | None = None) -> Any:
         """The shape, or the size of one dimension."""
-        return self._layout.size if dim is None else self._layout.shape[self._own_dim(dim)]
+        if dim is None:
+            return self._layout.size
+        shape = self._layout.shape
+        return shape[dim if dim.__class__ is int and -len(shape) <= dim < len(shape) else self._own_dim(dim)]
 
     def stride(self, dim: int | None = None) -> Any:
         """The distance in elements between neighbours, in every dimension or in one."""
@@ -161,6 +165,11 @@ def wrap(value: Value, layout: Layout | None = None) -> Tensor:
     return tensor
 
 
+def as_tensor(item: Any) -> Any:
+    """A bare value as a tensor, and anything else as it is."""
+    return wrap(item) if item.__class__ is Value else item
+
+
 def wrap_host(array: Any, device: str = CPU) -> Tensor:
     """A tensor that takes over a NumPy array: nobody may write to the array afterwards."""
     value = from_host(array)
@@ -180,6 +189,6 @@ def value_of(tensor: Tensor) -> Value:
     return value.copy() if isinstance(value, Borrowed) else value
 
 
-def host_array(tensor: Tensor, reason: str = "a value was read") -> np.ndarray:
+def host_array(tensor: Tensor, reason: str = READ) -> np.ndarray:
     """The tensor's contents on the host, computed if need be. Read them at once, and do not write to them."""
     return tensor._storage.host_view(tensor._layout, tensor._offset, reason)

@@ -39,7 +39,7 @@ class Kernel:
         self.device = device
         self.checks: tuple[Check, ...] = ()
         self.derivatives: dict[Any, Any] = {}
-        self.nbytes = sum(map(_nbytes_of, outputs))
+        self.nbytes = outputs[0].nbytes if len(outputs) == 1 else sum(map(_nbytes_of, outputs))
         self.integral = _INTEGRAL.issuperset(map(_kind_of, inputs))
         self.primitives = self.cost = 0
         self.small = False
@@ -116,7 +116,8 @@ class ElementwiseKernel(Kernel):
         super().__init__(scalar.name, inputs, [spec_of(shape, spec.dtype, device) for spec in scalar.outputs], device)
         self.scalar = scalar
         self.shape = shape
-        self.checks = tuple(map(self._lift, scalar.checks))
+        if scalar.checks:
+            self.checks = tuple(map(self._lift, scalar.checks))
         written, executed, work = scalar.measures
         self.estimate(written, executed, work * self.outputs[0].size)
 
@@ -131,9 +132,11 @@ class ElementwiseKernel(Kernel):
 
     def run(self, *arrays: Any) -> Sequence[Any]:  # type: ignore[override]  # pylint: disable=invalid-overridden-method
         results, shape = self.scalar.run(*arrays), self.shape
-        if len(results) == 1 and results[0].shape == shape:
-            return results
-        return [item if item.shape == shape else np.broadcast_to(item, shape) for item in results]
+        for item in results:
+            if item.shape != shape:
+                return [item if item.shape == shape else numpy_rules.broadcast(item, shape) for item in results]
+        self.run = self.scalar.run  # type: ignore[method-assign]  # the same inputs' shapes give the same again
+        return results
 
 
 def _bind_broadcast(equation: Equation, *operands: Any) -> Sequence[Any]:

@@ -16,6 +16,7 @@ CPU = "cpu"
 META = "meta"
 NUMBER = "number"  # the "device" of a Python number, which goes with any other
 _INDEX_BYTES = 256 << 10
+_new = object.__new__
 
 on_host = frozenset({CPU, NUMBER}).__contains__  # whether the values of a device lie in the host's memory
 
@@ -26,11 +27,11 @@ class Spec:
     __slots__ = ("shape", "dtype", "device", "size", "nbytes", "__weakref__")
 
     def __init__(self, shape: Shape, dtype: np.dtype, device: str) -> None:
-        self.shape = tuple(map(int, shape))
-        self.dtype = np.dtype(dtype)
+        self.shape = shape = tuple(map(int, shape))
+        self.dtype = dtype = dtype if isinstance(dtype, np.dtype) else np.dtype(dtype)
         self.device = device
-        self.size = math.prod(self.shape)
-        self.nbytes = self.size * self.dtype.itemsize
+        self.size = size = math.prod(shape)
+        self.nbytes = size * dtype.itemsize
 
     def __repr__(self) -> str:
         return f"{self.dtype.name}{list(self.shape)}@{self.device}"
@@ -140,10 +141,12 @@ _NUMBERS = {kind: (spec_of((), np.dtype(scalar), NUMBER), scalar) for kind, scal
 def number(item: bool | int | float | complex) -> Value:
     """A Python number as a value, so that it is an input of the graph and not a constant in it."""
     spec, scalar = _NUMBERS[type(item)]
+    value = _new(Value)  # calling the class takes twice as long
     try:
-        return Value(spec, scalar(item))
+        value.spec, value.data, value.graph, value.slot = spec, scalar(item), None, 0
     except OverflowError:
         raise OverflowError(f"the integer {item} does not fit in 64 bits") from None
+    return value
 
 
 def from_host(array: np.ndarray | np.generic) -> Value:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
-import operator
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -39,7 +38,7 @@ class _Thread(threading.local):
 
 
 thread_state = _Thread()
-_data_of, _as_array = operator.attrgetter("data"), np.asarray
+_ARRAY, _new = np.ndarray, object.__new__
 lock = threading.RLock()
 guarded: set[Graph] = set()  # held until they run, so that no failure is lost with a dead thread
 with np.errstate(all="ignore"):
@@ -54,10 +53,11 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     if device == META:
         return [Value(spec) for spec in kernel.outputs]
     checks = _check_known(kernel, values) if kernel.checks else ()
-    graph = thread_state.graphs.get(device)
+    state = thread_state.__dict__  # each attribute of a thread's own costs a look-up of this
+    graph = state["graphs"].get(device)
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
-    now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or thread_state.at_once
-           or thread_state.loop.allowance and thread_state.loop.admits(kernel.cost))
+    now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or state["at_once"]
+           or (loop := state["loop"]).allowance and loop.admits(kernel.cost))
     if now and Settings.executor == "auto" and not checks and (kernel.small or device == CPU):
         for value in values:
             if value.graph is not None or device != CPU and not is_on_host(value):
@@ -105,17 +105,35 @@ def is_on_host(value: Value) -> bool:
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """Run a kernel on NumPy, on concrete host values whose checks have passed."""
+    arrays, loans = [], None
+    for value in values:
+        array = value.data
+        if array.__class__ is not _ARRAY:
+            array = np.asarray(array)
+        if value.__class__ is Borrowed:
+            loans = (array, *loans) if loans else (array,)
+        arrays.append(array)
     try:
-        arrays = _silent.copy().run(kernel.run, *map(_as_array, map(_data_of, values)))
+        arrays = _silent.copy().run(kernel.run, *arrays)
     except MemoryError as error:
         raise in_pytorchs_terms(error) from None
-    if Borrowed in map(type, values):
-        for value in values:
-            if value.__class__ is Borrowed:
-                arrays = [array.copy() if np.may_share_memory(array, value.data) else array for array in arrays]
-    if len(arrays) == 1 and arrays[0].base is None:
-        return [Value(kernel.outputs[0], arrays[0])]
-    return list(map(Value, kernel.outputs, map(detached, arrays)))
+    results = []
+    for array in arrays:
+        if loans:
+            array = _apart(array, loans)
+        value = _new(Value)  # calling the class takes twice as long
+        value.spec, value.graph, value.slot = kernel.outputs[len(results)], None, 0
+        value.data = array if array.base is None else detached(array)
+        results.append(value)
+    return results
+
+
+def _apart(array: Any, loans: Sequence[Any]) -> Any:
+    """A result, copied if it lies in borrowed memory."""
+    for loan in loans:
+        if array is loan or array.base is not None and np.may_share_memory(array, loan):
+            return array.copy()
+    return array
 
 
 def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
@@ -133,13 +151,17 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
     """Run the checks whose inputs are on the host, and return the others with the line that asked for them."""
     waiting = []
     for check in kernel.checks:
-        operands = [values[index] for index in check.reads]
-        if all(value.graph is None and is_on_host(value) for value in operands):
-            error = check.verdict(*_silent.copy().run(check.kernel.run, *[as_host(value.data) for value in operands]))
+        arrays = []
+        for index in check.reads:
+            value = values[index]
+            if value.graph is not None or not is_on_host(value):
+                waiting.append((check, report.user_line()))
+                break
+            arrays.append(as_host(value.data))
+        else:
+            error = check.verdict(*_silent.copy().run(check.kernel.run, *arrays))
             if error is not None:
                 raise error
-        else:
-            waiting.append((check, report.user_line()))
     return waiting
 
 

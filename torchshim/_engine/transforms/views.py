@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.ir.kernels import Function, Kernel
+from torchshim._engine.backends.numpy_rules import broadcast
+from torchshim._engine.ir.kernels import Kernel
 from torchshim._engine.ir.values import Shape, Spec, Value, as_host, number, spec_of
 from torchshim._engine.runtime.recorder import record
 
@@ -77,6 +78,11 @@ def _grids(base: Sequence[tuple[int, int]], total: int, dims: Sequence[tuple[int
     yield _fitted_grid(total, _merged(dims))
 
 
+def _outermost_first(strides: Shape) -> tuple[int, ...]:
+    return tuple(sorted(range(len(strides)), key=strides.__getitem__, reverse=True))
+
+
+@functools.lru_cache(maxsize=256)
 def _inverse(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
@@ -90,11 +96,22 @@ class _Access:
         self.grid_shape = tuple(axis.size for axis in grid) if grid is not None else (window.base.size,)
         self.whole = grid is not None and all(axis.count == axis.size for axis in grid)
         self.counts = window.sorted_shape if grid is None else tuple(axis.count for axis in grid)
-        offset = () if self.whole else (_OFFSET,)
-        base, view = window.base, window.view
-        self.read = WindowKernel("view", self, (base, *offset), view, self._read)
-        self.write = WindowKernel("write", self, (view,) if self.whole else (view, base, *offset), base, self._write)
-        self.spread = WindowKernel("view backward", self, (view, *offset), base, self._spread)
+        self._offset = () if self.whole else (_OFFSET,)
+        self.read = WindowKernel("view", self, (window.base, *self._offset), window.view, self._read)
+        if self.whole and not window.repeated:  # most views, which need no grid in NumPy
+            order, shape, inverse = window.base_order, window.sorted_shape, window.inverse
+            self.read.run = lambda base: (base.transpose(order).reshape(shape).transpose(inverse),)
+
+    @functools.cached_property
+    def write(self) -> WindowKernel:
+        """The kernel from the view's new elements to the base."""
+        base, view = self.window.base, self.window.view
+        return WindowKernel("write", self, (view,) if self.whole else (view, base, _OFFSET), base, self._write)
+
+    @functools.cached_property
+    def spread(self) -> WindowKernel:
+        """The kernel from the view's gradient to the base's."""
+        return WindowKernel("view backward", self, (self.window.view, *self._offset), self.window.base, self._spread)
 
     def _to_grid(self, base: Any) -> Any:
         return base.transpose(self.window.base_order).reshape(self.grid_shape)
@@ -114,9 +131,11 @@ class _Access:
         """What selects the block in the grid."""
         if self.grid is None:
             return self.window.addresses(xp) + offset
-        offset = int(offset)
-        return (*[slice(start := offset // stride % size if slack else 0, start + size - slack, axis.step)
-                  for (stride, size, slack), axis in zip(self.limits, self.grid)], ...)
+        offset, index = int(offset), []
+        for (stride, size, slack), axis in zip(self.limits, self.grid):
+            start = offset // stride % size if slack else 0
+            index.append(slice(start, start + size - slack, axis.step))
+        return (*index, ...)
 
     def _read(self, xp: Any, base: Any, offset: Any = 0) -> Any:
         window, block = self.window, self._to_grid(base)
@@ -130,7 +149,7 @@ class _Access:
             if block.shape != self.counts:
                 block = lax.slice(block, [0] * block.ndim, block.shape, [axis.step for axis in self.grid])
         view = block.reshape(window.sorted_shape).transpose(window.inverse)
-        return xp.broadcast_to(view, window.view.shape) if window.repeated else view
+        return (broadcast if xp is np else jnp.broadcast_to)(view, window.view.shape) if window.repeated else view
 
     def _write(self, xp: Any, view: Any, base: Any = None, offset: Any = 0) -> Any:
         if self.window.repeated:
@@ -174,15 +193,12 @@ class WindowKernel(Kernel):
     def __init__(self, name: str, access: _Access, inputs: Sequence[Spec], output: Spec, body: Any) -> None:
         super().__init__(name, inputs, (output,), output.device)
         self.access, self.body = access, body
+        self.run = lambda *arrays: (body(np, *arrays),)
         self.estimate(1, 2, 0 if name == "view" else output.size)
 
     def function(self, *arrays: Any) -> Sequence[Any]:
         return (self.body(jnp, *arrays),)
 
-    @functools.cached_property
-    def run(self) -> Function:
-        body = self.body
-        return lambda *arrays: (body(np, *arrays),)
 
 
 class Window:
@@ -190,14 +206,15 @@ class Window:
 
     def __init__(self, base: Spec, base_strides: Shape, shape: Shape, strides: Shape) -> None:
         self.base, self.view = base, spec_of(shape, base.dtype, base.device)
-        self.base_order = tuple(sorted(range(len(base.shape)), key=lambda axis: -base_strides[axis]))
+        self.base_order = _outermost_first(base_strides)
         self.base_inverse = _inverse(self.base_order)
-        self.base_memory_shape = tuple(base.shape[axis] for axis in self.base_order)
-        self.repeated = tuple(axis for axis, size in enumerate(shape) if size > 1 and not strides[axis])
-        self.order = tuple(sorted(range(len(shape)), key=lambda axis: -strides[axis]))
+        self.base_memory_shape = tuple(map(base.shape.__getitem__, self.base_order))
+        self.repeated = tuple(axis for axis, size in enumerate(shape)
+                              if size > 1 and not strides[axis]) if 0 in strides else ()
+        self.order = _outermost_first(strides)
         self.inverse = _inverse(self.order)
-        self.sorted_shape = tuple(1 if axis in self.repeated else shape[axis] for axis in self.order)
-        self.sorted_strides = tuple(strides[axis] for axis in self.order)
+        self.sorted_shape = tuple([1 if axis in self.repeated else shape[axis] for axis in self.order])
+        self.sorted_strides = tuple(map(strides.__getitem__, self.order))
         self._base_dims = [(base.shape[axis], base_strides[axis]) for axis in self.base_order]
         self._accesses: list[_Access] = []
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -27,18 +28,27 @@ from torchshim._tensor.strides import Arguments, like_input
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
-_PLAIN = frozenset({int, slice, type(None)})
+_with_geometry = functools.lru_cache(maxsize=512)(Layout.with_geometry)
 
 
 def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
-    """Apply integers, slices and None. Dimensions beyond the last step stay whole."""
-    shape, strides, distance, axis = [], [], 0, 0
+    """Apply integers, slices, None and at most one ellipsis. Dimensions beyond the last step stay whole."""
+    sizes, old = layout.shape, layout.strides
+    shape: list[int] = []
+    strides: list[int] = []
+    distance = axis = 0
     for step in steps:
         if step is None:
             shape.append(1)
-            strides.append(layout.shape[axis] * layout.strides[axis] if axis < len(layout.shape) else 1)
+            strides.append(sizes[axis] * old[axis] if axis < len(sizes) else 1)
             continue
-        size, stride = layout.shape[axis], layout.strides[axis]
+        if step is ...:
+            end = axis + len(sizes) - (len(steps) - 1 - steps.count(None))
+            shape += sizes[axis:end]
+            strides += old[axis:end]
+            axis = end
+            continue
+        size, stride = sizes[axis], old[axis]
         if step.__class__ is int:
             if not -size <= step < size:
                 raise IndexError(f"dimension {axis} has size {size}, so index {step} is out of bounds")
@@ -47,11 +57,11 @@ def _basic(layout: Layout, steps: Sequence[Any]) -> Place:
             start, stop, jump = step.indices(size)
             if jump < 0:
                 raise ValueError("a slice of a tensor needs a positive step. Use flip() to reverse a dimension.")
-            shape.append(len(range(start, stop, jump)))
+            shape.append((stop - start + jump - 1) // jump if stop > start else 0)
             strides.append(stride * jump)
             distance += start * stride
         axis += 1
-    return layout.with_geometry((*shape, *layout.shape[axis:]), (*strides, *layout.strides[axis:])), distance
+    return _with_geometry(layout, (*shape, *sizes[axis:]), (*strides, *old[axis:])), distance
 
 
 def _check_index_dtype(index: Tensor) -> None:
@@ -186,8 +196,19 @@ def getitem(input: Tensor, index: Any) -> Tensor:
     if index.__class__ is int:
         return views.select(input, 0, index)
     steps = index if index.__class__ is tuple else (index,)
-    if _PLAIN.issuperset(map(type, steps)) and len(steps) - steps.count(None) <= len(input._layout.shape):
-        return make_view(input, "Slice", _basic, steps)
+    spare, ellipses = len(input._layout.shape), 0
+    for step in steps:
+        if step.__class__ is slice or step.__class__ is int:
+            spare -= 1
+        elif step is ...:
+            ellipses += 1
+        elif step is not None:
+            break
+    else:
+        if spare >= 0 and ellipses <= 1:
+            return make_view(input, "Slice", _basic, steps)
+    if index.__class__ is Tensor and index._layout.dtype is dtypes.int64 and index._layout.shape and spare:
+        return _index(input, [primitives.move(index, input._layout.spec.device)], (0,))
     view, advanced = _parse(input, index)
     return _index(view, *_positions(view, advanced)) if advanced else view
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from jax import lax
 from torchshim._engine.ir.values import Spec
 from torchshim._ops.arguments import integers
 from torchshim._ops.shapes import views
+from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.layouts import Layout
 from torchshim._tensor.modes import mode
@@ -86,7 +86,7 @@ class _Rejoin(Node):
 
 
 def _with_one_node(input: Tensor, pieces: Sequence[Tensor], join: Any, dim: int) -> tuple[Tensor, ...]:
-    if pieces and mode.grad and input._edge is not None:
+    if pieces and mode.grad and edge_of(input) is not None:
         node = _Rejoin(input._edge, pieces, join, dim)
         for position, piece in enumerate(pieces):
             piece._edge = (node, position)
@@ -100,8 +100,7 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) ->
     if not input.ndim or sum(sizes) != input.size(dim) or min(sizes, default=0) < 0:
         raise RuntimeError(f"split expects non-negative sizes that sum exactly to the size of dimension {dim}, but got "
                            f"{list(sizes)} for a tensor of shape {list(input.shape)}")
-    starts = itertools.accumulate(sizes, initial=0)
-    return _with_one_node(input, [views.narrow(input, dim, *piece) for piece in zip(starts, sizes)], cat, dim)
+    return _with_one_node(input, views.pieces(input, wrap_dim(dim, input.ndim), sizes), cat, dim)
 
 
 @public(TORCH)

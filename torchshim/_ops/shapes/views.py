@@ -69,7 +69,7 @@ def view(input: Tensor, *shape: Any, size: Any = None, dtype: Any = None) -> Ten
     if dtype is not None or shape and isinstance(shape[0], dtypes.dtype):
         return _view_bytes(input, dtypes.as_dtype(dtype or shape[0]))
     wanted = _resolved(input._layout.spec.size, integers(shape, size))
-    if _reshaped(input._layout, wanted) is None:
+    if not input._layout.contiguous and _reshaped(input._layout, wanted) is None:
         raise RuntimeError(f"a tensor of shape {list(input.shape)} and strides {list(input._layout.strides)} cannot be "
                            f"viewed as {list(wanted)} without a copy. Use .reshape() instead.")
     return make_view(input, "View", _reshaped, wanted)
@@ -107,7 +107,7 @@ def view_in_storage(input: Tensor, layout: Layout, offset: int, name: str) -> Te
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     """The same elements in another shape: a view where the strides allow it, else a copy."""
     wanted = _resolved(input._layout.spec.size, integers(sizes, shape))
-    if _reshaped(input._layout, wanted) is None:
+    if not input._layout.contiguous and _reshaped(input._layout, wanted) is None:
         input = contiguous(input)
     return make_view(input, "View", _reshaped, wanted)
 
@@ -150,13 +150,18 @@ def _picked(layout: Layout, axes: Shape) -> Place:
     return layout.with_geometry(map(layout.shape.__getitem__, axes), map(layout.strides.__getitem__, axes)), 0
 
 
+@_geometry
+def _permutation(axes: Shape) -> Shape:
+    return wrap_dims(axes, len(axes))
+
+
 @public(TORCH, TENSOR)
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """A view with the dimensions in another order."""
     axes = integers(order, dims)
-    if len(axes) != input.ndim:
+    if len(axes) != len(input._layout.shape):
         raise RuntimeError(f"permute: the tensor has {input.ndim} dimensions, but {list(axes)} has {len(axes)}")
-    return make_view(input, "Permute", _picked, wrap_dims(axes, len(axes)))
+    return make_view(input, "Permute", _picked, _permutation(axes))
 
 
 @_geometry
@@ -263,7 +268,8 @@ def select(input: Tensor, dim: int, index: int) -> Tensor:
     shape, index = input._layout.shape, operator.index(index)
     if not shape:
         raise IndexError("a tensor without dimensions cannot be indexed. Read its value with item().")
-    dim = wrap_dim(dim, len(shape))
+    if dim.__class__ is not int or not 0 <= dim < len(shape):
+        dim = wrap_dim(dim, len(shape))
     if not -shape[dim] <= index < shape[dim]:
         raise IndexError(f"dimension {dim} has size {shape[dim]}, so index {index} is out of bounds")
     return make_view(input, "Select", _selected, dim, index % shape[dim])
@@ -293,6 +299,15 @@ def narrow(input: Tensor, dim: int, start: Any, length: int) -> Tensor:
     if not 0 <= length <= size - start:
         raise RuntimeError(f"narrow(): start ({start}) + length ({length}) must lie within the size ({size})")
     return make_view(input, "Slice", _narrowed, dim, start, length)
+
+
+def pieces(input: Tensor, dim: int, sizes: Shape) -> list[Tensor]:
+    """Consecutive views along a dimension, which the caller has checked and puts on the tape."""
+    layout, offset, found = input._layout, input._offset, []
+    for size in sizes:
+        found.append(view_at(input, _shortened(layout, dim, size), offset))
+        offset += size * layout.strides[dim]
+    return found
 
 
 def _diagonal(layout: Layout, offset: int, first: int, second: int) -> Place:
@@ -389,7 +404,9 @@ def is_contiguous(input: Tensor, memory_format: layouts.memory_format = layouts.
 @public(TENSOR)
 def contiguous(input: Tensor, memory_format: layouts.memory_format = layouts.contiguous_format) -> Tensor:
     """The tensor itself if it is contiguous in the given format, else a copy that is."""
-    return input if is_contiguous(input, memory_format) else clone(input, memory_format=memory_format)
+    if input._layout.contiguous if memory_format is layouts.contiguous_format else is_contiguous(input, memory_format):
+        return input
+    return clone(input, memory_format=memory_format)
 
 
 @public(TORCH, TENSOR)

@@ -4,6 +4,7 @@ from torchshim._engine.backends.numpy_rules import (contractions, control, fouri
                                                     pooling, reductions, shapes)
 from torchshim._engine.backends.numpy_rules.registry import (POINTWISE, RULES, binder, function_for, is_known,
                                                              is_pointwise, serves_all_shapes, translate)
+from torchshim._engine.backends.numpy_rules.shapes import broadcast
 
-__all__ = ["POINTWISE", "RULES", "binder", "function_for", "is_known", "is_pointwise", "serves_all_shapes",
-           "translate"]
+__all__ = ["POINTWISE", "RULES", "binder", "broadcast", "function_for", "is_known", "is_pointwise",
+           "serves_all_shapes", "translate"]

@@ -34,7 +34,7 @@ class _Addressing:
         places = dict(zip(sorted([*self.windows, *rest]), window_dims))
         self.from_result = (*(axis for axis in range(rank) if axis not in window_dims),
                             *(places[axis] for axis in (*self.windows, *rest)))
-        self.to_result = tuple(np.argsort(self.from_result))
+        self.to_result = tuple(sorted(range(rank), key=self.from_result.__getitem__))
 
     def index(self, vectors: Any) -> tuple[tuple[Any, ...], Any]:
         """The index, clamped into the operand, and the mask of the vectors that needed no clamping."""
@@ -63,7 +63,30 @@ def _along(axis: int, size: int, rank: int) -> Any:
 def _gather(site: Site, dimension_numbers: Any, slice_sizes: Sequence[int], mode: Any, fill_value: Any) -> Function:
     if 0 in site.shape or 0 in site.inputs[0].shape:
         return lambda x, vectors: np.zeros(site.shape, site.dtype)
-    plan = _Addressing(site, slice_sizes, dimension_numbers, len(site.shape))
+    axis = _taken_axis(site, dimension_numbers, slice_sizes) if mode != lax.GatherScatterMode.FILL_OR_DROP else None
+    if axis is None:
+        return _any_gather(site, dimension_numbers, slice_sizes, mode, fill_value)
+
+    def take(x: Any, vectors: Any) -> Any:
+        if x.flags.c_contiguous:  # `take` would first copy any other
+            return x.take(vectors[..., 0].astype(np.intp, copy=False), axis, mode="clip")
+        return _any_gather(site, dimension_numbers, slice_sizes, mode, fill_value)(x, vectors)
+
+    return take
+
+
+def _taken_axis(site: Site, numbers: Any, sizes: Sequence[int]) -> int | None:
+    """The axis, if a gather takes whole slices along one and leaves them in its place."""
+    window_dims, collapsed, mapped, batching, _ = map(tuple, numbers)
+    if len(mapped) != 1 or collapsed != mapped or batching:
+        return None
+    axis, shape, batch = mapped[0], site.inputs[0].shape, len(site.inputs[1].shape) - 1
+    return axis if (tuple(sizes) == (*shape[:axis], 1, *shape[axis + 1:])
+                    and window_dims == (*range(axis), *range(axis + batch, len(site.shape)))) else None
+
+
+def _any_gather(site: Site, numbers: Any, sizes: Sequence[int], mode: Any, fill_value: Any) -> Function:
+    plan = _Addressing(site, sizes, numbers, len(site.shape))
     selected = tuple(site.shape[axis] for axis in plan.from_result)
 
     def gather(x: Any, vectors: Any) -> Any:

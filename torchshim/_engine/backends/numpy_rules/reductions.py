@@ -26,7 +26,8 @@ def accumulator(dtype: np.dtype) -> np.dtype:
 @rule("reduce_sum", ignores="out_sharding")
 def _sum(site: Site, axes: Sequence[int]) -> Function:
     shape, axes = site.inputs[0].shape, tuple(sorted(axes))
-    plain, count = _plain_sum(site, axes), math.prod(shape[axis] for axis in axes)
+    count = math.prod(map(shape.__getitem__, axes))
+    plain = _plain_sum(site, axes, count)
     if site.dtype != np.float32 or math.prod(shape) < _WORTH_BLAS or not 1 < count < math.prod(shape):
         return plain
     # NumPy starts its loop anew for each row, and casts as it goes. A product with ones does neither.
@@ -45,10 +46,10 @@ def _sum_of_rows(rows: Any) -> Any:
     return (np.add.reduce(parts, 0, np.float64) + np.add.reduce(rows[whole:], 0, np.float64)).astype(np.float32)
 
 
-def _plain_sum(site: Site, axes: tuple[int, ...]) -> Function:
+def _plain_sum(site: Site, axes: tuple[int, ...], count: int) -> Function:
     dtype, shape = site.dtype, site.inputs[0].shape
     wide = accumulator(dtype)
-    if wide == dtype or math.prod(shape[axis] for axis in axes) <= _SHORT_SUM and not is_narrow_float(dtype):
+    if wide == dtype or count <= _SHORT_SUM and not is_narrow_float(dtype):
         return lambda x: np.add.reduce(x, axes, dtype)
     trailing = list(axes) == list(range(len(shape) - len(axes), len(shape))) and not is_narrow_float(dtype)
 

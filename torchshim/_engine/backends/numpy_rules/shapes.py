@@ -13,17 +13,33 @@ from torchshim._engine.backends.numpy_rules.registry import Site, rule
 Function = Callable[..., Any]
 
 
+def broadcast(x: Any, shape: tuple[int, ...]) -> Any:
+    """`np.broadcast_to` for a shape that is known to fit, in a third of the time."""
+    x = np.asarray(x)
+    if not x.flags.c_contiguous or x.dtype.kind == "V" or not x.size:  # NumPy then gives no buffer
+        return np.broadcast_to(x, shape)
+    strides = [0] * len(shape)
+    for axis in range(-x.ndim, 0):
+        if x.shape[axis] > 1:
+            strides[axis] = x.strides[axis]
+    result = np.ndarray(shape, x.dtype, x, 0, strides)
+    result.setflags(False)
+    return result
+
+
 @rule("broadcast_in_dim", ignores="shape sharding")
 def _broadcast(site: Site, broadcast_dimensions: Sequence[int]) -> Function:
     shape = site.shape
-    sizes = dict(zip(broadcast_dimensions, site.inputs[0].shape))
-    aligned = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
+    sizes = [1] * len(shape)
+    for axis, size in zip(broadcast_dimensions, site.inputs[0].shape):
+        sizes[axis] = size
+    aligned = tuple(sizes)
     if aligned == shape:
         return lambda x: x.reshape(shape)
-    if not sizes:  # several times faster than broadcast_to
+    if not broadcast_dimensions:
         dtype, strides = site.dtype, (0,) * len(shape)
         return lambda x: np.ndarray(shape, dtype, np.array(x).reshape(1).view(np.uint8), 0, strides)
-    return lambda x: np.broadcast_to(x.reshape(aligned), shape)
+    return lambda x: broadcast(x.reshape(aligned), shape)
 
 
 @rule("reshape", "squeeze", ignores="sharding")
@@ -52,7 +68,7 @@ def _concatenate(_: Site, dimension: int) -> Function:
 
 @rule("stack")
 def _stack(_: Site, axis: int) -> Function:
-    return lambda *parts: np.stack(parts, axis)
+    return lambda *parts: np.stack(parts, axis) if axis else np.array(parts)
 
 
 @rule("unstack")
@@ -76,7 +92,7 @@ def _tile(_: Site, reps: Sequence[int]) -> Function:
 def _iota(site: Site, dimension: int) -> Function:
     shape = site.shape
     aligned = [size if axis == dimension else 1 for axis, size in enumerate(shape)]
-    return lambda: np.broadcast_to(np.arange(shape[dimension]).astype(site.dtype).reshape(aligned), shape)
+    return lambda: broadcast(np.arange(shape[dimension]).astype(site.dtype).reshape(aligned), shape)
 
 
 def pad(array: Any, fill: Any, config: Sequence[Sequence[int]]) -> Any:

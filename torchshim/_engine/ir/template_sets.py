@@ -17,7 +17,7 @@ _MOST_FAILURES = 2
 _SMALL = 8  # such a size is more often a count of taps or heads than a length, and JAX wants those as numbers
 
 
-class Family:
+class TemplateSet:
     """The calls of a function that differ only in sizes, and the templates that serve them."""
 
     def __init__(self, name: str, function: Function, static: Sequence[Any], device: str) -> None:
