@@ -16,15 +16,18 @@ from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Properties
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target
-from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.lowering import Lowering
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Kernel
-from torchshim._engine.ir.values import HOST_TYPES, Failure, Value, in_pytorchs_terms, is_index_sized, on_host
+from torchshim._engine.ir.padded import Padded, resized_on_host
+from torchshim._engine.ir.values import (HOST_TYPES, Failure, Shape, Spec, Value, in_pytorchs_terms, is_index_sized,
+                                         on_host, spec_of)
 from torchshim._engine.runtime import report
 from torchshim._engine.runtime.switches import InForce
+from torchshim._engine.transforms.padding.kernels import resizing
 
 _USUAL_MEMORY = 16 << 30  # for a device that does not say
 _COPIES_OF_PARAMETERS = 4  # with their gradients and Adam's moments
@@ -59,11 +62,26 @@ class _QueuedProgram(_Queued):
         self.last.block_until_ready()
 
 
+class _QueuedGraph(list[_Queued]):
+    """The launches of a graph's segments."""
+
+    def has(self, array: Any) -> bool:
+        """Whether an array is one of the results."""
+        return any(launch.has(array) for launch in self)
+
+    def block_until_ready(self) -> None:
+        """Wait for all of them."""
+        for launch in self:
+            launch.block_until_ready()
+
+
 class Accelerator(Backend):
     """The back end of a device "cuda:N"."""
 
-    provisional = saves_launches = True
-    fewest_sightings = 2
+    provisional = saves_launches = cold_compiles = True
+    fewest_sightings, members_before_padding = 2, 3
+    compiled_share = 1 / 256  # costs are those of one CPU core
+    free_padding = 256 * 4 * costs.LAUNCH
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -112,7 +130,7 @@ class Accelerator(Backend):
         self.wait(1)
         self._prepare([*(node[0] for node, _ in graph.needed(slots)), *(guard.check.kernel for guard in graph.guards)])
         report.current.waits += len(graph.guards)
-        arrays, error = interpreter.evaluate(graph, slots, around(self._call), graph.arrays)
+        arrays, error = interpreter.evaluate(graph, slots, around(self._call), list(map(self.exact, graph.arrays)))
         made = [item for item in arrays.values() if not isinstance(item, (Failure, *HOST_TYPES))]
         self._in_flight.append(_Queued(made))
         return arrays, error
@@ -129,15 +147,40 @@ class Accelerator(Backend):
     def _run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         return self._kernels.run(kernel, arguments)
 
-    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
-        return DeviceExecutable(self, graph, slots, persist, provisional)
+    def compile(self, request: Request, target: Target, persist: bool) -> Executable:
+        return DeviceExecutable(request, target, persist)
+
+    def copy(self, array: Any, target: Target) -> Any:
+        if isinstance(array, HOST_TYPES):
+            report.current.bytes_to_device += array.nbytes
+        else:
+            report.current.bytes_copied += array.nbytes
+        return self._duplicate(array, target)
+
+    def _duplicate(self, array: Any, target: Target) -> Any:
+        return super().copy(array, target)
+
+    def adopt(self, value: Value, target: Target) -> Any:
+        if not is_index_sized(value.spec):  # such a one stays where checks can read it
+            value.data = self.upload(value.data)
+        return value.data
+
+    def resized(self, array: Any, spec: Spec, shape: Shape) -> Any:
+        if isinstance(array, HOST_TYPES):
+            return resized_on_host(array, shape)
+        (result,) = self._call(resizing(spec_of(array.shape, spec.dtype, self.name), shape), [array])
+        self._in_flight.append(_Queued([result]))
+        return result
 
     def compute(self, function: Callable[..., Any], *arrays: Any) -> Any:
         with jax.enable_x64(True), jax.default_device(self.device):
             return _jitted(function)(*arrays)
 
-    def launched(self, results: Sequence[Any]) -> None:
-        self._in_flight.append(_QueuedProgram(results))
+    def trace_of(self, results: Sequence[Any]) -> Any:
+        return _QueuedProgram(results)
+
+    def launched(self, traces: Sequence[Any]) -> None:
+        self._in_flight.append(_QueuedGraph(traces))
 
     def upload(self, array: Any) -> Any:
         """An array of the host or of another accelerator, on this device. The host does not wait for it."""
@@ -152,7 +195,8 @@ class Accelerator(Backend):
             return jax.device_put(array, self.device)
 
     def download(self, array: Any) -> np.ndarray:
-        """An array of this device, on the host."""
+        if array.__class__ is Padded:
+            return resized_on_host(self.download(array.array), array.shape)
         if not isinstance(array, HOST_TYPES):
             report.current.bytes_to_host += array.nbytes
             for later, launch in enumerate(reversed(list(self._in_flight))):
@@ -164,7 +208,7 @@ class Accelerator(Backend):
 
     def to_jax(self, array: Any) -> Any:
         # Another object on the same buffer would not count as holding it.
-        return self.upload(array) if isinstance(array, HOST_TYPES) else array
+        return self.upload(array) if isinstance(array, HOST_TYPES) else self.exact(array)
 
 
 def lowering_in_force() -> Lowering:
@@ -188,21 +232,6 @@ def count_launch(arguments: Sequence[Any]) -> None:
 class DeviceExecutable(Executable):
     """A program of an accelerator."""
 
-    def _copy(self, array: Any) -> Any:
-        if isinstance(array, HOST_TYPES):
-            report.current.bytes_to_device += array.nbytes
-        else:
-            report.current.bytes_copied += array.nbytes
-        return self._duplicate(array)
-
-    def _duplicate(self, array: Any) -> Any:
-        return super()._copy(array)
-
-    def _adopt(self, value: Value) -> Any:
-        if not is_index_sized(value.spec):  # such a one stays where checks can read it
-            value.data = self.backend.upload(value.data)
-        return value.data
-
-    def _call(self, arguments: list[Any]) -> Sequence[Any]:
+    def launch(self, arguments: Sequence[Any]) -> Sequence[Any]:
         count_launch(arguments)
-        return super()._call(arguments)
+        return super().launch(arguments)

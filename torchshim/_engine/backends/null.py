@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,7 @@ import numpy as np
 from torchshim._engine.backends.accelerator import Accelerator, DeviceExecutable, lowering_in_force
 from torchshim._engine.backends.base import Properties
 from torchshim._engine.backends.xla.compilation import Signature, Target
-from torchshim._engine.backends.xla.executable import Executable
-from torchshim._engine.ir.graph import Graph
+from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.ir.kernels import Kernel
 
 
@@ -55,6 +54,9 @@ class Unbuilt(NamedTuple):
                 array.donated = place < self.donated
         return [Nothing(*item) for item in self.outputs]
 
+    def finish(self) -> None:
+        """There is nothing to wait for."""
+
     def store(self) -> None:
         """There is no machine code to keep."""
 
@@ -86,15 +88,16 @@ class NullDevice(Accelerator):
     def _put(self, array: Any) -> Any:
         return Nothing(array.shape, array.dtype)
 
-    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
-        return _NullExecutable(self, graph, slots, persist, provisional)
+    def _duplicate(self, array: Any, target: Target) -> Any:
+        return Nothing(array.shape, array.dtype)
+
+    def compile(self, request: Request, target: Target, persist: bool) -> Executable:
+        return _NullExecutable(request, target, persist)
 
 
 class _NullExecutable(DeviceExecutable):
     def _compile(self, step: Any, signature: Signature, persist: bool) -> Any:
-        outputs = [(self.specs[slot].shape, self.specs[slot].dtype) for slot in self.outputs]
-        self.backend.programs.append(Unbuilt(step, signature, len(self.donated), [*outputs, ((), np.bool_)]))
-        return self.backend.programs[-1]
-
-    def _duplicate(self, array: Any) -> Any:
-        return Nothing(array.shape, array.dtype)
+        request = self.request
+        outputs = [(self.specs[slot].shape, self.specs[slot].dtype) for slot in request.outputs]
+        request.backend.programs.append(Unbuilt(step, signature, len(request.donated), [*outputs, ((), np.bool_)]))
+        return request.backend.programs[-1]

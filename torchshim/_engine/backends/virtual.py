@@ -13,10 +13,10 @@ from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.accelerator import Accelerator, DeviceExecutable
 from torchshim._engine.backends.base import Properties
 from torchshim._engine.backends.cpu import numerics
-from torchshim._engine.backends.cpu.backend import target_on
+from torchshim._engine.backends.cpu.backend import CpuExecutable, target_on
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target
-from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.ir.graph import Graph
 
 
@@ -47,11 +47,9 @@ class VirtualGpu(Accelerator):
             return interpreter.on_numpy(graph, slots, around(interpreter.call_numpy))
         return super().interpret(graph, slots, assisted, around)
 
-    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
-        return _VirtualExecutable(self, graph, slots, persist, provisional)
+    def compile(self, request: Request, target: Target, persist: bool) -> Executable:
+        return _VirtualExecutable(request._replace(loose=frozenset()), target, persist)
 
 
-class _VirtualExecutable(DeviceExecutable):
-    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
-        packed = super().prepare(graph)
-        return None if numerics.flushes(packed or ()) else packed
+class _VirtualExecutable(DeviceExecutable, CpuExecutable):
+    """A program of a virtual GPU."""

@@ -13,7 +13,8 @@ _PER_NODE = 2_000
 _MULTIPLY_ADDS_PER_NANOSECOND = 24
 _PER_RESULT = 8_000
 _COMPILE_BASE = 40_000_000
-_COMPILE_PER_PRIMITIVE = 700_000
+_COMPILE_PER_PRIMITIVE = 1_500_000
+_LONGEST_DELAY = 4  # runs. A program from the disk cache waits as long, or a second run would give other bits.
 # What a large graph has taken on a busy machine, where the figure above is that of a small one on an idle machine.
 _PAUSE_PER_NODE, _PAUSE_PER_PRIMITIVE = 10_000_000, 2_000_000
 _SHORT_PAUSE = 5_000_000_000
@@ -22,6 +23,8 @@ LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that
 SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
 SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
 PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
+SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into segments when it is first seen
+MIXING = 0.1  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
@@ -64,16 +67,21 @@ def launching(results: int) -> int:
     return LAUNCH + results * _PER_RESULT
 
 
-def compiling(primitives: int) -> int:
-    """The time to compile a program."""
-    return _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
+def compiling(primitives: int, programs: int = 1) -> int:
+    """The time to compile some programs."""
+    return max(programs, 1) * _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
 
 
-def worth_compiling(sightings: int, interpreting_time: int, primitives: int, nodes: int) -> bool:
+def delay(interpreting_time: int, compiling_time: int) -> int:
+    """How often a graph is interpreted while XLA compiles it. It does not depend on how long that really takes."""
+    return min(_LONGEST_DELAY, compiling_time // (2 * interpreting_time))
+
+
+def worth_compiling(sightings: int, interpreting_time: int, primitives: int, nodes: int, programs: int) -> bool:
     """Whether a graph that has now been seen `sightings` times should be compiled."""
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
     # A long pause is risked only for a near gain. A Python loop over small tensors takes a thousand rounds to repay it.
     pause = nodes * _PAUSE_PER_NODE + primitives * _PAUSE_PER_PRIMITIVE
-    return interpreting_time * repeats >= compiling(primitives) and (
+    return interpreting_time * repeats >= compiling(primitives, programs) and (
         pause <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= pause)

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 
 from torchshim._engine.backends import registry
-from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla import clients, compilation
 from torchshim._engine.runtime import journal
 from torchshim._engine.runtime.policy import using_executor
 from torchshim._engine.runtime.recorder import flush_graph, guarded, lock
@@ -20,6 +20,7 @@ from torchshim._engine.runtime.recorder import flush_graph, guarded, lock
 def _before_fork() -> None:
     lock.acquire()  # pylint: disable=consider-using-with
     registry.wait()  # reading unfinished work in the child would hang
+    compilation.wait_for_all()
 
 
 def _in_child() -> None:
@@ -35,6 +36,9 @@ def quiet_fork() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"os\.fork\(\) was called|This process .* is multi-threaded")
         yield
+
+
+atexit.register(compilation.wait_for_all, True)  # XLA crashes if its libraries are unloaded while it compiles
 
 
 @atexit.register

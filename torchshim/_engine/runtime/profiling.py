@@ -62,7 +62,8 @@ class Session:
         self._hooks = contextlib.ExitStack()
         # The engine is wrapped only for the length of a session, so that other runs pay nothing.
         self._wrap(recorder, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
-        self._wrap(policy, "_compile", lambda *_: Label("engine::compile", ENGINE))
+        for name in ("_compile", "_finish"):
+            self._wrap(policy, name, lambda *_: Label("engine::compile", ENGINE))
         for owner, name in ((interpreter, "call_numpy"), (registry.HOST, "_call_either")):
             self._wrap(owner, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         Session.current = self

@@ -36,6 +36,8 @@ class Report:
 
     `cuts` counts graph executions by (reason, line of the user's code). `notes` counts slow paths in the same way.
     `rejected` counts the compiled programs that gave wrong results on their first run, and are not used.
+    `padded_runs` are those of the compiled runs whose sizes were padded, and `changing` has the shapes that were seen
+    of each tensor that made it necessary, by (tensor, line of the user's code).
 
     The rest is about accelerators. `launches` counts programs and single kernels, and `waits` the reads for which the
     host had to wait for one. `bytes_copied` are those of inputs that could not be overwritten in place as planned.
@@ -45,6 +47,7 @@ class Report:
     compiles: int = 0
     rejected: int = 0
     compiled_runs: int = 0
+    padded_runs: int = 0
     interpreted_runs: int = 0
     launches: int = 0
     waits: int = 0
@@ -53,13 +56,18 @@ class Report:
     bytes_copied: int = 0
     cuts: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     notes: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
+    changing: dict[tuple[str, str], list[tuple[int, ...]]] = dataclasses.field(default_factory=dict)
 
     def __str__(self) -> str:
-        lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled, "
-                 f"{self.interpreted_runs} interpreted" + f"; {self.rejected} programs rejected" * bool(self.rejected)]
+        lines = [f"{self.compiles} graphs compiled; {self.compiled_runs} runs compiled"
+                 + f" ({self.padded_runs} of them padded)" * bool(self.padded_runs)
+                 + f", {self.interpreted_runs} interpreted"
+                 + f"; {self.rejected} programs rejected" * bool(self.rejected)]
         if self.launches:
             lines.append(f"  on accelerators: {self.launches} launches, {self.waits} waits; "
                          f"{self.bytes_to_device} bytes up, {self.bytes_to_host} down, {self.bytes_copied} copied")
+        for (tensor, line), shapes in self.changing.items():
+            lines.append(f"  changing shape: {tensor} at {line} has been {', '.join(str(list(item)) for item in shapes)}")
         for item in self.compilations:
             verb = "loaded from disk" if item.from_disk else "compiled"
             lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")
@@ -76,6 +84,11 @@ def note(what: str) -> None:
     current.notes[what, user_line()] += 1
 
 
+def note_change(tensor: str, line: str, shapes: list[tuple[int, ...]]) -> None:
+    """Name a tensor whose shape keeps changing."""
+    current.changing[tensor, line or user_line()] = shapes
+
+
 def note_compilation(reason: str, operations: int, from_disk: bool) -> None:
     """Count a graph that was compiled, or loaded from the disk cache."""
     current.compiles += 1
@@ -86,7 +99,7 @@ def note_compilation(reason: str, operations: int, from_disk: bool) -> None:
 def snapshot(reset: bool) -> Report:
     """A copy of the record so far."""
     copy = dataclasses.replace(current, compilations=list(current.compilations), cuts=current.cuts.copy(),
-                               notes=current.notes.copy())
+                               notes=current.notes.copy(), changing=current.changing.copy())
     if reset:
         vars(current).update(vars(Report()))
     return copy

@@ -54,7 +54,7 @@ def transfer(value: Value, device: str) -> Value:
     if on_host(device) or value.spec.device == META:
         return Value(spec, to_host(value, _MOVE))
     vouch_for(value, _MOVE)
-    array = value.data
+    array = registry.backend_of(value.spec.device).exact(value.data)
     if is_on_host(value):
         array = np.array(array) if value.__class__ is Borrowed else as_host(array)
         if is_index_sized(spec) or not spec.shape:  # it goes with the launch that reads it

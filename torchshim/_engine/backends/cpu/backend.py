@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import contextlib
+import bisect
+import itertools
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from torchshim._engine.backends import interpreter
-from torchshim._engine.backends.base import Backend, Limits
+from torchshim._engine.backends.base import Backend, Limits, Pace
 from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, threads
 from torchshim._engine.backends.cpu.layout import CpuLowering
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target
-from torchshim._engine.backends.xla.executable import Executable
+from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Kernel
-from torchshim._engine.ir.values import NUMBER, as_host
+from torchshim._engine.ir.values import NUMBER, Spec, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
@@ -40,7 +41,7 @@ class Host(Backend):
     """The back end of the device "cpu"."""
 
     provisional = False
-    limits = Limits(nodes=2048, step_nodes=2048, input_bytes=1 << 30, result_bytes=8 << 30, abandoned_bytes=64 << 20)
+    limits = Limits(nodes=2048, step_nodes=16384, input_bytes=1 << 30, result_bytes=8 << 30, abandoned_bytes=64 << 20)
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
@@ -58,6 +59,18 @@ class Host(Backend):
     def target(self) -> Target:
         return target_on(threads.usual_device())
 
+    def target_for(self, graph: Graph) -> Target:
+        """Handing parts of a short step from thread to thread takes longer than computing them."""
+        short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not threads.foreign(
+            graph.arrays, threads.solo_device())
+        return target_on(threads.solo_device()) if short else self.target()
+
+    def packable(self, graph: Graph, inputs: dict[int, Spec]) -> list[int]:
+        scalars = super().packable(graph, inputs)
+        numbers = [slot for slot in scalars if inputs[slot].device == NUMBER]
+        # Packing a result of a short step's forward pass would wait for that pass.
+        return numbers if graph.in_short_step and len(scalars) - len(numbers) <= _FEW_SCALARS else scalars
+
     def cold_cost(self, kernels: Sequence[Kernel]) -> int:
         return sum(map(_cost_of, kernels))
 
@@ -69,11 +82,16 @@ class Host(Backend):
     def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else kernel.run(*arguments)
 
-    def compile(self, graph: Graph, slots: Collection[int], persist: bool, provisional: bool) -> Executable:
-        return _HostExecutable(self, graph, slots, persist)
+    def compile(self, request: Request, target: Target, persist: bool) -> Executable:
+        holes.unplug()
+        return CpuExecutable(request, target, persist)
 
-    def compiling(self) -> contextlib.AbstractContextManager[Any]:
-        return holes.plugged_afterwards()
+    def pace(self, programs: Sequence[Executable], result_bytes: int) -> Pace:
+        holes.plug()
+        return _HeapPace(self, programs, result_bytes)
+
+    def strangers(self, arrays: Sequence[Any], target: Target) -> Collection[int]:
+        return threads.foreign(arrays, target.device)
 
     def compute(self, function: Callable[..., Any], *arrays: Any) -> Any:
         with np.errstate(all="ignore"):
@@ -86,35 +104,36 @@ class Host(Backend):
             return jax.device_put(as_host(array), self.device)
 
 
-class _HostExecutable(Executable):
-    """It also looks after the heap, which holds its scratch space."""
+class CpuExecutable(Executable):
+    """XLA on the CPU takes a subnormal number for zero, so a run that is given one is not left to it."""
 
-    def __init__(self, backend: Host, graph: Graph, slots: Collection[int], persist: bool) -> None:
-        super().__init__(backend, graph, slots, persist, False)
-        scratch = getattr(self.job.compiled.memory_analysis(), "temp_size_in_bytes", 0)
-        sizes = [self.specs[slot].nbytes for slot in self.outputs]
+    def packed(self, scalars: Sequence[Any]) -> list[np.ndarray] | None:
+        packs = super().packed(scalars)
+        return None if numerics.flushes(packs or ()) else packs
+
+
+class _HeapPace(Pace):
+    """It also looks after the heap, which holds the programs' scratch space."""
+
+    def __init__(self, backend: Host, programs: Sequence[Executable], result_bytes: int) -> None:
+        super().__init__(backend)
+        scratches = {item: getattr(item.job.compiled.memory_analysis(), "temp_size_in_bytes", 0)
+                     for item in dict.fromkeys(programs)}
+        scratch = max(scratches.values(), default=0)
+        donated = sum(item.specs[slot].nbytes for item in programs for slot in item.request.donated)
         self.settling = _SETTLING_LAUNCHES if scratch >= _LARGE_SCRATCH else 0
-        self.room = scratch + sum(sizes[len(self.donated):])
+        self.room = scratch + result_bytes
         # Running ahead of a large graph gains little, and holds its memory together with the next one's.
-        self.awaited = scratch + sum(sizes) >= _LARGE_SCRATCH
+        self.awaited = self.room + donated >= _LARGE_SCRATCH
+        # A launch takes its memory when it is queued. For each, so many of those before it must have finished.
+        totals = [0, *itertools.accumulate(scratches[item] + sum(
+            item.specs[slot].nbytes for slot in item.request.outputs[len(item.request.donated):]) for item in programs)]
+        self.finished = [min(place, bisect.bisect_left(totals, total - _LARGE_SCRATCH))
+                         for place, total in enumerate(totals[1:])]
         allocator.keep(scratch, self.room)
 
-    def _scalars(self, graph: Graph, used: Sequence[int]) -> list[int]:
-        scalars = super()._scalars(graph, used)
-        numbers = [index for index in scalars if self.specs[~index].device == NUMBER]
-        # Packing a result of a short step's forward pass would wait for that pass.
-        return numbers if graph.in_short_step and len(scalars) - len(numbers) <= _FEW_SCALARS else scalars
-
-    def _target(self, graph: Graph) -> Target:
-        """Handing parts of a short step from thread to thread takes longer than computing them."""
-        short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not threads.foreign(
-            graph.arrays, threads.solo_device())
-        return target_on(threads.solo_device()) if short else self.backend.target()
-
-    def prepare(self, graph: Graph) -> list[np.ndarray] | None:
-        if self.awaited:
-            self.backend.wait()
-        packed = super().prepare(graph)
+    def begin(self) -> bool:
+        self.backend.wait(0 if self.awaited else 1)
         if self.settling:
             self.settling -= 1
             allocator.return_freed_memory()
@@ -122,15 +141,13 @@ class _HostExecutable(Executable):
             try:  # XLA would find out only after it has taken the donated inputs
                 np.empty(self.room, np.uint8)
             except MemoryError:
-                return None
-        return None if numerics.flushes(packed or ()) else packed
+                return False
+        return True
 
-    def _arguments(self, graph: Graph, journaled: Mapping[int, int], stay: Collection[int] = ()) -> list[Any]:
-        strangers = threads.foreign(graph.arrays, self.target.device)
-        for index in strangers:
-            graph.arrays[index] = np.asarray(graph.arrays[index])
-        return super()._arguments(graph, journaled, strangers)
+    def before(self, launches: Sequence[Any]) -> None:
+        if count := self.finished[len(launches)]:
+            launches[count - 1].block_until_ready()
 
-    def finish(self) -> None:
+    def end(self) -> None:
         if self.awaited:
             self.backend.wait()

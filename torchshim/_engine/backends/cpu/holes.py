@@ -7,10 +7,8 @@ from disk. So their pages go back to the system, and their addresses are taken u
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 from torchshim._engine.backends.cpu import allocator
@@ -40,13 +38,15 @@ def _library() -> Any:
     return library
 
 
-@contextlib.contextmanager
-def plugged_afterwards() -> Iterator[None]:
-    """Around a compilation."""
-    library = _library()
+def unplug() -> None:
+    """Called before a compilation."""
     while _plugs:
-        library.free(_plugs.pop())
-    yield
+        _library().free(_plugs.pop())
+
+
+def plug() -> None:
+    """Called after a compilation."""
+    library = _library()
     if library is not None and library.mallinfo2().ordblks >= _MANY_HOLES:
         allocator.return_freed_memory()
         _plug(library)

@@ -17,11 +17,9 @@ from jax import lax
 
 from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul, numerics
 from torchshim._engine.backends.numpy_rules import POINTWISE, is_known
-from torchshim._engine.backends.xla.lowering import Lowering, with_params
+from torchshim._engine.backends.xla.lowering import Lowering, Order, with_params
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, subprograms
-
-Order = tuple[int, ...]
 
 
 class Permuted(NamedTuple):
@@ -67,8 +65,17 @@ class CpuLowering(Lowering):
     def worth_storing(self, nodes: Sequence[Node], outputs: Collection[int]) -> Collection[int]:
         return fusion.worth_storing(nodes, outputs)
 
-    def emit(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
-        return list(map(plain, super().emit(_mirrors_folded(program), arguments)))
+    def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        return super().emit_held(_mirrors_folded(program), arguments)
+
+    def held(self, array: Any, order: Order | None) -> Any:
+        return array if order is None else Permuted(array, order)
+
+    def parts(self, value: Any) -> tuple[Any, Order | None]:
+        return value if isinstance(value, Permuted) else (value, None)
+
+    def plain(self, value: Any) -> Any:
+        return plain(value)
 
     def apply(self, equation: Equation, *operands: Any) -> Sequence[Any]:
         name = equation.primitive.name

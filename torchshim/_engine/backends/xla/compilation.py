@@ -31,10 +31,19 @@ class Target(NamedTuple):
     threads: int | None = None
 
 
+class _Process:
+    ending = False
+
+
+_unfinished: set[Job] = set()
+_turns = threading.Semaphore(clients.core_count())
+
+
 class Job:
     """The compilation of a function that may overwrite its first `donated` arguments.
 
-    It runs on a thread of its own, since XLA cannot be interrupted and the wait for a thread can.
+    It runs on a thread of its own, so that the program can go on meanwhile. Unlike XLA, the wait for a thread can also
+    be interrupted.
     """
 
     def __init__(self, function: Callable[..., Any], signature: Signature, target: Target, persist: bool = False,
@@ -59,17 +68,26 @@ class Job:
         if self.from_disk:
             self.done.set()
         else:
+            _unfinished.add(self)
             threading.Thread(target=self._compile, args=(lowered, chosen), name="torchshim compiler",
                              daemon=True).start()
 
     def _compile(self, lowered: Any, chosen: dict[str, Any]) -> None:
         try:
-            with jax_settings():
-                self.compiled = lowered.compile(chosen)
+            with _turns, jax_settings():
+                self.compiled = None if _Process.ending else lowered.compile(chosen)
         except Exception as error:  # pylint: disable=broad-exception-caught
             self.error = error
         finally:
             self.done.set()
+            _unfinished.discard(self)
+
+    def finish(self) -> Job:
+        """Wait for the end, and raise the error if there is one."""
+        self.done.wait()
+        if self.error is not None:
+            raise self.error
+        return self
 
     def store(self) -> None:
         """Keep the machine code for later runs, which will trust it."""
@@ -78,12 +96,12 @@ class Job:
                 cache.store(self.path, serialize_executable.serialize(self.compiled)[0])
 
 
-def finish(job: Job) -> Job:
-    """Wait for a job, and raise its error if it has one."""
-    job.done.wait()
-    if job.error is not None:
-        raise job.error
-    return job
+def wait_for_all(ending: bool = False) -> None:
+    """Return once XLA's compiler is idle, as a fork needs it. Where the process is `ending`, no more jobs begin."""
+    _Process.ending = ending
+    for job in list(_unfinished):
+        job.done.wait()
+    _Process.ending = False
 
 
 def finished(jobs: Iterable[Job]) -> list[Job]:

@@ -12,6 +12,8 @@ from torchshim._engine.backends.xla import numerics
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, from_jaxpr, scan_counts, subprograms
 
+Order = tuple[int, ...]  # the logical axis that each axis of an array holds
+
 
 class Lowering:
     """How programs are handed to one of XLA's compilers. The primitives in `tf32` may round their float32 operands."""
@@ -28,7 +30,24 @@ class Lowering:
 
     def emit(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         """Apply a program to traced arrays."""
+        return list(map(self.plain, self.emit_held(program, arguments)))
+
+    def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        """As `emit`, on values whose axes may be held in another order."""
         return program.evaluate(arguments, self.apply)
+
+    def held(self, array: Any, order: Order | None) -> Any:
+        """The value that `parts` took apart."""
+        assert order is None
+        return array
+
+    def parts(self, value: Any) -> tuple[Any, Order | None]:
+        """A value's array, and the order of its axes unless that is the logical one."""
+        return value, None
+
+    def plain(self, value: Any) -> Any:
+        """A value as an array in its logical order."""
+        return value
 
     def apply(self, equation: Equation, *operands: Any) -> Sequence[Any]:
         """Apply one primitive."""

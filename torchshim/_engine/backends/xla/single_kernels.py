@@ -43,7 +43,7 @@ class SingleKernels:
     def run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         """Run one kernel."""
         key = kernel, InForce.switches
-        compiled = self._compiled.pop(key, None) or compilation.finish(self._compile(kernel)).compiled
+        compiled = self._compiled.pop(key, None) or self._compile(kernel).finish().compiled
         self._compiled[key] = compiled
         with jax.enable_x64(True):
             return compiled(*arguments)
