@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchshim._engine.ir import casts, symbolic
+from torchshim._engine.ir import casts
+from torchshim._engine.ir.families import Family
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
 from torchshim._engine.ir.values import CPU, NUMBER, Shape, Spec, spec_of
 from torchshim._engine.runtime import recorder
-from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
@@ -34,7 +34,6 @@ Saves = tuple[str, ...] | Callable[[Arguments], Container[str]]
 _ROLES = ("Array", "Operand", "Scalar", "Raw", "Sequence[Array]", "Sequence[Raw]")
 _CACHE_SIZE = 2048
 _PASSING_PLANS = 256
-_SHAPES_BEFORE_TEMPLATE = 6
 _RAISE = dis.opmap["RAISE_VARARGS"]
 
 
@@ -76,11 +75,11 @@ class Definition:
     """An op's function, with the kernels made from it so far."""
 
     def __init__(self, function: Callable[..., Any], promote: Promotion | None, elementwise: bool,
-                 differentiable: int | None, residuals: bool, strides: Rule | None = None, resizable: bool = False,
+                 differentiable: int | None, residuals: bool, strides: Rule | None = None,
                  saves: Saves | None = None) -> None:
         self.function, self.name = function, function.__name__.strip("_")
         self.promote, self.elementwise, self.strides, self.saves = promote, elementwise, strides, saves
-        self.differentiable, self.residuals, self.resizable = differentiable, residuals, resizable
+        self.differentiable, self.residuals = differentiable, residuals
         self.operands: list[Parameter] = []
         self.statics: list[str] = []
         for name, parameter in inspect.signature(function).parameters.items():
@@ -92,8 +91,8 @@ class Definition:
                 self.statics.append(name)
         self.plans: dict[Any, Plan] = {}
         self._kernels: dict[Any, Any] = {}
-        self._templates: dict[Any, Any] = {}  # by pattern: a count of its shapes, then a template or None
-        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._templates.clear]
+        self._families: dict[Any, tuple[Family, _Call]] = {}
+        dtypes.Default.dependents += [self.plans.clear, self._kernels.clear, self._families.clear]
 
     def plan(self, key: tuple[Any, ...]) -> Plan:
         """The plan for a call, from its static arguments and its operands.
@@ -108,7 +107,8 @@ class Definition:
     def _plan(self, static: tuple[Any, ...], described: Sequence[Any], lasting: bool) -> Plan:
         specs = [item.spec if item.__class__ is Layout else item for item in described]
         key = (static, *specs)
-        kernel, single = found = self._kernels.get(key) or self._lifted(static, specs) or self._kernel(static, specs)
+        kernel, single = found = (self._kernels.get(key) or self._lifted(static, specs)
+                                  or self._from_template(static, specs) or self._kernel(static, specs))
         if key not in self._kernels and (lasting or kernel.__class__ is not ElementwiseKernel):
             remember(self._kernels, key, found)
         tensors = [item for item in described if item.__class__ is Layout]
@@ -155,19 +155,17 @@ class Definition:
                 remember(self._kernels, _without_sizes(static, described), (scalar, single, device))
                 return ElementwiseKernel(scalar, specs, shape, device), single
             call.shape = shape
-        return self.resizable and self._from_template(call, static, specs, device) or call.trace(specs, device)
+            return call.trace(specs, device)
+        key = _with_ranks(static, described)
+        family, call = self._families.get(key) or remember(
+            self._families, key, (Family(self.name, call.run, static, device), call))
+        return family.trace(specs, lambda: call.trace(specs, device)[0]), call.single
 
-    def _from_template(self, call: _Call, static: tuple[Any, ...], specs: Sequence[Spec],
-                       device: str) -> tuple[Kernel, bool] | None:
-        """The kernel, if inputs like these have come in enough shapes to be worth a trace on symbols."""
-        pattern, sizes = symbolic.pattern_of(specs, [size for item in static if isinstance(item, tuple)
-                                                      for size in item])
-        key = (static, call.counts, call.result, pattern)
-        found = self._templates.get(key, 0)
-        if isinstance(found, int):
-            due = found >= _SHAPES_BEFORE_TEMPLATE and 0 < len(sizes) <= symbolic.MOST_SYMBOLS
-            found = remember(self._templates, key, call.template(pattern) if due else found + 1)
-        return (symbolic.SizedKernel(found[0], sizes, specs, device), found[1]) if isinstance(found, tuple) else None
+    def _from_template(self, static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Kernel, bool] | None:
+        """The kernel, if operands like these have come in other shapes and have a template that suits them."""
+        known = self._families.get(_with_ranks(static, described))
+        kernel = known and known[0].kernel([item for item in described if item.__class__ is Spec])
+        return (kernel, known[1].single) if known and kernel else None
 
     def _parse(self, described: Sequence[Any]) -> tuple[tuple[int | None, ...], list[str], list[Spec]]:
         """How many arrays each operand has (None if absent), and the role and spec of each array."""
@@ -213,6 +211,11 @@ def _without_sizes(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[A
                                    for item in described])
 
 
+def _with_ranks(static: tuple[Any, ...], described: Sequence[Any]) -> tuple[Any, ...]:
+    return (static, *[(item.dtype, item.device, len(item.shape)) if item.__class__ is Spec else item
+                      for item in described])
+
+
 @functools.lru_cache(maxsize=_PASSING_PLANS)
 def _passing_plan(definition: Definition, key: tuple[Any, ...]) -> Plan:
     """A plan for loading data. The many shapes of a data set must not push a model's kernels out of their caches."""
@@ -237,7 +240,7 @@ class _Call:
     def trace(self, specs: Sequence[Spec], device: str) -> tuple[ProgramKernel, bool]:
         """The kernel, and whether the function returns a single array."""
         try:
-            return trace_kernel(self.definition.name, self._run, specs, device), self.single
+            return trace_kernel(self.definition.name, self.run, specs, device), self.single
         except (TypeError, ValueError) as error:
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
             if _raised_by_statement(error) and frame.f_globals["__name__"].startswith("torchshim"):
@@ -245,16 +248,8 @@ class _Call:
             given = ", ".join(f"{spec.dtype.name}{list(spec.shape)}" for spec in specs)
             raise RuntimeError(f"{self.definition.name} cannot take the inputs {given}: {error}") from None
 
-    def template(self, pattern: Sequence[Any]) -> tuple[symbolic.Template, bool] | None:
-        """As `trace`, for every shape of a pattern. None if that fails: a trace on numbers then says why, or works."""
-        try:
-            return symbolic.Template.traced(self.definition.name, self._run, pattern), self.single
-        except Exception as error:  # pylint: disable=broad-exception-caught
-            if from_signal_handler(error):
-                raise
-            return None
-
-    def _run(self, *arrays: Any) -> Sequence[Any]:
+    def run(self, *arrays: Any) -> Sequence[Any]:
+        """The function, from traced arrays to a list of them."""
         converted = iter([self._convert(array, role) for array, role in zip(arrays, self.roles)])
         arguments = {parameter.name: None if count is None else [next(converted) for _ in range(count)]
                      if parameter.many else next(converted)
