@@ -21,13 +21,14 @@ from torchshim._engine.backends.xla.lowering import Lowering
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
-from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.kernels import Kernel, ProgramKernel
 from torchshim._engine.ir.padded import Padded, resized_on_host
+from torchshim._engine.ir.program import trace
 from torchshim._engine.ir.values import (HOST_TYPES, Failure, Shape, Spec, Value, in_pytorchs_terms, is_index_sized,
                                          on_host, spec_of)
 from torchshim._engine.runtime import report
 from torchshim._engine.runtime.switches import InForce
-from torchshim._engine.transforms.padding.kernels import resizing
+from torchshim._engine.transforms.padding.sizes import resized
 
 _USUAL_MEMORY = 16 << 30  # for a device that does not say
 _COPIES_OF_PARAMETERS = 4  # with their gradients and Adam's moments
@@ -168,7 +169,7 @@ class Accelerator(Backend):
     def resized(self, array: Any, spec: Spec, shape: Shape) -> Any:
         if isinstance(array, HOST_TYPES):
             return resized_on_host(array, shape)
-        (result,) = self._call(resizing(spec_of(array.shape, spec.dtype, self.name), shape), [array])
+        (result,) = self._call(_resizing(spec_of(array.shape, spec.dtype, self.name), shape), [array])
         self._in_flight.append(_Queued([result]))
         return result
 
@@ -216,6 +217,11 @@ def lowering_in_force() -> Lowering:
     switches = InForce.switches
     allowed = {"dot_general": switches.tf32_products, "conv_general_dilated": switches.tf32_convolutions}
     return Lowering([name for name, flag in allowed.items() if flag])
+
+
+@functools.lru_cache(maxsize=1024)
+def _resizing(spec: Spec, shape: Shape) -> Kernel:
+    return ProgramKernel("resize", trace(lambda array: [resized(array, shape)], [spec]), [spec], spec.device)
 
 
 @functools.cache

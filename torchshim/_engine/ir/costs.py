@@ -7,7 +7,7 @@ import math
 from torchshim._engine.ir.program import Equation, Program, subprograms
 
 # All figures are rough nanoseconds on one CPU core.
-AT_ONCE = 300_000  # host work below this may skip recording
+AT_ONCE, INTEGERS_AT_ONCE = 56_000, 300_000  # host work below this may skip recording
 _PER_PRIMITIVE = 1_500
 _PER_NODE = 2_000
 _MULTIPLY_ADDS_PER_NANOSECOND = 24

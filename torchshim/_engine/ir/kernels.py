@@ -49,7 +49,7 @@ class Kernel:
         self.primitives = written
         self.cost = costs.interpreting(executed, work)
         # An accelerator's indices and labels stay on the host while they are few, where checks need not wait for them.
-        self.small = self.cost <= costs.AT_ONCE and (
+        self.small = self.cost <= (costs.INTEGERS_AT_ONCE if self.integral else costs.AT_ONCE) and (
             on_host(self.device) or self.integral and all(map(is_index_sized, (*self.inputs, *self.outputs))))
 
     def function(self, *arrays: Any) -> Sequence[Any]:

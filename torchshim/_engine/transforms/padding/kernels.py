@@ -13,11 +13,11 @@ from jax import lax
 from torchshim._engine.ir.interning import Interned
 from torchshim._engine.ir.kernels import Check, Kernel, ProgramKernel
 from torchshim._engine.ir.program import trace
-from torchshim._engine.ir.values import NUMBER, Shape, Spec, spec_of
+from torchshim._engine.ir.values import NUMBER, spec_of
 from torchshim._engine.transforms.padding.outlines import (ElementwiseForm, Form, KernelForm, ProgramForm, Whole,
                                                            WindowForm, filled)
 from torchshim._engine.transforms.padding.rules import RULES, Site
-from torchshim._engine.transforms.padding.sizes import NoRule, Size, expect, masked, resized, rooms, varies
+from torchshim._engine.transforms.padding.sizes import NoRule, Size, expect, masked, rooms, varies
 from torchshim._engine.transforms.padding.windows import PaddedWindow
 
 
@@ -137,9 +137,3 @@ def padded_kernel(form: Form, numbers: tuple[Any, ...]) -> Kernel | None:
         return _kernels.of((form, numbers))
     except NoRule:
         return None
-
-
-@functools.lru_cache(maxsize=1024)
-def resizing(spec: Spec, shape: Shape) -> Kernel:
-    """The kernel that cuts an array off, or fills it up with zeros, at the end of each axis."""
-    return ProgramKernel("resize", trace(lambda array: [resized(array, shape)], [spec]), [spec], spec.device)

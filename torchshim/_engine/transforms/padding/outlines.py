@@ -18,7 +18,6 @@ from torchshim._engine.ir.interning import Interned
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
 from torchshim._engine.ir.program import Equation, Program, from_jaxpr, inlined, scan_counts
 from torchshim._engine.transforms.padding.rules import RULES
-from torchshim._engine.transforms.views import WindowKernel
 
 _KEY = "outline"  # in a kernel's `derivatives`
 
@@ -158,20 +157,20 @@ class Taker:
         body: Any
         if isinstance(kernel, ElementwiseKernel) and (scalar := outline_of(kernel.scalar)):
             body = ElementwiseForm(Whole(scalar))
-        elif isinstance(kernel, WindowKernel) and kernel.access.grid is not None:
-            body = self._window(kernel)
+        elif (access := getattr(kernel, "access", None)) and access.grid is not None:  # see `views`
+            body = self._window(kernel.name, access)
         else:
             body = self.program(inlined(kernel.program))
         return KernelForm(kernel.name, kernel.device, inputs, outputs, body,
                           tuple((self.kernel(check.kernel), check.reads) for check in kernel.checks))
 
-    def _window(self, kernel: WindowKernel) -> WindowForm:
-        access, window = kernel.access, kernel.access.window
+    def _window(self, name: str, access: Any) -> WindowForm:
+        window = access.window
         base, view = self._shape(window.base.shape), self._shape(window.view.shape)
         grid = None if access.whole else tuple(
             (*self._shape([axis.size]), self._integers(axis.stride), *self._shape([axis.count]),
              self._integers(axis.step)) for axis in access.grid or ())
-        return WindowForm(kernel.name, base, window.base_order, view, window.order, window.repeated, grid)
+        return WindowForm(name, base, window.base_order, view, window.order, window.repeated, grid)
 
     def program(self, program: Program) -> ProgramForm:
         """The form of a program without custom calls."""
