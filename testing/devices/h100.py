@@ -20,8 +20,7 @@ from torchshim._engine.runtime import policy, recorder
 
 def figures(card, program):
     target = compilation.Target(card, None, {})
-    compiled = compilation.finish(compilation.Job(program.function, program.signature, target,
-                                                  donated=program.donated)).compiled
+    compiled = compilation.Job(program.function, program.signature, target, donated=program.donated).finish().compiled
     entry, memory = compiled.as_text().partition("ENTRY")[2], compiled.memory_analysis()
     donated = sum(int(np.prod(shape)) * dtype.itemsize for shape, dtype in program.signature[:program.donated])
     return {"kernels": entry.count(" fusion(") + entry.count(" custom-call("), "scratch": memory.temp_size_in_bytes,

@@ -16,16 +16,17 @@ def free_bytes():
 
 
 def test_small_holes_are_taken_until_the_next_compilation():
-    with holes.plugged_afterwards():
-        draw = random.Random(0)
-        sizes = [draw.randrange(4_000, 40_000) for _ in range(10_000)]
-        blocks = [library.malloc(size) for size in sizes]
-        for block in blocks[::2]:
-            library.free(block)
-        before = free_bytes()
+    holes.unplug()
+    draw = random.Random(0)
+    sizes = [draw.randrange(4_000, 40_000) for _ in range(10_000)]
+    blocks = [library.malloc(size) for size in sizes]
+    for block in blocks[::2]:
+        library.free(block)
+    before = free_bytes()
+    holes.plug()
     plugged = free_bytes()
-    with holes.plugged_afterwards():
-        again = free_bytes()
-        for block in blocks[1::2]:
-            library.free(block)
+    holes.unplug()
+    again = free_bytes()
+    for block in blocks[1::2]:
+        library.free(block)
     assert min(before, again) - plugged > 0.8 * sum(sizes[::2])

@@ -7,6 +7,7 @@ import re
 import pytest
 
 import torchshim
+from testing.engine.compiled import latest_programs
 from testing.oracle import agree, agree_with_gradients
 from torchshim._engine.backends.cpu import fusion
 from torchshim._engine.runtime import policy
@@ -94,7 +95,7 @@ def test_pooling_with_channels_last(window):
 
 def last_program(count=1):
     """The text of the optimised programs that ran last."""
-    return "".join(item.job.compiled.as_text() for item in list(policy._executables.values())[-count:])
+    return "".join(item.job.compiled.as_text() for item in latest_programs(count))
 
 
 def train_once(model, inputs):

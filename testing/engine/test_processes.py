@@ -156,7 +156,7 @@ def test_programs_are_dropped_before_the_limit_on_mappings(printed):
         policy.mappings._LIMIT = policy.mappings.Path("limit")
         taken = [mmap.mmap(-1, 4096) for _ in range(limit - count() - 1000)]
         print(all(run(length) == length and count() < limit for length in range(2, 26)), torch.report().compiles,
-              len(policy._executables) < 20)
+              len(policy._programs) < 20)
         """.replace('"limit"', 'os.path.join(os.path.dirname(__file__), "limit")')) == ["True", "25", "True"]
 
 
@@ -185,7 +185,7 @@ def test_one_thread_means_one(printed):
         for threads in (1, 3):
             torch.set_num_threads(threads)
             print(*{(x @ x).mean().item() for _ in range(10)},
-                  list(policy._executables.values())[-1].target.threads,
+                  list(policy._schedules.values())[-1].target.threads,
                   all(pool["num_threads"] <= threads for pool in threadpoolctl.threadpool_info()))
         """) == ["1024.0", "1", "True", "1024.0", "3", "True"]
 

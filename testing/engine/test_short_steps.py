@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import pytest
 
 import torchshim as torch
+from testing.engine.compiled import latest_programs
 from testing.oracle import agree
 from testing.processes import run_script
 from torchshim._engine.backends.cpu import threads
@@ -44,7 +45,7 @@ def counted(step, *arguments):
     torch.report(reset=True)
     for _ in range(20):
         step(*arguments).item()
-    return torch.report(), {item.target.device for item in list(policy._executables.values())[-2:]}
+    return torch.report(), {item.target.device for item in latest_programs(2)}
 
 
 def test_it_is_cut_before_its_backward_pass():
@@ -75,7 +76,7 @@ def test_weights_pass_between_short_and_long_graphs():
 
     agree(program)
     assert {threads.solo_device(), clients.cpu_device()} == {
-        item.target.device for item in list(policy._executables.values())[-4:]}
+        item.target.device for item in latest_programs(4)}
 
 
 def test_the_users_jax_can_compute_with_its_results():

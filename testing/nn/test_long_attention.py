@@ -126,14 +126,14 @@ def train(length, device, masked):
 
 @pytest.mark.parametrize("masked", [False, True])
 def test_compiled_scratch_space_is_linear_in_the_length(device, masked, monkeypatch):
-    finish, sizes = compilation.finish, []
+    finish, sizes = compilation.Job.finish, []
 
     def measured(job):
         memory = finish(job).compiled.memory_analysis()
         sizes[-1] = max(sizes[-1], memory.temp_size_in_bytes + memory.output_size_in_bytes)
         return job
 
-    monkeypatch.setattr(compilation, "finish", measured)
+    monkeypatch.setattr(compilation.Job, "finish", measured)
     with policy.using_executor("compile"):
         for length in (2000, 4000):
             sizes.append(0)

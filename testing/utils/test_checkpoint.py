@@ -10,7 +10,7 @@ import pytest
 import torchshim
 from testing.autograd.test_function import exponential
 from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
-from torchshim._engine.backends.xla import executable
+from torchshim._engine.backends import registry
 from torchshim._engine.runtime import policy
 from torchshim.utils.checkpoint import CheckpointError, checkpoint
 
@@ -105,18 +105,19 @@ def test_activations_are_not_kept(reentrant):
 
 
 def test_a_compiled_step_needs_less_memory(monkeypatch):
-    scratch, build = [], executable.Executable.__init__
+    scratch, pace = [], registry.HOST.pace
 
-    def noting(self, *arguments, **options):
-        build(self, *arguments, **options)
-        scratch.append(self.job.compiled.memory_analysis().temp_size_in_bytes)
+    def noting(*arguments):
+        found = pace(*arguments)
+        scratch.append(found.room)
+        return found
 
     def block(x):
         for _ in range(4):
             x = (x @ weight).tanh()
         return x
 
-    monkeypatch.setattr(executable.Executable, "__init__", noting)
+    monkeypatch.setattr(registry.HOST, "pace", noting)
     weight, batch = torchshim.randn(32, 32, requires_grad=True), torchshim.randn(1024, 32)
     for step in (block, lambda x: checkpoint(block, x, use_reentrant=False)):
         with policy.using_executor("compile"):

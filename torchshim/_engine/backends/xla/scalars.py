@@ -1,6 +1,7 @@
-"""The scalars that a program takes from the host: worked out there as far as they need 64 bits, and then packed.
+"""The scalars that a program takes from the host: worked out there as far as they are integers or float64, and packed.
 
-Python's numbers have 64 bits, which an accelerator may lack. And each argument of a launch costs time.
+Python's numbers have 64 bits, which an accelerator may lack. XLA would compile a loop for each sum of offsets.
+And each argument of a launch costs time.
 """
 
 from __future__ import annotations
@@ -10,7 +11,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax import lax
 
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.ir.program import Equation, Program
@@ -44,9 +44,9 @@ def split(whole: Program, count: int) -> tuple[Program, Packer]:
         numpy_rules.translate(whole.cut(given, passed)), [((len(pack),), dtype) for dtype, pack in packs.items()])
 
 
-def _is_wide(program: Program, equation: Equation) -> bool:
+def _suits_the_host(program: Program, equation: Equation) -> bool:
     dtypes = [program.avals[var].dtype for var in equation.inputs]
-    return np.float64 in dtypes or equation.primitive is lax.convert_element_type_p and np.int64 in dtypes
+    return np.float64 in dtypes or any(dtype.kind == "i" for dtype in dtypes)
 
 
 def _with_host_work_merged(program: Program, given: Sequence[int]) -> tuple[Program, set[int]]:
@@ -57,7 +57,7 @@ def _with_host_work_merged(program: Program, given: Sequence[int]) -> tuple[Prog
     same: dict[int, int] = {}
     for equation in program.equations:
         equation = equation._replace(inputs=tuple(map(same.get, equation.inputs, equation.inputs)))
-        if (all(var in known or var in constants for var in equation.inputs) and _is_wide(program, equation)
+        if (all(var in known or var in constants for var in equation.inputs) and _suits_the_host(program, equation)
                 and numpy_rules.is_pointwise(equation) and not program.avals[equation.outputs[0]].shape):
             (result,) = equation.outputs
             same[result] = first.setdefault((equation.primitive, repr(equation.params), equation.inputs), result)
