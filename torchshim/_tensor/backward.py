@@ -171,10 +171,13 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
         raise RuntimeError(f"input {targets.index(None)} has requires_grad=False, so it has no gradient. "
                            "Call requires_grad_() on it before computing the outputs.")
     walk = _Walk(roots, None if inputs is None else targets, capture)
-    previous = mode.grad
+    previous, loop = mode.grad, recorder.thread_state.loop
+    in_tiny_loop = loop.allowance > 0
     steps.begin_backward()
     try:
         _passes.stack.append(walk)
+        if in_tiny_loop:
+            loop.run_backward()
         mode.grad = create_graph
         for position, (root, output, grad) in enumerate(zip(roots, outputs, grads)):
             walk.send(root, _seed(output, grad, position), None)
@@ -189,6 +192,8 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     finally:
         mode.grad = previous
         _passes.stack.pop()
+        if in_tiny_loop:
+            loop.pause()
         if not _passes.stack and not create_graph:
             steps.end_backward()
     return found

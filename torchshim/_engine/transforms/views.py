@@ -101,6 +101,8 @@ class _Access:
         if self.whole and not window.repeated:  # most views, which need no grid in NumPy
             order, shape, inverse = window.base_order, window.sorted_shape, window.inverse
             self.read.run = lambda base: (base.transpose(order).reshape(shape).transpose(inverse),)
+        elif self.whole and not window.base.shape:  # a filled tensor
+            self.read.run = lambda base: (broadcast(base, window.view.shape),)
 
     @functools.cached_property
     def write(self) -> WindowKernel:
