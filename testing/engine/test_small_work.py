@@ -34,6 +34,17 @@ def test_an_agent_gets_pytorchs_numbers_without_a_graph_for_each_action():
     assert torch.report().interpreted_runs < 20, str(torch.report())
 
 
+def test_the_backward_pass_of_an_agent_is_not_recorded():
+    episodes(torch, 1)
+    weight, chosen = torch.full((4,), 0.5, requires_grad=True), []
+    for step in range(40):
+        chosen.append((weight * step).sum())
+        assert chosen[-1].item() == 2 * step
+    torch.stack(chosen).sum().backward()
+    assert weight.grad._storage.value.graph is None
+    assert weight.grad.tolist() == [780] * 4
+
+
 def test_a_model_of_many_small_calls_is_still_compiled_after_an_agent_has_run():
     episodes(torch, 1)
     weight = torch.ones(4, requires_grad=True)

@@ -1,6 +1,7 @@
 """Ops that are traced once on symbolic sizes."""
 
 import itertools
+import operator
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients
-from torchshim._engine.ir import assumptions, kernels, template_sets
+from torchshim._engine.ir import assumptions, kernels, symbolic, template_sets
 from torchshim._engine.transforms import vjp
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.dispatch import kernel
@@ -136,7 +137,8 @@ def test_sizes_that_come_to_coincide_are_not_traced(name, traces):
 
 @pytest.mark.parametrize("question", [
     lambda a, b: a == 12, lambda a, b: a != b, lambda a, b: a % 2, lambda a, b: a * b > 150, lambda a, b: a + 1 == b,
-    lambda a, b: max(a, b) <= 12, lambda a, b: (a, b) in [(11, 11), (12, 13)], lambda a, b: a // 3 < b // 4])
+    lambda a, b: max(a, b) <= 12, lambda a, b: (a, b) in [(11, 11), (12, 13)], lambda a, b: a // 3 < b // 4,
+    lambda a, b: [a, b].count(12), lambda a, b: operator.eq(a, b)])
 @pytest.mark.usefixtures("traces")
 def test_a_template_serves_only_sizes_that_compare_alike(question):
     @kernel()
@@ -186,3 +188,36 @@ def test_an_op_goes_to_a_template_after_two_shapes(monkeypatch):
     for length in range(5, 40):
         torchshim.conv1d(torchshim.ones(2, 3, length), torchshim.ones(4, 3, 3), stride=3, padding=5)
     assert len(made) == 3
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.usefixtures("traces")
+def test_a_template_is_the_trace_on_numbers_at_any_sizes_that_it_admits(name, monkeypatch):
+    used, build = {}, symbolic.SizedKernel.__init__
+
+    def noting(self, template, *args):
+        used[template] = None
+        build(self, template, *args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(symbolic.SizedKernel, "__init__", noting)
+        function, *shapes = CASES[name](45, 46, 47)
+        function(torchshim, *(torchshim.ones(shape, requires_grad=True) for shape in shapes)).sum().backward()
+    compared = 0
+    for template in (item for item in used if hasattr(item, "on_numbers")):
+        count = len(template.assumptions.sizes)
+        for sizes in [(2,) * count, (4, 6, 8, 10, 12)[:count], (45, 46, 47, 48, 49)[:count]]:
+            if template.admits(*sizes):
+                template.confirm(sizes, template.on_numbers(sizes))
+                compared += 1
+    assert compared >= 2
+
+
+def test_a_cache_of_jax_does_not_take_a_symbol_for_its_number():
+    assumed = assumptions.Assumptions([12, 13])
+    symbolic_aval, concrete = (jax.ShapeDtypeStruct(shape, "float32") for shape in (assumed.symbols, (12, 13)))
+    with assumed.in_force():
+        assert symbolic_aval != concrete
+        assert assumed.condition() == "size_0 > 1 and size_1 > 1"
+        assert symbolic_aval.shape == concrete.shape
+    assert assumed.condition().endswith("size_0 == 12 and size_1 == 13")

@@ -53,6 +53,8 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
             return primitives.cast(input, args[0])
         if args[0].__class__ in (str, devices.device):
             return primitives.move(input, devices.resolve(args[0]))
+        if isinstance(args[0], Tensor):
+            return primitives.move(primitives.cast(input, args[0].dtype), devices.resolve(args[0].device))
     device, dtype, copy, memory_format = parse_to(*args, **kwargs)
     result = input if dtype is None else primitives.cast(input, dtype)
     if device is not None:
@@ -88,7 +90,7 @@ def type_as(input: Tensor, other: Tensor) -> Tensor:
 @public(TENSOR)
 def cpu(input: Tensor, memory_format: Any = None) -> Tensor:
     """The tensor on the CPU."""
-    return to(input, CPU, memory_format=memory_format)
+    return primitives.move(input, CPU) if memory_format is None else to(input, CPU, memory_format=memory_format)
 
 
 @public(TENSOR)

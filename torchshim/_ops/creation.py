@@ -12,7 +12,7 @@ import numpy as np
 
 from torchshim._catalog.records import common
 from torchshim._engine.ir.casts import cast_on_host
-from torchshim._engine.ir.values import META, Shape, Value, spec_of
+from torchshim._engine.ir.values import CPU, META, Shape, Value, spec_of
 from torchshim._ops import conversion, global_tensors, gradients
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._ops.shapes import views
@@ -81,7 +81,14 @@ def from_host(layout: Layout, compute: Callable[[], Any], requires_grad: bool = 
         return finish(wrap(Value(spec), layout), requires_grad)
     with np.errstate(all="ignore"):
         array = cast_on_host(np.asarray(compute()), spec.dtype).reshape(spec.shape)
-    return finish(wrap(wrap_host(array, spec.device)._storage.value, layout), requires_grad)
+    value = Value(spec, array) if spec.device == CPU else wrap_host(array, spec.device)._storage.value
+    return finish(wrap(value, layout), requires_grad)
+
+
+@functools.cache
+def _integer_range(dtype: dtypes.dtype) -> tuple[int, int]:
+    limits = np.iinfo(dtype._numpy)
+    return limits.min, limits.max
 
 
 def checked_number(item: Any, dtype: dtypes.dtype, many: bool = False) -> Any:
@@ -97,8 +104,8 @@ def checked_number(item: Any, dtype: dtypes.dtype, many: bool = False) -> Any:
             raise RuntimeError(f"{dtype} would lose the imaginary part of {value}. Choose a complex dtype.")
         value = value.real
     if dtype._numpy.kind in "iu":
-        limits = np.iinfo(dtype._numpy)
-        fits = (limits.min or (-limits.max if isinstance(value, int) else 0)) <= value <= limits.max
+        least, most = _integer_range(dtype)
+        fits = (least or (-most if isinstance(value, int) else 0)) <= value <= most
     elif many and dtype is dtypes.float16:
         fits = not math.isfinite(value) or abs(value) <= 65504
     else:
@@ -377,11 +384,11 @@ def tensor(data: Any, *, dtype: Any = None, device: Any = None, requires_grad: b
     numbers, kind = not isinstance(data, (np.ndarray, np.generic)) and array.size, promotion.category(layout.dtype)
     if numbers and array.dtype.kind == "c" and kind in (1, 2):
         raise TypeError(f"complex numbers cannot be converted to {layout.dtype}")
-    if numbers and kind == 1:
+    if numbers and kind == 1 and array.dtype != layout.spec.dtype:
         if array.dtype.kind in "Ou" and layout.dtype is not dtypes.uint64 and np.max(np.abs(array)) >= 1 << 63:
             raise ValueError("Overflow when unpacking long long: an integer does not fit in 64 bits")
-        checked_number(np.min(array), layout.dtype)
-        checked_number(np.max(array), layout.dtype)
+        checked_number(array.min(), layout.dtype)
+        checked_number(array.max(), layout.dtype)
         if array.dtype.kind == "f":  # integers beyond 2**53 were rounded on the way
             array = np.array(nested, object).astype(layout.spec.dtype)
     return from_host(layout, lambda: array, requires_grad)

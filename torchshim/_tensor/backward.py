@@ -54,6 +54,18 @@ class AccumulateGrad(Node):
                     raise RuntimeError("a hook that runs after a gradient was accumulated must return None")
         return ()
 
+    def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
+        """As `backward`, where the leaf has no hooks. A first gradient takes over the value."""
+        tensor, value = self.owner(), grads[0]
+        with writing:
+            if value.__class__ is Value and tensor is not None and tensor._edge is not None and tensor._grad is None:
+                layout = tensor._layout
+                if layout.spec is value.spec and layout.dense:
+                    tensor._grad = wrap(value, layout.plain)
+                    recorder.note_write(self, None, value)
+                    return ()
+        return self.backward([as_tensor(value)])
+
     def restore(self, _: None) -> None:
         """Drop a gradient that was computed from a failed value."""
         tensor = self.owner()

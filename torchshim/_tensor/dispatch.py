@@ -128,6 +128,8 @@ def _refusal(definition: Definition, operands: Sequence[Any], operand: Any) -> T
 
 def as_number(item: Any) -> Any:
     """A NumPy scalar or a subclass of a number type as a plain Python number; None for anything else."""
+    if item.__class__ in _NUMBERS:
+        return item
     if isinstance(item, np.generic):
         item = item.item()
     return next((kind(item) for kind in NUMBER_TYPES if isinstance(item, kind)), None)

@@ -8,17 +8,22 @@ sizes that give the same answers. Only a look-up by hash, as in `size in {2, 3}`
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
+import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 from jax import export
 
 MOST_SYMBOLS = 10
 _NAMES = [f"size_{index}" for index in range(MOST_SYMBOLS)]
-_OPERATIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min}
+_COMPARISONS = (dis.opmap["COMPARE_OP"], dis.opmap["CONTAINS_OP"])
+_OPERATIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "max": max, "min": min, "inf": math.inf}
 
 
 @functools.lru_cache(maxsize=4096)
@@ -67,24 +72,46 @@ def _is_followed(size: Any) -> bool:
     return _tracing.assumptions is not None and size.scope is _tracing.assumptions.scope
 
 
+def _operand(size: Any, other: Any) -> Any:
+    """What a symbol is compared with, if that is a number or a symbol of its scope."""
+    if other.__class__ is size.__class__:
+        return other if other.scope is size.scope else None
+    try:
+        return other if isinstance(other, float) else operator.index(other)
+    except TypeError:
+        return None
+
+
 def _answer(size: Any, sign: str, other: Any) -> bool | None:
     """How two sizes compare; None unless they belong to the trace that is under way."""
     if not _is_followed(size):
         return None
     if size is other:
         return sign in ("==", "<=", ">=")
-    if other.__class__ is size.__class__:
-        if other.scope is not size.scope:
-            return None
-    elif not isinstance(other, float):
-        try:
-            other = operator.index(other)
-        except TypeError:
-            return None
+    if (other := _operand(size, other)) is None:
+        return None
     question = f"{size} {sign} {other}"
     if question not in _tracing.answers:
         _tracing.answers[question] = formula(question)(*_tracing.assumptions.sizes)  # type: ignore[union-attr]
     return _tracing.answers[question]
+
+
+def _equals(size: Any, other: Any, own: Callable[[Any, Any], bool], frame: FrameType) -> bool:
+    """`size == other`, as asked from `frame`.
+
+    A hash table also compares keys that merely share a slot. Told that a symbol equals its number, one of JAX's caches
+    would mix up their traces. So only a comparison that is written out gets the answer for the numbers.
+    """
+    if not _is_followed(size):
+        return own(size, other)
+    if frame.f_code.co_code[frame.f_lasti] in _COMPARISONS and frame.f_code.co_name != "__eq__":
+        answer = _answer(size, "==", other)
+        return own(size, other) if answer is None else answer
+    equal = own(size, other)
+    # JAX is written to cope with an answer by the expressions alone. For anybody else it has to be true.
+    if not equal and not frame.f_globals.get("__name__", "").startswith("jax") and _operand(size, other) is not None:
+        _tracing.answers[f"{size} != {_operand(size, other)}"] = True
+    return equal
 
 
 @functools.cache
@@ -98,10 +125,11 @@ def _intercept(kind: Any) -> None:
         return lambda size, other: (own(size, other) if (answer := _answer(size, sign, other)) is None
                                     else size if answer else other)
 
-    for name, sign in {"__eq__": "==", "__ge__": ">=", "__le__": "<=", "__gt__": ">", "__lt__": "<"}.items():
+    for name, sign in {"__ge__": ">=", "__le__": "<=", "__gt__": ">", "__lt__": "<"}.items():
         setattr(kind, name, comparison(sign, getattr(kind, name)))
     for name, sign in {"max": ">=", "rmax": ">=", "min": "<=", "rmin": "<="}.items():
         setattr(kind, name, choice(sign, getattr(kind, name)))
-    truth = getattr(kind, "__bool__", lambda _: True)
-    kind.__ne__ = lambda size, other: not size == other  # pylint: disable=unnecessary-negation
+    equal, truth = kind.__eq__, getattr(kind, "__bool__", lambda _: True)
+    kind.__eq__ = lambda size, other: _equals(size, other, equal, sys._getframe(1))
+    kind.__ne__ = lambda size, other: not _equals(size, other, equal, sys._getframe(1))
     kind.__bool__ = lambda size: size != 0 if _is_followed(size) else truth(size)

@@ -77,7 +77,7 @@ class Check(NamedTuple):
 
     def verdict(self, bad: Any, witness: Any) -> Exception | None:
         """The error to raise, given the outputs of `kernel`."""
-        if not bad.any():
+        if not np.count_nonzero(bad):
             return None
         bad, witness = np.broadcast_arrays(bad, witness)
         return self.error(self.message.replace("{}", str(witness[bad].flat[0])))

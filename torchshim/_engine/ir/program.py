@@ -161,6 +161,7 @@ def listing(program: Program) -> list[Any]:
 def _is_identity(eqn: Any) -> bool:
     known = _IDENTITY_AT_SAME_SHAPE.get(eqn.primitive.name)
     return (known is not None and known.issuperset(eqn.params) and len(eqn.invars) == 1
+            and eqn.invars[0].aval.ndim == eqn.outvars[0].aval.ndim  # tuples compare their items before their lengths
             and eqn.invars[0].aval.shape == eqn.outvars[0].aval.shape)
 
 

@@ -19,6 +19,8 @@ from torchshim._tensor.type_info import finfo
 
 def _drawn(layout: Layout, draw: Callable[[int], np.ndarray]) -> Tensor:
     """A tensor of `draw(count)`, laid down in the order of the layout's memory."""
+    if layout.contiguous:
+        return from_host(layout, lambda: draw(layout.spec.size))
     order = sorted(range(len(layout.shape)), key=lambda axis: -layout.strides[axis])
 
     def compute() -> np.ndarray:

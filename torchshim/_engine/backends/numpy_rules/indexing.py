@@ -23,7 +23,7 @@ class _Addressing:
     """
 
     def __init__(self, site: Site, sizes: Sequence[int], numbers: Sequence[Sequence[int]], rank: int) -> None:
-        window_dims, collapsed, self.mapped, operand_batching, index_batching = numbers
+        window_dims, collapsed, self.mapped, operand_batching, index_batching = map(tuple, numbers)
         self.shape, self.sizes, self.batch = site.inputs[0].shape, sizes, site.inputs[1].shape[:-1]
         self.batching = dict(zip(operand_batching, index_batching))
         self.indexed = sorted({*self.mapped, *collapsed, *operand_batching})
@@ -36,19 +36,22 @@ class _Addressing:
                             *(places[axis] for axis in (*self.windows, *rest)))
         self.to_result = tuple(sorted(range(rank), key=self.from_result.__getitem__))
 
-    def index(self, vectors: Any) -> tuple[tuple[Any, ...], Any]:
-        """The index, clamped into the operand, and the mask of the vectors that needed no clamping."""
+    def index(self, vectors: Any, masked: bool) -> tuple[tuple[Any, ...], Any]:
+        """The index, clamped into the operand; and if `masked`, the mask of the vectors that needed no clamping."""
         rank = len(self.batch) + len(self.windows)
         entries, inside = [], np.True_
         for axis in self.indexed:
-            entry: Any = np.zeros((1,) * rank, np.intp)
             if axis in self.batching:
                 entry = _along(self.batching[axis], self.shape[axis], rank)
             elif axis in self.mapped:
-                given = vectors[..., tuple(self.mapped).index(axis)].astype(np.intp, copy=False)
+                given = vectors[..., self.mapped.index(axis)].astype(np.intp, copy=False)
                 entry = np.minimum(np.maximum(given, 0), self.shape[axis] - self.sizes[axis])
-                inside = inside & (entry == given)
-                entry = entry.reshape(self.batch + (1,) * len(self.windows))
+                if masked:
+                    inside = inside & (entry == given)
+                if self.windows:
+                    entry = entry.reshape(self.batch + (1,) * len(self.windows))
+            else:
+                entry = np.zeros((1,) * rank, np.intp)
             if axis in self.windows:
                 entry = entry + _along(len(self.batch) + self.windows.index(axis), self.sizes[axis], rank)
             entries.append(entry)
@@ -56,7 +59,7 @@ class _Addressing:
 
 
 def _along(axis: int, size: int, rank: int) -> Any:
-    return np.arange(size).reshape([size if place == axis else 1 for place in range(rank)])
+    return np.arange(size).reshape((1,) * axis + (size,) + (1,) * (rank - axis - 1))
 
 
 @rule("gather", ignores=_HINTS)
@@ -88,13 +91,14 @@ def _taken_axis(site: Site, numbers: Any, sizes: Sequence[int]) -> int | None:
 def _any_gather(site: Site, numbers: Any, sizes: Sequence[int], mode: Any, fill_value: Any) -> Function:
     plan = _Addressing(site, sizes, numbers, len(site.shape))
     selected = tuple(site.shape[axis] for axis in plan.from_result)
+    fills = mode == lax.GatherScatterMode.FILL_OR_DROP
 
     def gather(x: Any, vectors: Any) -> Any:
-        entries, inside = plan.index(vectors)
+        entries, inside = plan.index(vectors, fills)
         result = x.transpose(plan.order)[(*entries, *plan.rest)]
         if result.shape != selected:
             result = np.broadcast_to(result, selected)
-        if mode == lax.GatherScatterMode.FILL_OR_DROP and not inside.all():
+        if fills and not inside.all():
             inside = inside.reshape(inside.shape + (1,) * (result.ndim - inside.ndim))
             result = np.where(inside, result, np.array(fill_value, site.dtype))
         return result.transpose(plan.to_result)
@@ -127,13 +131,13 @@ def _register_scatter(name: str, ufunc: Any) -> None:
             result: Any = np.array(x, working)
             target = result.transpose(plan.order)[(*[slice(None)] * len(plan.indexed), *plan.rest, ...)]
             updates = updates.transpose(plan.from_result).astype(working, copy=False)
-            entries, inside = plan.index(vectors)
+            entries, inside = plan.index(vectors, mode != lax.GatherScatterMode.CLIP)
             if not entries:
                 target, entries = target[None], (np.zeros((), np.intp),)
             lead = updates.shape[:updates.ndim - len(plan.rest)]
             entries = tuple(np.broadcast_to(entry, lead).reshape(-1) for entry in entries)
             updates = updates.reshape(-1, *updates.shape[len(lead):])
-            if mode != lax.GatherScatterMode.CLIP and not inside.all():
+            if not inside.all():
                 kept = np.broadcast_to(inside.reshape(plan.batch + (1,) * len(plan.windows)), lead).reshape(-1)
                 entries, updates = tuple(entry[kept] for entry in entries), updates[kept]
             if ufunc is None:

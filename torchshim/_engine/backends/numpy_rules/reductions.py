@@ -49,6 +49,9 @@ def _sum_of_rows(rows: Any) -> Any:
 def _plain_sum(site: Site, axes: tuple[int, ...], count: int) -> Function:
     dtype, shape = site.dtype, site.inputs[0].shape
     wide = accumulator(dtype)
+    if count == 1 and not is_narrow_float(dtype):  # the gradient of a bias for one example
+        zero, result = np.zeros((), dtype), site.shape
+        return lambda x: np.add(x.reshape(result), zero)
     if wide == dtype or count <= _SHORT_SUM and not is_narrow_float(dtype):
         return lambda x: np.add.reduce(x, axes, dtype)
     trailing = list(axes) == list(range(len(shape) - len(axes), len(shape))) and not is_narrow_float(dtype)
