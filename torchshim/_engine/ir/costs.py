@@ -12,11 +12,10 @@ _PER_PRIMITIVE = 1_500
 _PER_NODE = 2_000
 _MULTIPLY_ADDS_PER_NANOSECOND = 24
 _PER_RESULT = 8_000
-_COMPILE_BASE = 40_000_000
-_COMPILE_PER_PRIMITIVE = 1_500_000
+# XLA takes about 10 ms for each loop, and elementwise primitives share theirs.
+COMPILE_BASE = 40_000_000
+_COMPILE_PER_KERNEL, _COMPILE_PER_PRIMITIVE, _COMPILE_PER_FUSED = 5_000_000, 3_000_000, 700_000
 _LONGEST_DELAY = 4  # runs. A program from the disk cache waits as long, or a second run would give other bits.
-# What a large graph has taken on a busy machine, where the figure above is that of a small one on an idle machine.
-_PAUSE_PER_NODE, _PAUSE_PER_PRIMITIVE = 10_000_000, 2_000_000
 _SHORT_PAUSE = 5_000_000_000
 _NEAR_REPEATS = 200
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
@@ -67,9 +66,9 @@ def launching(results: int) -> int:
     return LAUNCH + results * _PER_RESULT
 
 
-def compiling(primitives: int, programs: int = 1) -> int:
-    """The time to compile some programs."""
-    return max(programs, 1) * _COMPILE_BASE + primitives * _COMPILE_PER_PRIMITIVE
+def compiling(primitives: int, elementwise: bool) -> int:
+    """What one kernel adds to the time to compile a program, which starts at `COMPILE_BASE`."""
+    return primitives * _COMPILE_PER_FUSED if elementwise else _COMPILE_PER_KERNEL + primitives * _COMPILE_PER_PRIMITIVE
 
 
 def delay(interpreting_time: int, compiling_time: int) -> int:
@@ -77,11 +76,10 @@ def delay(interpreting_time: int, compiling_time: int) -> int:
     return min(_LONGEST_DELAY, compiling_time // (2 * interpreting_time))
 
 
-def worth_compiling(sightings: int, interpreting_time: int, primitives: int, nodes: int, programs: int) -> bool:
+def worth_compiling(sightings: int, interpreting_time: float, compiling_time: int) -> bool:
     """Whether a graph that has now been seen `sightings` times should be compiled."""
     # A first step seldom comes again, as it also makes the optimizer's state: it must be a clear gain on its own.
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
-    # A long pause is risked only for a near gain. A Python loop over small tensors takes a thousand rounds to repay it.
-    pause = nodes * _PAUSE_PER_NODE + primitives * _PAUSE_PER_PRIMITIVE
-    return interpreting_time * repeats >= compiling(primitives, programs) and (
-        pause <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= pause)
+    # A long pause is risked only for a near gain.
+    return interpreting_time * repeats >= compiling_time and (
+        compiling_time <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= compiling_time)

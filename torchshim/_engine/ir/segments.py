@@ -13,7 +13,7 @@ import numpy as np
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.interning import Interned
-from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
 from torchshim._engine.ir.values import Spec
 
 # A segment pays for its launch with its nodes or with its work, and must be long enough for XLA to fuse in it.
@@ -31,6 +31,8 @@ class Segment:
         self.nodes, self.tests = nodes, tests
         self.cost = sum(kernel.cost for kernel, _, _ in nodes)
         self.primitives = sum(kernel.primitives for kernel, _, _ in nodes)
+        self.compiling = costs.COMPILE_BASE + sum(
+            costs.compiling(kernel.primitives, kernel.__class__ is ElementwiseKernel) for kernel, _, _ in nodes)
         self.sightings = 0  # of the graphs that it has been a part of
         self.hot = False  # whether it has been compiled for any graph
         self.rejected = False  # whether XLA gave no program for it that can be used

@@ -73,7 +73,7 @@ class Buckets:
     def __init__(self, pattern: Pattern, backend: Backend) -> None:
         self.pattern, self.backend = pattern, backend
         self.built: dict[Capacities, float] = {}
-        self.primitives = self.programs = 0  # that one bucket has to compile, once that is known
+        self.compiling = 0  # the estimated time for one bucket, once that is known
         self._seen = list(dict.fromkeys(pattern.seen))[:_KEPT_LENGTHS]
         self._relations: list[_Relation | None] = []
         self._wishes: collections.OrderedDict[Capacities, _Wish] = collections.OrderedDict()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import math
 import operator
 import os
 import warnings
@@ -152,7 +153,7 @@ class _Sighting:
         if due or schedule.linked and not schedule.wiring and not schedule.coming:
             if not graph.updates:
                 self.family.compiled.add(self.name)
-                self.family.spent += costs.compiling(sum(segment.primitives for segment in due), len(due))
+                self.family.spent += _compiling(due)
             _start(schedule, key, graph, due, reason, 0 if forced else self._delay(due, served))
         elif not schedule.linked:
             _keep(_waiting, key, schedule, _KEPT_WAITING)
@@ -172,20 +173,16 @@ class _Sighting:
         # The same goes, less so, for the rest of any graph that is compiled in part.
         saved = self.cost - (1 - costs.MIXING) * sum(segment.cost * uses for segment, uses in schedule.uses.items()
                                                      if segment.hot)
-        if not new or self.cost > costs.launching(len(self.wanted)) and costs.worth_compiling(
-                count, int(saved), sum(item.primitives for item in new), sum(len(item.nodes) for item in new), len(new)):
+        if not new or self.cost > costs.launching(len(self.wanted)) and costs.worth_compiling(count, saved,
+                                                                                                _compiling(new)):
             return missing, reason
         return [segment for segment in missing if segment.hot or (
             len(schedule.steps) > 1 and segment.cost > 2 * costs.LAUNCH and costs.worth_compiling(
-                segment.sightings, segment.cost * schedule.uses[segment], segment.primitives, len(segment.nodes), 1))
-                ], "a part that repeats"
+                segment.sightings, segment.cost * schedule.uses[segment], segment.compiling))], "a part that repeats"
 
     def _delay(self, due: Sequence[Segment], served: bool = True) -> int:
         """How often the graph runs as before, while XLA compiles."""
-        new = [segment for segment in due if not segment.hot]
-        if not new or self.count == 1 and not served:
-            return 0
-        return costs.delay(self.cost, costs.compiling(sum(segment.primitives for segment in new), len(new)))
+        return costs.delay(self.cost, _compiling(due)) if self.count > 1 or served else 0
 
     def _padded(self, forced: bool) -> Choice | None:
         found = self.family.buckets_for(self.member, self.family.members > 1 if forced else self.family.changing)
@@ -208,10 +205,10 @@ class _Sighting:
         return Choice(schedules[-1], values) if schedules and schedules[-1].wiring else None
 
     def _repays(self, buckets: Buckets, gain: float) -> bool:
-        if not buckets.primitives and gain >= costs.compiling(0, 1):
+        if not buckets.compiling and costs.COMPILE_BASE <= gain < math.inf:
             uses = Schedule(self.graph, self.wanted, self.provisional, {}).uses
-            buckets.primitives, buckets.programs = sum(segment.primitives for segment in uses), len(uses)
-        return gain >= costs.compiling(buckets.primitives, buckets.programs)
+            buckets.compiling = sum(segment.compiling for segment in uses)
+        return gain >= max(buckets.compiling, costs.COMPILE_BASE)
 
     def _bucket(self, buckets: Buckets, capacities: Capacities, waits: bool) -> Schedule:
         graph = self.graph
@@ -233,6 +230,10 @@ class _Sighting:
         _schedules.move_to_end(key)
         _advance(schedule, graph, waits)
         return schedule
+
+
+def _compiling(segments: Collection[Segment]) -> int:
+    return sum(segment.compiling for segment in segments if not segment.hot)
 
 
 def _keep(kept: collections.OrderedDict[Any, Schedule], key: Any, schedule: Schedule, most: int) -> None:

@@ -39,7 +39,7 @@ def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Seque
     length, chunk = key[0], known.get(key, 0)
     if isinstance(chunk, int):
         known[key] = chunk + kernel.cost
-        if known[key] < costs.compiling(kernel.primitives):
+        if known[key] < costs.COMPILE_BASE + costs.compiling(kernel.primitives, True):
             return kernel.run(*arguments)
         specs = [spec_of((length,) * flag, spec.dtype, CPU) for spec, flag in zip(kernel.inputs, whole)]
         chunk = known[key] = ElementwiseKernel(kernel.scalar, specs, (length,), CPU)

@@ -84,7 +84,11 @@ class Job:
 
     def finish(self) -> Job:
         """Wait for the end, and raise the error if there is one."""
-        self.done.wait()
+        try:
+            self.done.wait()
+        except KeyboardInterrupt:
+            _unfinished.discard(self)  # or the user would have to interrupt the end of the program too
+            raise
         if self.error is not None:
             raise self.error
         return self
