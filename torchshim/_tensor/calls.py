@@ -48,6 +48,7 @@ class Plan:
         found = self.known.get(wanted)
         if found is None:
             rule = derivative(self.kernel, wanted, self.seeded, self.residuals)
+            rule.forward.line = self.kernel.line
             # A second derivative does without the residuals, so it may need any input or output.
             visible = range(len(self.kernel.inputs) + len(self.layouts)) if self.residuals else ()
             found = self.known[wanted] = rule, sorted({*visible, *rule.saved})

@@ -17,7 +17,7 @@ from torchshim._engine.ir import casts
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel, ProgramKernel, trace_kernel
 from torchshim._engine.ir.template_sets import TemplateSet
 from torchshim._engine.ir.values import CPU, NUMBER, Shape, Spec, spec_of
-from torchshim._engine.runtime import recorder
+from torchshim._engine.runtime import recorder, report
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.calls import Plan
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_following
@@ -110,7 +110,11 @@ class Definition:
         """
         if recorder.runs_at_once():
             return self.plans.get(key) or _passing_plan(self, key)
-        return self.plans.get(key) or remember(self.plans, key, self._plan(key[0], key[1:], True))
+        plan = self.plans.get(key)
+        if plan is None:
+            plan = remember(self.plans, key, self._plan(key[0], key[1:], True))
+            plan.kernel.line = report.user_line()
+        return plan
 
     def _plan(self, static: tuple[Any, ...], described: Sequence[Any], lasting: bool) -> Plan:
         specs, tensors = list(described), []

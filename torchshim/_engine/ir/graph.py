@@ -28,7 +28,7 @@ class Guard(NamedTuple):
 # An owner, what it held (a slot, a value from elsewhere, or None), and the slot of the result that replaced that.
 Write = tuple[weakref.ref[Any], int | Value | None, int]
 
-_FIRST_ROOM = 16
+FIRST_ROOM = 16
 _FIRST_INPUT_ROOM = 64 << 20
 _new, _ref = object.__new__, weakref.ref
 _data_of, _cost_of, _kernel_of = operator.attrgetter("data"), operator.attrgetter("cost"), operator.itemgetter(0)
@@ -46,7 +46,11 @@ class Graph:
         self.guards: list[Guard] = []
         self.writes: list[Write] = []
         self.input_bytes = self.result_bytes = 0
-        self.room = _FIRST_ROOM  # the number of nodes at which the recorder next looks at the graph's size
+        self.room = FIRST_ROOM  # the number of nodes at which the recorder next looks at the graph's size
+        self.ahead: Any = None  # the first steps of its run, if they have been launched on a guess
+        self.ahead_room: float = FIRST_ROOM  # the number of nodes at which the next ones may be
+        self.next_look: float = FIRST_ROOM  # the smaller of the two
+        self.beginning: Any = None  # what the guess goes by
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
         self.rejected = False  # whether XLA gave no program for its structure that can be used
@@ -93,7 +97,7 @@ class Graph:
 
     def is_tiny(self) -> bool:
         """Whether interpreting the graph costs less than a launch, so that it is never compiled."""
-        return self.room == _FIRST_ROOM and self.cost() <= costs.LAUNCH
+        return self.room == FIRST_ROOM and self.cost() <= costs.LAUNCH
 
     def seal(self) -> None:
         """Let go of the input values, keeping their arrays, so that it shows which of them nobody else holds."""
@@ -154,6 +158,7 @@ class Graph:
 
     def release(self) -> None:
         """Drop everything, once the results have been handed out."""
+        self.ahead = None
         self.nodes, self.results, self.guards, self.writes, self.arrays, self.sources = [], [], [], [], [], []
 
 

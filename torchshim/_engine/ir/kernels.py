@@ -31,6 +31,8 @@ class Kernel:
     ever meet one executor.
     """
 
+    line = ""  # of the user's call for which it was made, if that is known
+
     def __init__(self, name: str, inputs: Sequence[Spec], outputs: Sequence[Spec], device: str) -> None:
         self.name = name
         self.serial = next(_serials)  # unlike its address, never used again

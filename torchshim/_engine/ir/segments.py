@@ -19,6 +19,7 @@ from torchshim._engine.ir.values import Spec
 # A segment pays for its launch with its nodes or with its work, and must be long enough for XLA to fuse in it.
 _FEWEST_NODES, _LEAST_COST, _FEWEST_PRIMITIVES = 16, 40 * costs.LAUNCH, 32
 _LEAST_SAVED = 96  # primitives that need not be compiled again
+_MANY_SEGMENTS = 24  # in a row. Those of a longer row take more periods each, until they cost twice the least.
 _PERIODS_TRIED = 48
 
 Test = tuple[int, Kernel, tuple[int, ...]]  # the first result of a guarded node, the check's kernel and its reads
@@ -124,8 +125,9 @@ class _Finder:
         """The stretch with so many periods to a segment that each is worth a launch, if cutting it saves enough."""
         for length in range(period, (end - start) // 2 + 1, period):
             primitives = self.primitives[start + length] - self.primitives[start]
-            if primitives >= _FEWEST_PRIMITIVES and (
-                    length >= _FEWEST_NODES or self.costs[start + length] - self.costs[start] >= _LEAST_COST):
+            cost = self.costs[start + length] - self.costs[start]
+            if primitives >= _FEWEST_PRIMITIVES and (length >= _FEWEST_NODES or cost >= _LEAST_COST) and (
+                    cost >= 2 * _LEAST_COST or end - start < _MANY_SEGMENTS * (length + period)):
                 saved = ((end - start) // length - 1) * primitives
                 if saved >= _LEAST_SAVED:
                     yield _Repeat(-saved, length, start, end)

@@ -6,7 +6,7 @@ import jax
 
 from torchshim._engine.ir.graph import Graph, hand_out
 from torchshim._engine.ir.values import OutOfMemoryError, in_pytorchs_terms
-from torchshim._engine.runtime import policy, recovery, report
+from torchshim._engine.runtime import ahead, policy, recovery, report
 from torchshim._engine.runtime.journal import journal_of
 from torchshim._engine.runtime.launching import Run
 from torchshim._engine.runtime.signals import Uninterrupted
@@ -23,12 +23,14 @@ def execute(graph: Graph, reason: str) -> None:
     journal = journal_of(graph.backend)
     journal.confirm(1, graph)
     choice = policy.choose(graph, alive, graph.backend.provisional and bool(graph.guards or journal.entries))
+    ahead.note(graph, choice)
     try:
         if choice is not None and Run(choice.schedule, graph, choice.sizes, journal).complete(alive):
             return
     except jax.errors.JaxRuntimeError as error:
         if not isinstance(in_pytorchs_terms(error), OutOfMemoryError):
             raise
+    graph.ahead = None
     journal.confirm(0, graph)
     report.current.interpreted_runs += 1
     # A graph that XLA has failed on gets none of its help.

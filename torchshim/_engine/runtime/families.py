@@ -101,13 +101,13 @@ class Family:
 
 
 def _note_change(pattern: Pattern) -> None:
-    """Report the first tensor whose shape differs between the samples."""
-    for column in zip(*pattern.samples):
+    """Report the first tensor whose shape differs between the samples, at a call whose line is known."""
+    for column in sorted(zip(*pattern.samples), key=lambda column: not column[0].line):
         for name, specs in (("argument {} of", zip(*(kernel.inputs for kernel in column))),
                             ("result {} of", zip(*(kernel.outputs for kernel in column)))):
             for place, seen in enumerate(specs):
                 if len(set(seen)) > 1:
-                    report.note_change(f"{name.format(place + 1)} {column[0].name}", getattr(column[0], "line", ""),
+                    report.note_change(f"{name.format(place + 1)} {column[0].name}", column[0].line,
                                        [spec.shape for spec in dict.fromkeys(seen)])
                     return
 
@@ -115,7 +115,7 @@ def _note_change(pattern: Pattern) -> None:
 _families: collections.OrderedDict[int, Family] = collections.OrderedDict()
 
 
-def _kind(kernel: Kernel) -> int:
+def kind_of(kernel: Kernel) -> int:
     """Equal for kernels that may differ only in sizes. Ops treat the sizes 0 and 1 apart."""
     found = kernel.derivatives.get("kind")
     if found is None:
@@ -127,7 +127,7 @@ def _kind(kernel: Kernel) -> int:
 
 def family_of(member: Member, backend: Backend) -> Family:
     """The family of a graph."""
-    kinds = {kernel: _kind(kernel) for kernel in dict.fromkeys(member.kernels)}
+    kinds = {kernel: kind_of(kernel) for kernel in dict.fromkeys(member.kernels)}
     key = hash((*map(kinds.__getitem__, member.kernels), member.reads, member.guards, backend))
     family = _families[key] = _families.pop(key, None) or Family(backend)
     if len(_families) > _KEPT_FAMILIES:

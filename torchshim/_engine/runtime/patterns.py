@@ -94,7 +94,8 @@ class Pattern:
         histories = {role: list(zip(*(item.numbers for item in column))) for role, column in outlines.items()}
         lengths = {history for role, column in outlines.items()
                    for history, hole in zip(histories[role], column[0].form.holes) if hole is LENGTH}
-        found = {history: (role, place) for role, column in histories.items() for place, history in enumerate(column)}
+        found = {history: (role, place) for role, column in reversed(histories.items())  # where it comes first
+                 for place, history in enumerate(column)}
         order = sorted(found, key=lambda item: (2, 0) if len(set(item)) == 1 else (0, item) if item in lengths else (1, 0))
         pool = {history: place for place, history in enumerate(order)}
         variables = [history for history in order if len(set(history)) > 1]
@@ -138,6 +139,12 @@ class Pattern:
         fits = [item.dtype for item in scalars] == self._dtypes and all(0 < item < 1 << 30
                                                                         for item in values[:self.lengths])
         return scalars if fits else None
+
+    def early_value(self, variable: int, nodes: Sequence[Node]) -> Any:
+        """What a variable will be if a graph that begins so follows the pattern; None if that does not show yet."""
+        role, place = self._where[variable]
+        outline = outline_of(nodes[self._places[role]][0]) if self._places[role] < len(nodes) else None
+        return outline and as_scalar(outline.numbers[place])
 
     def exact_cost(self, member: Member) -> int:
         """The estimated time to interpret the nodes that are not padded."""

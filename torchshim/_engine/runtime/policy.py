@@ -24,7 +24,7 @@ from torchshim._engine.ir.segments import Segment
 from torchshim._engine.runtime import report
 from torchshim._engine.runtime.buckets import Buckets
 from torchshim._engine.runtime.families import Family, family_of
-from torchshim._engine.runtime.patterns import Capacities, Member
+from torchshim._engine.runtime.patterns import Capacities, Member, Pattern
 from torchshim._engine.runtime.schedule import Schedule, padded_twin
 from torchshim._engine.runtime.switches import InForce
 
@@ -72,6 +72,7 @@ class Choice(NamedTuple):
 
     schedule: Schedule
     sizes: Sequence[Any] = ()
+    pattern: Pattern | None = None
 
 
 def choose(graph: Graph, wanted: Collection[int], provisional: bool) -> Choice | None:
@@ -202,7 +203,7 @@ class _Sighting:
             schedules.append(self._bucket(buckets, capacities, waits))
             if schedules[-1].wiring or schedules[-1].complete:
                 break
-        return Choice(schedules[-1], values) if schedules and schedules[-1].wiring else None
+        return Choice(schedules[-1], values, buckets.pattern) if schedules and schedules[-1].wiring else None
 
     def _repays(self, buckets: Buckets, gain: float) -> bool:
         if not buckets.compiling and costs.COMPILE_BASE <= gain < math.inf:

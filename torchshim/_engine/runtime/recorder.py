@@ -17,7 +17,7 @@ from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Check, Kernel
 from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, Later, NeedsLoop, Value,
                                          as_host, detached, in_pytorchs_terms, on_host)
-from torchshim._engine.runtime import journal, report
+from torchshim._engine.runtime import ahead, journal, report
 from torchshim._engine.runtime.executor import execute, peek
 from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.runtime.switches import InForce
@@ -68,9 +68,9 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
         if graph is None or graph.busy:
             graph = None
         elif not graph.sealed and (
-                len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
+                len(graph.nodes) >= graph.next_look or graph.input_bytes >= graph.input_room
                 or graph.result_bytes >= graph.result_room):
-            _grow_or_cut(graph, kernel)
+            _look(graph, kernel)
         if graph is None or graph.sealed:
             graph = open_graph(device)
         for value in values:
@@ -163,6 +163,14 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
             if error is not None:
                 raise error
     return waiting
+
+
+def _look(graph: Graph, kernel: Kernel) -> None:
+    if len(graph.nodes) >= graph.ahead_room:
+        ahead.look(graph)
+    if len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room or graph.result_bytes >= graph.result_room:
+        _grow_or_cut(graph, kernel)
+    graph.next_look = min(graph.room, graph.ahead_room)
 
 
 def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:

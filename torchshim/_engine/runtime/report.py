@@ -37,7 +37,8 @@ class Report:
     `cuts` counts graph executions by (reason, line of the user's code). `notes` counts slow paths in the same way.
     `rejected` counts the compiled programs that gave wrong results on their first run, and are not used.
     `padded_runs` are those of the compiled runs whose sizes were padded, and `changing` has the shapes that were seen
-    of each tensor that made it necessary, by (tensor, line of the user's code).
+    of each tensor that made it necessary, by (tensor, line of the user's code). `early_launches` counts the
+    programs that ran while the rest of their graph was still being recorded.
 
     The rest is about accelerators. `launches` counts programs and single kernels, and `waits` the reads for which the
     host had to wait for one. `bytes_copied` are those of inputs that could not be overwritten in place as planned.
@@ -48,6 +49,7 @@ class Report:
     rejected: int = 0
     compiled_runs: int = 0
     padded_runs: int = 0
+    early_launches: int = 0
     interpreted_runs: int = 0
     launches: int = 0
     waits: int = 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,28 +15,29 @@ from torchshim._tensor.definitions import Array, broadcast_shapes
 from torchshim._tensor.promotion import SAME
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, op
 
-_LAST_AXES = (((1,), (1,)), ((), ()))
+
+def _product(rows: Array, weight: Array, dtype: Any = None) -> Array:
+    return lax.dot_general(rows, weight, (((rows.ndim - 1,), (1,)), ((), ())), preferred_element_type=dtype)
 
 
 @jax.custom_jvp
 def _wide_product(rows: Array, weight: Array) -> Array:
     """rows @ weight.T for 16-bit floats, not yet rounded. The gradient's products stay on 16-bit hardware."""
-    return lax.dot_general(rows, weight, _LAST_AXES, preferred_element_type=np.float32)
+    return _product(rows, weight, np.float32)
 
 
-_wide_product.defjvps(lambda tangent, _, __, weight: cast(lax.dot_general(tangent, weight, _LAST_AXES), np.float32),
-                      lambda tangent, _, rows, __: cast(lax.dot_general(rows, tangent, _LAST_AXES), np.float32))
+_wide_product.defjvps(lambda tangent, _, __, weight: cast(_product(tangent, weight), np.float32),
+                      lambda tangent, _, rows, __: cast(_product(rows, tangent), np.float32))
 
 
 def affine(input: Array, weight: Array, bias: Array | None) -> Array:
-    """input @ weight.T + bias on traced arrays, as a product of two matrices, which XLA runs fastest."""
-    rows = lax.reshape(input, (math.prod(input.shape[:-1]), input.shape[-1]))
+    """input @ weight.T + bias on traced arrays. The leading axes stay apart, so that one of them can be padded."""
     # In 16 bits the result is rounded once, after the bias, whose gradient is then also summed in float32.
     narrow = bias is not None and is_floating(input.dtype) and input.dtype.itemsize < 4
-    product = _wide_product(rows, weight) if narrow else lax.dot_general(rows, weight, _LAST_AXES)
+    product = _wide_product(input, weight) if narrow else _product(input, weight)
     if bias is not None:
-        product = lax.add(product, lax.expand_dims(cast(bias, product.dtype), (0,)))
-    return lax.reshape(cast(product, input.dtype), (*input.shape[:-1], weight.shape[0]))
+        product = lax.add(product, lax.broadcast_in_dim(cast(bias, product.dtype), product.shape, (input.ndim - 1,)))
+    return cast(product, input.dtype)
 
 
 @op(FUNCTIONAL, promote=SAME, autocast="lower",

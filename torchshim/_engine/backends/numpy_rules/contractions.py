@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from torchshim._engine.backends.numpy_rules.registry import Site, rule, widened
+from torchshim._engine.backends.numpy_rules.registry import Site, is_narrow_float, rule, widened
 from torchshim._engine.backends.numpy_rules.shapes import pad
 
 Function = Callable[..., Any]
 
 _PATCH_ELEMENTS = 1 << 21  # the most that a convolution unrolls at a time
 _FEW_PRODUCTS = 1 << 20  # up to here float64 costs next to nothing, and the sums do not depend on BLAS's order
+_FEW_ROWS, _BLOCK = 64, 1 << 18
 _PRODUCT_HINTS = "precision preferred_element_type out_sharding"
 
 
@@ -42,7 +43,20 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
     chosen = _matrix_product(product, left_sum[0], right_sum[0]) if plain else dot
     if dtype.itemsize >= 4 and any(aval.dtype != dtype for aval in site.inputs):
         return lambda left, right: chosen(left.astype(dtype), right.astype(dtype))
+    if not batch and len(right_shape) == 2 and len(right_sum) == 1 and is_narrow_float(site.inputs[1].dtype) and (
+            rows[0] <= _FEW_ROWS and math.prod(right_shape) > _BLOCK):
+        return lambda left, right: _in_blocks(left.transpose(left_order).reshape(rows), right,
+                                              right_sum[0]).astype(dtype).reshape(shape)
     return widened(chosen, site)
+
+
+def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
+    """A product with a 16-bit matrix, of which only a few rows are widened at a time."""
+    rows, step = rows.astype(np.float32), max(1, _BLOCK // matrix.shape[1])
+    parts = (slice(start, start + step) for start in range(0, len(matrix), step))
+    if axis:
+        return np.concatenate([rows @ matrix[part].astype(np.float32).T for part in parts], 1)
+    return sum(rows[:, part] @ matrix[part].astype(np.float32) for part in parts)
 
 
 def _matrix_product(product: Function, left_sum: int, right_sum: int) -> Function:

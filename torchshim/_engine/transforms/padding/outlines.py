@@ -7,16 +7,19 @@ number that may differ.
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from torchshim._engine.backends.numpy_rules import is_known
+from torchshim._engine.ir.assumptions import formula
 from torchshim._engine.ir.interning import Interned
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
 from torchshim._engine.ir.program import Equation, Program, from_jaxpr, inlined, scan_counts
+from torchshim._engine.ir.symbolic import SizedKernel, Template
 from torchshim._engine.transforms.padding.rules import RULES
 
 _KEY = "outline"  # in a kernel's `derivatives`
@@ -33,6 +36,12 @@ class Whole(NamedTuple):
     """A part of a form that is not looked into."""
 
     item: Any
+
+
+class _Computed(NamedTuple):
+    """The n-th of the constants that a template computes from its sizes."""
+
+    place: int
 
 
 class ProgramForm(NamedTuple):
@@ -102,14 +111,54 @@ def outline_of(kernel: Kernel) -> Outline | None:
     """A kernel's outline; None if it has none that could be padded."""
     found = kernel.derivatives.get(_KEY, False)
     if found is False:
-        taker = Taker()
-        form = taker.kernel(kernel)
-        try:
-            found = Outline(_forms.of((form,)), tuple(taker.numbers))
-        except TypeError:  # some primitive's parameter cannot be hashed
-            found = None
-        kernel.derivatives[_KEY] = found
+        found = kernel.derivatives[_KEY] = (_of_template if isinstance(kernel, SizedKernel) else _of_program)(kernel)
     return found
+
+
+def _of_program(kernel: Kernel) -> Outline | None:
+    taker = Taker()
+    form = taker.kernel(kernel)
+    try:
+        return Outline(_forms.of((form,)), tuple(taker.numbers))
+    except TypeError:  # some primitive's parameter cannot be hashed
+        return None
+
+
+def _of_template(kernel: Any) -> Outline | None:
+    """As `_of_program`, at the price of one formula for all but the first of a template's kernels."""
+    known = kernel.template.derivatives.get(_KEY, False)
+    if known:
+        return Outline(known[0], known[1](kernel))
+    found = _of_program(kernel)
+    if known is False:
+        numbers = _formula_for(kernel.template)
+        kernel.template.derivatives[_KEY] = found and numbers and numbers(kernel) == found.numbers and (
+            found.form, numbers) or None
+    return found
+
+
+def _formula_for(template: Template) -> Callable[[Any], tuple[Any, ...]] | None:
+    """What gives the numbers of a template's kernels; None if their forms may differ."""
+    body, tests = template._body, [_formula_for(test) for test, _ in template.checks]
+    for equation, sized in zip(body.equations, template._fillers):
+        rule = RULES.get(equation.primitive.name)
+        if sized and (rule is None or not {*rule.sized, *rule.implied}.issuperset(sized)):
+            return None
+    taker = Taker()
+    taker.numbers += [size for var in (*body.inputs, *body.outputs) for size in body.avals[var].shape]
+    taker.program(dataclasses.replace(body, constants=body.constants | {
+        var: _Computed(place) for place, var in enumerate(template._computed)}))
+    fixed = [item for item in taker.numbers if item.__class__ is tuple]
+    places = itertools.count()
+    compute = formula("lambda fixed, computed: (" + "".join(
+        f"fixed[{next(places)}], " if item.__class__ is tuple
+        else f"computed[{item.place}], " if item.__class__ is _Computed else f"{item}, " for item in taker.numbers) + ")")
+
+    def numbers(kernel: Any) -> tuple[Any, ...]:
+        found = compute(*kernel.sizes)(fixed, list(map(number_of, template._compute(kernel.sizes))))
+        return sum((test(check.kernel) for test, check in zip(tests, kernel.checks) if test), found)
+
+    return numbers if all(tests) else None
 
 
 def _holes(item: Any) -> Iterator[Hole]:
@@ -188,9 +237,9 @@ class Taker:
                            tuple(map(place, program.outputs)))
 
     def _constant(self, constant: Any) -> Any:
-        if constant.shape:
+        if constant.__class__ is not _Computed and constant.shape:
             return Whole(constant.tobytes())
-        self.numbers.append(number_of(constant))
+        self.numbers.append(constant if constant.__class__ is _Computed else number_of(constant))
         return CONSTANT
 
     def _call(self, equation: Equation) -> tuple[Any, bool, tuple[tuple[str, Any], ...]]:
