@@ -74,6 +74,7 @@ def seconds(torch, call, count):
 
 
 def main():
+    """Print the table."""
     print(f"{'call':32}{'PyTorch µs':>12}{'torchshim µs':>14}{'speed':>8}")
     for calls, count in ((known_shapes, 500), (new_shapes, 20)):
         theirs, ours = calls(pytorch), calls(torchshim)

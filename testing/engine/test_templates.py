@@ -138,7 +138,7 @@ def test_sizes_that_come_to_coincide_are_not_traced(name, traces):
 @pytest.mark.parametrize("question", [
     lambda a, b: a == 12, lambda a, b: a != b, lambda a, b: a % 2, lambda a, b: a * b > 150, lambda a, b: a + 1 == b,
     lambda a, b: max(a, b) <= 12, lambda a, b: (a, b) in [(11, 11), (12, 13)], lambda a, b: a // 3 < b // 4,
-    lambda a, b: [a, b].count(12), lambda a, b: operator.eq(a, b)])
+    lambda a, b: [a, b].count(12), operator.eq])
 @pytest.mark.usefixtures("traces")
 def test_a_template_serves_only_sizes_that_compare_alike(question):
     @kernel()

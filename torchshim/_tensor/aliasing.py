@@ -93,6 +93,7 @@ class Regather(Node):
         return (grads[0] if grads[0] is None else regather(grads[0], self.source, self.target),)
 
     def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
+        """The gradient as a bare value."""
         (grad,) = grads
         return (_regathered(grad if grad.__class__ is Value else _lasting_value(grad), self.source, self.target),)
 

@@ -188,8 +188,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     steps.begin_backward()
     try:
         _passes.stack.append(walk)
-        if in_tiny_loop:
-            loop.run_backward()
+        loop.begin_backward(in_tiny_loop)
         mode.grad = create_graph
         for position, (root, output, grad) in enumerate(zip(roots, outputs, grads)):
             walk.send(root, _seed(output, grad, position), None)
@@ -204,8 +203,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     finally:
         mode.grad = previous
         _passes.stack.pop()
-        if in_tiny_loop:
-            loop.pause()
+        loop.end_backward()
         if not _passes.stack and not create_graph:
             steps.end_backward()
     return found

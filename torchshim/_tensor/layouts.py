@@ -62,7 +62,7 @@ class Layout:
         self.shape = shape = spec.shape
         self.size = tuple.__new__(Size, shape)
         self.dtype = dtypes.from_numpy(spec.dtype)
-        self.order = order = []  # the axes longer than one, outermost in memory first
+        order: list[int] = []  # the axes longer than one, outermost in memory first
         contiguous, span = True, 1
         for axis in range(len(shape) - 1, -1, -1):
             if shape[axis] > 1:
@@ -70,6 +70,7 @@ class Layout:
                 contiguous = contiguous and strides[axis] == span
                 span += (shape[axis] - 1) * strides[axis]
         order.reverse()
+        self.order = order
         self.dense = self.contiguous = contiguous or not spec.size
         self.span = spec.size and span
         if not contiguous:

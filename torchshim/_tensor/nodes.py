@@ -25,8 +25,8 @@ class Node:
 
     __slots__ = ("edges", "layouts", "rank", "hooks", "__weakref__")
 
-    # A node may have this as a second form of `backward`, for a pass that is neither taped nor watched. Any gradient may
-    # there be a bare value, in or out, which spares making a tensor for it.
+    # A node may have this as a second form of `backward`, for a pass that is neither taped nor watched. Any gradient
+    # may there be a bare value, in or out, which spares making a tensor for it.
     backward_on_values: Any = None
 
     def __init__(self, edges: Sequence[Edge | None], layouts: Sequence[Layout]) -> None:

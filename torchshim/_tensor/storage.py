@@ -268,7 +268,7 @@ class Storage:
 
     def saved(self) -> Cell:
         """The handle through which the tape reads this storage at backward time."""
-        cell = self.cell and self.cell()
+        cell = None if self.cell is None else self.cell()
         if cell is None:
             cell = _new(Cell)
             cell.storage, cell.moved = self, None

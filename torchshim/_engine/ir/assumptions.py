@@ -50,7 +50,8 @@ class Assumptions:
         self.sizes, self.scope = tuple(sizes), export.SymbolicScope()
         self.symbols = export.symbolic_shape(", ".join(_NAMES[:len(sizes)]), scope=self.scope)
         self.answers = {f"{symbol} > 1": True for symbol in self.symbols}
-        _intercept(type(self.symbols[0]))
+        kind: Any = type(self.symbols[0])
+        _intercept(kind)
 
     @contextlib.contextmanager
     def in_force(self, binding: bool = True) -> Iterator[None]:

@@ -165,7 +165,8 @@ class Template:
     @functools.cached_property
     def _translation(self) -> tuple[Callable[..., Function], list[Any], list[Any]]:
         """What makes the NumPy form of its functions; those that serve all sizes; and how to make the others."""
-        body, functions, sized = self._body, [], []
+        functions: list[Any] = []
+        body, sized = self._body, []
         for place, (equation, fillers) in enumerate(zip(body.equations, self._fillers)):
             if numpy_rules.serves_all_shapes(equation) and not fillers:
                 functions.append(numpy_rules.function_for(equation, body.avals))

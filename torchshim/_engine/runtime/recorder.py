@@ -105,19 +105,20 @@ def is_on_host(value: Value) -> bool:
 
 def run_now(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """Run a kernel on NumPy, on concrete host values whose checks have passed."""
-    arrays, loans = [], None
+    arrays: Any = []
+    loans: tuple[Any, ...] = ()
     for value in values:
         array = value.data
         if array.__class__ is not _ARRAY:
             array = np.asarray(array)
         if value.__class__ is Borrowed:
-            loans = (array, *loans) if loans else (array,)
+            loans += (array,)
         arrays.append(array)
     try:
         arrays = _silent.copy().run(kernel.run, *arrays)
     except MemoryError as error:
         raise in_pytorchs_terms(error) from None
-    results = []
+    results: list[Value] = []
     for array in arrays:
         if loans:
             array = _apart(array, loans)

@@ -35,9 +35,15 @@ class TinyLoop:
         self.streak = self.streak + 1 if tiny else 0
         self.allowance = costs.LAUNCH + 1 if self.streak >= _STREAK else 0
 
-    def run_backward(self) -> None:
-        """Until the next pause, have each tiny kernel run at once."""
-        self.allowance, self.renewed = costs.LAUNCH + 1, True
+    def begin_backward(self, under_way: bool) -> None:
+        """After the pause for a backward pass: have each tiny kernel of it run at once, if the loop was `under_way`."""
+        if under_way:
+            self.allowance, self.renewed = costs.LAUNCH + 1, True
+
+    def end_backward(self) -> None:
+        """Undo `begin_backward`."""
+        if self.renewed:
+            self.pause()
 
     def pause(self) -> None:
         """Record what follows, a backward pass or an update. A loop that was under way goes on at its next read."""

@@ -70,7 +70,8 @@ def _fitted_grid(total: int, dims: Sequence[tuple[int, int]]) -> list[_Axis]:
     return [*grid, _Axis(outer, 1)] if outer > 1 else grid
 
 
-def _grids(base: Sequence[tuple[int, int]], total: int, dims: Sequence[tuple[int, int]]) -> Iterator[list[_Axis] | None]:
+def _grids(base: Sequence[tuple[int, int]], total: int,
+           dims: Sequence[tuple[int, int]]) -> Iterator[list[_Axis] | None]:
     """The grids to try, best first. One that keeps the view's axes apart can be padded without moving elements."""
     yield _own_grid(base, dims)
     apart = _fitted_grid(total, dims)
@@ -215,7 +216,7 @@ class Window:
                               if size > 1 and not strides[axis]) if 0 in strides else ()
         self.order = _outermost_first(strides)
         self.inverse = _inverse(self.order)
-        self.sorted_shape = tuple([1 if axis in self.repeated else shape[axis] for axis in self.order])
+        self.sorted_shape = tuple(1 if axis in self.repeated else shape[axis] for axis in self.order)
         self.sorted_strides = tuple(map(strides.__getitem__, self.order))
         self._base_dims = [(base.shape[axis], base_strides[axis]) for axis in self.base_order]
         self._accesses: list[_Access] = []

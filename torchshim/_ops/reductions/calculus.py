@@ -23,8 +23,8 @@ from torchshim._tensor.tensor import Tensor, wrap_dim
 
 def _part(array: Array, axis: int, start: int | None, stop: int | None) -> Array:
     size = array.shape[axis]
-    return lax.slice_in_dim(array, *(size if end is None else min(max(end + size * (end < 0), 0), size)
-                                     for end in (start or 0, stop)), axis=axis % array.ndim)
+    first, last = (size if end is None else min(max(end + size * (end < 0), 0), size) for end in (start or 0, stop))
+    return lax.slice_in_dim(array, first, last, axis=axis % array.ndim)
 
 
 def _differences(array: Array, axis: int) -> Array:

@@ -39,8 +39,9 @@ class Site(NamedTuple):
 Rule = Callable[..., Callable[..., Any] | None]
 
 _FRESH = frozenset({"dot_general", "reduce_sum", "reduce_max"})  # like ufuncs, their rules make new arrays
-_ANY_SIZE = frozenset({"transpose", "rev", "concatenate", "stack", "reduce_max", "reduce_min", "reduce_or", "reduce_and",
-                       "argmax", "argmin", "cumsum", "sort"})  # their rules read no size from the Site
+# Their rules read no size from the Site.
+_ANY_SIZE = frozenset({"transpose", "rev", "concatenate", "stack", "reduce_max", "reduce_min", "reduce_or",
+                       "reduce_and", "argmax", "argmin", "cumsum", "sort"})
 _WORTH_REUSING = 1 << 12  # elements
 
 RULES: dict[str, Rule] = {}

@@ -23,7 +23,7 @@ def broadcast(x: Any, shape: tuple[int, ...]) -> Any:
         if x.shape[axis] > 1:
             strides[axis] = x.strides[axis]
     result = np.ndarray(shape, x.dtype, x, 0, strides)
-    result.setflags(False)
+    result.setflags(write=False)
     return result
 
 
@@ -67,8 +67,8 @@ def _concatenate(_: Site, dimension: int) -> Function:
 
 
 @rule("stack")
-def _stack(_: Site, axis: int) -> Function:
-    return lambda *parts: np.stack(parts, axis) if axis else np.array(parts)
+def _stack(site: Site, axis: int) -> Function:
+    return lambda *parts: np.stack(parts, axis) if axis else np.array(parts, site.dtype)
 
 
 @rule("unstack")
