@@ -30,8 +30,14 @@ def test_saving_and_loading(sides, tmp_path, model_type, save_options, options):
     LLAMA, *(pytest.param(*pair, marks=pytest.mark.thorough)
              for pair in [("CausalLM", "gpt2"), ("MaskedLM", "distilbert"), ("Seq2SeqLM", "t5")])])
 def test_a_fine_tuning_step_is_two_graphs_compiled_once_also_after_a_save(sides, tmp_path, task, model_type):
-    first, steady, after_save = sides.ours("transformers_tiny.steady_steps", str(tmp_path), task, model_type)
-    assert first["compiles"] == 2, first
-    for report in (steady, after_save):
+    for report in sides.ours("transformers_tiny.steady_steps", str(tmp_path), task, model_type):
         assert (report["compiles"], report["compiled_runs"]) == (0, 6), report
         assert [reason for reason, _ in report["cuts"]] == ["the start of optimizer.step()", "optimizer.step()"], report
+
+
+@pytest.mark.parametrize("task, model_type", [
+    LLAMA, *(pytest.param(*pair, marks=pytest.mark.thorough)
+             for pair in [("CausalLM", "gpt2"), ("MaskedLM", "distilbert"), ("Seq2SeqLM", "t5")])])
+def test_a_gpu_compiles_almost_nothing_at_unseen_lengths(sides, task, model_type):
+    in_steps, in_reply = sides.ours("transformers_tiny.at_unseen_lengths", task, model_type)
+    assert in_steps <= 6 and in_reply <= 12

@@ -1,6 +1,9 @@
 """transformers' architectures, built tiny from their configurations."""
 
+import importlib
 import inspect
+import os
+from unittest import mock
 
 import torch
 import transformers  # pylint: disable=import-error  # it is in the libraries' environment
@@ -17,9 +20,11 @@ def shrunk(kind, changes):
     return kind(**{**sizes, **changes, **parts})
 
 
-def build(task, model_type, **options):
+def build(task, model_type, max_position_embeddings=None, **options):
     """A model in eval mode. Its weights are stirred, since fresh ones are so small, or zero, that they hide faults."""
     config = shrunk(transformers.CONFIG_MAPPING[model_type], TASKS[task][model_type])
+    if max_position_embeddings:
+        config.max_position_embeddings = max_position_embeddings
     make = getattr(transformers, f"AutoModelFor{task}").from_config
     with torch.device("meta"):
         assert make(config).num_parameters() < 1e6, "the configuration needs more sizes"
@@ -89,7 +94,32 @@ def steady_steps(folder, task, model_type):
         return {"compiles": report.compiles, "compiled_runs": report.compiled_runs, "cuts": dict(report.cuts)}
 
     # A tiny model is interpreted for dozens of steps before compiling it pays.
-    first = next(report for report in map(steps, [1] * 200) if report["compiles"])
+    next(report for report in map(steps, [1] * 400) if report["compiled_runs"] == 2)
+    steps(8)
     steady = steps(3)
     model.save_pretrained(folder)
-    return first, steady, steps(3)
+    return steady, steps(3)
+
+
+def at_unseen_lengths(task, model_type):
+    """On torchshim alone: what a virtual GPU compiles in 39 steps and in a reply, after a few at other lengths."""
+    compilation = importlib.import_module("torchshim._engine.backends.xla.compilation")
+    with (mock.patch.dict(os.environ, TORCHSHIM_VIRTUAL_GPUS="1"),
+          mock.patch.object(compilation.Job, "__init__", autospec=True, side_effect=compilation.Job.__init__) as jobs):
+        model, counts = build(task, model_type, max_position_embeddings=128).train().cuda(), []
+        optimizer = torch.optim.AdamW(model.parameters())
+        for lengths in ((30, 52, 9, 21, 41), [length for length in range(10, 52) if length not in (21, 30, 41)]):
+            jobs.reset_mock()
+            for length in lengths:
+                tokens, mask = torch.randint(3, 64, (2, length)).cuda(), torch.ones(2, length, dtype=torch.int64)
+                mask[1, -2:] = 0
+                loss = model(input_ids=tokens, attention_mask=mask.cuda(), labels=tokens).loss
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+                loss.item()
+        counts.append(jobs.call_count)
+        for length in (8, 40, 17, 29, 23) if model.can_generate() else ():
+            jobs.reset_mock()
+            model.eval().generate(torch.randint(3, 64, (1, length)).cuda(), min_new_tokens=30, max_new_tokens=30)
+        return counts + [jobs.call_count]

@@ -24,7 +24,7 @@ SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimat
 PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
 SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into segments when it is first seen
 HIDDEN = 500_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
-MIXING = 0.1  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
+MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
