@@ -35,9 +35,9 @@ def test_a_fine_tuning_step_is_two_graphs_compiled_once_also_after_a_save(sides,
         assert [reason for reason, _ in report["cuts"]] == ["the start of optimizer.step()", "optimizer.step()"], report
 
 
-@pytest.mark.parametrize("task, model_type", [
-    LLAMA, *(pytest.param(*pair, marks=pytest.mark.thorough)
-             for pair in [("CausalLM", "gpt2"), ("MaskedLM", "distilbert"), ("Seq2SeqLM", "t5")])])
+@pytest.mark.thorough
+@pytest.mark.parametrize("task, model_type", [LLAMA, ("CausalLM", "gpt2"), ("MaskedLM", "distilbert"),
+                                              ("Seq2SeqLM", "t5")])
 def test_a_gpu_compiles_almost_nothing_at_unseen_lengths(sides, task, model_type):
     in_steps, in_reply = sides.ours("transformers_tiny.at_unseen_lengths", task, model_type)
     assert in_steps <= 6 and in_reply <= 12

@@ -8,6 +8,7 @@ making, and only a difference far beyond the effect of those counts.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from torchshim._engine.backends.base import Backend
 from torchshim._engine.backends.interpreter import Call
-from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.ir.casts import is_floating, is_inexact
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Kernel
 from torchshim._engine.ir.program import Program, subprograms
@@ -26,6 +27,7 @@ from torchshim._engine.ir.values import Failure, OutOfMemoryError
 _NEGLIGIBLE = {1: 0.0, 2: 4e-3, 4: 1e-4, 8: 1e-10}
 _DISTURBANCES = (16, 64, 256)  # in units of the last place, one for each further run
 _MARGIN = 8
+_SAFE_SQUARE = 1e-16  # beside a sum of squares above this, what underflows does not count
 _TF32_UNIT = 2.0 ** -11
 _PATTERN = 8191  # a prime, so that the rows of an array are not all disturbed alike
 # These give the same bits on every executor.
@@ -61,7 +63,16 @@ def _measures(xp: Any, actual: Any, expected: Any) -> tuple[Any, ...]:
     return places, _norm(xp, xp.where(finite, actual - expected, 0)), _norm(xp, xp.where(finite, expected, 0))
 
 
+def _squares(xp: Any, actual: Any, expected: Any) -> tuple[Any, Any]:
+    actual, expected = (item.astype(np.float32) if item.itemsize < 4 else item for item in (actual, expected))
+    return xp.square(actual - expected).sum(), xp.square(expected).sum()
+
+
 def _gap(backend: Backend, actual: Any, expected: Any) -> _Gap:
+    if is_floating(expected.dtype):  # the usual case takes few passes over memory
+        difference, norm = map(float, backend.compute(_squares, actual, expected))
+        if difference < math.inf and _SAFE_SQUARE < norm < math.inf:
+            return _Gap(0, math.sqrt(difference / norm))
     unequal = int(backend.compute(_differs, actual, expected))
     if not unequal or not is_inexact(expected.dtype):
         return _Gap(unequal, 0.0)
