@@ -145,6 +145,11 @@ class Storage:
         base, base_layout = self.value, self.layout
         if base is None:
             with writing:
+                own = self.layout
+                # A weight from a file comes as a vector of bytes. Held in its own shape, it needs no view at each use.
+                if self.host is not None and len(own.shape) == 1 and layout.dtype is own.dtype and layout.contiguous and (
+                        layout.spec.size == own.spec.size):
+                    self.layout = layout
                 if self.is_shared():
                     return Borrowed(layout.spec, strided(self.host, layout, offset))
                 base, base_layout = self.value, self.layout
