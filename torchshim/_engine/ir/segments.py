@@ -17,8 +17,8 @@ from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
 from torchshim._engine.ir.values import Spec
 
 # A segment pays for its launch with its nodes or with its work, and must be long enough for XLA to fuse in it.
-_FEWEST_NODES, _LEAST_COST, _FEWEST_PRIMITIVES = 16, 40 * costs.LAUNCH, 32
-_LEAST_SAVED = 96  # primitives that need not be compiled again
+_FEWEST_NODES, _LEAST_COST, _FEWEST_PRIMITIVES = 12, 40 * costs.LAUNCH, 24
+_LEAST_SAVED = 48  # primitives that need not be compiled again. A node counts as one more: it may need a loop.
 _MANY_SEGMENTS = 24  # in a row. Those of a longer row take more periods each, until they cost twice the least.
 _PERIODS_TRIED = 48
 
@@ -75,7 +75,7 @@ class _Repeat(NamedTuple):
 
 def cuts(nodes: Sequence[Node]) -> list[int]:
     """The places at which segments begin, and the end."""
-    if len(nodes) < 2 or sum(node[0].primitives for node in nodes) <= _LEAST_SAVED:
+    if len(nodes) < 2 or sum(node[0].primitives + 1 for node in nodes) <= _LEAST_SAVED:
         return [0, len(nodes)]
     finder, found, free = _Finder(nodes), {0, len(nodes)}, [(0, len(nodes))]
     queue = sorted(repeat for period in finder.periods() for repeat in finder.repeats(period))
@@ -101,7 +101,7 @@ class _Finder:
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.nodes = nodes
         self.serials = np.array([node[0].serial for node in nodes])
-        self.primitives = [0, *itertools.accumulate(node[0].primitives for node in nodes)]
+        self.primitives = [0, *itertools.accumulate(node[0].primitives + 1 for node in nodes)]
         self.costs = [0, *itertools.accumulate(node[0].cost for node in nodes)]
 
     def periods(self) -> list[int]:

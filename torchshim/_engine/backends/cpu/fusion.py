@@ -94,7 +94,8 @@ def worth_storing(nodes: Sequence[Node], outputs: Collection[int]) -> set[int]:
         given = [found.get(slot) or _Loop(frozenset([slot] * is_large(spec.shape)))
                  for slot, spec in zip(reads, kernel.inputs)]
         for slot, loop in enumerate(_loops(kernel.program, given), first):
-            costly = len(loop.leaves) > 1 or loop.length > _LONGEST_REPEATED
+            # An output is written to memory anyway.
+            costly = len(loop.leaves) > (slot not in outputs) or loop.length > _LONGEST_REPEATED
             if loop.length > _LONGEST or readers[slot] > 1 and costly:
                 chosen.add(slot)
             else:

@@ -52,7 +52,8 @@ def _as_matrices(left: Any, right: Any, params: dict[str, Any]) -> Any:
         if not first and tuple(axes) != tuple(range(array.ndim - len(axes), array.ndim)):
             return None
         split = len(axes) if first else array.ndim - len(axes)
-        matrices.append(array.reshape(math.prod(array.shape[:split]), -1))
+        # Fused with the reshape, an operand would be computed a second time for its other readers.
+        matrices.append((stored(array) if array.ndim > 2 else array).reshape(math.prod(array.shape[:split]), -1))
         summed.append((int(not first),))
         shape += array.shape[split:] if first else array.shape[:split]
     return product(matrices[0], matrices[1], {**params, "dimension_numbers": (tuple(summed), ((), ()))}).reshape(shape)
