@@ -7,7 +7,7 @@ import torch as pytorch
 
 import torchshim
 from torchshim._engine.backends import registry
-from torchshim._engine.runtime import policy, recorder
+from torchshim._engine.runtime import families, policy, recorder
 
 pytorch.set_num_threads(1)
 
@@ -30,6 +30,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def clean_engine():
     """Fail a test that leaves a failing check unread, before it can surface in the next one."""
+    families.Pauses.owed = 0  # what the last one compiled does not hold this one back
     yield
     with policy.using_executor("interpret"):
         recorder.synchronize("the end of a test")

@@ -71,7 +71,7 @@ def test_a_signal_handler_may_save_or_raise_at_any_moment(printed, ending):
 def test_ctrl_c_ends_a_compilation(tmp_path):
     (tmp_path / "script.py").write_text(textwrap.dedent("""
         import signal, threading, jax, torchshim as torch
-        from torchshim._engine.runtime import policy
+        from torchshim._engine.runtime import policy, programs
         signal.signal(signal.SIGINT, signal.default_int_handler)
         def endless(*_):
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # as deaf as XLA's compiler
@@ -142,7 +142,7 @@ def test_a_python_loop_over_small_tensors_is_not_compiled_before_that_can_pay(pr
 def test_programs_are_dropped_before_the_limit_on_mappings(printed):
     assert printed("""
         import mmap
-        from torchshim._engine.runtime import policy
+        from torchshim._engine.runtime import policy, programs
         def count(): return len(open("/proc/self/maps").readlines())
         def run(length):
             x = torch.rand(length, 8)
@@ -153,10 +153,10 @@ def test_programs_are_dropped_before_the_limit_on_mappings(printed):
         run(1)
         limit = min(int(open("/proc/sys/vm/max_map_count").read()), 65530)
         open("limit", "w").write(str(limit))
-        policy.mappings._LIMIT = policy.mappings.Path("limit")
+        programs.mappings._LIMIT = programs.mappings.Path("limit")
         taken = [mmap.mmap(-1, 4096) for _ in range(limit - count() - 1000)]
         print(all(run(length) == length and count() < limit for length in range(2, 26)), torch.report().compiles,
-              len(policy._programs) < 20)
+              len(programs._programs) < 20)
         """.replace('"limit"', 'os.path.join(os.path.dirname(__file__), "limit")')) == ["True", "25", "True"]
 
 
@@ -179,13 +179,13 @@ def test_one_thread_means_one(printed):
     assert printed("""
         import threadpoolctl
         from torchshim._engine.backends.xla import clients
-        from torchshim._engine.runtime import policy
+        from torchshim._engine.runtime import policy, programs
         clients.core_count = lambda: 4
         x = torch.ones(1024, 1024)
         for threads in (1, 3):
             torch.set_num_threads(threads)
             print(*{(x @ x).mean().item() for _ in range(10)},
-                  list(policy._schedules.values())[-1].target.threads,
+                  list(programs.schedules.values())[-1].target.threads,
                   all(pool["num_threads"] <= threads for pool in threadpoolctl.threadpool_info()))
         """) == ["1024.0", "1", "True", "1024.0", "3", "True"]
 

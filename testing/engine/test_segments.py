@@ -9,7 +9,7 @@ from testing.devices.steps import MODELS
 from testing.engine.compiled import latest_programs
 from testing.oracle import agree
 from torchshim._engine.backends.xla import compilation
-from torchshim._engine.runtime import policy
+from torchshim._engine.runtime import policy, programs
 
 
 def stack(torch, depth, width):
@@ -33,7 +33,7 @@ def test_what_is_compiled_does_not_grow_with_the_depth():
             torchshim.nn.functional.cross_entropy(model(ids).flatten(0, 1), ids.flatten()).backward()
             optimizer.step()
         counts.append(compiled_operations())
-        assert all(all(schedule.wiring.links) for schedule in list(policy._schedules.values())[-2:])
+        assert all(all(schedule.wiring.links) for schedule in list(programs.schedules.values())[-2:])
     assert 0 < counts[1] <= 1.5 * counts[0]
 
 

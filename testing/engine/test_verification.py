@@ -8,7 +8,7 @@ import pytest
 import torchshim
 from testing.oracle import agree, agree_on
 from torchshim._engine.backends.xla.lowering import Lowering
-from torchshim._engine.runtime import policy
+from torchshim._engine.runtime import programs
 
 
 def rounds(step, count=40):
@@ -22,7 +22,7 @@ def rounds(step, count=40):
 
 def plant(monkeypatch, fault):
     """Have the sine go wrong in whole graphs, but not in a kernel that runs alone."""
-    apply, compile_graph = Lowering.apply, policy._compile
+    apply, compile_graph = Lowering.apply, programs._compile
 
     def wrong(self, equation, *operands):
         results = apply(self, equation, *operands)
@@ -33,7 +33,7 @@ def plant(monkeypatch, fault):
             patch.setattr(Lowering, "apply", wrong)
             return compile_graph(*arguments)
 
-    monkeypatch.setattr(policy, "_compile", compile_wrongly)
+    monkeypatch.setattr(programs, "_compile", compile_wrongly)
 
 
 @pytest.mark.parametrize("rows, fault", list(enumerate([

@@ -80,12 +80,14 @@ def _is_idle(storage: Storage) -> bool:
 
 def recall(tensors: Iterable[Any]) -> None:
     """End the idle loans on these tensors' storages. Whatever is not a tensor is passed over."""
-    storages = {getattr(getattr(item, "_local_tensor", item), "_storage", None) for item in tensors}
+    pieces = [getattr(item, "_local_tensor", item) for item in tensors]
     with writing:
-        for storage in storages:
+        for piece in pieces:
+            storage = getattr(piece, "_storage", None)
             if isinstance(storage, Storage) and _is_idle(storage):
                 del loans[weakref.ref(storage)]
                 storage.pinned = False
+                storage.suit(piece._layout)
                 storage.is_shared()
 
 

@@ -116,6 +116,13 @@ class Storage:
         """Whether anybody else holds `host`, or a view of it."""
         return attribute_is_shared(self.host, "base") or attribute_is_shared(self, "host")
 
+    def suit(self, layout: Layout) -> None:
+        """Take the shape of a view of all of a shared vector, as a weight from a file is, to spare a view at each use."""
+        own = self.layout
+        if self.host is not None and len(own.shape) == 1 and layout.contiguous and not layout.sign and (
+                layout.dtype is own.dtype and layout.spec.size == own.spec.size):
+            self.layout = layout
+
     def is_shared(self) -> bool:
         """Whether anybody else can see the memory. If not, go back to holding a value. It needs the lock."""
         if self.host is None:
@@ -128,7 +135,9 @@ class Storage:
             return False
         if not host_arrays.owns_memory(self.host.base):
             return True
-        self.replace(Value(self.layout.spec, strided(self.host, self.layout, 0)), self.layout)
+        array = strided(self.host, self.layout, 0)
+        # A file may hold numbers at odd addresses, and NumPy would then copy them at each use.
+        self.replace(Value(self.layout.spec, array if array.flags.aligned else np.array(array)), self.layout)
         return False
 
     def replace(self, value: Value, layout: Layout) -> None:
@@ -145,11 +154,7 @@ class Storage:
         base, base_layout = self.value, self.layout
         if base is None:
             with writing:
-                own = self.layout
-                # A weight from a file comes as a vector of bytes. Held in its own shape, it needs no view at each use.
-                if self.host is not None and len(own.shape) == 1 and layout.dtype is own.dtype and layout.contiguous and (
-                        layout.spec.size == own.spec.size):
-                    self.layout = layout
+                self.suit(layout)
                 if self.is_shared():
                     return Borrowed(layout.spec, strided(self.host, layout, offset))
                 base, base_layout = self.value, self.layout

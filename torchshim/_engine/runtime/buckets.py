@@ -137,7 +137,8 @@ class Buckets:
         capacities, padded_cost = self._ideal(member, lengths, lengths, cost)
         if capacities in self.built:
             return None
-        wish = self._wishes[capacities] = self._wishes.pop(capacities, None) or _Wish(padded_cost)
+        wish = self._wishes.setdefault(capacities, _Wish(padded_cost))
+        self._wishes.move_to_end(capacities)
         wish.count, wish.cost = wish.count + 1, wish.cost + cost
         wish.lengths = tuple(map(max, lengths, wish.lengths or lengths))
         if len(self._wishes) > _MOST_WISHES:

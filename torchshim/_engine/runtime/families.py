@@ -21,6 +21,24 @@ _MOST_MEMBERS = 16  # are, beside buckets
 # The part of a family's work that compiling further members may take, with buckets that serve them and without.
 _SHARE_BESIDE_BUCKETS, _SHARE = 0.02, 0.25
 _FREE_PATTERNS, _SIGHTINGS_FOR_PATTERN = 6, 64
+_WORK_BETWEEN_PAUSES = 4  # times the estimate for a compilation
+_LARGE = 500_000_000  # the cost of a graph that does such work in a few rounds
+
+
+class Pauses:
+    """Spaces out the compilations of large graphs: after one, some work must be done before the next."""
+
+    owed = 0
+
+    @classmethod
+    def begin(cls, compiling: int) -> None:
+        """Count a compilation that takes so long."""
+        cls.owed = max(cls.owed, _WORK_BETWEEN_PAUSES * compiling)
+
+    @classmethod
+    def hold_back(cls, cost: int) -> bool:
+        """Whether a graph has to wait. A small one would wait for very many rounds."""
+        return cost >= _LARGE and cls.owed > 0
 
 
 class Family:
@@ -43,6 +61,7 @@ class Family:
         self.recent.append(member)
         self.sightings += 1
         self.work += cost
+        Pauses.owed = max(0, Pauses.owed - cost)
 
     def meet(self, member: Member, cost: int) -> None:
         """Count a member that has not come before."""
@@ -129,7 +148,8 @@ def family_of(member: Member, backend: Backend) -> Family:
     """The family of a graph."""
     kinds = {kernel: kind_of(kernel) for kernel in dict.fromkeys(member.kernels)}
     key = hash((*map(kinds.__getitem__, member.kernels), member.reads, member.guards, backend))
-    family = _families[key] = _families.pop(key, None) or Family(backend)
+    family = _families[key] = _families.get(key) or Family(backend)
+    _families.move_to_end(key)
     if len(_families) > _KEPT_FAMILIES:
         _families.popitem(last=False)
     return family

@@ -16,7 +16,7 @@ from torchshim._engine.ir.graph import Graph, hand_out
 from torchshim._engine.ir.padded import Padded
 from torchshim._engine.ir.references import item_is_shared
 from torchshim._engine.ir.values import OutOfMemoryError, Spec, Value
-from torchshim._engine.runtime import policy, report, verification
+from torchshim._engine.runtime import programs, report, verification
 from torchshim._engine.runtime.journal import Journal
 from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.runtime.schedule import Link, Schedule, Step
@@ -133,7 +133,8 @@ class Launcher:
                 fault = ""
                 report.note("a program was not checked, for lack of memory")
             if fault:
-                policy.reject(step.segment)
+                programs.give_up(step.segment)
+                report.current.rejected += 1
                 self.graph.rejected = True
                 warnings.warn(f"XLA's program for the graph at {report.user_line()} is not used, because {fault} from "
                               "what its operations give one by one. The graph goes on that way, right but slower.")

@@ -14,7 +14,7 @@ import jax
 
 from torchshim._engine.backends import interpreter, registry
 from torchshim._engine.backends.xla import clients
-from torchshim._engine.runtime import policy, recorder
+from torchshim._engine.runtime import programs, recorder
 from torchshim._ranks.forking import in_each_child
 
 USER, CALL, ENGINE, NUMPY, XLA, DEVICE, PYTHON = "user_annotation", "call", "engine", "numpy", "xla", "kernel", "python"
@@ -63,7 +63,7 @@ class Session:
         # The engine is wrapped only for the length of a session, so that other runs pay nothing.
         self._wrap(recorder, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
         for name in ("_compile", "_finish"):
-            self._wrap(policy, name, lambda *_: Label("engine::compile", ENGINE))
+            self._wrap(programs, name, lambda *_: Label("engine::compile", ENGINE))
         for owner, name in ((interpreter, "call_numpy"), (registry.HOST, "_call_either")):
             self._wrap(owner, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         Session.current = self

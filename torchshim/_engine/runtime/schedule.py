@@ -107,7 +107,7 @@ class Schedule:
         self.delay = 0  # the runs until that takes over
         self.linked: set[Segment] = set()  # the segments that either has a program for
         self.complete = False  # whether nothing is left to compile
-        self.owner: Any = None  # what counts its runs
+        self.count_run: Callable[[], None] = lambda: None
 
     def missing(self) -> list[Segment]:
         """The segments that could be compiled, and are not."""
@@ -115,7 +115,8 @@ class Schedule:
 
     def wire(self, graph: Graph, program_for: Callable[[Request], Executable]) -> Wiring:
         """Link each step of a `linked` segment. Equal segments give the outputs that any of them needs."""
-        outputs, plain = collections.defaultdict(set), collections.defaultdict(set)
+        outputs: dict[Segment, set[int]] = collections.defaultdict(set)
+        plain: dict[Segment, set[int]] = collections.defaultdict(set)
         for step in self.steps:
             outputs[step.segment].update(step.outputs)
             plain[step.segment].update(own for own in step.outputs if step.results[own] in self.serves)

@@ -53,8 +53,8 @@ class Executable:
         signature = [(_arranged(self.specs[slot], orders.get(slot)), self.specs[slot].dtype)
                      for slot in (*request.donated, *request.kept)]
         signature += self.packer.signature + [((), np.dtype(bool))] * request.provisional
-        # The function must not refer to this object, or JAX's caches would keep the machine code for ever.
-        self.job = self._compile(functools.partial(_step, request._replace(segment=None), target.lowering, program,
+        # The function must not refer to this object, or JAX's caches would keep the machine code.
+        self.job = self._compile(functools.partial(_step, request, target.lowering, program,
                                                    len(self.packer.signature), self.orders), signature, persist)
 
     def _compile(self, step: Any, signature: compilation.Signature, persist: bool) -> Any:
