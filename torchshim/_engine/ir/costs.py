@@ -10,7 +10,7 @@ from torchshim._engine.ir.program import Equation, Program, subprograms
 AT_ONCE, INTEGERS_AT_ONCE = 56_000, 300_000  # host work below this may skip recording
 _PER_PRIMITIVE = 1_500
 _PER_NODE = 2_000
-_MULTIPLY_ADDS_PER_NANOSECOND = 24
+_MULTIPLY_ADDS_PER_NANOSECOND = 48
 _PER_RESULT = 8_000
 # XLA takes about 10 ms for each loop, and elementwise primitives share theirs.
 COMPILE_BASE = 40_000_000
@@ -19,11 +19,11 @@ _LONGEST_DELAY = 4  # runs. A program from the disk cache waits as long, or a se
 _SHORT_PAUSE = 5_000_000_000
 _NEAR_REPEATS = 200
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
-SHORT_FORWARD = 1_500_000  # up to here a training step is bound by recording, and by waking XLA's threads
-SHORT_GRAPH = 16 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
-PASSING_ON = 40_000  # a call must cost this much for its result to be worth passing from one graph to the next
+SHORT_FORWARD = 1_000_000  # up to here a training step is bound by recording, and by waking XLA's threads
+SHORT_GRAPH = 24 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
+PASSING_ON = 25_000  # a call must cost this much for its result to be worth passing from one graph to the next
 SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into segments when it is first seen
-HIDDEN = 500_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
+HIDDEN = 300_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
 MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})

@@ -18,7 +18,7 @@ _CLOSE = 8  # lengths that differ by no more share a capacity: a cache before an
 _KEPT_LENGTHS = 8
 _MOST_BUCKETS, _MOST_WISHES = 12, 64
 # How many times as much use a bucket is expected to get as it would have had so far.
-_REPEATS_OF_LARGEST, _REPEATS = 4, 1
+_REPEATS_OF_LARGEST, _REPEATS = 8, 3
 
 
 def _grids() -> list[Callable[[int], int]]:

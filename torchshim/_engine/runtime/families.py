@@ -22,23 +22,23 @@ _MOST_MEMBERS = 16  # are, beside buckets
 _SHARE_BESIDE_BUCKETS, _SHARE = 0.02, 0.25
 _FREE_PATTERNS, _SIGHTINGS_FOR_PATTERN = 6, 64
 _WORK_BETWEEN_PAUSES = 4  # times the estimate for a compilation
-_LARGE = 500_000_000  # the cost of a graph that does such work in a few rounds
+_UNNOTICED, _MOST_OWED = 1_200_000_000, 3_600_000_000
 
 
 class Pauses:
-    """Spaces out the compilations of large graphs: after one, some work must be done before the next."""
+    """Spaces out compilations: after a noticeable one, some work must be done before the next."""
 
     owed = 0
 
     @classmethod
     def begin(cls, compiling: int) -> None:
         """Count a compilation that takes so long."""
-        cls.owed = max(cls.owed, _WORK_BETWEEN_PAUSES * compiling)
+        cls.owed = min(cls.owed + _WORK_BETWEEN_PAUSES * compiling, _MOST_OWED)
 
     @classmethod
-    def hold_back(cls, cost: int) -> bool:
-        """Whether a graph has to wait. A small one would wait for very many rounds."""
-        return cost >= _LARGE and cls.owed > 0
+    def hold_back(cls) -> bool:
+        """Whether the next one has to wait."""
+        return cls.owed > _UNNOTICED
 
 
 class Family:
@@ -81,7 +81,8 @@ class Family:
             return True
         if (served or self.changing) and not (self.recent.count(member) >= _FREQUENT
                                               or sightings >= _OFTEN and self.members <= _FEW_MEMBERS):
-            return not served and sightings >= _OFTEN and self.spent <= _SHARE_BESIDE_BUCKETS * self.work
+            return not served and sightings >= max(_OFTEN, self.sightings // _RECENT) and (
+                self.spent <= _SHARE_BESIDE_BUCKETS * self.work)
         if served:
             return len(self.compiled) < _FREE_MEMBERS or (
                 len(self.compiled) < _MOST_MEMBERS and self.spent <= _SHARE_BESIDE_BUCKETS * self.work)

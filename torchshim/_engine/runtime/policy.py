@@ -125,7 +125,7 @@ class _Sighting:
 
     def _must_wait(self) -> bool:
         """Whether compiling now would make one long pause out of two."""
-        return not self.graph.backend.cold_compiles and not self.graph.updates and Pauses.hold_back(self.cost)
+        return not self.graph.backend.cold_compiles and not self.graph.updates and Pauses.hold_back()
 
     def _exact(self, key: Any) -> Schedule | None:
         graph, schedule = self.graph, schedules.get(key) or programs.waiting.pop(key, None)
