@@ -9,11 +9,13 @@ import torch as pytorch
 
 import torchshim
 from testing.oracle import to_numpy
+from testing.padding import padding
 from testing.programs.program import SUBNORMAL
 from testing.programs.rounding import Noise
 from torchshim._engine.runtime.policy import using_executor
 
 EXECUTORS = ("interpret", "compile")
+PADDED = "padded"  # stands for an executor: it runs programs whose sizes change
 # A result is wrong if it lies further from PyTorch's than MARGIN times the furthest of TRIALS noisy runs. Rounding
 # stays within a typical run, so the chance of a false alarm is below 2 ** -TRIALS for an element.
 TRIALS, MARGIN = 40, 2
@@ -87,6 +89,20 @@ def fault(reference, executor):
     return reference.fault(results, flushing)
 
 
+def padded_fault(program):
+    """As `fault`, for a program whose rounds run padded one after another."""
+    with padding():
+        for count, sizes in enumerate(program.rounds, 1):
+            if found := fault(Reference(program.until(count)), "compile"):
+                return found[0], f"{found[1]}, at the sizes {sizes}"
+    return None
+
+
+def fault_in(program, executor):
+    """As `fault`, for one of the `EXECUTORS` or for `PADDED`."""
+    return padded_fault(program) if executor == PADDED else fault(Reference(program), executor)
+
+
 def shrunk(program, executor, found):
     """A program with the results and lines left out that its fault does not need, and that fault."""
 
@@ -94,10 +110,10 @@ def shrunk(program, executor, found):
         nonlocal program, found
         shorter = dataclasses.replace(program, **changes)
         try:
-            reference = Reference(shorter)
+            again = fault_in(shorter, executor)
         except (NameError, AttributeError, RuntimeError):  # the line was needed
             return
-        if again := fault(reference, executor):
+        if again:
             program, found = shorter, again
 
     attempt(results=found[:1])

@@ -4,11 +4,10 @@ import math
 import random
 import string
 
-import numpy as np
 import torch as pytorch
 
 from testing.programs import vocabulary
-from testing.programs.program import Line, Program
+from testing.programs.program import Line, Program, names_for
 
 SIZES = (2, 2, 2, 3, 4, 4, 5, 7, 8, 8, 9, 16, 17, 32, 33, 64, 96, 128, 512, 768, 1024)
 # XLA vectorises, splits among threads and calls libraries only from some size on.
@@ -18,6 +17,8 @@ MAX_RANK = 8
 
 class Draft:
     """A program that is being written, with the tensors that PyTorch has made of it so far."""
+
+    weights, rounds = vocabulary.WEIGHTS, ((),)
 
     def __init__(self, seed):
         self.rng = random.Random(seed)
@@ -31,7 +32,7 @@ class Draft:
 
     def execute(self, source):
         """Run a statement, and return the names as it leaves them."""
-        names = {"torch": pytorch, "np": np, **self.tensors}
+        names = {**names_for(pytorch, self.rounds[0]), **self.tensors}
         exec(source, names)  # pylint: disable=exec-used
         return names
 
@@ -47,10 +48,13 @@ class Draft:
             self.rounded.add(self.address(name))
         return name
 
+    def array(self, shape, template):
+        """The source of an array of random numbers."""
+        return template.format(rng=f"np.random.default_rng({self.rng.randrange(1000)})", shape=tuple(shape))
+
     def input(self, shape, template=None, suffix=""):
         """Add a tensor of random numbers."""
-        array = (template or self.rng.choice(vocabulary.INPUTS)).format(
-            rng=f"np.random.default_rng({self.rng.randrange(1000)})", shape=tuple(shape))
+        array = self.array(shape, template or self.rng.choice(vocabulary.INPUTS))
         taped = self.differentiated and "integers" not in array and self.rng.random() < 0.8
         return self.define(f"torch.tensor({array}){suffix}{'.requires_grad_()' * taped}")
 
@@ -128,7 +132,7 @@ class Draft:
 
     def step(self):
         """Add one entry of the vocabulary, and the inputs that it needs."""
-        family = self.rng.choices(list(vocabulary.WEIGHTS), list(vocabulary.WEIGHTS.values()))[0]
+        family = self.rng.choices(list(self.weights), list(self.weights.values()))[0]
         entry = self.rng.choice(family)
         operands = self.operands(family, {field for _, field, _, _ in string.Formatter().parse(entry)})
         for template in entry.split(" >> "):
@@ -169,6 +173,26 @@ class Draft:
         self.lines.append(Line(source, exact=False))
         return [f"{name}.grad" for name, tensor in self.tensors.items() if tensor.is_leaf and tensor.grad is not None]
 
+    def first_shape(self):
+        """The shape of the first input."""
+        return self.thinned(self.grown([1] * self.rng.randint(1, MAX_RANK)))
+
+    def program(self):
+        """Write the whole program."""
+        self.input(self.first_shape())
+        steps = self.rng.randint(2, 9)
+        while steps:
+            lines, tensors, read = list(self.lines), dict(self.tensors), set(self.read)
+            try:
+                self.step()
+                steps -= 1
+            except (RuntimeError, IndexError, ValueError, TypeError):
+                self.lines, self.tensors, self.read = lines, tensors, read
+                self.rounded &= set(map(self.address, tensors))  # a freed address may be used again
+        gradients = self.backward()
+        return Program(tuple(self.lines), (*(name for name in self.tensors if name not in self.read), *gradients),
+                       self.rounds)
+
 
 def overlaps_itself(tensor):
     """Whether two elements of a tensor may lie at one address."""
@@ -182,16 +206,4 @@ def overlaps_itself(tensor):
 
 def generate(seed):
     """The program of a seed."""
-    draft = Draft(seed)
-    draft.input(draft.thinned(draft.grown([1] * draft.rng.randint(1, MAX_RANK))))
-    steps = draft.rng.randint(2, 9)
-    while steps:
-        lines, tensors, read = list(draft.lines), dict(draft.tensors), set(draft.read)
-        try:
-            draft.step()
-            steps -= 1
-        except (RuntimeError, IndexError, ValueError, TypeError):
-            draft.lines, draft.tensors, draft.read = lines, tensors, read
-            draft.rounded &= set(map(draft.address, tensors))  # a freed address may be used again
-    gradients = draft.backward()
-    return Program(tuple(draft.lines), (*(name for name in draft.tensors if name not in draft.read), *gradients))
+    return Draft(seed).program()

@@ -2,6 +2,7 @@
 
     python -m testing.programs.sweep --seeds 0:2000
     python -m testing.programs.sweep --seeds 17:18 --executor compile --print
+    python -m testing.programs.sweep --seeds 0:500 --executor padded
 
 A failing program is cut down to the lines that its fault needs. The programs run in a child process, which is replaced
 after a crash or a hang.
@@ -16,7 +17,7 @@ from typing import NamedTuple
 
 import torch as pytorch
 
-from testing.programs import comparison
+from testing.programs import changing, comparison
 from testing.programs.generator import generate
 
 
@@ -33,15 +34,20 @@ class Failure(NamedTuple):
         return f"# seed {self.seed}, {self.executor}: {self.detail}\n{self.source}\n"
 
 
+def program_of(seed, executors):
+    """The program that a seed gives these executors."""
+    return changing.generate(seed) if comparison.PADDED in executors else generate(seed)
+
+
 def work(connection, seeds, executors):
     """In the child: announce each run, so that it can be named if it never ends, and send each failure."""
     pytorch.set_num_threads(1)
     for seed in seeds:
         connection.send(("starts", Failure(seed, "PyTorch", "", "", "")))
-        program = generate(seed)
+        program = program_of(seed, executors)
         for executor in executors:
             connection.send(("starts", Failure(seed, executor, "", "", str(program))))
-            if found := comparison.fault(comparison.Reference(program), executor):
+            if found := comparison.fault_in(program, executor):
                 shorter, found = comparison.shrunk(program, executor, found)
                 connection.send(("fails", Failure(seed, executor, "differs", " ".join(found), str(shorter))))
     connection.send(("ends", None))
@@ -80,15 +86,17 @@ def main():
     """Run the sweep. The exit status is 1 if any program fails."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--seeds", default="0:200", help="A:B, from A up to but without B")
-    parser.add_argument("--executor", choices=[*comparison.EXECUTORS, "both"], default="both")
+    parser.add_argument("--executor", choices=[*comparison.EXECUTORS, "both", comparison.PADDED], default="both",
+                        help=f"{comparison.PADDED!r} draws other programs, and runs each at several sizes")
     parser.add_argument("--timeout", type=float, default=300, help="the seconds after which a program counts as hung")
     parser.add_argument("--print", action="store_true", help="first print every program whole")
     args = parser.parse_args()
     seeds = range(*map(int, args.seeds.split(":")))
+    executors = comparison.EXECUTORS if args.executor == "both" else [args.executor]
     for seed in seeds if args.print else ():
-        print(f"# seed {seed}\n{generate(seed)}\n")
+        print(f"# seed {seed}\n{program_of(seed, executors)}\n")
     counts, failed = collections.Counter(), set()
-    for failure in failures(seeds, comparison.EXECUTORS if args.executor == "both" else [args.executor], args.timeout):
+    for failure in failures(seeds, executors, args.timeout):
         print(failure, flush=True)
         counts[f"{failure.executor} {failure.kind}"] += 1
         failed.add(failure.seed)

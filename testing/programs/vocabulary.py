@@ -83,3 +83,56 @@ FACTORISATIONS = (
 
 WEIGHTS = {POINTWISE: 6, REDUCTIONS: 5, PRODUCTS: 1, VIEWS: 4, WRITES: 2.5, REWRITES: 1, CASTS: 2, IDENTITIES: 2,
            CROSSINGS: 1, FACTORISATIONS: 0.1}
+
+# The rest is for programs whose sizes change. Each of these mixes the elements of an axis, which may be padded.
+_LABELS = "torch.arange({x}.shape[0]) * 7 % {x}.shape[1]"
+_CLASS_WEIGHTS = "(torch.arange({x}.shape[1]) % 3 + 1).to({x}.dtype)"
+_ROWS, _PLANES = "{x}.reshape(-1, {x}.shape[-1])", "{x}.reshape(1, -1, *{x}.shape[-2:])"
+_LINES = "{x}.reshape(-1, *{x}.shape[-2:])"
+STATISTICS = (
+    "~F.batch_norm({x}, None, None, training=True)", "~F.instance_norm({x})", "~F.group_norm({x}, 1)",
+    "~{x}.std({dims})", "~F.normalize({x}, dim={d})", "~F.rms_norm({x}, {x}.shape[-2:])", "~{x}.nanmean({d})",
+    "~({x}.tanh() * 0.1 + 1).prod({d})", "~{x}.logcumsumexp({d})", "{x}.cummax({d}).values", "{x}.argmin({d})",
+    "~{x}.flip({d}).cumsum({d})", "({x} > -2).all({d})", "{x}.count_nonzero({d})",
+)
+LOSSES = (
+    *(f"{_ROWS} >> ~F.cross_entropy({{x}}, {_LABELS}{more})" for more in (
+        "", ", ignore_index=0", f", {_CLASS_WEIGHTS}, ignore_index=1", ", label_smoothing=0.1", ", reduction='none'")),
+    f"{_ROWS} >> ~F.nll_loss({{x}}, {_LABELS}, {_CLASS_WEIGHTS})", "~F.mse_loss(*torch.broadcast_tensors({x}, {y}))",
+    "~F.smooth_l1_loss(*torch.broadcast_tensors({x}, {y}))", "~F.cosine_similarity({x}, {y}, {d})",
+    "~F.binary_cross_entropy_with_logits({x}, ({x} > 1).to({x}.dtype))",
+)
+# The indices of a top-k, and with them its gradient, are not defined among equal elements.
+ORDERS = (
+    "{x}.sort(dim={d}, stable=True).values", "{x}.sort(dim={d}, descending=True, stable=True).values",
+    "{x}.argsort(dim={d}, stable=True)", "{x}.detach().topk(2, {d}).values", "{x}.detach().median({d}).values",
+    "{x}.detach().topk({size} // 2, {d}, largest=False).values", "{x}.detach().kthvalue(2, {d}).values",
+)
+_PLACES = "torch.arange({size} + 2) * 5 % {size}"
+INDEXING = (
+    f"{{x}}.index_select({{d}}, {_PLACES})", f"{{x}}[{{at}}{_PLACES} - {{size}}]", "{x}.tril()", "{x}.triu(1)",
+    "{x}.gather({d}, {x}.argsort(dim={d}, stable=True))", "{x}.scatter({d}, {x}.argmax({d}, keepdim=True), {c})",
+    "~{x}.index_add({d}, torch.arange({size}) // 2, {x})", "~{x}.scatter_add({d}, ({x} > 0).long(), {x})",
+    "{x}.index_fill({d}, torch.tensor([-1]), {c})", "{x}.repeat_interleave(2, {d})", "{x}.diff(dim={d})",
+    f"{_ROWS} >> F.embedding(torch.arange({{size}}) * 3 % {{x}}.shape[0], {{x}})", "{x}.roll({size} // 2, {d})",
+    "F.pad({x}, ({size} // 3, -1), value={c})", f"{_LINES} >> F.pad({{x}}, (1, 2), mode='reflect')",
+    "torch.cat([{x}[{at}:{index}], {x}, {x}[{at}-1:]], {d})", "{x}.tile(2)",
+)
+DROPOUT = ("dropped({x}, 3)",)
+_HEADS = "{x}.reshape(-1, 1, *{x}.shape[-2:])"
+ATTENTION = tuple(f"{_HEADS} >> ~F.scaled_dot_product_attention({{x}}{more})" for more in (
+    ", {x}, {x} * 2", ", {x}, {x}, is_causal=True", "[:, :, -1:], {x}, {x}", ", {x}, {x}, {x}[..., None, :, 0] > -1"))
+# `taps` are the weights of a convolution along the last dimension of `x`, and `filters` along its last two.
+WINDOWS = (
+    *(f"{_LINES} >> ~F.{call}" for call in (
+        "conv1d({x}, {taps}, padding=1)", "conv1d({x}, {taps}, stride=2, dilation=2, padding=3)",
+        "conv_transpose1d({x}, {taps}.transpose(0, 1), stride=2)", "avg_pool1d({x}, 3, 2, 1)")),
+    *(f"{_HEADS} >> ~F.{call}" for call in (
+        "conv2d({x}, {filters}, padding=1)", "conv2d({x}, {filters}, stride=2)", "avg_pool2d({x}, 2)",
+        "avg_pool2d({x}, 3, 2, 1, ceil_mode=True, count_include_pad=False)", "adaptive_avg_pool2d({x}, 1)")),
+    f"{_LINES} >> F.max_pool1d({{x}}, 3, 2, 1)", f"{_PLANES} >> F.max_pool2d({{x}}, 2)",
+    f"{_PLANES} >> F.max_pool2d({{x}}, 3, 2, 1, ceil_mode=True)",
+)
+
+CHANGING_WEIGHTS = {POINTWISE: 2, REDUCTIONS: 3, PRODUCTS: 1, VIEWS: 5, WRITES: 3, CASTS: 1, STATISTICS: 2, LOSSES: 1.5,
+                    ORDERS: 1.5, INDEXING: 3, DROPOUT: 0.7, ATTENTION: 1, WINDOWS: 2}

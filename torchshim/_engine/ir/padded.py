@@ -23,11 +23,16 @@ class Padded:
         return np.array(resized_on_host(self.array, self.shape), dtype, copy=copy)
 
 
+def filler(dtype: np.dtype) -> np.ndarray:
+    """What new padding holds. Nothing may depend on it."""
+    return np.zeros((), dtype)
+
+
 def resized_on_host(array: Any, shape: Shape) -> np.ndarray:
-    """The array cut off, or filled up with zeros, at the end of each axis."""
+    """The array cut off, or filled up, at the end of each axis."""
     corner = np.asarray(array)[(*map(slice, shape), ...)]
     if corner.shape == shape:
         return corner
-    grown = np.zeros(shape, corner.dtype)
+    grown = np.full(shape, filler(corner.dtype))
     grown[tuple(map(slice, corner.shape))] = corner
     return grown

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from torchshim._engine.ir import padded
 from torchshim._engine.ir.values import Shape
 
 
@@ -83,14 +84,14 @@ def masked(array: Any, dims: Dims, axes: Iterable[int], fill: Any) -> Any:
     return array if mask is None else lax.select(mask, array, lax.full(array.shape, fill, array.dtype))
 
 
-def resized(array: Any, shape: Sequence[int], fill: Any = 0) -> Any:
+def resized(array: Any, shape: Sequence[int]) -> Any:
     """The array cut off, or filled up, at the end of each axis."""
     corner = tuple(map(min, array.shape, shape))
     if corner != array.shape:
         array = lax.slice(array, (0,) * array.ndim, corner)
     if corner == tuple(shape):
         return array
-    return lax.pad(array, lax.full((), fill, array.dtype), [(0, new - old, 0) for old, new in zip(corner, shape)])
+    return lax.pad(array, padded.filler(array.dtype), [(0, new - old, 0) for old, new in zip(corner, shape)])
 
 
 def with_axis(shape: Sequence[Any], axis: int, size: Any) -> tuple[Any, ...]:

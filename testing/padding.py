@@ -1,0 +1,103 @@
+"""Running graphs padded, with the worst that padding may hold in it."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import torchshim
+from torchshim._engine.ir import padded
+from torchshim._engine.ir.interning import Interned
+from torchshim._engine.runtime import families, launching, policy, recorder
+from torchshim._engine.transforms.padding import kernels, sizes
+
+
+@dataclasses.dataclass
+class Watch:
+    """`cold` names the kernels that padded graphs have left to the cold path. The counts are of graphs."""
+
+    cold: set = dataclasses.field(default_factory=set)
+    padded: int = 0
+    unpadded: int = 0
+
+    def forget(self):
+        """Start counting again."""
+        self.cold, self.padded, self.unpadded = set(), 0, 0
+
+
+def _poisons(dtype):
+    """An index that is in range can do more harm than one that is not."""
+    if dtype == np.bool_:
+        return True, True, False, True
+    if jnp.issubdtype(dtype, jnp.integer):
+        return jnp.iinfo(dtype).max, 1, jnp.iinfo(dtype).min, 0
+    return np.nan, np.inf, np.nan, -np.inf
+
+
+def _poison(patch):
+    """Poison the padding where it is made, and again in the results of every kernel."""
+    turns, results = itertools.count(), kernels._results
+
+    def filler(dtype):
+        return np.array(_poisons(dtype)[next(turns) % 4], dtype)
+
+    def poisoned(form, arrays):
+        return [sizes.masked(array, dims, range(len(dims)), filler(dtype))
+                for array, (dims, dtype, _) in zip(results(form, arrays), form.outputs)]
+
+    patch.setattr(padded, "filler", filler)
+    patch.setattr(kernels, "_results", poisoned)
+    patch.setattr(kernels, "_kernels", Interned(kernels._build))
+
+
+def _observe(patch, watch):
+    choose, interpret, exact = policy.choose, launching.Run._interpret, policy._Sighting._exact
+
+    def chosen(*arguments):
+        choice = choose(*arguments)
+        if policy.Settings.executor == "compile":
+            watch.padded += bool(choice and choice.sizes)
+            watch.unpadded += not (choice and choice.sizes)
+        return choice
+
+    def interpreted(run, step):
+        watch.cold.update(run.graph.nodes[place][0].name for place in step.places)
+        interpret(run, step)
+
+    patch.setattr(policy, "choose", chosen)
+    patch.setattr(launching.Run, "_interpret", interpreted)
+    # Compiling the first sizes of each graph on the host would double the time, and test nothing of padding.
+    patch.setattr(policy._Sighting, "_exact",
+                  lambda self, *rest: exact(self, *rest) if self.graph.backend.cold_compiles else None)
+
+
+@contextlib.contextmanager
+def padding():
+    """Pad every graph that has come before, within this block, in other sizes. No first-run check hides a fault."""
+    watch = Watch()
+    with pytest.MonkeyPatch.context() as patch, policy.using_executor("compile"):
+        patch.setattr(policy.Settings, "pad", True)
+        patch.setattr(families, "_families", collections.OrderedDict())
+        for name in ("_sightings", "_schedules"):
+            patch.setattr(policy, name, collections.OrderedDict())
+        _poison(patch)
+        _observe(patch, watch)
+        yield watch
+        recorder.synchronize("the end of a test")
+
+
+def dropped(tensor, seed):
+    """Dropout of a half, on either side. PyTorch is given the mask that torchshim draws when nothing is padded."""
+    ours = isinstance(tensor, torchshim.Tensor)
+    torchshim.manual_seed(seed)
+    if ours:
+        return torchshim.nn.functional.dropout(tensor)
+    with policy.using_executor("interpret"):
+        mask = torchshim.nn.functional.dropout(torchshim.ones(tuple(tensor.shape))).numpy()
+    if not tensor.is_floating_point():
+        raise RuntimeError("dropout needs a floating input")
+    return tensor * tensor.new_tensor(mask)
