@@ -20,6 +20,7 @@ from torchshim._engine.ir.program import Equation, Program, from_jaxpr, inlined,
 from torchshim._engine.transforms.padding.rules import RULES
 
 _KEY = "outline"  # in a kernel's `derivatives`
+_BODIES = frozenset({"jaxpr", "branches", "cond_jaxpr", "body_jaxpr"})  # the parameters that are programs
 
 
 class Hole:
@@ -195,13 +196,13 @@ class Taker:
 
     def _call(self, equation: Equation) -> tuple[Any, bool, tuple[tuple[str, Any], ...]]:
         name, params = equation.primitive.name, equation.params
-        rule = RULES.get(name) if is_known(equation) else None
+        rule = RULES.get(name) if is_known(equation) or not params else None
         if rule is None or name == "scatter" and params["update_jaxpr"] is not None:
             return equation.primitive, False, tuple((key, Whole(item)) for key, item in params.items())
         if name == "scan":
             params = {"counts": scan_counts(params), **{key: params[key] for key in ("length", "reverse", "jaxpr")}}
         return equation.primitive, True, tuple(
-            (key, self._integers(item) if key in rule.sized else self._bodies(item) if key in ("jaxpr", "branches")
+            (key, self._integers(item) if key in rule.sized else self._bodies(item) if key in _BODIES
              else Whole(item)) for key, item in sorted(params.items()) if key not in rule.implied)
 
     def _bodies(self, item: Any) -> tuple[ProgramForm, ...]:
