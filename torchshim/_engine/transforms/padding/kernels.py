@@ -14,6 +14,8 @@ from torchshim._engine.ir.interning import Interned
 from torchshim._engine.ir.kernels import Check, Kernel, ProgramKernel
 from torchshim._engine.ir.program import trace
 from torchshim._engine.ir.values import NUMBER, spec_of
+from torchshim._engine.runtime import report
+from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._engine.transforms.padding.outlines import (ElementwiseForm, Form, KernelForm, ProgramForm, Whole,
                                                            WindowForm, filled)
 from torchshim._engine.transforms.padding.rules import RULES, Site
@@ -39,7 +41,7 @@ class _Body:
 
     def __init__(self, form: ProgramForm) -> None:
         self.form = form
-        self.dtypes = [form.avals[var][1] for var in form.outputs]
+        self.shapes, self.dtypes = ([form.avals[var][part] for var in form.outputs] for part in (0, 1))
 
     def _constant(self, var: int, item: Any) -> Any:
         dims, dtype = self.form.avals[var]
@@ -135,5 +137,9 @@ def padded_kernel(form: Form, numbers: tuple[Any, ...]) -> Kernel | None:
     """The one kernel for a form with these numbers, of which some are `Given`; None if a primitive has no rule."""
     try:
         return _kernels.of((form, numbers))
-    except NoRule:
+    except Exception as error:  # pylint: disable=broad-exception-caught
+        if from_signal_handler(error):
+            raise
+        if not isinstance(error, NoRule):  # JAX has refused what a rule asked for, but the kernel itself is valid
+            report.note(f"{form.kernel.name} is not padded, because of a {type(error).__name__} in its padded form")
         return None
