@@ -28,13 +28,10 @@ def _window_sums(input: Array, axes: Sequence[Axis]) -> Array:
     return lax.reduce_window(input, np.zeros((), input.dtype), lax.add, **geometry.window_arguments(input.ndim, axes))
 
 
-def _counts(axis: Axis, with_padding: bool) -> np.ndarray:
-    """How many elements each window holds, or all. What `ceil_mode` adds beyond the padding never counts."""
-    margin = axis.padding if with_padding else 0
-    if axis.padding <= margin and axis.overhang <= margin:
-        return np.array([axis.taps])
-    places = axis.places()
-    return ((places >= -margin) & (places < axis.size + margin)).sum(1)
+def _counts(axis: Axis, with_padding: bool) -> Array:
+    """How many elements each window holds. What `ceil_mode` adds beyond the padding never counts."""
+    margin, starts = axis.padding if with_padding else 0, axis.starts()
+    return jnp.minimum(starts + axis.taps, axis.size + margin) - jnp.maximum(starts, -margin)
 
 
 def _average(count: int, input: Array, sizes: Sequence[Any], ceil_mode: bool, count_include_pad: bool,
@@ -47,9 +44,10 @@ def _average(count: int, input: Array, sizes: Sequence[Any], ceil_mode: bool, co
     axes = geometry.pooling_axes(name, input.shape, count, (*sizes, 1), ceil_mode)
     if count == 3 and any(axis.size < axis.taps for axis in axes):
         raise RuntimeError(f"{name}: the input of size {list(input.shape)} is smaller than the kernel size {sizes[0]}")
-    counts = functools.reduce(np.multiply.outer, [_counts(axis, count_include_pad) for axis in axes])
-    divisor = np.asarray(divisor_override or (counts if np.ptp(counts) else counts.flat[0]))
-    divisor = divisor.reshape((1,) * (input.ndim - divisor.ndim) + divisor.shape) if divisor.ndim else divisor
+    divisor: Any = np.asarray(divisor_override or math.prod(axis.taps for axis in axes))
+    if not divisor_override and (ceil_mode or not count_include_pad and any(axis.padding for axis in axes)):
+        divisor = functools.reduce(lambda outer, axis: outer[..., None] * _counts(axis, count_include_pad), axes,
+                                   jnp.ones((1,) * (input.ndim - count), np.int32)).astype(input.dtype)
     sums = _window_sums(input, axes)
     return sums * (1 / divisor).astype(input.dtype) if input.dtype.kind == "f" else lax.div(sums, divisor)
 

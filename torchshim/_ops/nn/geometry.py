@@ -64,6 +64,10 @@ class Axis(NamedTuple):
         return (not self.padding and self.overhang <= 0 and (self.dilation == 1 or self.taps == 1)
                 and (self.stride == self.taps or self.windows == 1))
 
+    def starts(self) -> Array:
+        """Where each window starts. A table of constants would keep a kernel from being padded."""
+        return lax.iota(np.int32, self.windows) * self.stride - self.padding
+
     def places(self) -> np.ndarray:
         """The (windows, taps) table of positions. Those in the padding are outside [0, size)."""
         return np.arange(self.windows)[:, None] * self.stride + np.arange(self.taps) * self.dilation - self.padding
@@ -97,7 +101,7 @@ def tiles(input: Array, axes: Sequence[Axis]) -> tuple[Array, tuple[int, ...]]:
     """Split each trailing axis into (windows, taps), for tiled windows. Also returns the axes of the taps."""
     lead = input.ndim - len(axes)
     ends = (*input.shape[:lead], *(axis.windows * axis.taps for axis in axes))
-    covered = input if ends == input.shape else lax.slice(input, (0,) * input.ndim, ends)
+    covered = lax.slice(input, (0,) * input.ndim, ends)  # even if it is all, so that one padded form serves all sizes
     split = covered.reshape(*input.shape[:lead], *(size for axis in axes for size in (axis.windows, axis.taps)))
     return split, tuple(range(lead + 1, split.ndim, 2))
 

@@ -99,10 +99,11 @@ def _taps_by_phase(array: Array, axes: Sequence[Axis], fill: np.ndarray) -> Iter
 
 def _winning_taps(input: Array, axes: Sequence[Axis]) -> Array:
     """The number of the tap that wins in each window. That is the first one inside the input, if all are -inf."""
-    first = np.zeros((1,) * (input.ndim - len(axes)), np.int32)
+    winner = jnp.zeros((1,) * (input.ndim - len(axes)), np.int32)
     for axis in axes:
-        first = first[..., None] * axis.taps + (axis.places() < 0).sum(1, dtype=np.int32)
-    winner, best = jnp.asarray(first), jnp.asarray(_lowest(input.dtype))
+        outside = lax.div(jnp.maximum(axis.dilation - 1 - axis.starts(), 0), np.int32(axis.dilation))
+        winner = winner[..., None] * axis.taps + outside
+    best = jnp.asarray(_lowest(input.dtype))
     for number, tap in enumerate(_taps(lax.stop_gradient(input), axes, _lowest(input.dtype))):
         better = (tap > best) | jnp.isnan(tap)
         winner, best = jnp.where(better, np.int32(number), winner), jnp.maximum(tap, best)
