@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import torchshim
+from testing.oracle import agree_on
 from torchshim._engine.ir import padded
 from torchshim._engine.ir.interning import Interned
-from torchshim._engine.runtime import families, launching, policy, recorder
+from torchshim._engine.runtime import buckets, families, launching, policy, recorder
 from torchshim._engine.transforms.padding import kernels, sizes
 
 
@@ -77,17 +78,34 @@ def _observe(patch, watch):
 
 @contextlib.contextmanager
 def padding():
-    """Pad every graph that has come before, within this block, in other sizes. No first-run check hides a fault."""
+    """Pad every graph that has come before, within this block, in other sizes. No first-run check hides a fault.
+
+    A length is padded to the next power of two, so that a test can fill a capacity exactly.
+    """
     watch = Watch()
     with pytest.MonkeyPatch.context() as patch, policy.using_executor("compile"):
         patch.setattr(policy.Settings, "pad", True)
         patch.setattr(families, "_families", collections.OrderedDict())
         for name in ("_sightings", "_schedules"):
             patch.setattr(policy, name, collections.OrderedDict())
+        patch.setattr(buckets, "_GRIDS", [lambda length: 1 << (length - 1).bit_length()])
         _poison(patch)
         _observe(patch, watch)
         yield watch
         recorder.synchronize("the end of a test")
+
+
+def agree_when_padded(device, program, rounds, learning=1, cold=(), tolerance=None):
+    """`program(torch, device, *sizes)` agrees with PyTorch in each round.
+
+    After so many rounds of `learning` it must be padded whole, but for the kernels that are named in `cold`.
+    """
+    with padding() as watch:
+        for count, lengths in enumerate(rounds):
+            watch.forget()
+            agree_on(device, lambda torch, where, lengths=lengths: program(torch, where, *lengths), tolerance)
+            if count >= learning:
+                assert watch.padded and not watch.unpadded and watch.cold == set(cold), f"at {lengths}: {watch}"
 
 
 def dropped(tensor, seed):

@@ -44,7 +44,7 @@ Dims = Sequence[Dim]
 
 def varies(dim: Any) -> bool:
     """Whether an integer is unknown until the program runs."""
-    return not isinstance(dim, int)
+    return not isinstance(dim, (int, np.integer))
 
 
 def room(dim: Dim) -> int:
@@ -106,13 +106,17 @@ def _reach(shape: Shape, starts: Sequence[Any], counts: Dims, spans: Sequence[in
 
 
 def _spans(counts: Dims, steps: Sequence[int]) -> list[int]:
-    expect(not any(map(varies, steps)))
     return [max(0, (room(count) - 1) * step + 1) for count, step in zip(counts, steps)]
 
 
 def taken(array: Any, starts: Sequence[Any], counts: Dims, steps: Sequence[int] | None = None) -> Any:
     """A strided block whose true elements lie within those of the array."""
     steps = steps or (1,) * array.ndim
+    for axis, step in enumerate(steps):
+        if varies(step):
+            places = true(starts[axis]) + lax.iota(np.int32, room(counts[axis])) * true(step)
+            array = jnp.take(array, places, axis, mode="clip")
+            starts, steps = with_axis(starts, axis, 0), with_axis(steps, axis, 1)
     spans = _spans(counts, steps)
     array = resized(array, _reach(array.shape, starts, counts, spans))
     if any(map(varies, starts)):
@@ -127,6 +131,8 @@ def placed(base: Any, dims: Dims, block: Any, starts: Sequence[Any], counts: Dim
            steps: Sequence[int] | None = None) -> Any:
     """The base with a strided block written into it: the reverse of `taken`."""
     steps = steps or (1,) * base.ndim
+    if any(map(varies, steps)):
+        return _placed_by_gathering(base, block, starts, counts, steps)
     spans = _spans(counts, steps)
     grown = resized(base, _reach(base.shape, starts, counts, spans))
     mask = valid(counts, [axis for axis, count in enumerate(counts) if count is not dims[axis]])
@@ -138,6 +144,16 @@ def placed(base: Any, dims: Dims, block: Any, starts: Sequence[Any], counts: Dim
     if mask is not None:
         block = lax.select(mask, block, lax.dynamic_slice(grown, places, spans, allow_negative_indices=False))
     return resized(lax.dynamic_update_slice(grown, block, places, allow_negative_indices=False), base.shape)
+
+
+def _placed_by_gathering(base: Any, block: Any, starts: Sequence[Any], counts: Dims, steps: Dims) -> Any:
+    """Each place of the base looks up the element of the block that falls on it, if one does."""
+    covered = np.True_
+    for axis, (start, count, step) in enumerate(zip(starts, counts, steps)):
+        places, rests = jnp.divmod(lax.iota(np.int32, base.shape[axis]) - true(start), true(step))
+        covered &= lax.broadcast_in_dim((places >= 0) & (places < true(count)) & (rests == 0), base.shape, [axis])
+        block = jnp.take(block, places, axis, mode="clip")
+    return lax.select(covered, block, base)
 
 
 def _fixed_tail(dims: list[Dim]) -> int:

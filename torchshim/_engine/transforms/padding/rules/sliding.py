@@ -59,7 +59,7 @@ def _convolve_by_window(site: Site, image: Any, kernel: Any, result: Any) -> Any
     def step(number: Any, done: Any) -> Any:
         starts, corner, inside = [true(0)] * image.ndim, [true(0)] * image.ndim, np.True_
         for place, axis in enumerate(image_axes):
-            corner[axes[place]] = lax.rem(lax.div(number, true(math.prod(counts[:place]))), true(counts[place]))
+            corner[axes[place]] = lax.rem(lax.div(true(number), true(math.prod(counts[:place]))), true(counts[place]))
             starts[axis] = corner[axes[place]] * params["window_strides"][place]
             last = (true(site.inputs[1][kernel_axes[place]]) - 1) * params["rhs_dilation"][place]
             inside &= lax.broadcasted_iota(np.int32, spans, axis) <= last
