@@ -11,23 +11,24 @@ import pytest
 
 import torchshim
 from testing.oracle import agree_on
+from torchshim._engine.backends import registry
 from torchshim._engine.ir import padded
 from torchshim._engine.ir.interning import Interned
-from torchshim._engine.runtime import buckets, families, launching, policy, recorder
+from torchshim._engine.runtime import buckets, families, launching, policy, recorder, report
 from torchshim._engine.transforms.padding import kernels, sizes
 
 
 @dataclasses.dataclass
 class Watch:
-    """`cold` names the kernels that padded graphs have left to the cold path. The counts are of graphs."""
+    """Counts the graphs that were padded, and names the kernels that they left to the cold path, and those of others."""
 
-    cold: set = dataclasses.field(default_factory=set)
     padded: int = 0
-    unpadded: int = 0
+    cold: set = dataclasses.field(default_factory=set)
+    unpadded: set = dataclasses.field(default_factory=set)
 
     def forget(self):
         """Start counting again."""
-        self.cold, self.padded, self.unpadded = set(), 0, 0
+        self.padded, self.cold, self.unpadded = 0, set(), set()
 
 
 def _poisons(dtype):
@@ -58,11 +59,12 @@ def _poison(patch):
 def _observe(patch, watch):
     choose, interpret, exact = policy.choose, launching.Run._interpret, policy._Sighting._exact
 
-    def chosen(*arguments):
-        choice = choose(*arguments)
-        if policy.Settings.executor == "compile":
-            watch.padded += bool(choice and choice.sizes)
-            watch.unpadded += not (choice and choice.sizes)
+    def chosen(graph, *arguments):
+        choice = choose(graph, *arguments)
+        if choice and choice.sizes:
+            watch.padded += 1
+        elif policy.Settings.executor == "compile":
+            watch.unpadded.update(node[0].name for node in graph.nodes)
         return choice
 
     def interpreted(run, step):
@@ -91,8 +93,18 @@ def padding():
         patch.setattr(buckets, "_GRIDS", [lambda length: 1 << (length - 1).bit_length()])
         _poison(patch)
         _observe(patch, watch)
+        notes = report.current.notes.copy()
         yield watch
+        assert not [what for what, _ in report.current.notes - notes if "padded form" in what], "a rule has failed"
         recorder.synchronize("the end of a test")
+
+
+def trace_beforehand(device, program, lengths):
+    """Have a program's ops traced for all sizes. Their first traces have other forms, which take rounds to settle."""
+    with policy.using_executor("interpret"), contextlib.nullcontext() if device == "cpu" else registry.null_device():
+        for more in (18, 24, 30):
+            program(torchshim, device, *(length + more for length in lengths))
+            recorder.synchronize("the end of a round")
 
 
 def agree_when_padded(device, program, rounds, learning=1, cold=(), tolerance=None):
@@ -100,11 +112,14 @@ def agree_when_padded(device, program, rounds, learning=1, cold=(), tolerance=No
 
     After so many rounds of `learning` it must be padded whole, but for the kernels that are named in `cold`.
     """
+    trace_beforehand(device, program, rounds[0])
     with padding() as watch:
         for count, lengths in enumerate(rounds):
             watch.forget()
+            runs = report.current.padded_runs
             agree_on(device, lambda torch, where, lengths=lengths: program(torch, where, *lengths), tolerance)
             if count >= learning:
+                assert report.current.padded_runs - runs == watch.padded, "a padded run was abandoned"
                 assert watch.padded and not watch.unpadded and watch.cold == set(cold), f"at {lengths}: {watch}"
 
 

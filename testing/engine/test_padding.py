@@ -3,11 +3,17 @@
 import numpy as np
 import pytest
 
+import torchshim
 from testing.engine.padding_cases import GROUPS
-from testing.padding import agree_when_padded
+from testing.oracle import TOLERANCES, assert_same, to_numpy
+from testing.padding import agree_when_padded, padding, trace_beforehand
+from testing.programs.program import edged
+from torchshim._engine.runtime import policy, recorder
+from torchshim._engine.transforms.padding import rules
 
 # After the first, each is padded to 16. They grow, shrink, fill the capacity and coincide.
 ROUNDS = ((11, 9), (14, 13), (10, 10), (16, 15), (13, 16))
+thorough = pytest.mark.thorough
 
 
 def put(view, tensor):
@@ -22,12 +28,12 @@ def program_of(expressions, dtype="float32", edge=None):
     def program(torch, device, n, m):
         rng, leaves = np.random.default_rng(n), []
 
-        def drawn(*shape):
-            return torch.tensor(rng.standard_normal(shape), dtype=getattr(torch, dtype)).to(device)
+        def drawn(*shape, last=None):
+            array = rng.standard_normal(shape)
+            return torch.tensor(edged(array, last) if last else array, dtype=getattr(torch, dtype), device=device)
 
         def leaf(*shape, last=None):
-            tensor = torch.tensor(np.append(rng.standard_normal(shape).ravel()[1:], last or 0.5).reshape(shape))
-            leaves.append(tensor.to(device, getattr(torch, dtype)).requires_grad_())
+            leaves.append(drawn(*shape, last=last).requires_grad_())
             return leaves[-1]
 
         names = {"torch": torch, "F": torch.nn.functional, "n": n, "m": m, "w": leaf, "put": put,
@@ -42,6 +48,108 @@ def program_of(expressions, dtype="float32", edge=None):
     return program
 
 
+def same_as_unpadded(device, program, rounds, tolerance=(0, 0)):
+    """For what PyTorch cannot judge: the padded results are those of the cold path."""
+
+    def outcome(lengths):
+        torchshim.manual_seed(0)
+        results, gradients = program(torchshim, device, *lengths)
+        recorder.flush("a test")
+        with policy.using_executor("interpret"):
+            return {name: to_numpy(item.cpu()) for name, item in (*results.items(), *enumerate(gradients))
+                    if item is not None}
+
+    trace_beforehand(device, program, rounds[0])
+    with padding() as watch:
+        outcome(rounds[0])
+        for lengths in rounds[1:]:
+            with policy.using_executor("interpret"):
+                expected = outcome(lengths)
+            watch.forget()
+            assert_same(outcome(lengths), expected, tolerance)
+            assert watch.padded and not watch.unpadded and not watch.cold, f"at {lengths}: {watch}"
+
+
 @pytest.mark.parametrize("group", GROUPS)
-def test_rules(group, device):
-    agree_when_padded(device, program_of(GROUPS[group]), ROUNDS)
+def test_rules(group):
+    agree_when_padded("cpu", program_of(GROUPS[group]), ROUNDS)
+
+
+@pytest.mark.parametrize("group", [name if name in ("indexing", "layers") else pytest.param(name, marks=thorough)
+                                   for name in GROUPS])
+def test_rules_on_a_gpu(group, gpu):
+    agree_when_padded(gpu, program_of(GROUPS[group]), ROUNDS)
+
+
+@thorough
+@pytest.mark.parametrize("group", GROUPS)
+def test_rules_at_sizes_where_xla_vectorises_and_calls_libraries(group):
+    rounds = ((301, 67), (421, 101), (512, 128), (257, 65))
+    agree_when_padded("cpu", program_of(GROUPS[group], "float64"), rounds)
+
+
+@thorough
+@pytest.mark.parametrize("edge", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("group", GROUPS)
+def test_a_non_finite_last_element_reaches_what_it_does_without_padding(group, edge):
+    for expression in GROUPS[group]:
+        same_as_unpadded("cpu", program_of([expression], edge=edge), ROUNDS[:3], (1e-4, 1e-5))
+
+
+def test_an_infinity_at_the_end_of_an_image_reaches_only_the_taps_that_met_it():
+    convolutions = ["F.conv1d(x.mT, w(5, 4, 3))", "F.conv2d(z[None, None], w(2, 1, 3, 2), stride=(1, 2))"]
+    agree_when_padded("cpu", program_of(convolutions, edge=np.inf), ROUNDS)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", pytest.param("float16", marks=thorough)])
+def test_16_bit_floats(dtype, device):
+    expressions = ["x.mean(1)", "z.softmax(1)", "z.amax(1)", "x.topk(2, 1).values.detach()", "(x.mT @ y).detach()",
+                   "torch.cat([x, y], 1).detach()", "y[:, :1].expand(3, n, 4).clone()"]
+    same_as_unpadded(device, program_of(expressions, dtype), ROUNDS, TOLERANCES[dtype])
+
+
+def test_dropout_draws_the_mask_that_it_does_without_padding(device):
+    expressions = ["F.dropout(x, 0.3)", "F.dropout(z)", "F.dropout1d(y.transpose(0, 1))",
+                   "F.scaled_dot_product_attention(x, y, y, dropout_p=0.4)"]
+    same_as_unpadded(device, program_of(expressions), ROUNDS, (1e-4, 1e-5))
+
+
+@pytest.mark.parametrize("expressions", [
+    ["torch.rand_like(z) * 2", "torch.randn_like(x) * 2", "torch.randint(7, (m, n), device=z.device) * z"],
+    pytest.param(["torch.randperm(n, device=z.device) * z", "z.detach().abs().multinomial(2) + z[:, :1]",
+                  "torch.poisson(z.detach().abs() * 9)", "torch._standard_gamma(z.detach().abs() + 0.1)"], marks=thorough),
+], ids=["plain", "searching"])
+def test_a_gpu_draws_what_it_does_without_padding(expressions, gpu):
+    same_as_unpadded(gpu, program_of(expressions), ROUNDS, (1e-4, 1e-5))
+
+
+@pytest.mark.parametrize("kind, options", [
+    ("LSTM", {"bidirectional": True}), pytest.param("GRU", {"num_layers": 2, "batch_first": True}, marks=thorough),
+    pytest.param("RNN", {"nonlinearity": "relu"}, marks=thorough)])
+def test_a_recurrent_layer_takes_only_the_true_steps(kind, options, device):
+    def program(torch, where, n, m):
+        layer = getattr(torch.nn, kind)(4, 5, **options).to(where)
+        sequence = torch.randn(n, m, 4).to(where).requires_grad_()
+        output, state = layer(sequence)
+        (output.square().sum() + state[0].sum()).backward()
+        return output, state, sequence.grad, [item.grad for item in layer.parameters()]
+
+    agree_when_padded(device, program, ROUNDS)
+
+
+@thorough
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_in_blocks(causal, device):
+    def program(torch, where, n):
+        operands = [torch.randn(1, 2, n, 8).to(where).requires_grad_() for _ in range(3)]
+        output = torch.nn.functional.scaled_dot_product_attention(*operands, is_causal=causal)
+        output.square().sum().backward()
+        return output, [item.grad for item in operands]
+
+    agree_when_padded(device, program, [(2100,), (2500,), (2304,), (2049,)])
+
+
+def test_a_rule_that_fails_leaves_its_kernel_to_the_cold_path(monkeypatch):
+    monkeypatch.setitem(rules.RULES, "cumsum", rules.RULES["cumsum"]._replace(apply=lambda *_: 1 // 0))
+    with pytest.raises(AssertionError, match="a rule has failed"):
+        agree_when_padded("cpu", program_of(["z.detach().cumsum(1) + 1"]), ROUNDS, cold=["cumsum"])

@@ -93,7 +93,12 @@ def padded_fault(program):
     """As `fault`, for a program whose rounds run padded one after another."""
     with padding():
         for count, sizes in enumerate(program.rounds, 1):
-            if found := fault(Reference(program.until(count)), "compile"):
+            reference = Reference(program.until(count))
+            # How far a NaN spreads differs between PyTorch's own kernels. Padding must add nothing to that.
+            if "edged(" in str(program) and fault(reference, "interpret"):
+                with using_executor("interpret"):
+                    reference.results = outcome(reference.program, torchshim)
+            if found := fault(reference, "compile"):
                 return found[0], f"{found[1]}, at the sizes {sizes}"
     return None
 
