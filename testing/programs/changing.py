@@ -29,7 +29,7 @@ class ChangingDraft(Draft):
         while math.prod(self.shape) > self.limit:
             self.shape.pop()
         self.rounds = tuple(zip(self.course(first[0]), self.course(first[1])))
-        self.rounds += ((self.rounds[-1][0],) * 2,) * two  # the two sizes coincide
+        self.rounds += ((min(first) + 1,) * 2,) * two  # the two sizes coincide
 
     def course(self, first):
         """A size that grows, shrinks, fills a capacity exactly, passes it, and meets a size that is fixed."""
@@ -75,8 +75,8 @@ class ChangingDraft(Draft):
             names = names_for(pytorch, sizes)
             for line in self.lines:
                 exec(line.source, names)  # pylint: disable=exec-used
-            if not all(0 < names[name].numel() <= 16 * self.limit for name in self.tensors):
-                raise ValueError("a result is empty or too large")
+                if not all(0 < names[name].numel() <= 8 * self.limit for name in self.tensors if name in names):
+                    raise ValueError("a result is empty or too large")
 
     def step(self):
         super().step()

@@ -7,9 +7,10 @@ import time
 import pytest
 import torch as pytorch
 
-from testing.programs import comparison, sweep
+from testing.programs import changing, comparison, sweep
 from testing.programs.generator import generate
 from testing.programs.program import Line, Program
+from torchshim._engine.transforms.padding.rules import reductions
 
 INPUTS = (Line("x = torch.tensor(np.random.default_rng(0).standard_normal((64, 768), 'f'))"),
           Line("rounded = x.bfloat16().float()"))
@@ -24,6 +25,20 @@ def fault_of(right, wrong, exact):
 @pytest.mark.parametrize("seeds", [range(20), pytest.param(range(20, 2020), marks=pytest.mark.thorough)], ids=str)
 def test_programs_agree(seeds):
     assert not "\n".join(map(str, sweep.failures(seeds)))
+
+
+@pytest.mark.parametrize("seed", [seed if seed < 6 else pytest.param(seed, marks=pytest.mark.thorough)
+                                  for seed in range(500)])
+def test_programs_agree_while_their_sizes_change(seed):
+    program = changing.generate(seed)
+    assert not comparison.padded_fault(program), str(program)
+
+
+@pytest.mark.parametrize("line", ["x.sum(1)", "x @ x.T"])
+def test_padding_that_is_not_masked_is_noticed(line, monkeypatch):
+    lines = Line("x = torch.tensor(np.random.default_rng(0).random((2, n), 'f'))"), Line(f"y = {line}", False)
+    monkeypatch.setattr(reductions, "masked", lambda array, *_: array)
+    assert comparison.padded_fault(Program(lines, ("y",), tuple((size,) for size in (9, 10, 11, 12, 13, 14))))
 
 
 def test_a_seed_gives_one_program():

@@ -102,11 +102,13 @@ LOSSES = (
     "~F.smooth_l1_loss(*torch.broadcast_tensors({x}, {y}))", "~F.cosine_similarity({x}, {y}, {d})",
     "~F.binary_cross_entropy_with_logits({x}, ({x} > 1).to({x}.dtype))",
 )
-# The indices of a top-k, and with them its gradient, are not defined among equal elements.
+# The indices of a top-k, and with them its gradient, are not defined among equal elements. Among those PyTorch's
+# median takes quadratic time.
 ORDERS = (
     "{x}.sort(dim={d}, stable=True).values", "{x}.sort(dim={d}, descending=True, stable=True).values",
-    "{x}.argsort(dim={d}, stable=True)", "{x}.detach().topk(2, {d}).values", "{x}.detach().median({d}).values",
-    "{x}.detach().topk({size} // 2, {d}, largest=False).values", "{x}.detach().kthvalue(2, {d}).values",
+    "{x}.argsort(dim={d}, stable=True)", "{x}.detach().topk(2, {d}).values",
+    "{x}.detach().topk({size} // 2, {d}, largest=False).values", "{x}.detach()[{at}:512].median({d}).values",
+    "{x}.detach()[{at}:512].kthvalue(2, {d}).values",
 )
 _PLACES = "torch.arange({size} + 2) * 5 % {size}"
 INDEXING = (
