@@ -57,7 +57,7 @@ def _poison(patch):
 
 
 def _observe(patch, watch):
-    choose, interpret, exact = policy.choose, launching.Run._interpret, policy._Sighting._exact
+    choose, interpret, exact = policy.choose, launching.Launcher._interpret, policy._Sighting._exact
 
     def chosen(graph, *arguments):
         choice = choose(graph, *arguments)
@@ -72,7 +72,7 @@ def _observe(patch, watch):
         interpret(run, step)
 
     patch.setattr(policy, "choose", chosen)
-    patch.setattr(launching.Run, "_interpret", interpreted)
+    patch.setattr(launching.Launcher, "_interpret", interpreted)
     # Compiling the first sizes of each graph on the host would double the time, and test nothing of padding.
     patch.setattr(policy._Sighting, "_exact",
                   lambda self, *rest: exact(self, *rest) if self.graph.backend.cold_compiles else None)
