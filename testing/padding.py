@@ -17,6 +17,8 @@ from torchshim._engine.ir.interning import Interned
 from torchshim._engine.runtime import buckets, families, launching, policy, recorder, report
 from torchshim._engine.transforms.padding import kernels, sizes
 
+POISONS = np.nan, np.inf, np.nan, -np.inf  # for floats, in turn
+
 
 @dataclasses.dataclass
 class Watch:
@@ -37,7 +39,7 @@ def _poisons(dtype):
         return True, True, False, True
     if jnp.issubdtype(dtype, jnp.integer):
         return jnp.iinfo(dtype).max, 1, jnp.iinfo(dtype).min, 0
-    return np.nan, np.inf, np.nan, -np.inf
+    return POISONS
 
 
 def _poison(patch):

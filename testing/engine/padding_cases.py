@@ -1,7 +1,7 @@
 """Expressions that reach each rule of padding and each kind of view, in groups that are compiled as one graph.
 
 `x` and `y` have the shape (3, n, 4), `z` has (m, n), and `w(*shape)` gives a weight. `i` has n indices below n.
-`put(view, source)` writes to a view of a copy of a tensor, and gives that copy.
+`put(view, tensor)` writes a weight to a view of a copy of the tensor, and gives that copy.
 """
 
 SHAPES = (

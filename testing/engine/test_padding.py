@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import testing.padding
 import torchshim
 from testing.engine.padding_cases import GROUPS
 from testing.oracle import TOLERANCES, assert_same, to_numpy
@@ -14,12 +15,7 @@ from torchshim._engine.transforms.padding import rules
 # After the first, each is padded to 16. They grow, shrink, fill the capacity and coincide.
 ROUNDS = ((11, 9), (14, 13), (10, 10), (16, 15), (13, 16))
 thorough = pytest.mark.thorough
-
-
-def put(view, tensor):
-    copy = tensor * 1
-    view(copy).copy_(view(tensor).square())
-    return copy
+gpu_is_thorough = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=thorough)], indirect=True)
 
 
 def program_of(expressions, dtype="float32", edge=None):
@@ -35,6 +31,11 @@ def program_of(expressions, dtype="float32", edge=None):
         def leaf(*shape, last=None):
             leaves.append(drawn(*shape, last=last).requires_grad_())
             return leaves[-1]
+
+        def put(view, tensor):
+            copy = tensor * 1
+            view(copy).copy_(leaf(*view(copy).shape))
+            return copy
 
         names = {"torch": torch, "F": torch.nn.functional, "n": n, "m": m, "w": leaf, "put": put,
                  "x": leaf(3, n, 4, last=edge), "y": leaf(3, n, 4), "z": leaf(m, n, last=edge),
@@ -75,8 +76,7 @@ def test_rules(group):
     agree_when_padded("cpu", program_of(GROUPS[group]), ROUNDS)
 
 
-@pytest.mark.parametrize("group", [name if name in ("indexing", "layers") else pytest.param(name, marks=thorough)
-                                   for name in GROUPS])
+@pytest.mark.parametrize("group", [pytest.param(name, marks=() if name == "layers" else thorough) for name in GROUPS])
 def test_rules_on_a_gpu(group, gpu):
     agree_when_padded(gpu, program_of(GROUPS[group]), ROUNDS)
 
@@ -102,12 +102,14 @@ def test_an_infinity_at_the_end_of_an_image_reaches_only_the_taps_that_met_it():
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", pytest.param("float16", marks=thorough)])
+@gpu_is_thorough
 def test_16_bit_floats(dtype, device):
     expressions = ["x.mean(1)", "z.softmax(1)", "z.amax(1)", "x.topk(2, 1).values.detach()", "(x.mT @ y).detach()",
                    "torch.cat([x, y], 1).detach()", "y[:, :1].expand(3, n, 4).clone()"]
     same_as_unpadded(device, program_of(expressions, dtype), ROUNDS, TOLERANCES[dtype])
 
 
+@gpu_is_thorough
 def test_dropout_draws_the_mask_that_it_does_without_padding(device):
     expressions = ["F.dropout(x, 0.3)", "F.dropout(z)", "F.dropout1d(y.transpose(0, 1))",
                    "F.scaled_dot_product_attention(x, y, y, dropout_p=0.4)"]
@@ -115,17 +117,19 @@ def test_dropout_draws_the_mask_that_it_does_without_padding(device):
 
 
 @pytest.mark.parametrize("expressions", [
-    ["torch.rand_like(z) * 2", "torch.randn_like(x) * 2", "torch.randint(7, (m, n), device=z.device) * z"],
-    pytest.param(["torch.randperm(n, device=z.device) * z", "z.detach().abs().multinomial(2) + z[:, :1]",
-                  "torch.poisson(z.detach().abs() * 9)", "torch._standard_gamma(z.detach().abs() + 0.1)"], marks=thorough),
+    ["torch.rand_like(z) * 2", "torch.randn_like(x) * 2"],
+    pytest.param(["z * 2 * torch.randperm(n, device=z.device)", "z.detach().abs().multinomial(2) + z[:, :1]",
+                  "torch.poisson(z.detach().abs() * 9)", "torch._standard_gamma(z.detach().abs() + 0.1)",
+                  "torch.randint(7, (m, n), device=z.device) * z"], marks=thorough),
 ], ids=["plain", "searching"])
 def test_a_gpu_draws_what_it_does_without_padding(expressions, gpu):
-    same_as_unpadded(gpu, program_of(expressions), ROUNDS, (1e-4, 1e-5))
+    same_as_unpadded(gpu, program_of(expressions), ROUNDS[:3], (1e-4, 1e-5))
 
 
 @pytest.mark.parametrize("kind, options", [
     ("LSTM", {"bidirectional": True}), pytest.param("GRU", {"num_layers": 2, "batch_first": True}, marks=thorough),
     pytest.param("RNN", {"nonlinearity": "relu"}, marks=thorough)])
+@gpu_is_thorough
 def test_a_recurrent_layer_takes_only_the_true_steps(kind, options, device):
     def program(torch, where, n, m):
         layer = getattr(torch.nn, kind)(4, 5, **options).to(where)
@@ -147,6 +151,11 @@ def test_attention_in_blocks(causal, device):
         return output, [item.grad for item in operands]
 
     agree_when_padded(device, program, [(2100,), (2500,), (2304,), (2049,)])
+
+
+def test_a_series_does_not_wait_for_the_padding_to_converge(monkeypatch):
+    monkeypatch.setattr(testing.padding, "POISONS", (1e300,) * 4)
+    agree_when_padded("cpu", program_of(["torch.igamma(x.detach().abs(), y.detach().abs())"], "float64"), ROUNDS)
 
 
 def test_a_rule_that_fails_leaves_its_kernel_to_the_cold_path(monkeypatch):

@@ -121,7 +121,7 @@ INDEXING = (
     "torch.cat([{x}[{at}:{index}], {x}, {x}[{at}-1:]], {d})", "{x}.tile(2)",
 )
 DROPOUT = ("dropped({x}, 3)",)
-_HEADS = "{x}.reshape(-1, 1, *{x}.shape[-2:])"
+_HEADS = "{x}.reshape(-1, 1, {x}.shape[-2], {x}.shape[-1])"
 ATTENTION = tuple(f"{_HEADS} >> ~F.scaled_dot_product_attention({{x}}{more})" for more in (
     ", {x}, {x} * 2", ", {x}, {x}, is_causal=True", "[:, :, -1:], {x}, {x}", ", {x}, {x}, {x}[..., None, :, 0] > -1"))
 # `taps` are the weights of a convolution along the last dimension of `x`, and `filters` along its last two.

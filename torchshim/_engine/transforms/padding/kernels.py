@@ -19,6 +19,7 @@ from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._engine.transforms.padding.outlines import (ElementwiseForm, Form, KernelForm, ProgramForm, Whole,
                                                            WindowForm, filled)
 from torchshim._engine.transforms.padding.rules import RULES, Site
+from torchshim._engine.transforms.padding.rules.shapes import ITERATING, harmless
 from torchshim._engine.transforms.padding.sizes import NoRule, Size, expect, masked, rooms, varies
 from torchshim._engine.transforms.padding.windows import PaddedWindow
 
@@ -93,7 +94,10 @@ def _results(form: KernelForm, arrays: Sequence[Any]) -> Sequence[Any]:
         return _Body(body)(*arrays)
     dims, scalar = form.outputs[0][0], body.scalar.item
     expect(all(dim in (1, whole) for shape, _, _ in form.inputs for dim, whole in zip(shape[::-1], dims[::-1])))
-    results = _Broadcasting(filled(scalar.form.kernel, iter(scalar.numbers)).body)(*arrays)
+    program = filled(scalar.form.kernel, iter(scalar.numbers)).body
+    if any(equation[0].name in ITERATING for equation in program.equations):
+        arrays = [harmless(array, shape) for array, (shape, _, _) in zip(arrays, form.inputs)]
+    results = _Broadcasting(program)(*arrays)
     return [jnp.broadcast_to(item, rooms(dims)) for item in results]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from jax import lax
 
 from torchshim._engine.transforms.padding.rules.registry import Site, rule
-from torchshim._engine.transforms.padding.sizes import expect, rooms, true
+from torchshim._engine.transforms.padding.sizes import expect, room, rooms, true, varies
 
 
 @rule("cond")
@@ -32,7 +32,9 @@ def _scan(site: Site, *operands: Any) -> Sequence[Any]:
                                    for stack, item in zip(state[1], results[carried:])]
 
     stacks = [lax.full(rooms(dims), 0, dtype) for dims, dtype in zip(site.outputs[carried:], body.dtypes[carried:])]
-    carry, stacks = lax.fori_loop(true(0), true(length), step, (list(operands[consts:consts + carried]), stacks))
+    # A launch that is made ahead of its graph has only guessed the sizes, and must still end.
+    steps = lax.min(true(length), true(room(length))) if room(length) and varies(length) else true(length)
+    carry, stacks = lax.fori_loop(true(0), steps, step, (list(operands[consts:consts + carried]), stacks))
     return [*carry, *stacks]
 
 

@@ -10,14 +10,27 @@ from jax import lax
 
 from torchshim._engine.backends.numpy_rules import POINTWISE
 from torchshim._engine.transforms.padding.rules.registry import Site, expect_fixed, rule
-from torchshim._engine.transforms.padding.sizes import (expect, masked, reshaped, resized, room, rooms, taken, total,
-                                                        true, varies, with_axis)
+from torchshim._engine.transforms.padding.sizes import (Dims, expect, masked, reshaped, resized, room, rooms, taken,
+                                                        total, true, varies, with_axis)
+
+# They sum a series until every element has converged, which a huge number in the padding never would.
+ITERATING = frozenset({"igamma", "igammac"})
+
+
+def harmless(array: Any, dims: Dims) -> Any:
+    """An operand for those."""
+    return masked(array, dims, range(len(dims)), 1)
 
 
 @rule(*POINTWISE, "threefry2x32")
 def _pointwise(site: Site, *operands: Any) -> Sequence[Any]:
     expect(all(dim in (1, whole) for dims in site.inputs for dim, whole in zip(dims, site.outputs[0])))
     return site.bind(*operands)
+
+
+@rule(*ITERATING)
+def _iterating(site: Site, *operands: Any) -> Sequence[Any]:
+    return _pointwise(site, *map(harmless, operands, site.inputs))
 
 
 @rule("transpose", "squeeze", "stack", "optimization_barrier", "stop_gradient", "copy")
