@@ -12,8 +12,8 @@ from testing.programs.program import edged
 from torchshim._engine.runtime import policy, recorder
 from torchshim._engine.transforms.padding import rules
 
-# After the first, each is padded to 16. They grow, shrink, fill the capacity and coincide.
-ROUNDS = ((11, 9), (14, 13), (10, 10), (16, 15), (13, 16))
+# After the first, each is padded to 16. The largest come early, so that their program serves the others.
+ROUNDS = ((11, 9), (16, 15), (15, 12), (13, 13), (10, 9))
 thorough = pytest.mark.thorough
 gpu_is_thorough = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=thorough)], indirect=True)
 
@@ -84,7 +84,7 @@ def test_rules_on_a_gpu(group, gpu):
 @thorough
 @pytest.mark.parametrize("group", GROUPS)
 def test_rules_at_sizes_where_xla_vectorises_and_calls_libraries(group):
-    rounds = ((301, 67), (421, 101), (512, 128), (257, 65))
+    rounds = ((301, 67), (512, 128), (421, 101), (257, 65))
     agree_when_padded("cpu", program_of(GROUPS[group], "float64"), rounds)
 
 
@@ -92,8 +92,14 @@ def test_rules_at_sizes_where_xla_vectorises_and_calls_libraries(group):
 @pytest.mark.parametrize("edge", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("group", GROUPS)
 def test_a_non_finite_last_element_reaches_what_it_does_without_padding(group, edge):
-    for expression in GROUPS[group]:
-        same_as_unpadded("cpu", program_of([expression], edge=edge), ROUNDS[:3], (1e-4, 1e-5))
+    """The gradients are kept apart, since one NaN in a sum would hide all others."""
+
+    def program(*arguments):
+        outcomes = {item: program_of([item], edge=edge)(*arguments) for item in GROUPS[group]}
+        return ({item: results[item] for item, (results, _) in outcomes.items()},
+                [item for _, gradients in outcomes.values() for item in gradients])
+
+    same_as_unpadded("cpu", program, ROUNDS[::2], (1e-4, 1e-5))
 
 
 def test_an_infinity_at_the_end_of_an_image_reaches_only_the_taps_that_met_it():
@@ -123,7 +129,7 @@ def test_dropout_draws_the_mask_that_it_does_without_padding(device):
                   "torch.randint(7, (m, n), device=z.device) * z"], marks=thorough),
 ], ids=["plain", "searching"])
 def test_a_gpu_draws_what_it_does_without_padding(expressions, gpu):
-    same_as_unpadded(gpu, program_of(expressions), ROUNDS[:3], (1e-4, 1e-5))
+    same_as_unpadded(gpu, program_of(expressions), ROUNDS[::2], (1e-4, 1e-5))
 
 
 @pytest.mark.parametrize("kind, options", [
@@ -139,6 +145,22 @@ def test_a_recurrent_layer_takes_only_the_true_steps(kind, options, device):
         return output, state, sequence.grad, [item.grad for item in layer.parameters()]
 
     agree_when_padded(device, program, ROUNDS)
+
+
+@thorough
+@pytest.mark.parametrize("rounds", [((2, 37, 41), (2, 63, 64), (2, 50, 33)), ((19, 20, 20), (32, 20, 20), (23, 20, 20))],
+                         ids=["images", "batches"])
+def test_a_convolutional_network(rounds):
+    def program(torch, _, batch, height, width):
+        nn = torch.nn
+        model = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.Tanh(), nn.MaxPool2d(3, 2, 1),
+                              nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 24, 3, 2), nn.AvgPool2d(2),
+                              nn.ConvTranspose2d(24, 8, 2, 2), nn.AdaptiveAvgPool2d(1))
+        output = model(torch.randn(batch, 3, height, width))
+        output.square().sum().backward()
+        return output, model[1].running_var, [item.grad for item in model.parameters()]
+
+    agree_when_padded("cpu", program, rounds)
 
 
 @thorough

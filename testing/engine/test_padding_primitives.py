@@ -12,7 +12,7 @@ from torchshim._engine.ir.program import jax_settings
 from torchshim._engine.ir.values import from_host
 from torchshim._engine.runtime import recorder, transfers
 
-ROUNDS = ((11, 9), (14, 13), (10, 12), (16, 15), (9, 16))
+ROUNDS = ((11, 9), (16, 15), (15, 12), (13, 13), (10, 9))
 ROWS = lax.GatherDimensionNumbers((1, 2), (), (0,))
 WINDOWS = lax.ScatterDimensionNumbers((1, 2), (), (0,))
 
