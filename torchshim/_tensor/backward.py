@@ -54,6 +54,18 @@ class AccumulateGrad(Node):
                     raise RuntimeError("a hook that runs after a gradient was accumulated must return None")
         return ()
 
+    def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
+        """As `backward`, where the leaf has no hooks. A first gradient takes over the value."""
+        tensor, value = self.owner(), grads[0]
+        with writing:
+            if value.__class__ is Value and tensor is not None and tensor._edge is not None and tensor._grad is None:
+                layout = tensor._layout
+                if layout.spec is value.spec and layout.dense:
+                    tensor._grad = wrap(value, layout.plain)
+                    recorder.note_write(self, None, value)
+                    return ()
+        return self.backward([as_tensor(value)])
+
     def restore(self, _: None) -> None:
         """Drop a gradient that was computed from a failed value."""
         tensor = self.owner()
@@ -176,8 +188,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     steps.begin_backward()
     try:
         _passes.stack.append(walk)
-        if in_tiny_loop:
-            loop.run_backward()
+        loop.begin_backward(in_tiny_loop)
         mode.grad = create_graph
         for position, (root, output, grad) in enumerate(zip(roots, outputs, grads)):
             walk.send(root, _seed(output, grad, position), None)
@@ -192,8 +203,7 @@ def run_backward(outputs: Sequence[Tensor], grads: Sequence[Any], *, retain_grap
     finally:
         mode.grad = previous
         _passes.stack.pop()
-        if in_tiny_loop:
-            loop.pause()
+        loop.end_backward()
         if not _passes.stack and not create_graph:
             steps.end_backward()
     return found
