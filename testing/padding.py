@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ POISONS = np.nan, np.inf, np.nan, -np.inf  # for floats, in turn
 
 @dataclasses.dataclass
 class Watch:
-    """Counts the graphs that were padded, and names the kernels that they left to the cold path, and those of others."""
+    """Counts the `padded` graphs. `cold` names the kernels that they left out, `unpadded` those of other graphs."""
 
     padded: int = 0
     cold: set = dataclasses.field(default_factory=set)
@@ -114,12 +115,20 @@ def agree_when_padded(device, program, rounds, learning=1, cold=(), tolerance=No
 
     After so many rounds of `learning` it must be padded whole, but for the kernels that are named in `cold`.
     """
+
+    def run(lengths, torch, where):
+        with policy.using_executor("compile"):
+            results = program(torch, where, *lengths)
+            recorder.flush("the end of a round")
+        return results
+
     trace_beforehand(device, program, rounds[0])
     with padding() as watch:
         for count, lengths in enumerate(rounds):
             watch.forget()
             runs = report.current.padded_runs
-            agree_on(device, lambda torch, where, lengths=lengths: program(torch, where, *lengths), tolerance)
+            with policy.using_executor("interpret"):  # for the graphs that only read the results
+                agree_on(device, functools.partial(run, lengths), tolerance)
             if count >= learning:
                 assert report.current.padded_runs - runs == watch.padded, "a padded run was abandoned"
                 assert watch.padded and not watch.unpadded and watch.cold == set(cold), f"at {lengths}: {watch}"

@@ -38,8 +38,8 @@ POOLING = (
 )
 LAYERS = (
     "F.batch_norm(x.mT, None, None, w(4), w(4), training=True)", "F.layer_norm(z, (n,))",
-    "F.scaled_dot_product_attention(x, y, y, is_causal=True)", "F.scaled_dot_product_attention(x[:, -1:], y, y, z[:1] > -1)",
-    "F.linear(x, w(5, 4), w(5))",
+    "F.scaled_dot_product_attention(x, y, y, is_causal=True)", "F.linear(x, w(5, 4), w(5))",
+    "F.scaled_dot_product_attention(x[:, -1:], y, y, z[:1] > -1)",
 )
 _VIEWS = ("x[:, 1:]", "x[:, -1]", "x[:, n // 2:, 1:3]", "x[1:, ::2]", "z.T", "x.view(3, -1)[:, 2:-1]",
           "x.view(-1, 4)[n:]", "x.view(-1)[1::2]", "x[:2, :2].diagonal(0, 0, 1)", "x.view(3, n, 2, 2)[..., 1]")

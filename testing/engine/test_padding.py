@@ -94,8 +94,8 @@ def test_rules_at_sizes_where_xla_vectorises_and_calls_libraries(group):
 def test_a_non_finite_last_element_reaches_what_it_does_without_padding(group, edge):
     """The gradients are kept apart, since one NaN in a sum would hide all others."""
 
-    def program(*arguments):
-        outcomes = {item: program_of([item], edge=edge)(*arguments) for item in GROUPS[group]}
+    def program(torch, device, n, m):
+        outcomes = {item: program_of([item], edge=edge)(torch, device, n, m) for item in GROUPS[group]}
         return ({item: results[item] for item, (results, _) in outcomes.items()},
                 [item for _, gradients in outcomes.values() for item in gradients])
 
@@ -148,14 +148,16 @@ def test_a_recurrent_layer_takes_only_the_true_steps(kind, options, device):
 
 
 @thorough
-@pytest.mark.parametrize("rounds", [((2, 37, 41), (2, 63, 64), (2, 50, 33)), ((19, 20, 20), (32, 20, 20), (23, 20, 20))],
-                         ids=["images", "batches"])
+@pytest.mark.parametrize("rounds", [((2, 37, 41), (2, 63, 64), (2, 50, 33)),
+                                    ((19, 20, 20), (32, 20, 20), (23, 20, 20))], ids=["images", "batches"])
 def test_a_convolutional_network(rounds):
     def program(torch, _, batch, height, width):
         nn = torch.nn
         model = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.Tanh(), nn.MaxPool2d(3, 2, 1),
                               nn.Conv2d(16, 16, 3, groups=16), nn.Conv2d(16, 24, 3, 2), nn.AvgPool2d(2),
                               nn.ConvTranspose2d(24, 8, 2, 2), nn.AdaptiveAvgPool2d(1))
+        with policy.using_executor("interpret"):  # no size of this graph changes
+            recorder.flush("a test")
         output = model(torch.randn(batch, 3, height, width))
         output.square().sum().backward()
         return output, model[1].running_var, [item.grad for item in model.parameters()]

@@ -47,7 +47,7 @@ GROUPS = {
         lambda x, i: lax.while_loop(lambda y: jnp.abs(y).max() < 99, lambda y: y * 2 + y.mean(), x),
         lambda x, i: lax.scan(lambda total, row: (total + row, row.max() + total), x[0], x, reverse=True),
         lambda x, i: lax.scan(lambda total, _: (total + x.min(), None), x[0], length=2 * len(x) + 1)[0],
-        lambda x, i: jax.grad(lambda y: lax.reduce_window(y, -np.inf, lax.max, (1, 2), (1, 1), "VALID").sum())(x[:, :4]),
+        lambda x, i: jax.grad(lambda y: lax.reduce_window(y[:, :4], -np.inf, lax.max, (1, 2), (1, 1), "VALID").sum())(x),
     ],
 }
 
@@ -69,4 +69,4 @@ def test_a_padded_primitive_gives_what_it_does_without_padding(group):
             with jax_settings():
                 expected = jax.jit(function)(*arrays) if count == 2 else kernel.run(*arrays)
             for place, (actual, wanted) in enumerate(zip(results, expected, strict=True)):
-                np.testing.assert_allclose(actual, wanted, 1e-12, 1e-12, err_msg=f"result {place} at {n, m}", strict=True)
+                np.testing.assert_allclose(actual, wanted, 1e-12, 1e-12, err_msg=f"{place} at {n, m}", strict=True)

@@ -1,4 +1,4 @@
-"""Results that a program has left in larger arrays, so that the next program of the same bucket takes them as they are."""
+"""Results that a program has left in larger arrays, so that the next one of the same bucket takes them as they are."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ def filler(dtype: np.dtype) -> np.ndarray:
 
 def resized_on_host(array: Any, shape: Shape) -> np.ndarray:
     """The array cut off, or filled up, at the end of each axis."""
-    corner = np.asarray(array)[(*map(slice, shape), ...)]
+    index: Any = (*map(slice, shape), ...)
+    corner = np.asarray(array)[index]
     if corner.shape == shape:
         return corner
     grown = np.full(shape, filler(corner.dtype))

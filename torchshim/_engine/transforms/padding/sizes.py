@@ -1,7 +1,7 @@
 """Traced arrays whose true sizes are known only when the program runs.
 
-Along every axis the true elements come first. What follows them may be anything, NaN included: whoever would mix it into
-a true element masks it first.
+Along every axis the true elements come first. What follows them may be anything, NaN included: whoever would mix it
+into a true element masks it first.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ def placed(base: Any, dims: Dims, block: Any, starts: Sequence[Any], counts: Dim
 
 def _placed_by_gathering(base: Any, block: Any, starts: Sequence[Any], counts: Dims, steps: Dims) -> Any:
     """Each place of the base looks up the element of the block that falls on it, if one does."""
-    covered = np.True_
+    covered: Any = np.True_
     for axis, (start, count, step) in enumerate(zip(starts, counts, steps)):
         places, rests = jnp.divmod(lax.iota(np.int32, base.shape[axis]) - true(start), true(step))
         covered &= lax.broadcast_in_dim((places >= 0) & (places < true(count)) & (rests == 0), base.shape, [axis])

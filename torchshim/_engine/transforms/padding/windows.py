@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from torchshim._engine.transforms.padding.outlines import WindowForm
-from torchshim._engine.transforms.padding.sizes import masked, placed, reshaped, rooms, taken, true
+from torchshim._engine.transforms.padding.sizes import Dims, masked, placed, reshaped, rooms, taken, true
 
 
 class PaddedWindow:
@@ -16,12 +16,14 @@ class PaddedWindow:
 
     def __init__(self, form: WindowForm) -> None:
         self.form = form
-        self.memory = [form.base[axis] for axis in form.base_order]
-        self.sorted = [1 if axis in form.repeated else form.view[axis] for axis in form.order]
-        self.sizes, self.strides, self.counts, self.steps = zip(*form.grid) if form.grid else ((),) * 4
+        self.memory: Dims = [form.base[axis] for axis in form.base_order]
+        self.sorted: Dims = [1 if axis in form.repeated else form.view[axis] for axis in form.order]
+        self.sizes, self.strides, self.counts, self.steps = (
+            [axis[part] for axis in form.grid or ()] for part in range(4))
 
     def __call__(self, *arrays: Any) -> list[Any]:
-        return [{"view": self._read, "write": self._write, "view backward": self._spread}[self.form.name](*arrays)]
+        methods: dict[str, Any] = {"view": self._read, "write": self._write, "view backward": self._spread}
+        return [methods[self.form.name](*arrays)]
 
     def _starts(self, offset: Any) -> list[Any]:
         return [0 if size == count else true(lax.rem(lax.div(offset, true(stride, np.int64)), true(size, np.int64)))

@@ -23,7 +23,7 @@ class Site(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """`sized` names the parameters whose integers may vary. `implied` ones follow from the shapes, and are not given."""
+    """`sized` names the parameters whose integers may vary. `implied` ones follow from shapes, and are not given."""
 
     apply: Callable[..., Sequence[Any]]
     sized: Sequence[str] = ()

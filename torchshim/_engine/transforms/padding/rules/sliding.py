@@ -83,8 +83,9 @@ def _pool(site: Site, array: Any) -> Sequence[Any]:
     array = neutralised(site, array, _windowed(params))
     for axis in _windowed(params):
         if any(map(varies, (site.inputs[0][axis], *padding[axis]))):
-            low, high = _sides(shape[axis], padding[axis][0], room(site.outputs[0][axis]), params["window_strides"][axis],
-                               (params["window_dimensions"][axis] - 1) * params["window_dilation"][axis] + 1)
+            span = (params["window_dimensions"][axis] - 1) * params["window_dilation"][axis] + 1
+            low, high = _sides(shape[axis], padding[axis][0], room(site.outputs[0][axis]),
+                               params["window_strides"][axis], span)
             padding[axis], shape[axis] = (low, max(high, 0)), shape[axis] + min(high, 0)
     return site.bind(resized(array, shape), padding=tuple(padding))
 
