@@ -14,7 +14,7 @@ SHAPES = (
 REDUCTIONS = (
     "x.sum(1)", "z.mean()", "z.amax(1)", "z.amin(0)", "z.argmax(1)", "z.argmin()", "(z > -2).all(1)", "(z > 2).any(0)",
     "(x.detach() * 0.1 + 1).prod(1)", "z.cumsum(1)", "z.detach().cummax(0).values", "z.detach().logcumsumexp(1)",
-    "z.softmax(1)", "z.var(0)", "(i - 99).max()", "(i + 99).min()", "x.mT @ y", "z @ x", "z.T @ z",
+    "z.softmax(1)", "x.var(1)", "(i - 99).max()", "(i + 99).min()", "x.mT @ y", "z @ x", "z.T @ z",
 )
 ORDERS = (
     "z.sort(1).values", "z.sort(0, descending=True).indices", "x.topk(3, 1).values", "x.topk(2).indices",

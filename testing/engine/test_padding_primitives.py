@@ -47,7 +47,8 @@ GROUPS = {
         lambda x, i: lax.while_loop(lambda y: jnp.abs(y).max() < 99, lambda y: y * 2 + y.mean(), x),
         lambda x, i: lax.scan(lambda total, row: (total + row, row.max() + total), x[0], x, reverse=True),
         lambda x, i: lax.scan(lambda total, _: (total + x.min(), None), x[0], length=2 * len(x) + 1)[0],
-        lambda x, i: jax.grad(lambda y: lax.reduce_window(y[:, :4], -np.inf, lax.max, (1, 2), (1, 1), "VALID").sum())(x),
+        lambda x, i: jax.grad(
+            lambda y: lax.reduce_window(y[:, :4], -np.inf, lax.max, (1, 2), (1, 1), "VALID").sum())(x),
     ],
 }
 
