@@ -15,7 +15,7 @@ from testing.oracle import agree_on
 from torchshim._engine.backends import registry
 from torchshim._engine.ir import padded
 from torchshim._engine.ir.interning import Interned
-from torchshim._engine.runtime import buckets, families, launching, policy, recorder, report
+from torchshim._engine.runtime import buckets, families, launching, policy, programs, recorder, report
 from torchshim._engine.transforms.padding import kernels, sizes
 
 POISONS = np.nan, np.inf, np.nan, -np.inf  # for floats, in turn
@@ -91,8 +91,8 @@ def padding():
     with pytest.MonkeyPatch.context() as patch, policy.using_executor("compile"):
         patch.setattr(policy.Settings, "pad", True)
         patch.setattr(families, "_families", collections.OrderedDict())
-        for name in ("_sightings", "_schedules"):
-            patch.setattr(policy, name, collections.OrderedDict())
+        patch.setattr(policy, "_sightings", collections.OrderedDict())
+        programs.schedules.clear()
         patch.setattr(buckets, "_GRIDS", [lambda length: 1 << (length - 1).bit_length()])
         _poison(patch)
         _observe(patch, watch)
