@@ -1,4 +1,4 @@
-"""Results that a program has left in larger arrays, so that the next program of the same bucket takes them as they are."""
+"""Results that a program has left in larger arrays, so that the next one of the same bucket takes them as they are."""
 
 from __future__ import annotations
 
@@ -23,11 +23,17 @@ class Padded:
         return np.array(resized_on_host(self.array, self.shape), dtype, copy=copy)
 
 
+def filler(dtype: np.dtype) -> np.ndarray:
+    """What new padding holds. Nothing may depend on it."""
+    return np.zeros((), dtype)
+
+
 def resized_on_host(array: Any, shape: Shape) -> np.ndarray:
-    """The array cut off, or filled up with zeros, at the end of each axis."""
-    corner = np.asarray(array)[(*map(slice, shape), ...)]
+    """The array cut off, or filled up, at the end of each axis."""
+    index: Any = (*map(slice, shape), ...)
+    corner = np.asarray(array)[index]
     if corner.shape == shape:
         return corner
-    grown = np.zeros(shape, corner.dtype)
+    grown = np.full(shape, filler(corner.dtype))
     grown[tuple(map(slice, corner.shape))] = corner
     return grown

@@ -1,7 +1,7 @@
 """Traced arrays whose true sizes are known only when the program runs.
 
-Along every axis the true elements come first. What follows them may be anything, NaN included: whoever would mix it into
-a true element masks it first.
+Along every axis the true elements come first. What follows them may be anything, NaN included: whoever would mix it
+into a true element masks it first.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from torchshim._engine.ir import padded
 from torchshim._engine.ir.values import Shape
 
 
@@ -43,7 +44,7 @@ Dims = Sequence[Dim]
 
 def varies(dim: Any) -> bool:
     """Whether an integer is unknown until the program runs."""
-    return not isinstance(dim, int)
+    return not isinstance(dim, (int, np.integer))
 
 
 def room(dim: Dim) -> int:
@@ -83,14 +84,14 @@ def masked(array: Any, dims: Dims, axes: Iterable[int], fill: Any) -> Any:
     return array if mask is None else lax.select(mask, array, lax.full(array.shape, fill, array.dtype))
 
 
-def resized(array: Any, shape: Sequence[int], fill: Any = 0) -> Any:
+def resized(array: Any, shape: Sequence[int]) -> Any:
     """The array cut off, or filled up, at the end of each axis."""
     corner = tuple(map(min, array.shape, shape))
     if corner != array.shape:
         array = lax.slice(array, (0,) * array.ndim, corner)
     if corner == tuple(shape):
         return array
-    return lax.pad(array, lax.full((), fill, array.dtype), [(0, new - old, 0) for old, new in zip(corner, shape)])
+    return lax.pad(array, padded.filler(array.dtype), [(0, new - old, 0) for old, new in zip(corner, shape)])
 
 
 def with_axis(shape: Sequence[Any], axis: int, size: Any) -> tuple[Any, ...]:
@@ -105,13 +106,17 @@ def _reach(shape: Shape, starts: Sequence[Any], counts: Dims, spans: Sequence[in
 
 
 def _spans(counts: Dims, steps: Sequence[int]) -> list[int]:
-    expect(not any(map(varies, steps)))
     return [max(0, (room(count) - 1) * step + 1) for count, step in zip(counts, steps)]
 
 
 def taken(array: Any, starts: Sequence[Any], counts: Dims, steps: Sequence[int] | None = None) -> Any:
     """A strided block whose true elements lie within those of the array."""
     steps = steps or (1,) * array.ndim
+    for axis, step in enumerate(steps):
+        if varies(step):
+            places = true(starts[axis]) + lax.iota(np.int32, room(counts[axis])) * true(step)
+            array = jnp.take(array, places, axis, mode="clip")
+            starts, steps = with_axis(starts, axis, 0), with_axis(steps, axis, 1)
     spans = _spans(counts, steps)
     array = resized(array, _reach(array.shape, starts, counts, spans))
     if any(map(varies, starts)):
@@ -126,6 +131,8 @@ def placed(base: Any, dims: Dims, block: Any, starts: Sequence[Any], counts: Dim
            steps: Sequence[int] | None = None) -> Any:
     """The base with a strided block written into it: the reverse of `taken`."""
     steps = steps or (1,) * base.ndim
+    if any(map(varies, steps)):
+        return _placed_by_gathering(base, block, starts, counts, steps)
     spans = _spans(counts, steps)
     grown = resized(base, _reach(base.shape, starts, counts, spans))
     mask = valid(counts, [axis for axis, count in enumerate(counts) if count is not dims[axis]])
@@ -137,6 +144,16 @@ def placed(base: Any, dims: Dims, block: Any, starts: Sequence[Any], counts: Dim
     if mask is not None:
         block = lax.select(mask, block, lax.dynamic_slice(grown, places, spans, allow_negative_indices=False))
     return resized(lax.dynamic_update_slice(grown, block, places, allow_negative_indices=False), base.shape)
+
+
+def _placed_by_gathering(base: Any, block: Any, starts: Sequence[Any], counts: Dims, steps: Dims) -> Any:
+    """Each place of the base looks up the element of the block that falls on it, if one does."""
+    covered: Any = np.True_
+    for axis, (start, count, step) in enumerate(zip(starts, counts, steps)):
+        places, rests = jnp.divmod(lax.iota(np.int32, base.shape[axis]) - true(start), true(step))
+        covered &= lax.broadcast_in_dim((places >= 0) & (places < true(count)) & (rests == 0), base.shape, [axis])
+        block = jnp.take(block, places, axis, mode="clip")
+    return lax.select(covered, block, base)
 
 
 def _fixed_tail(dims: list[Dim]) -> int:
