@@ -149,3 +149,13 @@ def test_the_interpreter_holds_few_scores():
         assert tracemalloc.get_traced_memory()[1] < 2 * 4000 ** 2 * 4 / 4
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.usefixtures("executor")
+def test_an_infinite_key_does_not_reach_the_queries_before_it():
+    def program(torch):
+        query, key, value = torch.randn(3, 1, 2, 9, 8)
+        key[..., -1, 0] = float("inf")
+        return torch.nn.functional.scaled_dot_product_attention(query, key, value, is_causal=True)[..., :-1, :]
+
+    agree(program)

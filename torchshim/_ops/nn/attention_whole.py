@@ -32,7 +32,11 @@ def forward(query: Array, key: Array, value: Array, bias: Array | None, scale: A
             dropped: tuple[Array, Array] | None) -> tuple[Array, tuple[Any, ...]]:
     """The output, and what `wide_gradients` reads."""
     scores = lax.mul(product(query, key, -1, -1), scale)
-    if bias is not None:
+    if bias is not None and bias.dtype == np.bool_:  # a later key is not seen at all, even an infinite one
+        scores = lax.select(lax.broadcast_in_dim(bias, scores.shape, range(bias.ndim)), scores,
+                            lax.full_like(scores, -np.inf))
+        bias = None
+    elif bias is not None:
         scores = lax.add(scores, bias)
     axis, number = scores.ndim - 1, scores.dtype.type
     # The two floors give zeros, not NaN, to a query that may see no key. Any other row sums to 1 or more.
@@ -79,13 +83,16 @@ def forbidding(allowed: Array, dtype: np.dtype) -> Array:
 
 
 def bias_for(mask: Array | None, is_causal: bool, shape: Shape, dtype: np.dtype, first: Array | None = None) -> Array:
-    """What the masks add to scores of this shape, or None. `first` is the place of their first query, if not 0."""
+    """What the masks add to scores of this shape, or None; the mask itself if there is only the causal one.
+
+    `first` is the place of their first query, if not 0.
+    """
     wide, bias = wide_dtype(dtype), None
     if mask is not None:
         bias = forbidding(mask, wide) if mask.dtype == np.bool_ else cast(mask, wide)
     if is_causal:
         square = (1,) * (len(shape) - 2) + shape[-2:]
         rows, columns = (lax.broadcasted_iota(np.int32, square, len(shape) + axis) for axis in (-2, -1))
-        causal = forbidding(lax.ge(rows if first is None else lax.add(rows, first), columns), wide)
-        bias = causal if bias is None else lax.add(bias, causal)
+        causal = lax.ge(rows if first is None else lax.add(rows, first), columns)
+        bias = causal if bias is None else lax.add(bias, forbidding(causal, wide))
     return bias
