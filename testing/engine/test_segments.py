@@ -9,7 +9,14 @@ from testing.devices.steps import MODELS
 from testing.engine.compiled import latest_programs
 from testing.oracle import agree
 from torchshim._engine.backends.xla import compilation
+from torchshim._engine.ir import segments
 from torchshim._engine.runtime import policy, programs
+
+
+@pytest.fixture(name="impatient")
+def impatient_fixture(monkeypatch):
+    """Have small graphs cut as large ones are."""
+    monkeypatch.setattr(segments, "_NOTICEABLE", float("inf"))
 
 
 def stack(torch, depth, width):
@@ -56,6 +63,7 @@ def test_the_steps_of_a_loop_share_programs_and_keep_their_numbers():
     assert 0 < compiled_operations() < 150 and torchshim.report().early_launches, str(torchshim.report())
 
 
+@pytest.mark.usefixtures("impatient")
 def test_channels_stay_last_between_the_blocks_of_a_convolutional_network():
     def program(torch):
         nn = torch.nn
@@ -70,6 +78,7 @@ def test_channels_stay_last_between_the_blocks_of_a_convolutional_network():
     assert any(item.request.orders and item.orders for item in latest_programs())
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_bad_label_after_some_segments_raises_and_changes_nothing():
     model, inputs = stack(torchshim, 12, 40), torchshim.randn(512, 40)
     optimizer = torchshim.optim.SGD(model.parameters(), 0.1)
@@ -89,6 +98,7 @@ def test_a_bad_label_after_some_segments_raises_and_changes_nothing():
     assert all(map(torchshim.equal, before, model.parameters()))
 
 
+@pytest.mark.usefixtures("impatient")
 def test_a_graph_that_goes_on_otherwise_than_expected_gives_its_own_results():
     def program(torch):
         model, results = stack(torch, 24, 56), []

@@ -218,7 +218,9 @@ def test_one_seed_gives_the_same_bits_with_a_cold_a_warm_and_a_damaged_cache(tmp
     assert (tmp_path / "cache").stat().st_mode & 0o077 == 0
 
 
-def test_costly_elementwise_work_is_compiled_once_for_all_shapes():
+def test_costly_elementwise_work_is_compiled_once_for_all_shapes(monkeypatch):
+    monkeypatch.setattr(type(HOST), "members_before_padding", 100)  # as for a graph that has no padded form
+
     def program(module):
         results = []
         for rows in range(300, 330):

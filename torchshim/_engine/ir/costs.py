@@ -16,9 +16,10 @@ _PER_RESULT = 8_000
 COMPILE_BASE = 40_000_000
 _COMPILE_PER_KERNEL, _COMPILE_PER_PRIMITIVE, _COMPILE_PER_FUSED = 5_000_000, 3_000_000, 700_000
 _LONGEST_DELAY = 4  # runs. A program from the disk cache waits as long, or a second run would give other bits.
-_SHORT_PAUSE = 5_000_000_000
+SHORT_PAUSE = 5_000_000_000
 _NEAR_REPEATS = 200
 LAUNCH = 56_000  # of a compiled graph, with reading a result back; a graph that costs less is never compiled
+BETWEEN_SEGMENTS = 300_000  # XLA's threads fall idle, and what passes between two programs is written to memory
 SHORT_FORWARD = 1_000_000  # up to here a training step is bound by recording, and by waking XLA's threads
 SHORT_GRAPH = 24 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
 PASSING_ON = 25_000  # a call must cost this much for its result to be worth passing from one graph to the next
@@ -83,4 +84,4 @@ def worth_compiling(sightings: int, interpreting_time: float, compiling_time: in
     repeats = (sightings - 1) * _EXPECTED_REPEATS or 1 / _EXPECTED_REPEATS
     # A long pause is risked only for a near gain.
     return interpreting_time * repeats >= compiling_time and (
-        compiling_time <= _SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= compiling_time)
+        compiling_time <= SHORT_PAUSE or interpreting_time * (sightings + _NEAR_REPEATS) >= compiling_time)

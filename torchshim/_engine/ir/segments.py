@@ -18,11 +18,18 @@ from torchshim._engine.ir.values import Spec
 
 # A segment pays for its launch with its nodes or with its work, and must be long enough for XLA to fuse in it.
 _FEWEST_NODES, _LEAST_COST, _FEWEST_PRIMITIVES = 12, 40 * costs.LAUNCH, 24
+_FEWEST_REPEATS = 4  # within a program XLA shares equal loops itself, also between blocks that are only alike
 _LEAST_SAVED = 48  # primitives that need not be compiled again. A node counts as one more: it may need a loop.
 _MANY_SEGMENTS = 24  # in a row. Those of a longer row take more periods each, until they cost twice the least.
 _PERIODS_TRIED = 48
+_NOTICEABLE = 0.01
 
 Test = tuple[int, Kernel, tuple[int, ...]]  # the first result of a guarded node, the check's kernel and its reads
+
+
+def _compiling(nodes: Sequence[Node]) -> int:
+    return costs.COMPILE_BASE + sum(costs.compiling(kernel.primitives, kernel.__class__ is ElementwiseKernel)
+                                    for kernel, _, _ in nodes)
 
 
 class Segment:
@@ -32,8 +39,7 @@ class Segment:
         self.nodes, self.tests = nodes, tests
         self.cost = sum(kernel.cost for kernel, _, _ in nodes)
         self.primitives = sum(kernel.primitives for kernel, _, _ in nodes)
-        self.compiling = costs.COMPILE_BASE + sum(
-            costs.compiling(kernel.primitives, kernel.__class__ is ElementwiseKernel) for kernel, _, _ in nodes)
+        self.compiling = _compiling(nodes)
         self.sightings = 0  # of the graphs that it has been a part of
         self.hot = False  # whether it has been compiled for any graph
         self.rejected = False  # whether XLA gave no program for it that can be used
@@ -73,8 +79,17 @@ class _Repeat(NamedTuple):
     end: int
 
 
-def cuts(nodes: Sequence[Node]) -> list[int]:
-    """The places at which segments begin, and the end."""
+def cuts(nodes: Sequence[Node], patience: int) -> list[int]:
+    """The places at which segments begin, and the end.
+
+    Nodes that compile within `patience` stay whole if the launches of their segments would slow them noticeably.
+    """
+    places = _cuts(nodes)
+    slows = (len(places) - 2) * costs.BETWEEN_SEGMENTS > _NOTICEABLE * sum(node[0].cost for node in nodes)
+    return [0, len(nodes)] if slows and _compiling(nodes) <= patience else places
+
+
+def _cuts(nodes: Sequence[Node]) -> list[int]:
     if len(nodes) < 2 or sum(node[0].primitives + 1 for node in nodes) <= _LEAST_SAVED:
         return [0, len(nodes)]
     finder, found, free = _Finder(nodes), {0, len(nodes)}, [(0, len(nodes))]
@@ -110,20 +125,20 @@ class _Finder:
         ranked, weights = self.serials[order], collections.Counter[int]()
         for skip in (1, 2):
             weights.update((order[skip:] - order[:-skip])[ranked[skip:] == ranked[:-skip]].tolist())
-        return heapq.nlargest(_PERIODS_TRIED, (period for period in weights if 2 * period <= len(order)),
+        return heapq.nlargest(_PERIODS_TRIED, (period for period in weights if _FEWEST_REPEATS * period <= len(order)),
                               key=lambda period: weights[period] * period)
 
     def repeats(self, period: int) -> Iterator[_Repeat]:
         """The longest stretches with this period."""
         same = np.concatenate([[False], self.serials[period:] == self.serials[:-period], [False]])
         starts, ends = np.flatnonzero(same[1:] != same[:-1]).reshape(-1, 2).T
-        long = ends - starts >= period
+        long = ends - starts >= (_FEWEST_REPEATS - 1) * period
         for start, end in zip(starts[long].tolist(), ends[long].tolist()):
             yield from self.rated(period, start, end + period)
 
     def rated(self, period: int, start: int, end: int) -> Iterator[_Repeat]:
         """The stretch with so many periods to a segment that each is worth a launch, if cutting it saves enough."""
-        for length in range(period, (end - start) // 2 + 1, period):
+        for length in range(period, (end - start) // _FEWEST_REPEATS + 1, period):
             primitives = self.primitives[start + length] - self.primitives[start]
             cost = self.costs[start + length] - self.costs[start]
             if primitives >= _FEWEST_PRIMITIVES and (length >= _FEWEST_NODES or cost >= _LEAST_COST) and (

@@ -11,10 +11,13 @@ from typing import Any, NamedTuple
 from torchshim._engine.backends.base import Backend
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.lowering import Order
+from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph, Node
 from torchshim._engine.ir.segments import Segment, cuts, segment_of
 from torchshim._engine.ir.values import Shape
 from torchshim._engine.runtime.switches import InForce
+
+_USUAL_BUCKETS = 4  # each of which is compiled
 
 Picker = Callable[[Sequence[Any]], Sequence[Any]]
 
@@ -90,11 +93,12 @@ class Schedule:
         self.size = len(graph.results)
         places = {node[2]: place for place, node in enumerate(graph.nodes)}
         needed = [places[node[2]] for node, _ in graph.needed(wanted)]
+        patience = costs.SHORT_PAUSE // (1 if varying is None else _USUAL_BUCKETS)
         self.steps: list[Step] = []
         for is_exact, group in itertools.groupby(needed, exact.__contains__):
             run = list(group)
             whole = is_exact or self.backend.saves_launches and varying is None
-            bounds = [0, len(run)] if whole else cuts([graph.nodes[place] for place in run])
+            bounds = [0, len(run)] if whole else cuts([graph.nodes[place] for place in run], patience)
             self.steps += [Step(graph, run[start:end], is_exact) for start, end in itertools.pairwise(bounds)]
         self.uses = collections.Counter(step.segment for step in self.steps if not step.exact)
         self._last_reader = {slot: step for step in self.steps for slot in step.inputs}
