@@ -91,7 +91,7 @@ def get_device_module(device: Any = None) -> Any:
     return _deferred.module(kind)
 
 
-@constrained(extension="It shows what the engine compiled and where it cut graphs.")
+@constrained(extension="It shows what the engine compiled, where it cut graphs, and which shapes keep changing.")
 def report(reset: bool = False) -> engine_report.Report:
     """What was compiled or cut so far, why, and at which line. With `reset` the counts start again afterwards."""
     return engine_report.snapshot(reset)

@@ -26,7 +26,7 @@ PASSING_ON = 25_000  # a call must cost this much for its result to be worth pas
 SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into segments when it is first seen
 HIDDEN = 300_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
 MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
-_EXPECTED_REPEATS = 10  # a graph seen n times is expected to come this many times n again
+_EXPECTED_REPEATS = 32  # a graph seen n times is expected to come this many times n again
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
 

@@ -50,7 +50,9 @@ def reduced(reduce: Callable[[Any, tuple[int, ...]], Any], array: Any, axes: Col
     runs = [(gone, math.prod(array.shape[axis] for axis in run)) for gone, run in itertools.groupby(
         (axis for axis, size in enumerate(array.shape) if size > 1), axes.__contains__)]
     # A loop that ends in a reshape finds its broadcast operands by division, and is not vectorised.
-    merged = stored(stored(array, always=True).reshape([size for _, size in runs]), always=True)
+    merged = stored(array, always=True)
+    if len(runs) < array.ndim:
+        merged = stored(merged.reshape([size for _, size in runs]), always=True)
     result = stored(reduce(merged, tuple(axis for axis, (gone, _) in enumerate(runs) if gone)), always=True)
     return result.reshape([size for axis, size in enumerate(array.shape) if axis not in axes])
 

@@ -36,7 +36,8 @@ class _Process:
 
 
 _unfinished: set[Job] = set()
-_turns = threading.Semaphore(clients.core_count())
+# One compilation keeps a few cores busy by itself, and each takes memory.
+_turns = threading.Semaphore(max(1, clients.core_count() // 2))
 
 
 class Job:
