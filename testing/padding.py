@@ -15,7 +15,7 @@ from testing.oracle import agree_on
 from torchshim._engine.backends import registry
 from torchshim._engine.ir import padded
 from torchshim._engine.ir.interning import Interned
-from torchshim._engine.runtime import buckets, families, launching, policy, programs, recorder, report
+from torchshim._engine.runtime import buckets, families, launching, policy, programs, recorder, report, steps
 from torchshim._engine.transforms.padding import kernels, sizes
 
 POISONS = np.nan, np.inf, np.nan, -np.inf  # for floats, in turn
@@ -94,6 +94,7 @@ def padding():
         patch.setattr(policy, "_sightings", collections.OrderedDict())
         programs.schedules.clear()
         patch.setattr(buckets, "_GRIDS", [lambda length: 1 << (length - 1).bit_length()])
+        patch.setattr(steps, "_deserves_cut", lambda _: False)  # a size that is run twice must be the same graph
         _poison(patch)
         _observe(patch, watch)
         notes = report.current.notes.copy()

@@ -68,7 +68,7 @@ def test_channels_stay_last_between_the_blocks_of_a_convolutional_network():
     def program(torch):
         nn = torch.nn
         model = nn.Sequential(*(nn.Sequential(nn.Conv2d(24, 24, 3, padding=1), nn.BatchNorm2d(24), nn.Tanh())
-                                for _ in range(8)))
+                                for _ in range(18)))
         loss = (model(torch.randn(8, 24, 16, 16)) - 0.5).square().mean()
         loss.backward()
         return loss, [block[0].weight.grad for block in model], [block[1].running_var for block in model]

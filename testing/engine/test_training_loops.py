@@ -173,7 +173,7 @@ def test_loop_keeps_pytorchs_numbers_as_it_turns_hot():
         optimizer = module.optim.SGD(model.parameters(), 0.05, momentum=0.9)
         for step in range(WARM_UP):
             optimizer.zero_grad()
-            loss = module.nn.functional.cross_entropy(model(module.randn(16, 8)), module.randint(4, (16,)))
+            loss = module.nn.functional.cross_entropy(model(module.randn(256, 8)), module.randint(4, (256,)))
             loss.backward()
             optimizer.step()
             losses.append(loss.detach())
