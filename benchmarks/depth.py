@@ -34,7 +34,8 @@ def measure(depth):
         loss.item()
         steps.append((recorded - start, time.perf_counter() - start))
         after = torch.report()
-        steady = steady + 1 if (after.compiles, after.interpreted_runs) == (before.compiles, before.interpreted_runs) else 0
+        unchanged = (after.compiles, after.interpreted_runs) == (before.compiles, before.interpreted_runs)
+        steady = steady + 1 if unchanged else 0
     recording, usual = map(statistics.median, zip(*steps[-STEADY_STEPS // 2:]))
     return 1e3 * recording, sum(seconds - usual for _, seconds in steps[1:]), torch.report().compiles
 

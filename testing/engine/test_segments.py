@@ -124,7 +124,8 @@ def test_a_loop_goes_on_while_xla_compiles_and_switches_at_a_fixed_count(monkeyp
     compile_now, switches = compilation.Job._compile, []
     for rows in (700, 701):
         may_compile, timers = threading.Event(), []
-        monkeypatch.setattr(compilation.Job, "_compile", lambda *given, go=may_compile: go.wait() and compile_now(*given))
+        monkeypatch.setattr(compilation.Job, "_compile",
+                            lambda *given, go=may_compile: go.wait() and compile_now(*given))
         if rows == 700:
             may_compile.set()
         values, started = torchshim.randn(rows, 512), None

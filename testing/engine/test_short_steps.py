@@ -11,7 +11,6 @@ from testing.oracle import agree
 from testing.processes import run_script
 from torchshim._engine.backends.cpu import threads
 from torchshim._engine.backends.xla import clients
-from torchshim._engine.runtime import policy
 
 WARM_UP = 60
 

@@ -117,10 +117,9 @@ class Storage:
         return attribute_is_shared(self.host, "base") or attribute_is_shared(self, "host")
 
     def suit(self, layout: Layout) -> None:
-        """Take the shape of a view of all of a shared vector, as a weight from a file is, to spare a view at each use."""
-        own = self.layout
-        if self.host is not None and len(own.shape) == 1 and layout.contiguous and not layout.sign and (
-                layout.dtype is own.dtype and layout.spec.size == own.spec.size):
+        """Take the shape of a view of a whole shared vector, as a weight from a file is, to spare it at each use."""
+        whole = layout.dtype is self.layout.dtype and (layout.spec.size,) == self.layout.shape
+        if whole and self.host is not None and layout.contiguous and not layout.sign:
             self.layout = layout
 
     def is_shared(self) -> bool:

@@ -40,6 +40,11 @@ class _Guess:
         self.worthwhile = graph.cost() <= costs.HIDDEN * len(graph.nodes)
         self.streak = 0
 
+    def is_ripe(self) -> bool:
+        """Whether to act on it."""
+        wiring = self.schedule.wiring
+        return self.worthwhile and self.streak >= _STREAK and wiring is not None and wiring.tried and all(wiring.links)
+
 
 _guesses: collections.OrderedDict[Any, _Guess] = collections.OrderedDict()
 
@@ -67,8 +72,7 @@ def look(graph: Graph) -> None:
     if ahead is None and _guesses and policy.may_compile():
         graph.beginning = _beginning(graph)
         guess = _guesses.get(graph.beginning)
-        wiring = guess and guess.schedule.wiring
-        if guess and wiring and guess.streak >= _STREAK and guess.worthwhile and wiring.tried and all(wiring.links):
+        if guess and guess.is_ripe():
             ahead = Ahead(guess, graph)
     if ahead is not None:
         try:

@@ -125,7 +125,7 @@ class Buckets:
         return capacities, cost + waste
 
     def wanted(self, member: Member, lengths: Lengths, cost: int) -> tuple[Capacities, float, float] | None:
-        """Count a member. If a new bucket would serve it better, give its capacities, its work and its expected gain."""
+        """Count a member. If a new bucket would serve it better, give its capacities, work and expected gain."""
         holding, backend = self.holding(lengths), self.backend
         if holding and (len(self.built) >= _MOST_BUCKETS or
                         self.built[holding[0]] <= (1 + _TOLERATED) * cost + backend.free_padding):

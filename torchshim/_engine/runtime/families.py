@@ -111,7 +111,7 @@ class Family:
         return self._buckets[0], values
 
     def _settles(self, pattern: Pattern, member: Member) -> bool:
-        """Whether the kernels whose forms differed in a pattern's samples now have the forms that they had last time."""
+        """Whether the kernels whose forms differed in a pattern's samples have the same forms as last time."""
         kernels = pattern.by_role(member) if pattern.unlike else []
         outlines = [outline_of(kernels[role]) for role in pattern.unlike]
         previous, self._forms = self._forms, [item and item.form for item in outlines]

@@ -49,7 +49,8 @@ class Launcher:
         if Padded in map(type, arrays):
             for place, item in enumerate(arrays):
                 if item.__class__ is Padded:
-                    arrays[place] = item.array if ~(first + place) in self.schedule.varying else self.backend.exact(item)
+                    padded = ~(first + place) in self.schedule.varying
+                    arrays[place] = item.array if padded else self.backend.exact(item)
         strangers = self.backend.strangers(arrays, self.schedule.target)
         for place in strangers:
             arrays[place] = np.asarray(arrays[place])

@@ -96,7 +96,8 @@ class Pattern:
                    for history, hole in zip(histories[role], column[0].form.holes) if hole is LENGTH}
         found = {history: (role, place) for role, column in reversed(histories.items())  # where it comes first
                  for place, history in enumerate(column)}
-        order = sorted(found, key=lambda item: (2, 0) if len(set(item)) == 1 else (0, item) if item in lengths else (1, 0))
+        order = sorted(found,
+                       key=lambda item: (2, 0) if len(set(item)) == 1 else (0, item) if item in lengths else (1, 0))
         pool = {history: place for place, history in enumerate(order)}
         variables = [history for history in order if len(set(history)) > 1]
         self.lengths = sum(history in lengths for history in variables)
@@ -179,8 +180,9 @@ class Pattern:
             kernel = self.stable.get(role, kernels[role])
             found.nodes.append((kernel, reads + further.get(role, ()), first))
             if role in further:
-                varying, slots = self.varying[role], (*reads, *range(first, first + len(kernel.outputs)))
-                specs = (*kernel.inputs[:len(reads)], *kernel.outputs)
-                found.varying.update((slot, spec.shape) for slot, spec, (start, end) in zip(slots, specs, varying.form.shapes)
+                varying = self.varying[role]
+                arrays = zip((*reads, *range(first, first + len(kernel.outputs))),
+                             (*kernel.inputs[:len(reads)], *kernel.outputs), varying.form.shapes)
+                found.varying.update((slot, spec.shape) for slot, spec, (start, end) in arrays
                                      if min(varying.sources[start:end], default=self.lengths) < self.lengths)
         return found

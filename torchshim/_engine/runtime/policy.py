@@ -130,8 +130,8 @@ class _Sighting:
     def _exact(self, key: Any) -> Schedule | None:
         graph, schedule = self.graph, schedules.get(key) or programs.waiting.pop(key, None)
         # Cutting a graph into segments takes a while. At first sight it is left to those that do much work.
-        if schedule is None and not self.forced and (self.count < graph.backend.fewest_sightings or self.count == 1 and (
-                self.cost < costs.SEGMENTING * len(graph.nodes) or self.family.members > 1)):
+        heavy = self.cost >= costs.SEGMENTING * len(graph.nodes) and self.family.members <= 1
+        if schedule is None and not self.forced and self.count < max(graph.backend.fewest_sightings, 1 if heavy else 2):
             return None
         if schedule is None or not schedule.serves >= self.wanted:
             previous = schedule
@@ -155,7 +155,8 @@ class _Sighting:
         for segment in missing:
             segment.sightings += 1
         compiling = _compiling(missing)
-        saved = self.cost - (1 - costs.MIXING) * sum(item.cost * uses for item, uses in schedule.uses.items() if item.hot)
+        compiled = sum(item.cost * uses for item, uses in schedule.uses.items() if item.hot)
+        saved = self.cost - (1 - costs.MIXING) * compiled
         reason = f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
         if compiling and not schedule.linked and self._must_wait():
             missing = []

@@ -169,7 +169,8 @@ def _check_known(kernel: Kernel, values: Sequence[Value]) -> list[tuple[Check, s
 def _look(graph: Graph, kernel: Kernel) -> None:
     if len(graph.nodes) >= graph.ahead_room:
         ahead.look(graph)
-    if len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room or graph.result_bytes >= graph.result_room:
+    if (len(graph.nodes) >= graph.room or graph.input_bytes >= graph.input_room
+            or graph.result_bytes >= graph.result_room):
         _grow_or_cut(graph, kernel)
     graph.next_look = min(graph.room, graph.ahead_room)
 

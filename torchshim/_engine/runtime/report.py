@@ -69,7 +69,8 @@ class Report:
             lines.append(f"  on accelerators: {self.launches} launches, {self.waits} waits; "
                          f"{self.bytes_to_device} bytes up, {self.bytes_to_host} down, {self.bytes_copied} copied")
         for (tensor, line), shapes in self.changing.items():
-            lines.append(f"  changing shape: {tensor} at {line} has been {', '.join(str(list(item)) for item in shapes)}")
+            seen = ", ".join(str(list(item)) for item in shapes)
+            lines.append(f"  changing shape: {tensor} at {line} has been {seen}")
         for item in self.compilations:
             verb = "loaded from disk" if item.from_disk else "compiled"
             lines.append(f"  {verb}: {item.operations} operations at {item.line} ({item.reason})")

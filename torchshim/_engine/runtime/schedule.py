@@ -146,7 +146,8 @@ class Schedule:
         for step, link in links.items():
             request = link.executable.request
             wiring.donated.update((~step.inputs[~own], slot) for own, slot in zip(request.donated, link.targets))
-            wiring.kept += [~slot for own in request.kept if (slot := step.inputs[~own]) < 0 and slot not in self.varying]
+            wiring.kept += [~slot for own in request.kept
+                            if (slot := step.inputs[~own]) < 0 and slot not in self.varying]
         wiring.kept = sorted(set(wiring.kept).difference(wiring.donated))
         return wiring
 
@@ -174,7 +175,8 @@ class Schedule:
                    if successors.get(slot := step.inputs[~own]) in results and self._last_reader[slot] is step}
         return Request(step.segment, (*donated.values(), *sorted(outputs.difference(donated.values()))),
                        frozenset(outputs - plain), tuple(donated), tuple(own for own in arrays if own not in donated),
-                       tuple(scalars), tuple((own, orders[slot]) for own in arrays if (slot := step.inputs[~own]) in orders),
+                       tuple(scalars),
+                       tuple((own, orders[slot]) for own in arrays if (slot := step.inputs[~own]) in orders),
                        self.provisional, self.backend, self.target.device, InForce.switches)
 
     def peak_bytes(self, wiring: Wiring) -> int:

@@ -37,8 +37,8 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
         if batch or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(transposed(left), right, **{**params, "dimension_numbers": numbers})
-    if (left.ndim == right.ndim == 2 and tuple(left_sum) == (1,) and len(left) <= _FEW_ROWS and right.size > _BLOCK
-            and left.dtype == right.dtype and left.dtype in _WITH_FEW_ROWS):
+    few_rows = left.ndim == right.ndim == 2 and tuple(left_sum) == (1,) and len(left) <= _FEW_ROWS and not left_batch
+    if few_rows and right.size > _BLOCK and left.dtype == right.dtype and left.dtype in _WITH_FEW_ROWS:
         result = _WITH_FEW_ROWS[left.dtype](left, right, right_sum[0])
         return result.astype(params["preferred_element_type"] or left.dtype)
     return lax.dot_general_p.bind(left, right, **params)
@@ -75,7 +75,8 @@ def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
     def add(start: Any, length: int, result: Any) -> Any:
         block = lax.dynamic_slice_in_dim(matrix, start, length, allow_negative_indices=False).astype(np.float32)
         if axis:
-            return lax.dynamic_update_slice_in_dim(result, _wide(rows, block, 1), start, 1, allow_negative_indices=False)
+            return lax.dynamic_update_slice_in_dim(result, _wide(rows, block, 1), start, 1,
+                                                   allow_negative_indices=False)
         return result + _wide(lax.dynamic_slice_in_dim(rows, start, length, 1, allow_negative_indices=False), block, 0)
 
     count, rest = divmod(len(matrix), step)

@@ -43,8 +43,8 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
     chosen = _matrix_product(product, left_sum[0], right_sum[0]) if plain else dot
     if dtype.itemsize >= 4 and any(aval.dtype != dtype for aval in site.inputs):
         return lambda left, right: chosen(left.astype(dtype), right.astype(dtype))
-    if not batch and len(right_shape) == 2 and len(right_sum) == 1 and is_narrow_float(site.inputs[1].dtype) and (
-            rows[0] <= _FEW_ROWS and math.prod(right_shape) > _BLOCK):
+    few_rows = not batch and len(right_shape) == 2 and len(right_sum) == 1 and rows[0] <= _FEW_ROWS
+    if few_rows and is_narrow_float(site.inputs[1].dtype) and math.prod(right_shape) > _BLOCK:
         return lambda left, right: _in_blocks(left.transpose(left_order).reshape(rows), right,
                                               right_sum[0]).astype(dtype).reshape(shape)
     return widened(chosen, site)

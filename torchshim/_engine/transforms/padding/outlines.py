@@ -46,7 +46,7 @@ class _Computed(NamedTuple):
 
 
 class ProgramForm(NamedTuple):
-    """Variables are numbered in the order of `avals`. An equation is (primitive, rule or None, params, inputs, outputs)."""
+    """`avals` numbers the variables. An equation is (primitive, whether it has a rule, params, inputs, outputs)."""
 
     avals: tuple[tuple[Any, ...], ...]
     constants: tuple[tuple[int, Any], ...]
@@ -152,8 +152,8 @@ def _formula_for(template: Template) -> Callable[[Any], tuple[Any, ...]] | None:
     fixed = [item for item in taker.numbers if item.__class__ is tuple]
     places = itertools.count()
     compute = formula("lambda fixed, computed: (" + "".join(
-        f"fixed[{next(places)}], " if item.__class__ is tuple
-        else f"computed[{item.place}], " if item.__class__ is _Computed else f"{item}, " for item in taker.numbers) + ")")
+        f"fixed[{next(places)}], " if item.__class__ is tuple else f"computed[{item.place}], "
+        if item.__class__ is _Computed else f"{item}, " for item in taker.numbers) + ")")
 
     def numbers(kernel: Any) -> tuple[Any, ...]:
         found = compute(*kernel.sizes)(fixed, list(map(number_of, template._compute(kernel.sizes))))
@@ -230,8 +230,8 @@ class Taker:
             places.setdefault(var, len(places))
         place = places.__getitem__
         avals = tuple((self._shape(program.avals[var].shape), program.avals[var].dtype) for var in places)
-        constants = tuple((places[var], self._constant(program.constants[var]))
-                          for var in places if var in program.constants)
+        constants = tuple((number, self._constant(program.constants[var]))
+                          for var, number in places.items() if var in program.constants)
         equations = tuple((*self._call(item), tuple(map(place, item.inputs)), tuple(map(place, item.outputs)))
                           for item in program.equations)
         return ProgramForm(avals, constants, equations, tuple(map(place, program.inputs)),
