@@ -24,8 +24,8 @@ from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Kernel, ProgramKernel
 from torchshim._engine.ir.padded import Padded, resized_on_host
 from torchshim._engine.ir.program import trace
-from torchshim._engine.ir.values import (HOST_TYPES, Failure, Shape, Spec, Value, in_pytorchs_terms, is_index_sized,
-                                         on_host, spec_of)
+from torchshim._engine.ir.values import (HOST_TYPES, Failure, Shape, Spec, Value, detached, in_pytorchs_terms,
+                                         is_index_sized, on_host, spec_of)
 from torchshim._engine.runtime import report
 from torchshim._engine.runtime.switches import InForce
 from torchshim._engine.transforms.padding.sizes import resized
@@ -197,7 +197,7 @@ class Accelerator(Backend):
 
     def download(self, array: Any) -> np.ndarray:
         if array.__class__ is Padded:
-            return resized_on_host(self.download(array.array), array.shape)
+            return detached(resized_on_host(self.download(array.array), array.shape))
         if not isinstance(array, HOST_TYPES):
             report.current.bytes_to_host += array.nbytes
             for later, launch in enumerate(reversed(list(self._in_flight))):

@@ -76,7 +76,9 @@ class Job:
     def _compile(self, lowered: Any, chosen: dict[str, Any]) -> None:
         try:
             with _turns, jax_settings():
-                self.compiled = None if _Process.ending else lowered.compile(chosen)
+                if _Process.ending:
+                    raise jax.errors.JaxRuntimeError("the process is ending")
+                self.compiled = lowered.compile(chosen)
         except Exception as error:  # pylint: disable=broad-exception-caught
             self.error = error
         finally:
