@@ -103,6 +103,8 @@ def test_replies_after_the_first_few_compile_nothing(device, jobs):
     jobs.clear()
     torchshim.report(reset=True)
     scores = reply(model, device, 21, 30)
-    assert not jobs and torchshim.report().padded_runs >= 29, str(torchshim.report())
+    report = torchshim.report()
+    # A note is an elementwise op of the interpreter that has been compiled, once for all sizes.
+    assert len(jobs) == report.notes.total() and not report.compiles and report.padded_runs >= 29, str(report)
     with policy.using_executor("interpret"):
         assert scores == pytest.approx(reply(model.cpu(), "cpu", 21, 30), rel=1e-4)

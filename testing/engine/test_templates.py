@@ -221,3 +221,18 @@ def test_a_cache_of_jax_does_not_take_a_symbol_for_its_number():
         assert assumed.condition() == "size_0 > 1 and size_1 > 1"
         assert symbolic_aval.shape == concrete.shape
     assert assumed.condition().endswith("size_0 == 12 and size_1 == 13")
+
+
+def test_equal_arguments_of_other_types_share_no_template():
+    @kernel()
+    def filled_like(input: "Array", item):
+        return jnp.full(input.shape, item)
+
+    for length, item in enumerate([2.0, 2.0, 2.0, 2, 0.0, 0.0, 0.0, -0.0], 20):
+        assert repr(filled_like(torchshim.ones(length, dtype=torchshim.float64), item)[0].item()) == repr(item)
+
+
+def test_a_refused_argument_does_not_spoil_an_equal_one():
+    with pytest.raises(TypeError):
+        torchshim.nn.functional.max_pool2d(torchshim.ones(1, 1, 23, 23), 7.0)
+    agree(lambda torch: torch.nn.functional.max_pool2d(torch.randn(1, 1, 29, 29), 7))

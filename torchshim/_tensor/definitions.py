@@ -229,7 +229,7 @@ class Definition:
 def _without_sizes(static: tuple[Any, ...], described: Sequence[Any],
                    elementwise: bool) -> tuple[tuple[Any, ...], list[Spec]]:
     """A key for the calls that differ only in sizes, or elementwise ones in ranks above 0 too; and the specs."""
-    key, specs = [static], []
+    key, specs = [static, repr(static)], []  # 2 equals 2.0, and 0.0 equals -0.0
     for item in described:
         if item.__class__ is Spec:
             specs.append(item)
