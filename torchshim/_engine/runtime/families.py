@@ -22,6 +22,7 @@ _MOST_MEMBERS = 16  # are, beside buckets
 _SHARE_BESIDE_BUCKETS, _SHARE = 0.02, 0.25
 _FREE_PATTERNS, _SIGHTINGS_FOR_PATTERN = 6, 64
 _WORK_BETWEEN_PAUSES = 4  # times the estimate for a compilation
+_LEAST_WORK = 10_000_000  # that a run counts for, so that a small graph is not held back for thousands of rounds
 _UNNOTICED, _MOST_OWED = 1_200_000_000, 3_600_000_000
 
 
@@ -61,7 +62,7 @@ class Family:
         self.recent.append(member)
         self.sightings += 1
         self.work += cost
-        Pauses.owed = max(0, Pauses.owed - cost)
+        Pauses.owed = max(0, Pauses.owed - max(cost, _LEAST_WORK))
 
     def meet(self, member: Member, cost: int) -> None:
         """Count a member that has not come before."""
