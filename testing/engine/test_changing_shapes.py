@@ -7,6 +7,7 @@ import torchshim
 from testing.devices.steps import MODELS
 from testing.oracle import agree, agree_on
 from torchshim._engine.backends.xla import compilation
+from torchshim._engine.ir import costs
 from torchshim._engine.runtime import families, policy
 
 
@@ -15,6 +16,12 @@ def no_families(monkeypatch):
     """What other tests have run must not count."""
     monkeypatch.setattr(families, "_families", type(families._families)())
     torchshim.report(reset=True)
+
+
+@pytest.fixture(name="early")
+def early_fixture(monkeypatch):
+    """Have buckets come as early as they do in a larger model."""
+    monkeypatch.setattr(costs, "PADDED_COMPILING", 0.1)
 
 
 @pytest.fixture(name="jobs")
@@ -40,6 +47,7 @@ def ragged_training(torch, device, lengths):
         yield torch.tensor(loss.item())
 
 
+@pytest.mark.usefixtures("early")
 def test_many_lengths_share_a_few_programs_and_keep_their_numbers():
     lengths = np.random.default_rng(0).integers(33, 97, 150).tolist()
     agree(lambda torch: list(ragged_training(torch, "cpu", lengths)))
@@ -59,6 +67,7 @@ def test_lengths_that_each_come_for_a_while_are_not_compiled_one_by_one():
     assert torchshim.report().compiles <= 9, str(torchshim.report())
 
 
+@pytest.mark.usefixtures("early")
 def test_a_length_that_stays_gets_a_program_of_its_own():
     steps = ragged_training(torchshim, "cpu", [*range(97, 110), *[101] * 40])
     for _ in range(43):
@@ -67,6 +76,11 @@ def test_a_length_that_stays_gets_a_program_of_its_own():
     list(steps)
     report = torchshim.report()
     assert (report.compiles, report.padded_runs, report.interpreted_runs) == (0, 0, 0), str(report)
+
+
+def test_a_short_job_spends_nothing_on_buckets():
+    list(ragged_training(torchshim, "cpu", range(130, 142)))
+    assert torchshim.report().changing and not any("sizes" in item.reason for item in torchshim.report().compilations)
 
 
 def test_the_last_batch_of_an_epoch_pads_nothing():
@@ -96,6 +110,7 @@ def reply(model, device, prompt, tokens):
     return scores
 
 
+@pytest.mark.usefixtures("early")
 def test_replies_after_the_first_few_compile_nothing(device, jobs):
     model = MODELS["GPT"](vocabulary=4000, width=512, depth=3).to(device)
     for prompt in (40, 9, 25, 33, 12):

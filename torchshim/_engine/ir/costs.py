@@ -15,6 +15,7 @@ _PER_RESULT = 8_000
 # XLA takes about 10 ms for each loop, and elementwise primitives share theirs.
 COMPILE_BASE = 40_000_000
 _COMPILE_PER_KERNEL, _COMPILE_PER_PRIMITIVE, _COMPILE_PER_FUSED = 5_000_000, 3_000_000, 700_000
+PADDED_COMPILING = 2  # times as long: the kernels are traced again, and have masks
 _LONGEST_DELAY = 4  # runs. A program from the disk cache waits as long, or a second run would give other bits.
 SHORT_PAUSE = 5_000_000_000
 _NEAR_REPEATS = 200

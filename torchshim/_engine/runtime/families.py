@@ -20,6 +20,7 @@ _FREE_MEMBERS = 4  # are compiled at their exact sizes whatever that costs
 _MOST_MEMBERS = 16  # are, beside buckets
 # The part of a family's work that compiling further members may take, with buckets that serve them and without.
 _SHARE_BESIDE_BUCKETS, _SHARE = 0.02, 0.25
+_SHARE_FOR_BUCKETS = 1 / 3
 _FREE_PATTERNS, _SIGHTINGS_FOR_PATTERN = 6, 64
 _WORK_BETWEEN_PAUSES = 4  # times the estimate for a compilation
 _LEAST_WORK = 10_000_000  # that a run counts for, so that a small graph is not held back for thousands of rounds
@@ -50,7 +51,7 @@ class Family:
         self.recent: collections.deque[int] = collections.deque(maxlen=_RECENT)
         self.sightings = self.members = self.work = 0
         self.compiled: set[int] = set()  # the members that were, at their exact sizes
-        self.spent = 0  # on those
+        self.spent = self.spent_on_buckets = 0  # on compiling those, and buckets
         self._samples: collections.deque[Kernels] = collections.deque(maxlen=_KEPT_SAMPLES)
         self._largest: tuple[int, Kernels] = 0, ()
         self._buckets: list[Buckets] = []  # of each pattern, the latest first
@@ -88,6 +89,10 @@ class Family:
             return len(self.compiled) < _FREE_MEMBERS or (
                 len(self.compiled) < _MOST_MEMBERS and self.spent <= _SHARE_BESIDE_BUCKETS * self.work)
         return len(self.compiled) < _FREE_MEMBERS or self.spent <= _SHARE * self.work
+
+    def affords(self, compiling: int) -> bool:
+        """Whether one more bucket is within the budget. What a bucket gains is less sure than for exact sizes."""
+        return self.spent_on_buckets + compiling <= _SHARE_FOR_BUCKETS * self.work
 
     def buckets_for(self, member: Member, learns: bool) -> tuple[Buckets, list[Any]] | None:
         """The buckets of a pattern that the member follows, and the values of its variables.

@@ -179,6 +179,7 @@ class _Sighting:
         if learns and (wish := buckets.wanted(self.member, lengths, cost)):
             if self.forced and not buckets.holding(lengths) or self._repays(buckets, wish[2]):
                 buckets.built[wish[0]] = wish[1]
+                self.family.spent_on_buckets += buckets.compiling
         holding = [item for item in buckets.holding(lengths) if self.forced or buckets.pays(item, cost)]
         for capacities in holding:  # a larger bucket serves while a tighter one is compiled
             schedule = self._bucket(buckets, capacities, self.graph.backend.cold_compiles and capacities is holding[-1])
@@ -189,8 +190,9 @@ class _Sighting:
     def _repays(self, buckets: Buckets, gain: float) -> bool:
         if not buckets.compiling and costs.COMPILE_BASE <= gain < math.inf:
             uses = Schedule(self.graph, self.wanted, self.provisional, {}).uses
-            buckets.compiling = sum(segment.compiling for segment in uses)
-        return gain >= max(buckets.compiling, costs.COMPILE_BASE) and not self._must_wait()
+            buckets.compiling = costs.PADDED_COMPILING * sum(segment.compiling for segment in uses)
+        return gain == math.inf or (gain >= max(buckets.compiling, costs.COMPILE_BASE)
+                                    and self.family.affords(buckets.compiling) and not self._must_wait())
 
     def _bucket(self, buckets: Buckets, capacities: Capacities, urgent: bool) -> Schedule:
         graph, key = self.graph, (buckets, capacities, InForce.switches, self.provisional)
