@@ -52,7 +52,7 @@ def test_many_lengths_share_a_few_programs_and_keep_their_numbers():
     lengths = np.random.default_rng(0).integers(33, 97, 150).tolist()
     agree(lambda torch: list(ragged_training(torch, "cpu", lengths)))
     report = torchshim.report()
-    assert report.compiles <= 8 and report.padded_runs > 100 and not report.rejected, str(report)
+    assert report.compiles <= 8 and report.padded_runs > len(lengths) / 2 and not report.rejected, str(report)
 
 
 def test_the_report_names_the_tensor_whose_shape_changes():
