@@ -6,7 +6,7 @@ import functools
 import importlib
 from typing import Any
 
-from torchshim._inert.table import TABLE
+from torchshim._inert.tables import TABLE
 
 
 @functools.cache

@@ -10,6 +10,13 @@ from torchshim._catalog.records import constrained
 
 # It takes PyTorch's full name, such as "torch.fx.Tracer", and gives the object.
 Maker = Callable[[str], Any]
+# Makers by module and name. A text in the place of one is another path to the entry or working name it spells.
+Table = dict[str, dict[str, Maker | str]]
+
+
+def each(names: str, maker: Maker) -> dict[str, Maker | str]:
+    """One maker for several names, which spaces part."""
+    return dict.fromkeys(names.split(), maker)
 
 
 def _labelled(item: Any, name: str, sentence: str) -> Any:
