@@ -55,6 +55,27 @@ def call(torch, function, sample, canonical=None, grad=False):
     return result, [item.grad for item in tensors_in(arguments, torch) if item.requires_grad and item.is_leaf]
 
 
+def call_on_duals(torch, function, sample, canonical=None):
+    """The tangents of a sample's results and arguments, with zeros for those that have none."""
+    forward_ad, rng = torch.autograd.forward_ad, np.random.default_rng(0)
+
+    def dual(item):
+        if not (isinstance(item, torch.Tensor) and item.requires_grad):
+            return item
+        tangent = rng.uniform(-1, 1, item.shape) + 1j * rng.uniform(-1, 1, item.shape)
+        tangent = torch.tensor(np.asarray(tangent if item.dtype.is_complex else tangent.real)).to(item.dtype)
+        return forward_ad.make_dual(item.detach(), tangent)
+
+    with forward_ad.dual_level():
+        first, args, kwargs = tree_map(dual, database.mirror((sample.input, sample.args, sample.kwargs), torch, True))
+        torch.manual_seed(0)
+        result = function(first, *args, **kwargs)
+        if canonical:
+            result = canonical(torch, result, first, *args, **kwargs)
+        return [torch.zeros_like(primal) if tangent is None else tangent.to(primal.dtype)
+                for primal, tangent in map(forward_ad.unpack_dual, tensors_in((result, first), torch))]
+
+
 def in_double(function, dtype):
     """One of PyTorch's functions, computed in double precision and rounded to `dtype`. Writes reach the arguments."""
 
@@ -157,6 +178,27 @@ class Comparison:
                 self.attempt("inplace" if inplace else "values", dtype, sample,
                              functools.partial(self.compare, dtype, sample, functions))
 
+    def tangents(self, dtype):
+        """Compare forward-mode derivatives, of the function and of its in-place forms."""
+        spellings = [[database.lookup(torch, name) for torch in (pytorch, torchshim)]
+                     for name, inplace in database.other_spellings(self.info) if inplace][:1]
+        for sample in self.chosen(self.info.sample_inputs("cpu", getattr(pytorch, dtype), requires_grad=True)):
+            for functions in [(self.theirs, self.ours), *spellings * (not sample.broadcasts_input)]:
+                if not is_random(self.name, sample):
+                    self.attempt("tangents", dtype, sample,
+                                 functools.partial(self.compare_tangents, dtype, sample, functions))
+
+    def compare_tangents(self, dtype, sample, functions):
+        """Compare one call on dual tensors, unless PyTorch has no forward formula for it."""
+        canonical = next((entry.canonical for entry in self.known(known.Compare, dtype, sample)), None)
+        try:
+            expected = call_on_duals(pytorch, functions[0], sample, canonical)
+        except RuntimeError:
+            self.outcome.compared -= 1
+            return
+        assert_same(call_on_duals(torchshim, functions[1], sample, canonical), expected,
+                    next((entry.limits for entry in self.known(known.Tolerance, dtype, sample)), None))
+
     def errors(self):
         """Every call that PyTorch refuses is refused, with the same built-in exception type."""
         for case in self.chosen(self.info.error_inputs("cpu")) if self.info.error_inputs_func else ():
@@ -192,6 +234,17 @@ def check(name, executor, dtypes=DTYPES, limit=None, seed=0):
                 comparison.samples(dtype)
         if executor != "compile":
             comparison.errors()
+    return comparison.outcome
+
+
+def check_tangents(name, executor, limit=None):
+    """The Outcome of forward-mode differentiation for one entry, in double precision."""
+    comparison = Comparison(name, limit)
+    with using_executor(executor), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for dtype in ("float64", "complex128"):
+            if getattr(pytorch, dtype) in comparison.info.supported_backward_dtypes("cpu"):
+                comparison.tangents(dtype)
     return comparison.outcome
 
 

@@ -20,5 +20,14 @@ def test_operator_agrees_with_pytorch(name):
     assert sum(outcome.compared + outcome.excused for outcome in outcomes)
 
 
+DUAL = [name for name in PROVIDED if database.ENTRIES[name].supports_forward_ad]
+
+
+@pytest.mark.parametrize("name", [pytest.param(name, marks=() if place % 16 == 0 else pytest.mark.thorough)
+                                  for place, name in enumerate(DUAL)])
+def test_tangents_agree_with_pytorch(name):
+    assert not list(map(checks.describe, checks.check_tangents(name, "interpret", limit=3).failures))
+
+
 def test_known_differences_name_real_entries():
     assert checks.KNOWN.keys() <= database.ENTRIES.keys()

@@ -15,7 +15,7 @@ from torchshim._engine.runtime.recorder import record
 from torchshim._engine.transforms.vjp import Derivative, derivative
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.saving import ALREADY_FREED, pack
 from torchshim._tensor.storage import filled
@@ -113,10 +113,21 @@ def _plain_plan(kernel: Kernel) -> Plan:
     return Plan(kernel, [contiguous_layout(spec) for spec in kernel.outputs])
 
 
+def call_on_tensors(kernel: Kernel, items: Sequence[Any]) -> list[Tensor]:
+    """Record a kernel on tensors or bare values of just its specs, with its place on the tape and its tangents."""
+    values = [item if item.__class__ is Value else item._storage.read(item._layout, item._offset) for item in items]
+    edges = [edge_of(item) for item in items if item.__class__ is not Value]
+    plan = _plain_plan(kernel)
+    outputs = call_taped(plan, items, values) if mode.grad and any(edges) else list(map(wrap, record(kernel, values)))
+    if Duals.level:
+        Duals.level.push(plan, items, outputs)
+    return outputs
+
+
 class Call(Node):
     """The backward of an op: one more recorded kernel."""
 
-    __slots__ = ("plan", "wanted", "rule", "saved", "packed", "levels")
+    __slots__ = ("plan", "wanted", "rule", "saved", "packed", "levels", "tangents")
 
     plan: Plan
     wanted: tuple[int, ...]
@@ -124,6 +135,7 @@ class Call(Node):
     saved: dict[int, Any] | None
     packed: bool
     levels: Sequence[Any]
+    tangents: dict[int, Tensor]  # of the inputs and outputs; set only if there were any
 
     def own_levels(self) -> Sequence[Any]:
         return self.levels
@@ -138,8 +150,8 @@ class Call(Node):
                 return
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
-        if mode.grad:
-            return self._backward_on_tape(self._unpacked(grads), grads)
+        if mode.grad or Duals.level:
+            return self._backward_on_tensors(self._unpacked(grads), grads)
         return list(map(wrap, self.backward_on_values(grads)))
 
     def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
@@ -169,12 +181,12 @@ class Call(Node):
         tensors = list(map(as_tensor, grads))
         return {index: _unpacked(item, tensors) for index, item in self.saved.items()}
 
-    def _backward_on_tape(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
+    def _backward_on_tensors(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
         plan = self.plan
         rule = derivative(plan.kernel, self.wanted, plan.seeded, False)
         edges: dict[int, Edge | None] = dict(zip(self.wanted, self.edges))
         edges.update((len(plan.kernel.inputs) + index, (self, index)) for index in plan.seeded)
-        items = []
+        items, tangents = [], getattr(self, "tangents", {})
         for index in rule.saved:
             item = saved[index]
             if item.__class__ is not Value:
@@ -182,13 +194,9 @@ class Call(Node):
                     item = _followed(item)
                 item = on_storage(item[0].storage, item[1], item[2])
                 item._edge = edges.get(index)
+                if index in tangents:
+                    item = Duals.level.with_tangent(item, tangents[index])
             items.append(item)
         items += [filled(self.layouts[index].spec, 0, False) if grads[index] is None else grads[index]
                   for index in rule.seeds]
-        values = [item if item.__class__ is Value else item._storage.read(item._layout, item._offset) for item in items]
-        for item in items:
-            if item.__class__ is not Value:
-                edge_of(item)
-        if any(item.__class__ is not Value and item._edge for item in items):
-            return call_taped(_plain_plan(rule.backward), items, values)
-        return [wrap(value) for value in record(rule.backward, values)]
+        return call_on_tensors(rule.backward, items)

@@ -41,7 +41,26 @@ class dtype:
         """The smallest complex dtype that holds this one."""
         if not (self.is_floating_point or self.is_complex):
             raise RuntimeError(f"{self} has no complex counterpart")
-        return complex128 if self in (float64, complex128) else complex64
+        return complex32 if self is float16 else complex_holding(self)
+
+
+class _ComplexHalf(dtype):
+    """Two float16 numbers. XLA has no such type, so it serves comparisons and promotion, and no tensor has it."""
+
+    def __init__(self) -> None:  # pylint: disable=super-init-not-called
+        self._name, self.itemsize = "complex32", 4
+        self.is_floating_point, self.is_complex, self.is_signed = False, True, True
+
+    @property
+    def _numpy(self) -> np.dtype:  # type: ignore[override]
+        raise NotImplementedError("torchshim has no tensors of torch.complex32, as XLA has no such type. Use "
+                                  "torch.complex64, or keep the two parts in a float16 tensor.")
+
+    def to_real(self) -> dtype:
+        return float16
+
+    def to_complex(self) -> dtype:
+        return self
 
 
 bool_ = dtype("bool", np.bool_)
@@ -59,12 +78,13 @@ float32 = dtype("float32", np.float32)
 float64 = dtype("float64", np.float64)
 complex64 = dtype("complex64", np.complex64)
 complex128 = dtype("complex128", np.complex128)
+complex32 = _ComplexHalf()
 FLOAT8 = tuple(dtype(name, getattr(ml_dtypes, name)) for name in (
     "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"))
 
 BY_NAME = {item._name: item for item in _BY_NUMPY.values()} | {
     "short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64,
-    "cfloat": complex64, "cdouble": complex128}
+    "cfloat": complex64, "cdouble": complex128, "complex32": complex32, "chalf": complex32}
 _BY_PYTHON_TYPE = {bool: bool_, int: int64, float: float64, complex: complex128}
 
 
@@ -91,13 +111,20 @@ def as_dtype(given: Any, default: dtype | None = None) -> dtype:
         return given
     if given is None:
         return default or Default.floating
+    if given is complex32:
+        return complex32
     if isinstance(given, type) and given in _BY_PYTHON_TYPE:
         return _BY_PYTHON_TYPE[given]
     raise TypeError(f"dtype must be a torch.dtype such as torch.float32, not {given!r}")
+
+
+def complex_holding(real: dtype) -> dtype:
+    """The dtype of a complex tensor that is computed from floating ones."""
+    return complex128 if real in (float64, complex128) else complex64
 
 
 def of_kind(kind: str) -> dtype:
     """The dtype that a Python number of a NumPy kind ("b", "i", "f" or "c") becomes."""
     if kind == "f":
         return Default.floating
-    return Default.floating.to_complex() if kind == "c" else bool_ if kind == "b" else int64
+    return complex_holding(Default.floating) if kind == "c" else bool_ if kind == "b" else int64

@@ -28,6 +28,9 @@ def promote_types(first: dtype, second: dtype) -> dtype:
                            "with other integers. Convert one with .to(dtype).")
     if category(low) < 2 <= category(high):
         return high
+    if dtypes.complex32 in (low, high):
+        other = low if high is dtypes.complex32 else high
+        return dtypes.complex32 if other is dtypes.float16 else promote_types(other, dtypes.complex64)
     # float16 with bfloat16 gives float32, and so does each of them with anything wider.
     pair = (dtypes.float32 if item is dtypes.bfloat16 else item for item in (low, high))
     return dtypes.from_numpy(np.promote_types(*(item._numpy for item in pair)))
@@ -52,7 +55,7 @@ def result_type(specs: Sequence[Spec]) -> dtype:
 def _yield_to(weak: dtype, strong: dtype) -> dtype:
     if category(weak) <= category(strong):
         return strong
-    return strong.to_complex() if strong.is_floating_point else weak
+    return dtypes.complex_holding(strong) if strong.is_floating_point else weak
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from torchshim._catalog.records import common as _common
 from torchshim._namespace import populate as _populate
-from torchshim.autograd import functional, graph
+from torchshim.autograd import forward_ad, functional, graph
 from torchshim.autograd._passes import backward, grad
 from torchshim.autograd.anomaly_mode import detect_anomaly, set_detect_anomaly
 from torchshim.autograd.function import Function
@@ -11,13 +11,11 @@ from torchshim.autograd.grad_mode import (enable_grad, inference_mode, is_multit
 from torchshim.autograd.gradcheck import gradcheck, gradgradcheck
 from torchshim.autograd.variable import Variable
 
-__all__ = ["Function", "Variable", "backward", "detect_anomaly", "enable_grad", "functional", "grad", "gradcheck",
-           "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "no_grad", "set_detect_anomaly",
-           "set_grad_enabled", "set_multithreading_enabled"]
+__all__ = ["Function", "Variable", "backward", "detect_anomaly", "enable_grad", "forward_ad", "functional", "grad",
+           "gradcheck", "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "no_grad",
+           "set_detect_anomaly", "set_grad_enabled", "set_multithreading_enabled"]
 
-_common("torch.autograd", "There is no forward mode (`forward_ad`, `Function.jvp`). `autograd.functional.jvp` and "
-        "`torch.func.jvp` give its results by two backward passes.",
-        "The nodes behind `grad_fn` are torchshim's own: one node may stand for several of PyTorch's, its name may "
-        "differ, and it has no `_saved_*` attributes.")
+_common("torch.autograd", "The nodes behind `grad_fn` are torchshim's own: one node may stand for several of "
+        "PyTorch's, its name may differ, and it has no `_saved_*` attributes.")
 
 _populate(globals())

@@ -15,10 +15,11 @@ from torchshim._engine import NeedsLoop
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import check_writable, edge_of, set_history
 from torchshim._tensor.mapping import levels_of
-from torchshim._tensor.modes import grad_enabled, mode
+from torchshim._tensor.modes import Duals, grad_enabled, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap
+from torchshim.autograd import _function_tangents
 from torchshim.autograd.graph import increment_version
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
@@ -57,6 +58,8 @@ class FunctionCtx:
 
     needs_input_grad: tuple[bool, ...] = ()
     to_save: tuple[Any, ...] | None = None
+    saved_for_forward: tuple[Any, ...] = ()
+    _in_jvp = False
     dirty_tensors: tuple[Tensor, ...] = ()
     non_differentiable: tuple[Tensor, ...] = ()
     materialize_grads = True
@@ -68,7 +71,7 @@ class FunctionCtx:
 
     def save_for_forward(self, *tensors: Tensor | None) -> None:
         """Keep tensors for `jvp`."""
-        self.saved_for_forward = tensors  # pylint: disable=attribute-defined-outside-init
+        self.saved_for_forward = tensors
 
     def mark_dirty(self, *args: Tensor) -> None:
         """Name the inputs that the forward pass changes in place. It must return them."""
@@ -84,7 +87,9 @@ class FunctionCtx:
 
     @property
     def saved_tensors(self) -> tuple[Any, ...]:
-        """The tensors that `save_for_backward` was given."""
+        """The tensors that `save_for_backward` was given; within `jvp`, those of `save_for_forward`."""
+        if self._in_jvp:
+            return self.saved_for_forward
         node = self._node()
         return () if node is None else node.saved_tensors
 
@@ -100,7 +105,7 @@ class FunctionCtx:
 class _FunctionNode(Node):
     """The `grad_fn` of a Function's outputs. The context is a separate object, so that users may set any name on it."""
 
-    __slots__ = ("context", "positions", "saved", "arrived", "unpacked", "levels")
+    __slots__ = ("context", "positions", "saved", "arrived", "unpacked", "levels", "kept_tangents")
     function: ClassVar[type[Function]]
 
     def __init__(self, context: FunctionCtx, edges: dict[int, Edge | None], outputs: Sequence[Any]) -> None:
@@ -111,6 +116,7 @@ class _FunctionNode(Node):
         self.arrived: Sequence[Any] = ()
         self.unpacked: tuple[Any, ...] | None = None
         self.levels: Sequence[Any] = ()
+        self.kept_tangents: dict[int, Tensor] = {}  # of the saved tensors
         context._node = weakref.ref(self)
 
     def own_levels(self) -> Sequence[Any]:
@@ -124,9 +130,13 @@ class _FunctionNode(Node):
         """The tensors that `save_for_backward` was given. A backward pass unpacks them once."""
         if self.saved is None:
             raise RuntimeError(saving.ALREADY_FREED)
-        found = self.unpacked or tuple(item and item.restored(self) for item in self.saved)
+        found = self.unpacked or tuple(item and self._restored(place, item) for place, item in enumerate(self.saved))
         self.unpacked = found if self.arrived else None
         return found
+
+    def _restored(self, place: int, item: _Saved) -> Tensor:
+        tensor, tangent = item.restored(self), self.kept_tangents.get(place)
+        return tensor if tangent is None else Duals.level.with_tangent(tensor, tangent)
 
     def release(self) -> None:
         if self.saved:
@@ -201,8 +211,8 @@ def _record(node: _FunctionNode, args: Sequence[Any], outputs: list[Any]) -> Non
     node.saved = [None if item is None else _Saved(item, places.get(id(item))) for item in context.to_save or ()]
 
 
-@constrained(differences="`grad_fn` is not the context itself, but shows the context's attributes. `jvp` and `vmap` "
-             "rules are never called: `torch.func` gets their results from `forward` and `backward`.")
+@constrained(differences="`grad_fn` is not the context itself, but shows the context's attributes. `torch.func` calls "
+             "neither `jvp` nor `vmap` rules, and gets their results from `forward` and `backward`.")
 class Function:
     """An operation with a hand-written derivative: define static `forward` and `backward`, and call `apply`."""
 
@@ -238,6 +248,12 @@ class Function:
 
     vjp = backward
 
+    @staticmethod
+    def jvp(ctx: Any, *grad_inputs: Any) -> Any:
+        """Given the tangent of each input, return that of each output, or None where there is none."""
+        raise NotImplementedError("this autograd.Function was given a dual tensor, but has no forward-mode "
+                                  "derivative. Define a static jvp in the subclass.")
+
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and put `backward` on the tape."""
@@ -252,21 +268,33 @@ class Function:
         taped = mode.grad and any(context.needs_input_grad)
         if taped:
             _engine.begin_step()
-        with grad_enabled(False):
+        previous = mode.grad, mode.tangents
+        try:
+            mode.grad, mode.tangents = False, previous[1] and not Duals.level
             result = cls.forward(*args, **kwargs) if separate else cls.forward(context, *args, **kwargs)
             if separate:
                 cls.setup_context(context, args, result)
+        finally:
+            mode.grad, mode.tangents = previous
         outputs = list(result) if isinstance(result, tuple) else [result]
         if not all(_among(item, outputs) for item in context.dirty_tensors):
             raise RuntimeError("forward passed a tensor to mark_dirty() but does not return it. "
                                "Return every tensor that it changes in place.")
         increment_version(context.dirty_tensors)
-        if taped:
-            _record(cls._node_class(context, edges, outputs), args, outputs)
+        constant = [_among(item, context.non_differentiable) for item in outputs] if Duals.level else ()
+        node = cls._node_class(context, edges, outputs) if taped else None
+        if node is not None:
+            _record(node, args, outputs)
         else:
             outputs = [item.detach() if isinstance(item, Tensor) and edge_of(item)
                        and not _among(item, context.dirty_tensors) else item for item in outputs]
-        context.to_save, context.dirty_tensors, context.non_differentiable = None, (), ()
+        if Duals.level and Duals.level.holds(*args, *kwargs.values()):
+            Duals.level.refuse(f"a keyword-only argument of {cls.__name__}", *kwargs.values())
+            _function_tangents.push(cls, context, args, outputs, constant)
+            if node is not None:
+                node.kept_tangents = Duals.level.keep(context.to_save or ())
+        context.to_save = None
+        context.dirty_tensors = context.non_differentiable = context.saved_for_forward = ()
         return tuple(outputs) if isinstance(result, tuple) else outputs[0]
 
 

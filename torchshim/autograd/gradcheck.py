@@ -13,12 +13,12 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor, host_array
+from torchshim.autograd import forward_ad
 from torchshim.autograd._products import pull_back
 from torchshim.autograd.function import Function
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
-_NO_FORWARD_MODE = "There is no forward-mode differentiation."
 _IGNORED = {"fast_mode": "The whole Jacobian is always checked, which is the stricter test.",
             "masked": "It concerns sparse tensors only.",
             "check_grad_dtypes": "The tape always gives a gradient the dtype of its input.",
@@ -98,16 +98,36 @@ def _check_without_gradient(outputs: Sequence[Tensor], inputs: Sequence[Tensor])
             raise GradcheckError("backward not multiplied by grad_output: zero gradients gave one that is not zero")
 
 
-def _check(func: Callable[..., Any], arguments: tuple[Any, ...], eps: float, limits: tuple[float, float, float],
-           undefined: bool) -> None:
-    def evaluate() -> list[Tensor]:
-        return [item for item in _as_tuple(func(*arguments))
-                if isinstance(item, Tensor) and (item.dtype.is_floating_point or item.dtype.is_complex)]
+def _outputs(func: Callable[..., Any], arguments: Sequence[Any]) -> list[Tensor]:
+    return [item for item in _as_tuple(func(*arguments))
+            if isinstance(item, Tensor) and (item.dtype.is_floating_point or item.dtype.is_complex)]
 
-    inputs, outputs = [item for item in arguments if _varies(item)], evaluate()
+
+def _check_forward(func: Callable[..., Any], arguments: tuple[Any, ...], numerical: Sequence[Any],
+                   limits: tuple[float, float, float], undefined: bool) -> None:
+    """With `undefined` only one input at a time is dual, and else the others have tangents of zero."""
+    inputs = [item for item in arguments if _varies(item)]
+    for position, (varied, columns) in enumerate(zip(inputs, numerical)):
+        for (index, unit), column in zip(_directions(varied), columns):
+            seeds = {id(item): torch.zeros_like(item) for item in ([varied] if undefined else inputs)}
+            seeds[id(varied)][index] = unit
+            with forward_ad.dual_level():
+                outputs = _outputs(func, [forward_ad.make_dual(item.clone(), seeds[id(item)].clone())
+                                          if id(item) in seeds else item for item in arguments])
+                found = [forward_ad.unpack_dual(item).tangent for item in outputs]
+            for place, (tangent, expected) in enumerate(zip(found, column)):
+                actual = np.zeros_like(expected) if tangent is None else _reals(tangent)
+                if not np.allclose(actual, expected, limits[0], limits[1]):
+                    raise GradcheckError(f"in forward mode, the derivative of output {place} by element {list(index)} "
+                                         f"of input {position} differs from finite differences.\n"
+                                         f"numerical:{expected}\nanalytical:{actual}\n")
+
+
+def _check_backward(func: Callable[..., Any], arguments: tuple[Any, ...], numerical: Sequence[Any],
+                    limits: tuple[float, float, float], undefined: bool) -> None:
+    inputs, outputs = [item for item in arguments if _varies(item)], _outputs(func, arguments)
     # An output that is cut off from the tape is only examined if all are: it must then be constant.
     examined = [place for place, item in enumerate(outputs) if item.requires_grad] or range(len(outputs))
-    numerical = [_numerical(evaluate, item, eps) for item in inputs]
     for place in examined:
         blocks = zip(_analytical(outputs[place], inputs), _analytical(outputs[place], inputs), numerical)
         for position, (block, again, columns) in enumerate(blocks):
@@ -123,16 +143,17 @@ def _check(func: Callable[..., Any], arguments: tuple[Any, ...], eps: float, lim
         _check_without_gradient(group, inputs)
 
 
-@constrained(ignored=_IGNORED, unsupported=dict.fromkeys(
-    ("check_forward_ad", "check_batched_forward_grad", "check_backward_ad"), _NO_FORWARD_MODE))
+@constrained(ignored={**_IGNORED, "check_batched_forward_grad": _IGNORED["check_batched_grad"]})
 def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-06, atol: float = 1e-05, rtol: float = 0.001,
               raise_exception: bool = True, nondet_tol: float = 0.0, check_undefined_grad: bool = True,
               check_grad_dtypes: bool = False, check_batched_grad: bool = False,
               check_batched_forward_grad: bool = False, check_forward_ad: bool = False, check_backward_ad: bool = True,
               fast_mode: bool = False, masked: bool | None = None) -> bool:
     """Whether the gradients of `func` match central differences, for each input that requires one."""
-    del check_grad_dtypes, check_batched_grad, check_batched_forward_grad, check_forward_ad, check_backward_ad
-    del fast_mode, masked
+    del check_grad_dtypes, check_batched_grad, check_batched_forward_grad, fast_mode, masked
+    checks = [_check_backward] * bool(check_backward_ad) + [_check_forward] * bool(check_forward_ad)
+    if not checks:
+        raise AssertionError("there is nothing to check with both forward and backward mode switched off")
     arguments = _as_tuple(inputs)
     if not any(map(_varies, arguments)):
         raise ValueError("gradcheck has nothing to check, since no input requires grad. Call requires_grad_() on one.")
@@ -142,7 +163,10 @@ def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-06, atol
                           "likely fail.", stacklevel=3)
     try:
         with grad_enabled(True):
-            _check(func, arguments, eps, (rtol, atol, nondet_tol), check_undefined_grad)
+            numerical = [_numerical(lambda: _outputs(func, arguments), item, eps)
+                         for item in arguments if _varies(item)]
+            for check in checks:
+                check(func, arguments, numerical, (rtol, atol, nondet_tol), check_undefined_grad)
     except GradcheckError:
         if raise_exception:
             raise
@@ -150,15 +174,14 @@ def gradcheck(func: Callable[..., Any], inputs: Any, *, eps: float = 1e-06, atol
     return True
 
 
-@constrained(ignored=_IGNORED, unsupported=dict.fromkeys(
-    ("check_fwd_over_rev", "check_rev_over_rev"), _NO_FORWARD_MODE))
+@constrained(ignored=_IGNORED)
 def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = None, *, eps: float = 1e-06,
                   atol: float = 1e-05, rtol: float = 0.001, gen_non_contig_grad_outputs: bool = False,
                   raise_exception: bool = True, nondet_tol: float = 0.0, check_undefined_grad: bool = True,
                   check_grad_dtypes: bool = False, check_batched_grad: bool = False, check_fwd_over_rev: bool = False,
                   check_rev_over_rev: bool = True, fast_mode: bool = False, masked: bool = False) -> bool:
     """`gradcheck` of the gradients of `func`, as functions of its inputs and of `grad_outputs`."""
-    del check_grad_dtypes, check_batched_grad, check_fwd_over_rev, check_rev_over_rev, fast_mode, masked
+    del check_grad_dtypes, check_batched_grad, fast_mode, masked
     arguments = _as_tuple(inputs)
 
     def outputs_of(given: Sequence[Any]) -> list[Tensor]:
@@ -174,4 +197,5 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
 
     seeds = tuple(map(random_seed, outputs_of(arguments))) if grad_outputs is None else _as_tuple(grad_outputs)
     return gradcheck(gradients, arguments + seeds, eps=eps, atol=atol, rtol=rtol, raise_exception=raise_exception,
-                     nondet_tol=nondet_tol, check_undefined_grad=check_undefined_grad)
+                     nondet_tol=nondet_tol, check_undefined_grad=check_undefined_grad,
+                     check_forward_ad=check_fwd_over_rev, check_backward_ad=check_rev_over_rev)

@@ -29,9 +29,9 @@ class Entry:
 
 @dataclasses.dataclass(frozen=True)
 class Difference(Entry):
-    """torchshim departs from PyTorch. `parts` is any of: values gradients inplace errors."""
+    """torchshim departs from PyTorch. `parts` is any of: values gradients tangents inplace errors."""
 
-    parts: str = "values gradients inplace"
+    parts: str = "values gradients tangents inplace"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,7 +20,7 @@ from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import Layout
 from torchshim._tensor.publish import FUNCTIONAL, public
 from torchshim._tensor.strides import Arguments, like_input, row_major
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, is_dual
 
 # Up to this many scores, in one matrix and in the whole batch, the weights are kept rather than computed twice.
 _MOST_SCORES, _MOST_SCORES_IN_ALL = 1 << 20, 1 << 28
@@ -115,7 +115,7 @@ def scaled_dot_product_attention(query: Tensor, key: Tensor, value: Tensor, attn
     queries, keys = (expect_tensor("scaled_dot_product_attention", item)._layout.shape for item in (query, key))
     if scale is None:
         scale = 1 / math.sqrt(math.prod(queries[-1:]) or 1)
-    learnt_mask = isinstance(attn_mask, Tensor) and edge_of(attn_mask) is not None
+    learnt_mask = isinstance(attn_mask, Tensor) and (edge_of(attn_mask) is not None or is_dual(attn_mask))
     arguments = (query, key, value, attn_mask, float(scale), *dropped, is_causal, enable_gqa)
     output = (_attention_in_blocks(*arguments, learnt_mask) if _is_long(queries, keys)
               else _scaled_dot_product_attention(*arguments))
