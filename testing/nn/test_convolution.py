@@ -25,6 +25,18 @@ def test_depthwise_strided_convolution_has_the_gradient_of_its_weight():
     agree_with_gradients(lambda torch, x, w, b: torch.conv2d(x, w, b, 2, 1, 1, 3), (2, 3, 7, 6), (6, 1, 3, 3), (6,))
 
 
+@pytest.mark.parametrize("dilation, groups", [(1, 1), (2, 1), (2, 4)])
+def test_an_infinite_weight_gives_nan_at_the_padding(dilation, groups):
+    """In float32 PyTorch does so too for some sizes, and skips the padding for others."""
+
+    def program(torch):
+        weight = torch.ones(4, 4 // groups, 3, 3, dtype=torch.float64)
+        weight[0, 0, 0, 0] = float("inf")
+        return torch.conv2d(torch.ones(2, 4, 8, 8, dtype=torch.float64), weight, None, 1, 2, dilation, groups)
+
+    agree(program)
+
+
 def test_transposed_convolution_gives_the_requested_size():
     def call(torch, x):
         layer = torch.nn.ConvTranspose2d(4, 6, 3, 3, 1, groups=2, dilation=2)

@@ -75,6 +75,12 @@ def test_power_pooling_with_zeros_and_partial_windows(power):
     agree_with_gradients(lambda torch, x: torch.nn.functional.lp_pool1d(x.relu(), power, 2, ceil_mode=True), (4, 9))
 
 
+@pytest.mark.parametrize("count, shape, size", [(2, (4, 5), 1), (2, (2, 2, 3, 4, 5), (1, 1)), (3, (3, 4, 5), 1),
+                                                (3, (2, 2, 2, 3, 4, 5), 1)])
+def test_averaging_to_one_element_takes_any_leading_dimensions(count, shape, size):
+    agree_with_gradients(lambda torch, x: getattr(torch.nn.functional, f"adaptive_avg_pool{count}d")(x, size), shape)
+
+
 def test_an_infinity_stays_in_its_adaptive_windows():
     def program(torch):
         x = torch.rand(1, 1, 7, 40)

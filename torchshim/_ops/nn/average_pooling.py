@@ -109,6 +109,9 @@ def _lp_pool(count: int, input: Array, power: float, sizes: Sequence[Any], ceil_
 
 def _define(count: int) -> tuple[Any, Any]:
     def adaptive(input: Array, output_size: Any) -> Array:
+        whole = output_size in (1, (1,) * count) and input.ndim >= count + isinstance(output_size, tuple)
+        if whole and count > 1:  # a plain mean, which takes any number of leading dimensions
+            return adaptive_means(input, (1,) * count)
         return adaptive_means(input, geometry.adaptive_sizes(adaptive.__name__, input.shape, count, output_size))
 
     def power(input: Array, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None,
