@@ -72,7 +72,8 @@ class Backend:
     verifiable: ClassVar[bool] = True  # whether the cold path can judge a program
     cold_compiles: ClassVar[bool] = False  # whether the cold path has to compile for each new size
     members_before_padding: ClassVar[int] = 4  # the sizes in which a graph must have come lately
-    compiled_share: ClassVar[float] = 0.6  # the time of a compiled graph, as a part of its estimated cost
+    compiled_share: ClassVar[float] = 0.8  # the time of compiled products, as a part of their estimated cost
+    fusion_gain: ClassVar[float] = 1  # how many times smaller that part is for all other work
     free_padding: ClassVar[int] = 0  # work on padding that is too little to count
 
     def __init__(self, name: str) -> None:

@@ -28,6 +28,7 @@ SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into se
 HIDDEN = 300_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
 MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 32  # a graph seen n times is expected to come this many times n again
+_PRODUCTS = frozenset({"dot_general", "conv_general_dilated"})
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
 
@@ -57,6 +58,13 @@ def _work(program: Program, equation: Equation) -> int:
     else:
         return max(sizes, default=0)
     return sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
+
+
+def multiplying(program: Program) -> int:
+    """The part of a program's arithmetic that lies in matrix products and convolutions."""
+    return sum(_work(program, equation) if equation.primitive.name in _PRODUCTS
+               else equation.params.get("length", 1) * sum(map(multiplying, subprograms(equation)))
+               for equation in program.equations)
 
 
 def interpreting(executed: int, work: int) -> int:

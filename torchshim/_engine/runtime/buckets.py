@@ -16,6 +16,7 @@ Lengths = tuple[int, ...]
 _TOLERATED = 0.125  # the part of a graph's work that may go to padding before a tighter bucket is thought of
 _CLOSE = 8  # lengths that differ by no more share a capacity: a cache before and after a token, or shifted labels
 _KEPT_LENGTHS = 8
+_NEAR_BEST = 0.8
 _MOST_BUCKETS, _MOST_WISHES = 12, 64
 # How many times as much use a bucket is expected to get as it would have had so far.
 _REPEATS_OF_LARGEST, _REPEATS = 8, 3
@@ -70,8 +71,10 @@ def _holds(capacities: Capacities, lengths: Sequence[int]) -> bool:
 class Buckets:
     """`built` has the estimated work of each set of capacities for which programs have been started."""
 
-    def __init__(self, pattern: Pattern, backend: Backend) -> None:
+    def __init__(self, pattern: Pattern, member: Member, backend: Backend) -> None:
         self.pattern, self.backend = pattern, backend
+        products = pattern.products(member) if backend.fusion_gain > 1 else 1
+        self._share = backend.compiled_share * (products + (1 - products) / backend.fusion_gain)
         self.built: dict[Capacities, float] = {}
         self.compiling = 0  # the estimated time for one bucket, once that is known
         self._seen = list(dict.fromkeys(pattern.seen))[:_KEPT_LENGTHS]
@@ -84,7 +87,7 @@ class Buckets:
 
     def pays(self, capacities: Capacities, cost: int) -> bool:
         """Whether a member whose padded nodes have this `cost` runs faster in a bucket than on the cold path."""
-        return self.backend.cold_compiles or self.built[capacities] * self.backend.compiled_share < cost
+        return self.backend.cold_compiles or self.built[capacities] * self._share < cost
 
     def _relate(self, lengths: Lengths) -> None:
         if lengths not in self._seen and len(self._seen) < _KEPT_LENGTHS:
@@ -143,11 +146,19 @@ class Buckets:
         wish.lengths = tuple(map(max, lengths, wish.lengths or lengths))
         if len(self._wishes) > _MOST_WISHES:
             self._wishes.popitem(last=False)
-        gain = sum(max(0.0, self._time(item) - item.count * wish.padded_cost * backend.compiled_share)
+        return capacities, wish.padded_cost, self._gain(capacities) * (_REPEATS if holding else _REPEATS_OF_LARGEST)
+
+    def _gain(self, capacities: Capacities) -> float:
+        """What a bucket that has been wished for would have saved so far."""
+        padded = self._wishes[capacities].padded_cost * self._share
+        return sum(max(0.0, self._time(item) - item.count * padded)
                    for item in self._wishes.values() if _holds(capacities, item.lengths))
-        return capacities, wish.padded_cost, gain * (_REPEATS if holding else _REPEATS_OF_LARGEST)
+
+    def is_among_best(self, capacities: Capacities) -> bool:
+        """Whether no other bucket would have saved much more. The budget may not allow a second one for long."""
+        return self._gain(capacities) >= _NEAR_BEST * max(map(self._gain, self._wishes))
 
     def _time(self, wish: _Wish) -> float:
         """What the members of a wish take with the buckets as they are."""
-        return min([wish.cost, *(wish.count * self.built[item] * self.backend.compiled_share
+        return min([wish.cost, *(wish.count * self.built[item] * self._share
                                  for item in self.holding(wish.lengths)[:1])])

@@ -112,7 +112,7 @@ class Family:
         if values is None or len(pattern.samples) < 2:
             return found
         self._patterns += 1
-        self._buckets = [Buckets(pattern, self.backend), *self._buckets[:_KEPT_PATTERNS - 1]]
+        self._buckets = [Buckets(pattern, member, self.backend), *self._buckets[:_KEPT_PATTERNS - 1]]
         _note_change(pattern)
         return self._buckets[0], values
 

@@ -177,7 +177,7 @@ class _Sighting:
         lengths = tuple(map(int, values[:buckets.pattern.lengths]))
         cost = self.graph.cost() - buckets.pattern.exact_cost(self.member)
         if learns and (wish := buckets.wanted(self.member, lengths, cost)):
-            if self.forced and not buckets.holding(lengths) or self._repays(buckets, wish[2]):
+            if self.forced and not buckets.holding(lengths) or self._repays(buckets, wish[0], wish[2]):
                 buckets.built[wish[0]] = wish[1]
                 self.family.spent_on_buckets += buckets.compiling
         holding = [item for item in buckets.holding(lengths) if self.forced or buckets.pays(item, cost)]
@@ -187,12 +187,13 @@ class _Sighting:
                 return Choice(schedule, values, buckets.pattern)
         return None
 
-    def _repays(self, buckets: Buckets, gain: float) -> bool:
+    def _repays(self, buckets: Buckets, capacities: Capacities, gain: float) -> bool:
         if not buckets.compiling and costs.COMPILE_BASE <= gain < math.inf:
             uses = Schedule(self.graph, self.wanted, self.provisional, {}).uses
             buckets.compiling = costs.PADDED_COMPILING * sum(segment.compiling for segment in uses)
-        return gain == math.inf or (gain >= max(buckets.compiling, costs.COMPILE_BASE)
-                                    and self.family.affords(buckets.compiling) and not self._must_wait())
+        return gain == math.inf or (
+            gain >= max(buckets.compiling, costs.COMPILE_BASE) and self.family.affords(buckets.compiling)
+            and not self._must_wait() and buckets.is_among_best(capacities))
 
     def _bucket(self, buckets: Buckets, capacities: Capacities, urgent: bool) -> Schedule:
         graph, key = self.graph, (buckets, capacities, InForce.switches, self.provisional)

@@ -41,6 +41,7 @@ class Host(Backend):
     """The back end of the device "cpu"."""
 
     provisional = False
+    fusion_gain = 3
     limits = Limits(nodes=2048, step_nodes=16384, input_bytes=1 << 30, result_bytes=8 << 30, abandoned_bytes=64 << 20)
 
     def __init__(self, name: str) -> None:
