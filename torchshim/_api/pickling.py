@@ -13,6 +13,7 @@ from typing import Any
 
 from torchshim._api import storage_objects
 from torchshim._api.storage_objects import TypedStorage, UntypedStorage
+from torchshim._api.subclasses import Hollow, _make_wrapper_subclass
 from torchshim._engine import META, Value, spec_of
 from torchshim._ops import gradients
 from torchshim._ops.creation import finish
@@ -74,6 +75,13 @@ def _rebuild_meta_tensor_no_storage(dtype: dtypes.dtype, size: Sequence[int], st
     return finish(on_storage(wrap(Value(whole.spec), whole)._storage, layout), requires_grad)
 
 
+def _rebuild_wrapper_subclass(cls: type[Tensor], dtype: dtypes.dtype, size: Sequence[int], stride: Sequence[int],
+                              storage_offset: int, layout: Any, device: Any, requires_grad: bool) -> Tensor:
+    checked_layout(size, stride, storage_offset, dtype, META)
+    return _make_wrapper_subclass(cls, size, stride, storage_offset, dtype=dtype, layout=layout, device=device,
+                                  requires_grad=requires_grad)
+
+
 def _rebuild_from_type_v2(func: Callable[..., Tensor], new_type: type, args: Sequence[Any], state: Any) -> Tensor:
     if not isinstance(new_type, type) or not issubclass(new_type, Tensor):
         raise TypeError(f"a tensor is rebuilt as a subclass of Tensor, not as {new_type!r}")
@@ -108,6 +116,9 @@ def set_state(input: Tensor, state: Any) -> None:
 
 def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     layout, requires_grad = input._layout, gradients.requires_grad(input)
+    if isinstance(input._storage, Hollow):
+        return _rebuild_wrapper_subclass, (type(input), layout.dtype, layout.shape, layout.strides, input._offset,
+                                           input.layout, input.device, requires_grad)
     if layout.spec.device == META:
         return _rebuild_meta_tensor_no_storage, (layout.dtype, layout.shape, layout.strides, requires_grad)
     storage = storage_objects.untyped(input._storage)
@@ -128,13 +139,19 @@ def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:
     return _rebuild_from_type_v2, (function, type(self), arguments, state)
 
 
+def _copied_storage(input: Tensor, memo: dict[Any, Any]) -> Storage:
+    if isinstance(input._storage, Hollow):
+        return Hollow(input._layout)
+    return storage_objects.deep_copy(input._storage, memo)
+
+
 def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
     """A leaf with a copy of the storage, the gradient and the attributes. Views of one storage stay so."""
     if not gradients.is_leaf(self):
         raise RuntimeError("deepcopy takes leaf tensors, but this one was computed from tensors that require grad. "
                            "Use tensor.detach().clone().")
-    storage: Storage = storage_objects.deep_copy(self._storage, memo)
-    result = finish(on_storage(storage, self._layout, self._offset, type(self)), gradients.requires_grad(self))
+    result = finish(on_storage(_copied_storage(self, memo), self._layout, self._offset, type(self)),
+                    gradients.requires_grad(self))
     memo[id(self)] = result
     result._grad = copy.deepcopy(self._grad, memo)
     for kind in type(self).__mro__[:type(self).__mro__.index(Tensor)]:

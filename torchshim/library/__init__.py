@@ -6,8 +6,9 @@ from torchshim.library._registration import (CustomOpDef, Library, custom_op, de
                                              register_autograd, register_fake, register_kernel)
 
 _common("torch.library", "Kernels are Python functions, registered by device. The engine records the calls that they "
-        "make like any others. `torch.ops` holds only these operators: there is no `torch.ops.aten`, and "
-        "`torch.ops.load_library` raises OSError.")
+        "make like any others. `torch.ops.load_library` raises OSError.",
+        "`torch.ops.aten` has PyTorch's operators, without their `out` overloads, and takes no registration. Each can "
+        "be a key. It can be called if a public function takes the same arguments, and raises otherwise.")
 
 __all__ = ["CustomOpDef", "Library", "custom_op", "define", "impl", "register_autocast", "register_autograd",
            "register_fake", "register_kernel"]

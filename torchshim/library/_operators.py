@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import Signature
 from typing import Any
 
@@ -13,19 +13,18 @@ from torchshim._tensor import overrides
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
 from torchshim.library import _schemas
+from torchshim.library._overloads import OpOverload, OpOverloadPacket
 from torchshim.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
 ANY_DEVICE = "default"
 COMPOSITE = "composite"  # made of differentiable calls, so it also serves meta tensors
 
 
-class Operator:
+class Operator(OpOverload):
     """One overload of a custom operator. It can be given kernels before it is defined."""
 
     def __init__(self, qualified: str) -> None:
-        self.qualified = qualified
-        self.namespace, _, short = qualified.partition("::")
-        self.__name__ = short if "." in short else f"{short}.default"
+        super().__init__(qualified)
         self.signature: Signature | None = None
         self.mutates = False
         self.opaque = False  # the tape never looks into its kernels
@@ -33,13 +32,6 @@ class Operator:
         self.backward: Callable[..., Any] | None = None
         self.setup_context: Callable[..., Any] | None = None
         self.casts: dict[str, Any] = {}
-
-    def __repr__(self) -> str:
-        return f"{self.namespace}.{self.__name__}"
-
-    def name(self) -> str:
-        """"namespace::name", or "namespace::name.overload"."""
-        return self.qualified
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call([self], args, kwargs)
@@ -77,6 +69,16 @@ class Operator:
             return function(*args, **kwargs)
 
         return kernel
+
+
+class Packet(OpOverloadPacket):
+    """All overloads of a custom operator."""
+
+    def _members(self) -> Mapping[str, OpOverload]:
+        return overloads(self._qualified_op_name)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call(list(REGISTRY[self._qualified_op_name].values()), args, kwargs, self)
 
 
 # By "namespace::name", and then by overload.

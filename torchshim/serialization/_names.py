@@ -28,14 +28,13 @@ MOVED: dict[Name, Any] = {
     ("torch.serialization", "_get_layout"): _get_layout,
     **{("torch._utils", item.__name__): item for item in (
         pickling._rebuild_tensor, pickling._rebuild_tensor_v2, pickling._rebuild_tensor_v3,
-        pickling._rebuild_meta_tensor_no_storage, *DEVICE_REBUILDERS)}}
+        pickling._rebuild_meta_tensor_no_storage, pickling._rebuild_wrapper_subclass, *DEVICE_REBUILDERS)}}
 _NAME_OF_MOVED = {id(item): name for name, item in MOVED.items()}
 MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()}
 
 # PyTorch's native functions and classes name the private modules that hold them.
 PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
-ABSENT_KINDS = {"_rebuild_sparse_tensor": "sparse", "_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested",
-                "_rebuild_wrapper_subclass": "wrapper-subclass"}
+ABSENT_KINDS = {"_rebuild_sparse_tensor": "sparse", "_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested"}
 
 
 def name_in_file(item: Any, name: str | None = None) -> Name | None:
