@@ -12,6 +12,7 @@ from torchshim._tensor.backward import AccumulateGrad, check_not_deferred, run_b
 from torchshim._tensor.modes import Anomalies
 from torchshim._tensor.nodes import SINK, Hooks, Node, RemovableHandle, add_hook
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.tensor import Tensor, alias
 
 common(TENSOR, "Where PyTorch refuses a backward pass because a saved tensor was changed in place, or refuses an "
@@ -50,7 +51,7 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:  # pyli
 def _set_requires_grad(input: Tensor, wanted: bool) -> None:
     if not isinstance(wanted, bool) or not is_leaf(input):
         raise RuntimeError("requires_grad must be a bool, and you can only change it on leaf variables")
-    requires_grad_(input, wanted)
+    (Tensor.requires_grad_ if is_routed(input) else requires_grad_)(input, wanted)
 
 
 def grad_fn(input: Tensor) -> Node | None:
