@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import functools as _functools
 from typing import Any as _Any
 
 from torchshim._catalog.records import constrained as _constrained
+from torchshim._dynamo.eval_frame import OptimizedModule as _OptimizedModule
 from torchshim._namespace import populate as _populate
+from torchshim.nn.modules.module import Module as _Module
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _ALWAYS = "The engine compiles every hot graph, whether asked or not."
 
 
-@_constrained(ignored=dict.fromkeys(("fullgraph", "dynamic", "mode", "options", "name", "disable", "recompile_limit",
+@_constrained(ignored=dict.fromkeys(("fullgraph", "dynamic", "mode", "options", "name", "recompile_limit",
                                      "isolate_recompiles", "shapes_spec"), _ALWAYS),
-              differences="It returns the function or module itself, so the keys of a state dict get no `_orig_mod.` "
-              "prefix. Every named backend means XLA, and a function as `backend` raises.")
+              differences="A function, or a module that is compiled already, is returned as it is. Every named backend "
+              "means XLA, and a function as `backend` raises. `load_state_dict` takes keys with or without "
+              "`_orig_mod.`, whether the model is compiled or not.")
 def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None = None, backend: _Any = None,
             mode: str | None = None, options: _Any = None, name: str | None = None,
             disable: bool = False,  # pylint: disable=redefined-outer-name
             recompile_limit: int | None = None, isolate_recompiles: bool = False, shapes_spec: _Any = None) -> _Any:
-    """The function or module itself; without one, a decorator that returns what it is given."""
-    del fullgraph, dynamic, name, disable, recompile_limit, isolate_recompiles, shapes_spec
+    """A module in a wrapper that holds it as `_orig_mod`, or a function itself; without either, a decorator."""
+    del fullgraph, dynamic, name, recompile_limit, isolate_recompiles, shapes_spec
     if callable(backend):
-        raise NotImplementedError("compile: torchshim does not support a function as backend=, since it builds no FX "
+        raise NotImplementedError("compile: torchshim does not support a function as backend=, since it captures no "
                                   "graph to pass to it. Leave the argument out.")
     if mode is not None and options is not None:
         raise RuntimeError(f"compile got both mode={mode!r} and options. Pass only one of them.")
@@ -30,7 +34,10 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
         raise RuntimeError(f"unknown mode {mode!r}; choose from {', '.join(map(str, _MODES[1:]))}")
     if model is not None and not callable(model):
         raise TypeError(f"compile() takes a function or a module, not {type(model).__name__}")
-    return compile if model is None else model
+    if model is None:
+        return _functools.partial(compile, disable=disable)
+    wanted = isinstance(model, _Module) and not isinstance(model, _OptimizedModule) and not disable
+    return _OptimizedModule(model) if wanted else model
 
 
 def is_compiling() -> bool:

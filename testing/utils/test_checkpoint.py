@@ -141,3 +141,11 @@ def test_a_second_run_that_differs_is_refused():
     lambda torch, x: tools(torch).checkpoint(torch.sum, x, use_reentrant=False, determinism_check="all")])
 def test_misuse(misuse):
     fail_alike(lambda torch: misuse(torch, torch.ones(2, requires_grad=True)))
+
+
+def test_device_states_repeat_a_draw(device):
+    tools, data = torchshim.utils.checkpoint, torchshim.ones(4, device=device)
+    devices, states = tools.get_device_states({"nested": [data]}, 3)
+    first = torchshim.rand_like(data)
+    tools.set_device_states(devices, states)
+    assert (devices, torchshim.equal(torchshim.rand_like(data), first)) == (([0], True) if data.is_cuda else ([], False))

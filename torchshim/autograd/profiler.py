@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ from torchshim._catalog.missing import module_getattr
 from torchshim._catalog.records import constrained
 from torchshim.autograd.profiler_util import EventList, _nested_events, _write_trace
 
-__all__ = ["EventList", "profile", "record_function"]
+__all__ = ["EventList", "emit_nvtx", "profile", "record_function"]
 
 _UNSUPPORTED = {
     "profile_memory": "A compiled step has one arena, and no memory per operation.",
@@ -53,6 +54,8 @@ class record_function(contextlib.ContextDecorator):
 class profile:
     """Profile a block, and then show its events with `table` or `export_chrome_trace`."""
 
+    _running: profile | None = None
+
     def __init__(self, enabled: bool = True, *, use_cuda: bool = False, use_device: str | None = None,
                  record_shapes: bool = False, with_flops: bool = False, profile_memory: bool = False,
                  with_stack: bool = False, with_modules: bool = False, use_kineto: bool = False, use_cpu: bool = True,
@@ -70,11 +73,13 @@ class profile:
         if not self.enabled:
             return None
         self._session = Session(self.record_shapes, self.with_stack)
+        profile._running = self
         return self
 
     def __exit__(self, *failure: Any) -> None:
         session, self._session = self._session, None
         if session is not None:
+            profile._running = None
             self._spans = [span for span in session.finish()
                            if (self.use_device if span.label.kind == profiling.DEVICE else self.use_cpu)]
             earlier = self._events if self.acc_events and self._events else []
@@ -115,6 +120,39 @@ class profile:
 
     def __str__(self) -> str:
         return "<unfinished profile>" if self._events is None else self.table()
+
+
+@constrained(inert="It warns that nothing reaches NVIDIA's tools: use `torch.profiler`.")
+class emit_nvtx:
+    """In PyTorch, a block in which each operation is a range for NVIDIA's profilers."""
+
+    def __init__(self, enabled: bool = True, record_shapes: bool = False) -> None:
+        self.enabled, self.record_shapes = enabled, record_shapes
+
+    def __enter__(self) -> emit_nvtx | None:
+        if not self.enabled:
+            return None
+        warnings.warn("emit_nvtx emits no ranges: operations run later, and fused. Use torch.profiler.", stacklevel=2)
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        pass
+
+
+def kineto_available() -> bool:
+    """Always True. It is how libraries ask whether `torch.profiler.profile` works."""
+    return True
+
+
+def _profiler_enabled() -> bool:
+    return profiling.Session.current is not None
+
+
+def _disable_profiler() -> None:
+    """Stop the profiler that is running, which keeps its events."""
+    if profile._running is None:
+        raise RuntimeError("no profiler is running, so there is none to stop")
+    profile._running.__exit__()  # pylint: disable=unnecessary-dunder-call
 
 
 __getattr__ = module_getattr(__name__)

@@ -7,7 +7,8 @@ from torchshim.cuda._devices import (current_device, device, device_count, devic
                                      get_device_name, get_device_properties, init, is_available, is_bf16_supported,
                                      is_initialized, set_device, synchronize)
 from torchshim.cuda.memory import (empty_cache, max_memory_allocated, max_memory_reserved, mem_get_info,
-                                   memory_allocated, memory_reserved, reset_peak_memory_stats)
+                                   memory_allocated, memory_reserved, memory_stats, memory_summary,
+                                   reset_peak_memory_stats)
 from torchshim.cuda.random import (get_rng_state, get_rng_state_all, initial_seed, manual_seed, manual_seed_all, seed,
                                    seed_all, set_rng_state, set_rng_state_all)
 from torchshim.cuda.streams import (Event, Stream, StreamContext, current_stream, default_stream,
@@ -25,6 +26,6 @@ __all__ = [
     "device_of", "empty_cache", "get_device_capability", "get_device_name", "get_device_properties", "get_rng_state",
     "get_rng_state_all", "init", "initial_seed", "is_available", "is_bf16_supported", "is_current_stream_capturing",
     "is_initialized", "manual_seed", "manual_seed_all", "max_memory_allocated", "max_memory_reserved", "mem_get_info",
-    "memory_allocated", "memory_reserved", "reset_peak_memory_stats", "seed", "seed_all", "set_device", "set_rng_state",
-    "set_rng_state_all", "set_stream", "stream", "synchronize"]
+    "memory_allocated", "memory_reserved", "memory_stats", "memory_summary", "reset_peak_memory_stats", "seed",
+    "seed_all", "set_device", "set_rng_state", "set_rng_state_all", "set_stream", "stream", "synchronize"]
 _populate(globals())

@@ -9,7 +9,7 @@ from torchshim._catalog.records import constrained
 from torchshim.cuda import _devices
 
 __all__ = ["empty_cache", "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated",
-           "memory_reserved", "reset_peak_memory_stats"]
+           "memory_reserved", "memory_stats", "memory_summary", "reset_peak_memory_stats"]
 
 
 def _figure(device: Any, *keys: str) -> int:
@@ -38,6 +38,28 @@ def memory_reserved(device: Any = None) -> int:
 def max_memory_reserved(device: Any = None) -> int:
     """The most bytes that the allocator has held since the process began."""
     return _figure(device, "peak_pool_bytes", "peak_bytes_in_use")
+
+
+@constrained(differences="It has only the current and the peak figure of `allocated_bytes.all`, `active_bytes.all` and "
+             "`reserved_bytes.all`.")
+def memory_stats(device: Any = None) -> dict[str, int]:
+    """The allocator's figures under PyTorch's names; none without an accelerator."""
+    allocated = memory_allocated(device), max_memory_allocated(device)
+    figures = {"active": allocated, "allocated": allocated,
+               "reserved": (memory_reserved(device), max_memory_reserved(device))} if _devices.is_available() else {}
+    return {f"{kind}_bytes.all.{moment}": count for kind, counts in figures.items()
+            for moment, count in zip(("current", "peak"), counts)}
+
+
+@constrained(ignored={"abbreviated": "There are no pools to list."},
+             differences="It shows the figures of `memory_stats`.")
+def memory_summary(device: Any = None, abbreviated: bool = False) -> str:
+    """A table of the memory that is allocated and reserved, now and at its peak."""
+    del abbreviated
+    title, figures = f"cuda:{_devices.index_of(device)}", memory_stats(device)
+    return "\n".join([f"{title:<16}{'Current':>16}{'Peak':>16}", *(
+        f"{kind.title():<16}" + "".join(f"{figures[f'{kind}_bytes.all.{moment}'] / 2 ** 20:>12.1f} MiB"
+                                        for moment in ("current", "peak")) for kind in ("allocated", "reserved")), ""])
 
 
 @constrained(differences="The total is what JAX may use, and other processes' use is not counted.")

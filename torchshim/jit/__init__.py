@@ -4,10 +4,13 @@ from typing import Any as _Any, Final
 
 from torchshim._catalog.records import common as _common
 from torchshim._namespace import populate as _populate
+from torchshim.futures import Future
 from torchshim.jit import annotations
-from torchshim.jit._scripting import script
+from torchshim.jit._modules import ScriptModule
+from torchshim.jit._scripting import fork, isinstance, script, wait
+from torchshim.jit._tracing import ScriptFunction, TracerWarning, trace, trace_module
 
-_common("torch.jit", "There is no TorchScript: nothing can be traced, saved or loaded. Its decorators leave Python "
+_common("torch.jit", "There is no TorchScript: nothing is compiled, saved or loaded. Its decorators leave Python "
         "code as it is, and the engine compiles that like any other.")
 
 
@@ -28,13 +31,14 @@ def annotate(the_type: _Any, the_value: _Any) -> _Any:
 
 
 # These come from the table of `_inert`, on first use.
-ScriptModule: _Any
 export: _Any
 ignore: _Any
 interface: _Any
 script_if_tracing: _Any
+script_method: _Any
 unused: _Any
 
-__all__ = ["Final", "ScriptModule", "annotate", "annotations", "export", "ignore", "interface", "is_scripting",
-           "is_tracing", "script", "script_if_tracing", "unused"]
+__all__ = ["Final", "Future", "ScriptFunction", "ScriptModule", "TracerWarning", "annotate", "annotations", "export",
+           "fork", "ignore", "interface", "is_scripting", "is_tracing", "isinstance", "script", "script_if_tracing",
+           "script_method", "trace", "trace_module", "unused", "wait"]
 _populate(globals())

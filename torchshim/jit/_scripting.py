@@ -1,42 +1,19 @@
-"""`torch.jit.script`."""
+"""`torch.jit.script`, and the functions that scripted code calls."""
 
 from __future__ import annotations
 
-import collections
-import copy
+import builtins
 import types
-import weakref
+import typing
+from collections.abc import Callable
 from typing import Any
 
 from torchshim._catalog.records import constrained
+from torchshim.futures import Future
+from torchshim.jit._modules import snapshot
 from torchshim.nn.modules.module import Module
 
-_scripted: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 _COMPILER_ONLY = "Only TorchScript's compiler would read it."
-
-
-def _snapshot(item: Any, made: dict[int, Any]) -> Any:
-    """A copy of modules and containers, in which tensors and all other objects are the same ones."""
-    if id(item) in made:
-        return made[id(item)]
-    kind = type(item)
-    if isinstance(item, Module) and id(item) not in _scripted:
-        result: Any = object.__new__(kind)
-        made[id(item)] = _scripted[id(result)] = result
-        vars(result).update(_snapshot(vars(item), made))
-    elif kind in (dict, collections.OrderedDict):
-        result = made[id(item)] = kind()
-        result.update({key: _snapshot(value, made) for key, value in item.items()})
-    elif kind is list:
-        result = made[id(item)] = []
-        result.extend(_snapshot(value, made) for value in item)
-    elif kind is tuple:
-        result = tuple(_snapshot(value, made) for value in item)
-    elif kind is types.MethodType:
-        result = types.MethodType(item.__func__, _snapshot(item.__self__, made))
-    else:
-        result = copy.copy(item) if kind is set else item
-    return result
 
 
 @constrained(ignored=dict.fromkeys(("optimize", "_frames_up", "_rcb", "example_inputs"), _COMPILER_ONLY),
@@ -45,4 +22,34 @@ def _snapshot(item: Any, made: dict[int, Any]) -> Any:
 def script(obj: Any, optimize: Any = None, _frames_up: int = 0, _rcb: Any = None, example_inputs: Any = None) -> Any:
     """For a module, one with the same parameters and buffers, and a training mode and attributes of its own."""
     del optimize, _frames_up, _rcb, example_inputs
-    return _snapshot(obj, {}) if isinstance(obj, Module) else obj
+    return snapshot(obj, {}) if builtins.isinstance(obj, Module) else obj
+
+
+def isinstance(obj: Any, target_type: Any) -> bool:
+    """The built-in test, extended to the items of `list[...]`, `tuple[...]` and `dict[...]`, and to unions."""
+    origin, parts = typing.get_origin(target_type), typing.get_args(target_type)
+    if builtins.isinstance(target_type, list):
+        raise RuntimeError("jit.isinstance takes a type or a tuple of types, not a list")
+    if builtins.isinstance(target_type, tuple) or origin in (typing.Union, types.UnionType):
+        return any(isinstance(obj, option) for option in parts or target_type)
+    if (origin or target_type) in (list, tuple, dict) and not parts:
+        raise RuntimeError(f"jit.isinstance needs the type of the items in {target_type}, as in list[int]")
+    if target_type is Any or not builtins.isinstance(obj, origin or target_type):
+        return target_type is Any
+    if origin is dict:
+        return all(isinstance(key, parts[0]) and isinstance(item, parts[1]) for key, item in obj.items())
+    if origin is list or parts[1:] == (...,):
+        return all(isinstance(item, parts[0]) for item in obj)
+    return origin is not tuple or len(obj) == len(parts) and all(map(isinstance, obj, parts))
+
+
+def fork(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Future[Any]:
+    """A future that holds the result of the call, which is made at once."""
+    future: Future[Any] = Future()
+    future.set_result(func(*args, **kwargs))
+    return future
+
+
+def wait(future: Future[Any]) -> Any:
+    """The result of a `fork`."""
+    return future.wait()

@@ -36,6 +36,10 @@ class ProfilerAction(enum.Enum):
 _RECORDING = (ProfilerAction.RECORD, ProfilerAction.RECORD_AND_SAVE)
 
 
+def _default_schedule_fn(_: int) -> ProfilerAction:
+    return ProfilerAction.RECORD
+
+
 def supported_activities() -> set[ProfilerActivity]:
     """CPU, and CUDA if there is an accelerator."""
     return {ProfilerActivity.CPU, *([ProfilerActivity.CUDA] if accelerator_count() else [])}
@@ -105,7 +109,7 @@ class profile:
             (self.activities.add if use_cuda else self.activities.discard)(ProfilerActivity.CUDA)
         if not self.activities or not self.activities <= set(ProfilerActivity):
             raise AssertionError(f"activities must be one or more members of ProfilerActivity, not {self.activities}")
-        self.schedule = schedule or (lambda step: ProfilerAction.RECORD)
+        self.schedule = schedule or _default_schedule_fn
         self.on_trace_ready, self.record_steps = on_trace_ready, schedule is not None
         self.step_num, self.current_action = 0, self.schedule(0)
         self.profiler = _plain.profile(

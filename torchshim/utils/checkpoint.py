@@ -19,10 +19,14 @@ from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
+from torchshim.cuda.random import get_rng_state, set_rng_state
 from torchshim.utils._pytree import tree_flatten
+from torchshim.utils._selective_checkpoint import (CheckpointPolicy, SelectiveCheckpointContext,
+                                                   create_selective_checkpoint_contexts)
 
-__all__ = ["CheckpointError", "CheckpointFunction", "check_backward_validity", "checkpoint", "checkpoint_sequential",
-           "detach_variable", "noop_context_fn", "set_checkpoint_early_stop"]
+__all__ = ["CheckpointError", "CheckpointFunction", "CheckpointPolicy", "SelectiveCheckpointContext",
+           "check_backward_validity", "checkpoint", "checkpoint_sequential", "create_selective_checkpoint_contexts",
+           "detach_variable", "get_device_states", "noop_context_fn", "set_checkpoint_early_stop", "set_device_states"]
 
 
 class CheckpointError(RuntimeError):
@@ -64,6 +68,18 @@ def check_backward_validity(inputs: Iterable[Any]) -> None:
     if not any(item.requires_grad for item in inputs if isinstance(item, Tensor)):
         warnings.warn("no input of this checkpoint requires grad, so nothing inside it gets a gradient. "
                       "Pass use_reentrant=False.", stacklevel=2)
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """For each tensor among the arguments that is on an accelerator, the index and the random state of that device."""
+    devices = [item.get_device() for item in tree_flatten(args)[0] if isinstance(item, Tensor) and item.is_cuda]
+    return devices, list(map(get_rng_state, devices))
+
+
+def set_device_states(devices: Iterable[int], states: Iterable[Tensor], *, device_type: str | None = None) -> None:
+    """Go back to what `get_device_states` gave."""
+    for device, state in zip(devices, states) if device_type != "meta" else ():
+        set_rng_state(state, f"{device_type or 'cuda'}:{device}")
 
 
 class _Conditions:
@@ -214,8 +230,7 @@ class _Region:
 
 
 @constrained(ignored={"debug": "It only lengthens an error message in PyTorch."},
-             differences='The shapes and dtypes of the second run are checked also with determinism_check="none". '
-             "Selective checkpointing (`create_selective_checkpoint_contexts`) is absent.")
+             differences='The shapes and dtypes of the second run are checked also with determinism_check="none".')
 def checkpoint(function: Callable[..., Any], *args: Any, use_reentrant: bool | None = None,
                context_fn: Callable[[], tuple[Any, Any]] = noop_context_fn, determinism_check: str = "default",
                debug: bool = False, early_stop: bool = True, **kwargs: Any) -> Any:
