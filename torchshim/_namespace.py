@@ -17,6 +17,7 @@ ELSEWHERE = {
     "save": "serialization", "load": "serialization",
     "autocast": "amp", "GradScaler": "amp",
     "compile": "compiler",
+    "ScriptFunction": "jit", "ScriptModule": "jit",
     "vmap": "func",
     "Event": "cuda._generic", "Stream": "cuda._generic",
 }

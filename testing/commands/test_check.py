@@ -57,8 +57,8 @@ MARKED = {
     "inert": """
         import torch
         torch.set_num_interop_threads(2)  # warning torch.set_num_interop_threads
-        isinstance(x, torch.jit.ScriptModule)  # note torch.jit.ScriptModule
-        torch.fx.symbolic_trace(x)  # error torch.fx.symbolic_trace
+        isinstance(x, torch.cuda.CUDAGraph)  # note torch.cuda.CUDAGraph
+        torch.jit.load(x)  # error torch.jit.load
         @torch.jit.ignore  # warning torch.jit.ignore
         def f(): ...
     """,

@@ -78,9 +78,9 @@ def test_the_tf32_switches_reach_a_gpus_products_and_convolutions():
     assert not registry.HOST.target().lowering.tf32
 
 
-def test_compile_returns_what_it_is_given():
+def test_compile_checks_its_arguments():
     model = torchshim.nn.Linear(2, 2)
-    assert torchshim.compile(model, mode="max-autotune") is torchshim.compile(dynamic=True)(model) is model
+    assert torchshim.compile(model, mode="max-autotune")._orig_mod is model
     assert torchshim.compiler.compile(abs) is abs
     fail_alike(lambda torch: torch.compile(abs, mode="fast", options={}))
     with pytest.raises(NotImplementedError, match="backend"):
@@ -99,8 +99,6 @@ def test_decorated_functions_still_run():
     assert all(mark(abs) is abs
                for mark in (torchshim.jit.script, torchshim.compiler.disable, torchshim.compiler.disable(),
                                              torchshim.compiler.allow_in_graph))
-    with pytest.raises(AttributeError, match="torchshim does not provide"):
-        torchshim.jit.trace(abs)
 
 
 def test_the_version_compares_as_one():

@@ -9,11 +9,12 @@ from torchshim.autograd.function import Function
 from torchshim.autograd.grad_mode import (enable_grad, inference_mode, is_multithreading_enabled, no_grad,
                                           set_grad_enabled, set_multithreading_enabled)
 from torchshim.autograd.gradcheck import gradcheck, gradgradcheck
+from torchshim.autograd.profiler import _disable_profiler, _profiler_enabled, kineto_available
 from torchshim.autograd.variable import Variable
 
 __all__ = ["Function", "Variable", "backward", "detect_anomaly", "enable_grad", "functional", "grad", "gradcheck",
-           "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "no_grad", "set_detect_anomaly",
-           "set_grad_enabled", "set_multithreading_enabled"]
+           "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "kineto_available", "no_grad",
+           "set_detect_anomaly", "set_grad_enabled", "set_multithreading_enabled"]
 
 _common("torch.autograd", "There is no forward mode (`forward_ad`, `Function.jvp`). `autograd.functional.jvp` and "
         "`torch.func.jvp` give its results by two backward passes.",

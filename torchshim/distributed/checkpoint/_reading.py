@@ -18,6 +18,7 @@ from torchshim.distributed.checkpoint._team import Team
 from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
 from torchshim.distributed.checkpoint.filesystem import FileSystemReader
 from torchshim.distributed.checkpoint.metadata import Metadata, MetadataIndex, TensorStorageMetadata
+from torchshim.nn.modules._state import uncompiled
 from torchshim.serialization._containers import damaged
 
 
@@ -64,6 +65,8 @@ class Source:
 def wanted(state: dict[Any, Any], saved: dict[str, Any], options: DefaultLoadPlanner) -> dict[str, Entry]:
     """The entries to load, once they are known to fit. `saved` has each entry's shape, or None for an object."""
     entries, empty = _entries.flatten(state, options.flatten_state_dict)
+    spare = {uncompiled(name): name for name in saved if name not in entries}  # of a model compiled on one side only
+    entries = {name if name in saved else spare.pop(uncompiled(name), name): entry for name, entry in entries.items()}
     if (absent := [name for name in entries if name not in saved]) and not options.allow_partial_load:
         raise RuntimeError(f"Missing key in checkpoint state_dict: {', '.join(absent[:5])}"
                            f"{' and more' * (len(absent) > 5)}. It has {len(saved)} entries, such as "

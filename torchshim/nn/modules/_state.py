@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torchshim.nn.modules.module import Module
 
 _EXTRA_STATE_KEY_SUFFIX = "_extra_state"
+_COMPILED = "_orig_mod"
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -90,16 +91,35 @@ def foreign_keys(module: Module, state: Mapping[str, Any], prefix: str) -> list[
     return [key for key, head, dot, _ in paths if head not in (module._modules if dot else own)]
 
 
+def uncompiled(key: str) -> str:
+    """A dotted path without the wrappers of `torch.compile`."""
+    return ".".join(part for part in key.split(".") if part != _COMPILED)
+
+
+def _respell(module: Module, entries: dict[str, Any], prefix: str) -> None:
+    """Add or drop the step through a wrapper of `torch.compile`, so that weights load however they were saved."""
+    step = f"{prefix}{_COMPILED}."
+    if _COMPILED in module._modules:
+        own = {*module._modules, *module._parameters, *module._buffers}
+        moves = {key: step + key[len(prefix):] for key in entries if key[len(prefix):].partition(".")[0] not in own}
+    else:
+        moves = {key: prefix + key[len(step):] for key in entries if key.startswith(step)}
+    entries.update({new: entries.pop(old) for old, new in moves.items() if new not in entries})
+
+
 def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool) -> _IncompatibleKeys:
     """The body of `Module.load_state_dict`."""
     if not isinstance(state, Mapping):
         raise TypeError("load_state_dict takes a mapping of names to tensors, as state_dict() gives, "
                         f"but got {type(state).__name__}")
     metadata = getattr(state, "_metadata", None) or {}
+    by_plain_path = {uncompiled(path): notes for path, notes in metadata.items()}
     keys, errors = _IncompatibleKeys([], []), list[str]()
 
     def visit(module: Module, entries: dict[str, Any], prefix: str) -> None:
-        notes = {**metadata.get(prefix[:-1], {}), **({"assign_to_params_buffers": True} if assign else {})}
+        _respell(module, entries, prefix)
+        notes = {**by_plain_path.get(uncompiled(prefix[:-1]), {}),
+                 **({"assign_to_params_buffers": True} if assign else {})}
         module._load_from_state_dict(entries, prefix, notes, True, keys.missing_keys, keys.unexpected_keys, errors)
         for name, child in module._modules.items():
             if child is not None:
