@@ -151,7 +151,7 @@ class Call(Node):
 
     def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
         if mode.grad or Duals.level:
-            return self._backward_on_tensors(self._unpacked(grads), grads)
+            return self._backward_on_tape(self._unpacked(grads), grads)
         return list(map(wrap, self.backward_on_values(grads)))
 
     def backward_on_values(self, grads: Sequence[Any]) -> Sequence[Any]:
@@ -181,7 +181,7 @@ class Call(Node):
         tensors = list(map(as_tensor, grads))
         return {index: _unpacked(item, tensors) for index, item in self.saved.items()}
 
-    def _backward_on_tensors(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
+    def _backward_on_tape(self, saved: dict[int, Any], grads: Sequence[Any]) -> Sequence[Any]:
         plan = self.plan
         rule = derivative(plan.kernel, self.wanted, plan.seeded, False)
         edges: dict[int, Edge | None] = dict(zip(self.wanted, self.edges))

@@ -9,11 +9,12 @@ from torchshim.autograd.function import Function
 from torchshim.autograd.grad_mode import (enable_grad, inference_mode, is_multithreading_enabled, no_grad,
                                           set_grad_enabled, set_multithreading_enabled)
 from torchshim.autograd.gradcheck import gradcheck, gradgradcheck
+from torchshim.autograd.profiler import _disable_profiler, _profiler_enabled, kineto_available
 from torchshim.autograd.variable import Variable
 
 __all__ = ["Function", "Variable", "backward", "detect_anomaly", "enable_grad", "forward_ad", "functional", "grad",
-           "gradcheck", "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "no_grad",
-           "set_detect_anomaly", "set_grad_enabled", "set_multithreading_enabled"]
+           "gradcheck", "gradgradcheck", "graph", "inference_mode", "is_multithreading_enabled", "kineto_available",
+           "no_grad", "set_detect_anomaly", "set_grad_enabled", "set_multithreading_enabled"]
 
 _common("torch.autograd", "The nodes behind `grad_fn` are torchshim's own: one node may stand for several of "
         "PyTorch's, its name may differ, and it has no `_saved_*` attributes.")
