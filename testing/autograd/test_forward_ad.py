@@ -81,7 +81,8 @@ def on_repeated_places(torch, x):
 def on_triangles(torch, x):
     """With tangents that keep each matrix in its class."""
     square, lower = x @ x.T + torch.eye(3), x.tril() + 3 * torch.eye(3)
-    return (torch.linalg.cholesky(square), torch.linalg.eigh(square)[1].abs(), torch.cholesky_inverse(lower),
+    inverse = torch.cholesky_inverse(lower) if torch is torchshim else (lower @ lower.T).inverse()
+    return (torch.linalg.cholesky(square), torch.linalg.eigh(square)[1].abs(), inverse,
             torch.triangular_solve(x, lower, upper=False)[0])
 
 
@@ -150,7 +151,6 @@ def test_a_write_to_a_dual_changes_the_history_of_its_primal():
 
 
 def network(torch):
-    """Normalised over powers of two: PyTorch's second derivative has 1 / count in float32."""
     nn = torch.nn
     return nn.Sequential(nn.Conv2d(2, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(inplace=True), nn.MaxPool2d(2),
                          nn.Flatten(), nn.Linear(16, 8), nn.Tanh(), nn.LayerNorm(8), nn.Linear(8, 3)).double()
@@ -160,7 +160,7 @@ def network(torch):
 def test_dual_parameters_give_products_with_the_hessian():
     def program(torch):
         fw, model = submodule(torch, "autograd.forward_ad"), network(torch)
-        images, labels = torch.randn(4, 2, 4, 4).double(), torch.tensor([0, 2, 1, 1])
+        images, labels = torch.randn(4, 2, 4, 4, dtype=torch.float64), torch.tensor([0, 2, 1, 1])
         names, weights = zip(*model.named_parameters())
         directions = tuple(map(torch.randn_like, weights))
 
