@@ -18,6 +18,7 @@ ELSEWHERE = {
     "autocast": "amp", "GradScaler": "amp",
     "compile": "compiler",
     "vmap": "func",
+    "Future": "futures", "PyTorchFileReader": "serialization._records",
     "Event": "cuda._generic", "Stream": "cuda._generic",
 }
 
@@ -37,12 +38,18 @@ def populate_root(scope: dict[str, Any]) -> None:
     explain = scope["__getattr__"]
 
     def lookup(name: str) -> Any:
+        if name in ("__config__", "__future__"):
+            return _deferred.module(name)
         if name not in ELSEWHERE:
             return explain(name)
         scope[name] = getattr(_deferred.module(ELSEWHERE[name]), name)
         return scope[name]
 
+    scope["torch"] = sys.modules["torchshim"]  # PyTorch imports itself, and `torch.torch.Tensor` is in use
     scope.update(__getattr__=lookup, __dir__=lambda: sorted({*scope, *ELSEWHERE}))
+    # PyTorch has a module of this name, from which libraries and pickles take these.
+    vars(sys.modules["torchshim._tensor"]).update(
+        Tensor=Tensor, _rebuild_from_type_v2=sys.modules["torchshim._api.pickling"]._rebuild_from_type_v2)
     missing.explain_absent_members(Tensor, TensorBase, TENSOR)
     sys.meta_path += [relocations.RelocationFinder(), missing.MissingModuleFinder()]
     _einops.register()

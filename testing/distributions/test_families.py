@@ -240,3 +240,25 @@ def test_a_users_exponential_family_gets_entropy_and_divergence():
         return p.entropy().detach(), D.kl_divergence(p, q).detach()
 
     agree(program)
+
+
+def test_subclass_with_parameters_of_its_own_expands_the_inherited_ones_too():
+    def program(torch):
+        distributions = submodule(torch, "distributions")
+
+        class Tempered(distributions.Categorical):  # pylint: disable=abstract-method
+            arg_constraints = {"scores": distributions.constraints.real_vector}
+
+            def __init__(self, scores):
+                self.scores = scores
+                super().__init__(scores.softmax(-1))
+
+            def expand(self, batch_shape, _instance=None):
+                new = self._get_checked_instance(Tempered, _instance)
+                new.scores = self.scores.expand(*batch_shape, -1)
+                return super().expand(batch_shape, new)
+
+        wide = Tempered(torch.randn(3)).expand((2,))
+        return wide.probs, wide.logits, wide.scores, wide.log_prob(torch.tensor([0, 2]))
+
+    agree(program)

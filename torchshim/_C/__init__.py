@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+from typing import Any
 
 import torchshim as _torch
 from torchshim._catalog.missing import module_getattr as _module_getattr
 from torchshim._tensor import overrides as _overrides
+from torchshim._tensor.modes import mode as _mode
 
+# PyTorch defines these here, and editors often import them from here.
+_PUBLIC = frozenset({"Event", "Future", "Generator", "OutOfMemoryError", "PyTorchFileReader", "Size", "Stream",
+                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format"})
+
+TensorBase = _TensorBase = _torch.Tensor
+_TensorMeta = type(_torch.Tensor)
 _disabled_torch_function_impl = _overrides.disabled_torch_function
 
 
@@ -29,4 +37,32 @@ def _get_accelerator() -> _torch.device:
     return _torch.device("cuda" if _torch.cuda.is_available() else "cpu")
 
 
-__getattr__ = _module_getattr(__name__)
+def _is_torch_function_mode_enabled() -> bool:
+    return _overrides.state.enabled and bool(_overrides.state.modes)
+
+
+def _len_torch_function_stack() -> int:
+    return len(_overrides.state.modes)
+
+
+def _are_functorch_transforms_active() -> bool:
+    return bool(_mode.levels)
+
+
+def _is_any_autocast_enabled() -> bool:
+    return any(enabled for enabled, _ in _mode.autocast.values())
+
+
+def _is_alias_of(first: _torch.Tensor, second: _torch.Tensor) -> bool:
+    return first._storage is second._storage
+
+
+def _get_default_device() -> str:
+    return _torch.get_default_device().type
+
+
+_explain = _module_getattr(__name__)
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(_torch, name) if name in _PUBLIC else _explain(name)

@@ -14,6 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 import torchshim
+from torchshim._alias._mpi import MpiFinder
 from torchshim._catalog.missing import pytorch_name
 from torchshim._catalog.records import constrained
 
@@ -74,7 +75,8 @@ def alias() -> None:
         raise RuntimeError("PyTorch is already imported here. Call torchshim.alias() before the first `import torch`; "
                            "in a notebook, restart the kernel first.")
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
+        sys.meta_path[:0] = [_Finder(), MpiFinder()]
+    torchshim.__name__ = "torch"  # libraries check it, and build the paths of submodules from it
     _register_loaded()
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _BOOTSTRAP)]
     os.environ["PYTHONPATH"] = os.pathsep.join([_BOOTSTRAP, *inherited])

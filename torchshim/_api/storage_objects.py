@@ -155,6 +155,9 @@ class _Elements:
     def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
         return self._like(deep_copy(self._storage, memo))
 
+    def __sizeof__(self) -> int:
+        return super().__sizeof__() + self.nbytes()
+
     def _show(self, label: str) -> str:
         rows = "...\n" if self.device.type == META else " " + "\n ".join(map(str, self.tolist())) + "\n"
         return f"{rows}[torch.storage.{label}device={self.device}) of size {len(self)}]"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +41,8 @@ def refusing(reason: str) -> Maker:
 def empty_class(reason: str) -> Maker:
     """A class that can be derived from and tested for, and that never has an instance."""
     sentence = f"It serves annotations and `isinstance`; making one raises. {reason}"
-    return lambda name: _labelled(type("", (), {"__new__": _refusal(name, reason)}), name, sentence)
+    return lambda name: _labelled(type("", (), {"__new__": _refusal(name, reason),
+                                                "__class_getitem__": classmethod(types.GenericAlias)}), name, sentence)
 
 
 def error_class(reason: str) -> Maker:

@@ -26,13 +26,14 @@ class Transform:
     domain: Any
     codomain: Any
     _settings: tuple[str, ...] | None = None  # the attributes that equality compares; None compares identity
+    _cached_x_y: tuple[Any, Any] = (None, None)
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):
             raise ValueError("a transform remembers no result or its last one: cache_size is 0 or 1, "
                              f"and cannot be {cache_size!r}")
         self._cache_size = cache_size
-        self._last: tuple[Any, Any] = (None, None)
+        self._cached_x_y = (None, None)
         super().__init__()
 
     @property
@@ -77,16 +78,16 @@ class Transform:
     def __call__(self, x: Tensor) -> Tensor:
         if not self._cache_size:
             return self._call(x)
-        if x is not self._last[0]:
-            self._last = x, self._call(x)
-        return self._last[1]
+        if x is not self._cached_x_y[0]:
+            self._cached_x_y = x, self._call(x)
+        return self._cached_x_y[1]
 
     def _inv_call(self, y: Tensor) -> Tensor:
         if not self._cache_size:
             return self._inverse(y)
-        if y is not self._last[1]:
-            self._last = self._inverse(y), y
-        return self._last[0]
+        if y is not self._cached_x_y[1]:
+            self._cached_x_y = self._inverse(y), y
+        return self._cached_x_y[0]
 
     def _call(self, x: Tensor) -> Tensor:
         del x
@@ -118,7 +119,8 @@ class Inverse(Transform):
 
     _settings = ("_forward",)
     domain, codomain = forwarded("_forward.codomain"), forwarded("_forward.domain")
-    bijective, sign, inv = forwarded("_forward.bijective"), forwarded("_forward.sign"), forwarded("_forward")
+    bijective, sign = forwarded("_forward.bijective"), forwarded("_forward.sign")
+    inv = _inv = forwarded("_forward")
 
     def __init__(self, forward: Transform) -> None:
         super().__init__(forward._cache_size)

@@ -12,6 +12,13 @@ from torchshim import linalg
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributions.utils import _diagonal
 
+__all__ = [
+    "Constraint", "MixtureSameFamilyConstraint", "boolean", "cat", "corr_cholesky", "dependent", "dependent_property",
+    "greater_than", "greater_than_eq", "half_open_interval", "independent", "integer_interval", "interval",
+    "is_dependent", "less_than", "lower_cholesky", "lower_triangular", "multinomial", "nonnegative",
+    "nonnegative_integer", "one_hot", "positive", "positive_definite", "positive_integer", "positive_semidefinite",
+    "real", "real_vector", "simplex", "square", "stack", "symmetric", "unit_interval"]
+
 
 class Constraint:
     """A set of values. One member spans the last `event_dim` dimensions of a tensor."""

@@ -109,16 +109,21 @@ class Distribution:
         batch_shape = Size(batch_shape)
         if torch.broadcast_shapes(batch_shape, self._batch_shape) != batch_shape:
             raise RuntimeError(f"the batch shape {list(self._batch_shape)} cannot be expanded to {list(batch_shape)}")
-        new = self._get_checked_instance(
-            next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}.")), _instance)
+        own = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
+        new = self._get_checked_instance(own, _instance)
+        # A subclass that names other parameters expands those itself, and leaves the inherited ones to this method.
+        inherited = {} if own.arg_constraints is Distribution.arg_constraints else own.arg_constraints
+        declared = {**self.arg_constraints, **(inherited.__get__(self) if isinstance(inherited, property) else inherited)}
         for name, item in vars(self).items():
+            if name in vars(new):
+                continue
             if isinstance(item, Distribution):
                 item = item.expand((*batch_shape, *item.batch_shape[len(self._batch_shape):]))
-            elif isinstance(item, Tensor) and name in self.arg_constraints:
-                item = item.expand((*batch_shape, *item.shape[item.ndim - self.arg_constraints[name].event_dim:]))
+            elif isinstance(item, Tensor) and name in declared:
+                item = item.expand((*batch_shape, *item.shape[item.ndim - declared[name].event_dim:]))
             elif self._is_lazy(name):
                 continue
-            vars(new).setdefault(name, item)
+            vars(new)[name] = item
         new._batch_shape = batch_shape
         return new
 

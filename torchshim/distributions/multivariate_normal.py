@@ -7,7 +7,9 @@ from torchshim.distributions import constraints
 from torchshim.distributions._covariance import Covariance, half_log_det, whitened
 from torchshim.distributions._location_scale import LOG_TWO_PI
 from torchshim.distributions._odds import forwarded
-from torchshim.distributions.distribution import _SCALAR, _Shape
+from torchshim.distributions.distribution import Distribution, _SCALAR, _Shape
+
+__all__ = ["Distribution", "MultivariateNormal"]  # botorch takes the base class from here
 
 
 class MultivariateNormal(Covariance):

@@ -10,7 +10,7 @@ from torchshim.distributions._event_transforms import (CorrCholeskyTransform, Lo
 from torchshim.distributions._scalar_transforms import (AbsTransform, AffineTransform, CumulativeDistributionTransform,
                                                         ExpTransform, PowerTransform, SigmoidTransform,
                                                         SoftplusTransform, TanhTransform)
-from torchshim.distributions._transform import Transform
+from torchshim.distributions._transform import Inverse, Transform
 
 __all__ = [
     "AbsTransform", "AffineTransform", "CatTransform", "ComposeTransform", "CorrCholeskyTransform",
@@ -19,3 +19,4 @@ __all__ = [
     "SoftplusTransform", "StackTransform", "StickBreakingTransform", "TanhTransform", "Transform", "identity_transform"]
 
 identity_transform = ComposeTransform([])
+_InverseTransform = Inverse

@@ -4,7 +4,7 @@ from torchshim._catalog.records import common as _common
 from torchshim._namespace import populate as _populate
 from torchshim.utils.data._utils.collate import default_collate, default_convert
 from torchshim.utils.data._utils.worker import get_worker_info
-from torchshim.utils.data.dataloader import DataLoader
+from torchshim.utils.data.dataloader import DataLoader, _DatasetKind
 from torchshim.utils.data.dataset import (ChainDataset, ConcatDataset, Dataset, IterableDataset, StackDataset, Subset,
                                           TensorDataset, random_split)
 from torchshim.utils.data.distributed import DistributedSampler

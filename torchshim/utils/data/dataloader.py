@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import multiprocessing
+import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from torchshim import Generator
+from torchshim._catalog.missing import module_getattr
 from torchshim._catalog.records import constrained
 from torchshim.utils.data._utils.collate import default_collate, default_convert
-from torchshim.utils.data._utils.fetch import Fetcher
-from torchshim.utils.data._utils.iterators import LocalPass, PooledPass
-from torchshim.utils.data._utils.pool import Pool
+from torchshim.utils.data._utils.fetch import _DatasetKind
+from torchshim.utils.data._utils.iterators import (_BaseDataLoaderIter, _MultiProcessingDataLoaderIter,
+                                                   _SingleProcessDataLoaderIter)
 from torchshim.utils.data._utils.worker import get_worker_info
 from torchshim.utils.data.dataset import Dataset, IterableDataset
-from torchshim.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, _draw_seed
+from torchshim.utils.data.sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler
 
 __all__ = ["DataLoader", "Dataset", "IterableDataset", "default_collate", "default_convert", "get_worker_info"]
 
 _Item_co = TypeVar("_Item_co", covariant=True)
+_T = TypeVar("_T")
+_collate_fn_t = Callable[[list[_T]], Any]
+_worker_init_fn_t = Callable[[int], None]
 
 # The samplers were built from these, so a later change would silently have no effect.
 _FIXED = frozenset({"batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "persistent_workers"})
@@ -31,6 +38,10 @@ _NO_PINNING = "JAX stages transfers to an accelerator itself."
              'form raises there; pass `multiprocessing_context="spawn"` for it.')
 class DataLoader(Generic[_Item_co]):
     """Batches from a data set, fetched in this process or by `num_workers` others."""
+
+    _iterator: Any = None  # with persistent workers, the one that serves every pass
+    _IterableDataset_len_called: int | None = None
+    __initialized = False
 
     def __init__(self, dataset: Any, batch_size: int | None = 1, shuffle: bool | None = None,
                  sampler: Iterable[Any] | None = None, batch_sampler: Iterable[list[Any]] | None = None,
@@ -54,16 +65,12 @@ class DataLoader(Generic[_Item_co]):
             if wrong:
                 raise ValueError(f"DataLoader: {message}")
         if sampler is None:
-            sampler = (_Endless() if stream else RandomSampler(dataset, generator=generator) if shuffle
-                       else SequentialSampler(dataset))
+            sampler = (_InfiniteConstantSampler() if stream else RandomSampler(dataset, generator=generator)
+                       if shuffle else SequentialSampler(dataset))
         if batch_sampler is not None:
             batch_size = None
         elif batch_size is not None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
-        if isinstance(multiprocessing_context, str):
-            multiprocessing_context = multiprocessing.get_context(multiprocessing_context)
-        elif not isinstance(multiprocessing_context, (multiprocessing.context.BaseContext, type(None))):
-            raise TypeError(f"multiprocessing_context is no start method or context: {multiprocessing_context!r}")
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
         self.batch_size, self.drop_last, self.generator = batch_size, drop_last, generator
         self.collate_fn = collate_fn or (default_convert if batch_sampler is None else default_collate)
@@ -72,43 +79,67 @@ class DataLoader(Generic[_Item_co]):
         self.multiprocessing_context, self.in_order = multiprocessing_context, in_order
         self.pin_memory, self.pin_memory_device = pin_memory, pin_memory_device
         self.persistent_workers = persistent_workers
-        self._pool: Pool | None = None
-        self._passes = 0
+        self.__initialized = True
 
     def __setattr__(self, attr: str, val: Any) -> None:
-        if attr in _FIXED and "_passes" in vars(self):
+        if attr in _FIXED and self.__initialized:
             raise ValueError(f"{attr} cannot be set once a DataLoader is made; make a new one")
-        super().__setattr__(attr, val)
+        super().__setattr__(attr, _context(val) if attr == "multiprocessing_context" else val)
+
+    @functools.cached_property
+    def _dataset_kind(self) -> int:
+        return _DatasetKind.Iterable if isinstance(self.dataset, IterableDataset) else _DatasetKind.Map
+
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
 
     @property
     def _index_sampler(self) -> Any:
-        return self.sampler if self.batch_sampler is None else self.batch_sampler
+        return self.batch_sampler if self._auto_collation else self.sampler
 
-    def __iter__(self) -> Iterator[Any]:
-        indices = iter(self._index_sampler)
-        fetcher = Fetcher(self.dataset, self.collate_fn, self.batch_sampler is not None, self.drop_last)
-        if not self.num_workers:
-            if self.timeout:
-                raise AssertionError("a DataLoader's timeout needs num_workers > 0")
-            _draw_seed(self.generator)  # the workers' seed, so that the random stream is the same with and without them
-            return LocalPass(self, indices, fetcher)
-        pool = self._pool
-        if pool is None or not pool.close.alive:
-            pool = Pool(fetcher, self.num_workers, _draw_seed(self.generator), self.worker_init_fn,
-                        self.multiprocessing_context)
-        self._pool = pool if self.persistent_workers else None
-        self._passes += 1
-        return PooledPass(self, indices, pool, self._passes)
+    def check_worker_number_rationality(self) -> None:
+        """Warn if there are more workers than this process has cores."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        if cores and self.num_workers > cores:
+            warnings.warn(f"this DataLoader starts {self.num_workers} workers on {cores} cores, which may be slower "
+                          "than fewer would be", stacklevel=2)
+
+    def _get_iterator(self) -> _BaseDataLoaderIter:
+        return (_MultiProcessingDataLoaderIter if self.num_workers else _SingleProcessDataLoaderIter)(self)
+
+    def __iter__(self) -> _BaseDataLoaderIter:
+        if not (self.persistent_workers and self.num_workers):
+            return self._get_iterator()
+        if self._iterator is None:
+            self._iterator = self._get_iterator()
+        else:
+            self._iterator._reset(self)
+        return self._iterator
 
     def __len__(self) -> int:
-        if not isinstance(self.dataset, IterableDataset):
+        if self._dataset_kind == _DatasetKind.Map:
             return len(self._index_sampler)
-        whole, rest = divmod(len(self.dataset), self.batch_size or 1)  # type: ignore[arg-type]
+        self._IterableDataset_len_called = len(self.dataset)
+        whole, rest = divmod(self._IterableDataset_len_called, self.batch_size or 1)
         return whole + (rest > 0 and not self.drop_last)
 
 
-class _Endless:
+def _context(given: Any) -> Any:
+    if isinstance(given, str):
+        return multiprocessing.get_context(given)
+    if not isinstance(given, (multiprocessing.context.BaseContext, type(None))):
+        raise TypeError(f"multiprocessing_context is no start method or context: {given!r}")
+    return given
+
+
+class _InfiniteConstantSampler(Sampler[None]):
     """The sampler for a stream, which has no indices."""
 
     def __iter__(self) -> Iterator[None]:
         return itertools.repeat(None)
+
+
+_Endless = _InfiniteConstantSampler  # stored pickles of loaders name it
+
+__getattr__ = module_getattr(__name__)

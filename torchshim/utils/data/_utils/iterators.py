@@ -1,4 +1,4 @@
-"""One pass over a DataLoader, in this process or through workers."""
+"""Passes over a DataLoader, in this process or through workers."""
 
 from __future__ import annotations
 
@@ -6,94 +6,137 @@ import collections
 from collections.abc import Iterator
 from typing import Any
 
-from torchshim.utils.data._utils.fetch import Fetcher
+from torchshim.utils.data._utils.fetch import _DatasetKind
 from torchshim.utils.data._utils.pool import Pool
 from torchshim.utils.data._utils.worker import BATCH, END
+from torchshim.utils.data.sampler import _draw_seed
 
 
-class _Pass(Iterator[Any]):  # pylint: disable=abstract-method
-    def __init__(self, loader: Any, indices: Iterator[Any]) -> None:
-        self._indices = indices
-        self._length = loader.__len__
+class _BaseDataLoaderIter(Iterator[Any]):
+    """Counts the batches that a subclass gives from `_next_data`."""
+
+    _pin_memory = False  # JAX stages transfers itself
+    _shared_seed = None  # it serves DataPipes
+
+    def __init__(self, loader: Any) -> None:
+        self._dataset, self._dataset_kind, self._collate_fn = loader.dataset, loader._dataset_kind, loader.collate_fn
+        self._auto_collation, self._drop_last = loader._auto_collation, loader.drop_last
+        self._IterableDataset_len_called = loader._IterableDataset_len_called
+        self._num_workers, self._timeout = loader.num_workers, loader.timeout
+        self._persistent_workers = loader.persistent_workers
+        self._index_sampler = loader._index_sampler
+        self._sampler_iter = iter(self._index_sampler)
+        # It is drawn without workers too, so that the random stream is the same with and without them.
+        self._base_seed = _draw_seed(loader.generator)
+        self._num_yielded = 0
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        del loader, first_iter
+        self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+
+    def _next_index(self) -> Any:
+        return next(self._sampler_iter)
+
+    def _next_data(self) -> Any:
+        raise NotImplementedError
+
+    def __next__(self) -> Any:
+        data = self._next_data()
+        self._num_yielded += 1
+        return data
 
     def __len__(self) -> int:
-        return self._length()
+        return len(self._index_sampler)
 
     def __reduce__(self) -> Any:
         raise TypeError("a DataLoader's iterator cannot be pickled")
 
+    def _fetcher_arguments(self) -> tuple[Any, ...]:
+        return self._dataset_kind, self._dataset, self._auto_collation, self._collate_fn, self._drop_last
 
-class LocalPass(_Pass):
+
+class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
     """Fetches each batch when it is asked for."""
 
-    def __init__(self, loader: Any, indices: Iterator[Any], fetcher: Fetcher) -> None:
-        super().__init__(loader, indices)
-        self._fetcher = fetcher
-        fetcher.restart()
+    def __init__(self, loader: Any) -> None:
+        if loader.timeout:
+            raise AssertionError("a DataLoader's timeout needs num_workers > 0")
+        super().__init__(loader)
+        self._dataset_fetcher = _DatasetKind.create_fetcher(*self._fetcher_arguments())
 
-    def __next__(self) -> Any:
-        return self._fetcher.fetch(next(self._indices))
-
-
-class _Verbatim(str):
-    """KeyError shows the repr of its message, which would put a traceback on one line."""
-
-    def __repr__(self) -> str:
-        return str(self)
+    def _next_data(self) -> Any:
+        return self._dataset_fetcher.fetch(self._next_index())
 
 
-class PooledPass(_Pass):
-    """Keeps a few tasks ahead with each worker."""
+class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
+    """Keeps a few tasks ahead with each worker. With persistent workers, `_reset` begins the next pass."""
 
-    def __init__(self, loader: Any, indices: Iterator[Any], pool: Pool, epoch: int) -> None:
-        super().__init__(loader, indices)
-        self._loader, self._pool, self._epoch = loader, pool, epoch
-        self._turns = collections.deque(range(loader.num_workers))  # the workers whose streams have not ended
+    _pool: Pool | None = None
+
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self._in_order, self._epoch, self._sent = loader.in_order, 0, 0
+        self._turns: collections.deque[int] = collections.deque()  # the workers whose streams have not ended
         self._waiting: dict[int, int] = {}  # the worker of each task not yet handed out, oldest first
         self._arrived: dict[int, tuple[str, Any]] = {}
-        self._sent = 0
-        for _ in range((loader.prefetch_factor or 2) * loader.num_workers):
+        self._reset(loader, first_iter=True)
+
+    def _reset(self, loader: Any, first_iter: bool = False) -> None:
+        if self._pool is None or not self._pool.close.alive:
+            self._pool = Pool(self._fetcher_arguments(), self._num_workers, self._base_seed, loader.worker_init_fn,
+                              loader.multiprocessing_context)
+        super()._reset(loader, first_iter)
+        self._epoch += 1
+        self._turns, self._waiting, self._arrived = collections.deque(range(self._num_workers)), {}, {}
+        for _ in range((loader.prefetch_factor or 2) * self._num_workers):
             self._submit()
+
+    @property
+    def _workers(self) -> list[Any]:
+        return [] if self._pool is None else self._pool.processes()
+
+    def _shutdown_workers(self) -> None:
+        if self._pool is not None:
+            self._pool.close()
+
+    def __del__(self) -> None:
+        self._shutdown_workers()
 
     def _submit(self, free: int | None = None) -> None:
         """Send the next task to the worker whose turn it is; where order does not matter, to the one that is free."""
-        for index in self._indices if self._turns else ():
-            worker = free if free in self._turns and not self._loader.in_order else self._turns[0]
-            self._turns.rotate(-1)
-            self._pool.submit(worker, (self._epoch, self._sent, index))  # type: ignore[arg-type]
-            self._waiting[self._sent] = worker  # type: ignore[assignment]
-            self._sent += 1
+        if not self._turns or self._pool is None:
             return
+        try:
+            index = self._next_index()
+        except StopIteration:
+            return
+        worker = free if free is not None and free in self._turns and not self._in_order else self._turns[0]
+        self._turns.rotate(-1)
+        self._pool.submit(worker, (self._epoch, self._sent, index))
+        self._waiting[self._sent] = worker
+        self._sent += 1
 
-    def __next__(self) -> Any:
-        if self._loader.persistent_workers and self._epoch != self._loader._passes:
-            raise RuntimeError("with persistent_workers=True, a new pass over a DataLoader ends the one before")
+    def _next_data(self) -> Any:
         while self._waiting:
-            number = next(iter(self._waiting if self._loader.in_order else self._arrived), None)
+            number = next(iter(self._waiting if self._in_order else self._arrived), -1)
             if number not in self._arrived:
                 self._collect()
                 continue
-            kind, content = self._arrived.pop(number)  # type: ignore[arg-type]
-            self._submit(self._waiting.pop(number))  # type: ignore[arg-type]
+            kind, content = self._arrived.pop(number)
+            self._submit(self._waiting.pop(number))
             if kind == BATCH:
                 return content
             if kind != END:
-                raise _rebuilt(*content)
-        if not self._loader.persistent_workers:
-            self._pool.close()
+                error = content.rebuilt()  # a StopIteration from a data set must not pass for the end of the epoch
+                raise RuntimeError(str(error)) if isinstance(error, StopIteration) else error
+        if not self._persistent_workers:
+            self._shutdown_workers()
         raise StopIteration
 
     def _collect(self) -> None:
-        epoch, number, kind, content = self._pool.receive(self._loader.timeout)
+        assert self._pool is not None
+        epoch, number, kind, content = self._pool.receive(self._timeout)
         if epoch == self._epoch:
             self._arrived[number] = kind, content
             if kind == END and self._waiting[number] in self._turns:
                 self._turns.remove(self._waiting[number])
-
-
-def _rebuilt(kind: type[Exception], text: str) -> Exception:
-    """A worker's exception. A StopIteration from a data set must not pass for the end of the epoch."""
-    try:
-        return RuntimeError(text) if issubclass(kind, StopIteration) else kind(_Verbatim(text))
-    except Exception:  # pylint: disable=broad-exception-caught
-        return RuntimeError(text)

@@ -13,7 +13,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from torchshim import _engine
-from torchshim.utils.data._utils.fetch import Fetcher
 from torchshim.utils.data._utils.worker import WorkerInfo, work
 
 _GRACE_SECONDS = 5.0
@@ -21,9 +20,9 @@ _LIVENESS_SECONDS = 1.0
 
 
 class Pool:
-    """Workers that each have a queue for tasks and a pipe for answers."""
+    """Workers that each have a queue for tasks and a pipe for answers. `recipe` is what `create_fetcher` takes."""
 
-    def __init__(self, fetcher: Fetcher, count: int, seed: int, initialise: Callable[[int], None] | None,
+    def __init__(self, recipe: tuple[Any, ...], count: int, seed: int, initialise: Callable[[int], None] | None,
                  context: Any) -> None:
         _engine.flush("the start of DataLoader workers")  # or each of them would compute what is pending
         self._workers: list[tuple[Any, Any, Any]] = []
@@ -32,12 +31,16 @@ class Pool:
         for number in range(count):
             tasks, (answers, sender) = context.Queue(), context.Pipe()
             tasks.cancel_join_thread()
-            info = WorkerInfo(number, count, seed + number, fetcher.dataset)
-            process = context.Process(target=work, args=(info, fetcher, initialise, tasks, sender), daemon=True)
+            info = WorkerInfo(number, count, seed + number, recipe[1])
+            process = context.Process(target=work, args=(info, recipe, initialise, tasks, sender), daemon=True)
             with _engine.quiet_fork():
                 process.start()
             sender.close()  # so that the pipe ends when the worker does, also in the middle of a message
             self._workers.append((process, tasks, answers))
+
+    def processes(self) -> list[Any]:
+        """Each worker's process."""
+        return [process for process, _, _ in self._workers]
 
     def submit(self, worker: int, task: Any) -> None:
         """Give a worker a task. It is pickled here, since the queue's own thread would swallow an error."""
