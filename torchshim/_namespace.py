@@ -17,6 +17,7 @@ ELSEWHERE = {
     "save": "serialization", "load": "serialization",
     "autocast": "amp", "GradScaler": "amp",
     "compile": "compiler",
+    "ScriptFunction": "jit", "ScriptModule": "jit",
     "vmap": "func",
     "Future": "futures", "PyTorchFileReader": "serialization._records",
     "Event": "cuda._generic", "Stream": "cuda._generic",
