@@ -244,7 +244,7 @@ def test_a_users_exponential_family_gets_entropy_and_divergence():
 
 def test_subclass_with_parameters_of_its_own_expands_the_inherited_ones_too():
     def program(torch):
-        distributions = submodule(torch, "distributions")
+        distributions = library(torch)
 
         class Tempered(distributions.Categorical):  # pylint: disable=abstract-method
             arg_constraints = {"scores": distributions.constraints.real_vector}

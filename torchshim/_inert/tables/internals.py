@@ -9,7 +9,8 @@ _SCRIPT = "There is no TorchScript: modules and functions run as ordinary Python
 TABLE: Table = {
     "torch": {"set_vital": without_effect("Usage is not logged.")},
     "torch._C": {"_get_privateuse1_backend_name": answering("privateuseone", "No further back end can be added."),
-                 "_is_tracing": answering(False, _SCRIPT),
+                 "_is_tracing": "torch.jit.is_tracing",
+                 "_len_torch_dispatch_stack": answering(0, "There are no dispatch modes."),
                  **each("_jit_set_profiling_executor _jit_set_profiling_mode", answering(True, _SCRIPT))},
     "torch._C._dynamo": {},
     "torch._C._dynamo.eval_frame": {"get_eval_frame_callback": answering(None, "Python code always runs as it is.")},
