@@ -93,7 +93,7 @@ def test_index_of_pytorchs_names_is_current():
     ("torchshim.sparse_coo_tensor", AttributeError), ("torchshim.ones(1).to_sparse()", AttributeError),
     ("torchshim.package", AttributeError), ("import torchshim.package", ImportError),
     ("from torchshim import quantize_per_tensor", ImportError),
-    ("from torchshim.utils import cpp_extension", ImportError),
+    ("from torchshim.utils import bundled_inputs", ImportError),
 ])
 def test_missing_name_says_that_pytorch_has_it(statement, kind):
     with pytest.raises(kind, match="exists in PyTorch 2.13, but torchshim does not provide it"):

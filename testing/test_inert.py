@@ -38,7 +38,10 @@ def test_entry_is_reached_both_ways_and_stands_for_something_of_pytorchs(module)
 
 def test_catalog_lists_each_name_as_inert():
     listed = {*dict(other_inert_names()), *(f"{space.name}.{name}" for space in survey() for name in space.inert)}
-    assert NAMES.keys() - listed == {"torch._dynamo.is_compiling"}  # which works
+    for name in NAMES.keys() - listed:  # only other paths to names that work are left out
+        module, _, member = name.rpartition(".")
+        record = constraints_of(NAMES[name])
+        assert isinstance(_inert.TABLE[module][member], str) and not (record and record.inert), name
 
 
 def test_real_work_raises_and_gives_the_reason():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -118,6 +118,17 @@ def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     return remarks
 
 
+def with_remarks(text: str, remarks: Iterable[str], indent: int, new_line: bool = False) -> str:
+    """The text, and after it the remarks, in as many lines as they need."""
+    used = _options.linewidth if new_line else len(text.rpartition("\n")[2]) + 2
+    for remark in remarks:
+        if used + 2 + len(remark) <= _options.linewidth:
+            text, used = f"{text}, {remark}", used + 2 + len(remark)
+        else:
+            text, used = f"{text},\n{' ' * indent}{remark}", indent + len(remark)
+    return text
+
+
 @public(TENSOR, name="__repr__")
 def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     """The tensor as text. A subclass may give `tensor_contents` to stand for the elements."""
@@ -127,13 +138,7 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     has_contents = spec.device != "meta" and spec.size > 0
     if tensor_contents is None:
         tensor_contents = _contents(self, indent) if has_contents else "..." if spec.device == "meta" else "[]"
-    text += tensor_contents
-    used = len(text.rpartition("\n")[2]) + 2
-    for remark in _remarks(self, has_contents):
-        if used + 2 + len(remark) <= _options.linewidth:
-            text, used = f"{text}, {remark}", used + 2 + len(remark)
-        else:
-            text, used = f"{text},\n{' ' * indent}{remark}", indent + len(remark)
+    text = with_remarks(text + tensor_contents, _remarks(self, has_contents), indent)
     if getattr(self, "_is_param", False) and not is_parameter:
         return f"Parameter({text}))"
     return text + ")"

@@ -29,7 +29,7 @@ def untyped_storage(input: Tensor) -> UntypedStorage:
     return storage_objects.untyped(input._storage)
 
 
-@public(TENSOR)
+@public(TENSOR, aliases=("_typed_storage",))
 def storage(self: Tensor) -> TypedStorage:
     """The memory behind the tensor, as elements of its dtype."""
     return storage_objects.typed(untyped_storage(self), self.dtype)

@@ -75,6 +75,6 @@ def other_inert_names() -> Iterator[tuple[str, str]]:
     for module, entries in _inert.TABLE.items():
         for name in sorted(entries.keys() - pytorch_index()["names"].get(module, ())):
             record = constraints_of(_inert.member(module, name))
-            if record is None and isinstance(entries[name], str):
+            if isinstance(entries[name], str) and not (record and record.inert):
                 continue  # another path to a name that works
             yield f"{module}.{name}", record.inert if record else "It is a setting or a constant that nothing reads."

@@ -85,7 +85,11 @@ def _launcher_pid(variable: str) -> int:
 def _mpi_master(place: Place, launcher: int) -> tuple[str, int]:
     if place.size == place.local_size:
         return LOOPBACK, _PORTS[launcher % len(_PORTS)]
-    from mpi4py import MPI  # pylint: disable=import-outside-toplevel  # importing it starts MPI
+    try:
+        from mpi4py import MPI  # pylint: disable=import-outside-toplevel  # importing it starts MPI
+    except ImportError as error:
+        raise ImportError("ranks on several hosts find each other through mpi4py. Install it with `pip install mpi4py`, "
+                          "or set MASTER_ADDR and MASTER_PORT.") from error
     return MPI.COMM_WORLD.bcast((socket.gethostname(), free_port()))
 
 

@@ -2,7 +2,7 @@
 
 from torchshim._namespace import populate as _populate
 from torchshim.serialization._loading import get_unsafe_globals_in_checkpoint, load
-from torchshim.serialization._locations import default_restore_location, location_tag
+from torchshim.serialization._locations import MAP_LOCATION, default_restore_location, location_tag
 from torchshim.serialization._names import _get_layout
 from torchshim.serialization._restricted import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
 from torchshim.serialization._saving import save

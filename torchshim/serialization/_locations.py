@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from torchshim._api.storage_objects import UntypedStorage
 from torchshim._ops.creation import finish
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.tensor import Tensor, wrap_host
+
+MAP_LOCATION = Callable[[Any, str], Any] | devices.device | str | dict[str, str] | None
 
 _map_location: contextvars.ContextVar[Any] = contextvars.ContextVar("map_location", default=None)
 

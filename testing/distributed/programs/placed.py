@@ -38,7 +38,7 @@ def report(_, folder, backend="gloo"):
     Path(folder, f"{VARIABLES['RANK']}.json").write_text(json.dumps({
         **VARIABLES, "totals": totals, "group": group, "listening": addresses, "cores": sorted(os.sched_getaffinity(0)),
         "threads": os.environ.get("OPENBLAS_NUM_THREADS"), "arguments": sys.argv[1:],
-        "torch": torch.__name__}), "utf-8")
+        "torch": torch.__spec__.name}), "utf-8")
 
 
 if __name__ == "__main__":

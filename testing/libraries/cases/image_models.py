@@ -59,7 +59,7 @@ def one_pass(model, images, labels):
 
 def executor(name):
     """A context in which torchshim runs every graph one way."""
-    if torch.__name__ == "torch":
+    if "torchshim" not in torch.__version__:
         return contextlib.nullcontext()
     from torchshim._engine.runtime import policy  # pylint: disable=import-outside-toplevel
     return policy.using_executor(name)

@@ -97,6 +97,17 @@ class Reducer:
                 f"so no gradient was averaged: {', '.join(missing)}. "
                 "Pass find_unused_parameters=True, or use every parameter in the loss.")
 
+    def prepare_for_backward(self, outputs: Any) -> None:
+        """`expect`, as Lightning calls it before a backward pass that the user starts."""
+        del outputs  # the parameters that go unused show in the pass itself
+        self.expect()
+
+    def _rebuild_buckets(self) -> bool:
+        return False  # they never are
+
+    def _delay_all_reduce(self) -> None:
+        """PyTorch puts off the first reduction of a static graph until this call. Here it has happened."""
+
     def note(self, parameter: Tensor) -> None:
         """Called when a parameter's gradient has been accumulated."""
         self._ready.add(id(parameter))

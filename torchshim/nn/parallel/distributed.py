@@ -224,6 +224,12 @@ class DistributedDataParallel(Module, Joinable):
                                                     params_and_buffers_to_ignore: Sequence[str]) -> None:
         module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore
 
+    def _get_ddp_logging_data(self) -> dict[str, Any]:
+        return {"module_name": type(self.module).__name__, "rank": self.process_group.rank(),
+                "world_size": self.process_group.size(), "bucket_cap_bytes": self.bucket_bytes_cap,
+                "broadcast_buffers": int(self.broadcast_buffers),
+                "find_unused_parameters": int(self.find_unused_parameters)}
+
     def _set_static_graph(self) -> None:
         self.static_graph = self.reducer.allow_unused = True
 
