@@ -1,7 +1,5 @@
 """Transforms, data sets, drawing, operators and training aids of torchvision and timm."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -67,11 +65,6 @@ def test_drawing(sides):
 
 def test_box_operators_and_roi_align(sides):
     sides.agree("image_tools.python_operators")
-
-
-def test_native_operators_say_that_they_are_absent(sides, folder):
-    messages = sides.ours("image_tools.native_failures", f"{folder}/a/0.png")
-    assert len(messages) == 5 and all(re.search(r"C\+\+|image extension", message) for message in messages)
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
