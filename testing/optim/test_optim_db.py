@@ -87,7 +87,7 @@ def test_bad_arguments_raise_as_in_pytorch(name):
                 param.grad = torch.ones_like(param)
             optimizer.step()
 
-        if "sparse" not in case.error_regex:
+        if "sparse" not in case.error_regex:  # testing/sparse has those
             fail_alike(program)
 
 

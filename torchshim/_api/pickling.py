@@ -18,6 +18,10 @@ from torchshim._engine import META, Value, spec_of
 from torchshim._ops import gradients
 from torchshim._ops.creation import finish
 from torchshim._ops.shapes import views
+from torchshim._ops.sparse import construction
+from torchshim._ops.sparse.entries import Entries, entries_of, is_sparse
+from torchshim._ops.sparse.members import shown_values
+from torchshim._ops.sparse.patterns import COO
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.layouts import CONJUGATED, NEGATED, Layout, layout_of
 from torchshim._tensor.publish import TENSOR, export
@@ -75,6 +79,29 @@ def _rebuild_meta_tensor_no_storage(dtype: dtypes.dtype, size: Sequence[int], st
     return finish(on_storage(wrap(Value(whole.spec), whole)._storage, layout), requires_grad)
 
 
+def _rebuild_sparse_tensor(layout: Any, data: Sequence[Any]) -> Tensor:
+    count = 2 if construction.known_layout(layout) is COO else 3
+    if not isinstance(data, tuple) or len(data) <= count or not all(isinstance(item, Tensor) for item in data[:count]):
+        raise TypeError(f"a {layout} tensor is rebuilt from {count} tensors and a size")
+    *indices, values = map(alias, data[:count])
+    if values.is_meta:
+        places = checked_layout(data[count], [0] * len(data[count]), 0, values.dtype, META)
+        result = construction.without_entries(layout, places, len(indices[0]) if layout is COO else indices[0].ndim + 1)
+    elif layout is COO:
+        result = construction.sparse_coo_tensor(indices[0], values, data[2], is_coalesced=any(data[3:4]))
+    else:
+        result = construction.sparse_compressed_tensor(indices[0], indices[1], values, data[3], layout=layout)
+    return finish(result, gradients.requires_grad(data[count - 1]))
+
+
+def _reduce_sparse(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    entries, values = entries_of(input), shown_values(input)
+    if entries.form is COO:  # as in PyTorch, whose files leave it out, `requires_grad` is kept only by a Parameter
+        return _rebuild_sparse_tensor, (COO, (*entries.indices(), values, input.shape, entries.pattern.coalesced))
+    values = finish(values, gradients.requires_grad(input))
+    return _rebuild_sparse_tensor, (entries.form, (*entries.indices(), values, input.shape))
+
+
 def _rebuild_wrapper_subclass(cls: type[Tensor], dtype: dtypes.dtype, size: Sequence[int], stride: Sequence[int],
                               storage_offset: int, layout: Any, device: Any, requires_grad: bool) -> Tensor:
     checked_layout(size, stride, storage_offset, dtype, META)
@@ -116,6 +143,8 @@ def set_state(input: Tensor, state: Any) -> None:
 
 def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     layout, requires_grad = input._layout, gradients.requires_grad(input)
+    if is_sparse(input):
+        return _reduce_sparse(input)
     if isinstance(input._storage, Hollow):
         return _rebuild_wrapper_subclass, (type(input), layout.dtype, layout.shape, layout.strides, input._offset,
                                            input.layout, input.device, requires_grad)
@@ -142,6 +171,8 @@ def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:
 def _copied_storage(input: Tensor, memo: dict[Any, Any]) -> Storage:
     if isinstance(input._storage, Hollow):
         return Hollow(input._layout)
+    if is_sparse(input):
+        return Entries(entries_of(input).pattern, views.clone(entries_of(input).values))
     return storage_objects.deep_copy(input._storage, memo)
 
 

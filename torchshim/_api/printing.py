@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from torchshim._ops import conversion, gradients
+from torchshim._ops import conversion, creation, gradients
+from torchshim._ops.sparse.entries import entries_of, is_sparse
+from torchshim._ops.sparse.members import shown_values
+from torchshim._ops.sparse.patterns import INDEX_NAMES
 from torchshim._tensor import dtypes
 from torchshim._tensor.publish import TENSOR, TORCH, public
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.tensor import Tensor, host_array
 
 
@@ -99,6 +103,32 @@ def _contents(input: Tensor, indent: int) -> str:
     return _nest(np.array(cells, object).reshape(array.shape), cut, indent, width)
 
 
+def tensor_str(self: Tensor, indent: int) -> str:
+    """The elements in brackets, for a text in which they start at the column `indent`."""
+    return "..." if self.is_meta else _contents(self, indent) if self.numel() else "[]"
+
+
+def add_suffixes(tensor_str: str, suffixes: Sequence[str], indent: int,  # pylint: disable=redefined-outer-name
+                 force_newline: bool) -> str:
+    """A text with remarks after it, on further lines where they do not fit, and the closing bracket."""
+    text, used = tensor_str, len(tensor_str.rpartition("\n")[2]) + 2
+    for remark in suffixes:
+        if used + 2 + len(remark) <= _options.linewidth and not force_newline:
+            text, used = f"{text}, {remark}", used + 2 + len(remark)
+        else:
+            text, used, force_newline = f"{text},\n{' ' * indent}{remark}", indent + len(remark), False
+    return text + ")"
+
+
+def _sparse_contents(input: Tensor, indent: int) -> str:
+    texts = []
+    for name, part in zip((*INDEX_NAMES[input.layout], "values"), (*entries_of(input).indices(), shown_values(input))):
+        head = f"{name}=tensor("
+        size = f", size={tuple(part.shape)}" * (part.is_meta or not part.numel())
+        texts.append(f"{head}{tensor_str(part, indent + len(head))}{size})")
+    return f",\n{' ' * indent}".join(texts)
+
+
 def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     """What follows the elements: everything that they do not show and that is not the default."""
     spec, dtype = input._layout.spec, input._layout.dtype
@@ -106,10 +136,14 @@ def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     plain = [dtypes.Default.floating]
     if has_contents:
         plain += [dtypes.int64, dtypes.bool_, dtypes.Default.floating.to_complex()]
-    if not _options.edgeitems if has_contents else spec.device == "meta" or len(spec.shape) != 1:
+    if is_sparse(input):
+        remarks += [f"size={spec.shape}", *([] if input.is_meta else [f"nnz={input._nnz()}"])]
+    elif not _options.edgeitems if has_contents else spec.device == "meta" or len(spec.shape) != 1:
         remarks.append(f"size={spec.shape}")
     if dtype not in plain:
         remarks.append(f"dtype={dtype}")
+    if is_sparse(input):
+        remarks.append(f"layout={input.layout}")
     node = gradients.grad_fn(input)
     if node is not None:
         remarks.append(f"grad_fn=<{node.name()}>")
@@ -124,24 +158,20 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     is_parameter = f"{type(self).__module__}.{type(self).__name__}" == "torchshim.nn.parameter.Parameter"
     text = "tensor(" if self.__class__ is Tensor or is_parameter else f"{type(self).__name__}("
     indent, spec = len(text), self._layout.spec
-    has_contents = spec.device != "meta" and spec.size > 0
     if tensor_contents is None:
-        tensor_contents = _contents(self, indent) if has_contents else "..." if spec.device == "meta" else "[]"
-    text += tensor_contents
-    used = len(text.rpartition("\n")[2]) + 2
-    for remark in _remarks(self, has_contents):
-        if used + 2 + len(remark) <= _options.linewidth:
-            text, used = f"{text}, {remark}", used + 2 + len(remark)
-        else:
-            text, used = f"{text},\n{' ' * indent}{remark}", indent + len(remark)
-    if getattr(self, "_is_param", False) and not is_parameter:
-        return f"Parameter({text}))"
-    return text + ")"
+        shown = self
+        if hasattr(self, "__torch_dispatch__") and is_routed(self):  # a wrapper gives up its elements only to an op
+            shown = creation.empty(spec.shape, dtype=self.dtype, device=self.device)
+            shown[...] = self
+        tensor_contents = (_sparse_contents if is_sparse(self) else tensor_str)(shown, indent)
+    remarks = _remarks(self, is_sparse(self) or spec.device != "meta" and spec.size > 0)
+    text = add_suffixes(text + tensor_contents, remarks, indent, self.is_sparse)
+    return f"Parameter({text})" if getattr(self, "_is_param", False) and not is_parameter else text
 
 
 @public(TENSOR, name="__format__")
 def _format(self: Tensor, format_spec: str) -> str:
     """A plain 0-d tensor formats as its number."""
-    if self.__class__ is Tensor and not self._layout.shape and not self.is_meta:
+    if self.__class__ is Tensor and not self._layout.shape and not self.is_meta and not is_sparse(self):
         return format(conversion.item(self), format_spec)
     return object.__format__(self, format_spec)

@@ -6,7 +6,8 @@ from typing import Any
 
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.shapes import views
-from torchshim._tensor import dtypes, layouts
+from torchshim._ops.sparse.members import dense_dims
+from torchshim._tensor import layouts
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
 from torchshim._tensor.tensor import Tensor
@@ -44,6 +45,8 @@ def element_size(input: Tensor) -> int:
 
 def nbytes(input: Tensor) -> int:
     """The number of elements times the size of one."""
+    if input.is_sparse:
+        raise RuntimeError("the size of a COO tensor is that of its parts: add up those of _indices() and _values().")
     return input._layout.spec.nbytes
 
 
@@ -53,19 +56,30 @@ def output_nr(input: Tensor) -> int:
     return edge[1] if edge else 0
 
 
+def is_sparse(input: Tensor) -> bool:
+    """Whether the layout is COO."""
+    return input.layout is layouts.sparse_coo
+
+
+def is_sparse_csr(input: Tensor) -> bool:
+    """Whether the layout is CSR."""
+    return input.layout is layouts.sparse_csr
+
+
 def _never(kind: str) -> None:
     def getter(_: Tensor) -> bool:
         return False
 
-    getter.__doc__ = "Always False: tensors here are dense, and on the CPU, a `cuda` device or `meta`."
+    getter.__doc__ = "Always False: tensors here are plain or sparse, and on the CPU, a `cuda` device or `meta`."
     attribute(getter, name=f"is_{kind}")
 
 
 attribute(element_size, name="itemsize")
 attribute(nbytes)
 attribute(output_nr)
-for _kind in ("sparse", "sparse_csr", "quantized", "nested", "mkldnn", "xpu", "mps", "xla", "ipu", "maia", "mtia",
-              "vulkan"):
+attribute(is_sparse)
+attribute(is_sparse_csr)
+for _kind in ("quantized", "nested", "mkldnn", "xpu", "mps", "xla", "ipu", "maia", "mtia", "vulkan"):
     _never(_kind)
 
 
@@ -97,22 +111,14 @@ def is_inference(input: Tensor) -> bool:
 
 @public(TENSOR)
 def dense_dim(input: Tensor) -> int:
-    """The number of dense dimensions, which is all of them."""
-    return input.ndim
+    """The number of dense dimensions: all, or those of one value of a sparse tensor."""
+    return dense_dims(input)
 
 
 @public(TENSOR)
 def sparse_dim(input: Tensor) -> int:
-    """The number of sparse dimensions, which is none."""
-    return input.ndim - dense_dim(input)
-
-
-@public(TENSOR, unsupported={"dtype": "It applies only to MKL-DNN tensors."},
-        ignored={"masked_grad": "It applies only to sparse tensors."})
-def to_dense(input: Tensor, dtype: dtypes.dtype | None = None, *, masked_grad: Any = None) -> Tensor:
-    """The tensor itself, since it is dense."""
-    del dtype, masked_grad
-    return input
+    """The number of sparse dimensions. Those of a batch of compressed matrices do not count."""
+    return 2 if input.layout in (layouts.sparse_csr, layouts.sparse_csc) else input.ndim - dense_dim(input)
 
 
 @public(TENSOR, unsupported={"ambiguity_check": "Dimensions of size one are ordered by their strides."})

@@ -17,6 +17,7 @@ from torchshim.optim.radam import RAdam
 from torchshim.optim.rmsprop import RMSprop
 from torchshim.optim.rprop import Rprop
 from torchshim.optim.sgd import SGD
+from torchshim.optim.sparse_adam import SparseAdam
 
 __all__ = [_name for _name, _item in list(globals().items()) if isinstance(_item, type)]
 

@@ -14,6 +14,7 @@ import torchshim as torch
 from torchshim import _engine
 from torchshim._catalog.records import common, constrained
 from torchshim._engine import META, Later, Value, number, report
+from torchshim._ops.sparse.entries import Entries
 from torchshim._ops.training.optimizer_rules import unless
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
@@ -26,7 +27,7 @@ from torchshim.optim.optimizer import (Optimizer, ParamsT, _global_optimizer_pos
 
 Group = dict[str, Any]
 
-common("torch.optim", "Gradients are dense. The update of a 16-bit parameter is computed in float32 and rounded once.",
+common("torch.optim", "The update of a 16-bit parameter is computed in float32 and rounded once.",
        "`state[\"step\"]` stays on the CPU, also with `fused=True` or `capturable=True`.")
 
 _IMPLEMENTATIONS = {"foreach": "It chooses among PyTorch's implementations of one formula.",
@@ -132,6 +133,7 @@ class _Writes:
         self.states: list[tuple[Tensor, dict[str, Any]]] = []
         self.counters: list[tuple[Tensor, Value]] = []
         self.tensors: list[tuple[Tensor, Tensor]] = []
+        self.sparse: list[Callable[[], None]] = []  # each reads and writes a few elements
         self.storages: set[Any] = set()
         self.nbytes = 0
 
@@ -157,6 +159,8 @@ class _Writes:
             write_value(target, value)
         for param, entries in self.states:
             state[param].update(entries)
+        for update in self.sparse:
+            update()
 
 
 class RuleOptimizer(Optimizer):
@@ -183,6 +187,11 @@ class RuleOptimizer(Optimizer):
     def _advance(self, group: Group, progress: Progress) -> tuple[Sequence[float], Sequence[Any]]:
         """The new counters, and the arguments of the kernel that follow the state."""
         raise NotImplementedError
+
+    def _sparse_update(self, group: Group, param: Tensor, grad: Tensor) -> Callable[[], None]:
+        """Check that a sparse gradient can be applied, and give the function that does it."""
+        raise RuntimeError(f"{type(self).__name__} does not take sparse gradients. Use SparseAdam, Adagrad or SGD for "
+                           "that parameter, or make its embedding with sparse=False.")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         added = dict(state.get("defaults") or self.defaults)
@@ -225,7 +234,7 @@ class RuleOptimizer(Optimizer):
             known: dict[Any, Any] = {}
             started: set[int] = set()
             for param in group["params"]:
-                if param.grad is not None:
+                if (grad := param.grad) is not None:
                     full = writes.nbytes >= most
                     if full or param._storage in writes.storages:  # this update must see the one before it
                         writes.commit(self.state)
@@ -233,7 +242,10 @@ class RuleOptimizer(Optimizer):
                     if full:
                         _engine.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
-                    self._update(group, param, known, started, writes)
+                    if grad._storage.__class__ is not Entries:
+                        self._update(group, param, known, started, writes)
+                    elif not _is_vetoed(self._vetoes):
+                        writes.sparse.append(self._sparse_update(group, param, grad))
         writes.commit(self.state)
 
     def _update(self, group: Group, param: Tensor, known: dict[Any, Any], started: set[int], writes: _Writes) -> None:

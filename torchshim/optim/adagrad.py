@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torchshim as torch
 from torchshim._ops.training import optimizer_rules
 from torchshim._tensor.tensor import Tensor
+from torchshim.optim._sparse_steps import update_entries
 from torchshim.optim._stepping import Group, Progress, RuleOptimizer, ignoring, operands, penalty
 from torchshim.optim.optimizer import ParamsT
 
@@ -48,3 +49,17 @@ class Adagrad(RuleOptimizer):
     def _advance(self, group: Group, progress: Progress) -> tuple[Sequence[float], Sequence[Any]]:
         rate = group["lr"] / (1 + progress.counts[0] * group["lr_decay"])
         return (progress.counts[0] + 1,), (*operands(rate, group["eps"], penalty(group)), group["maximize"])
+
+    def _sparse_update(self, group: Group, param: Tensor, grad: Tensor) -> Callable[[], None]:
+        if group["weight_decay"] or param.is_complex():
+            raise RuntimeError("Adagrad takes a sparse gradient only for a real parameter without weight decay. Leave "
+                               "that out, or make the embedding with sparse=False.")
+
+        def update() -> None:
+            state = self.state[param]
+            state.update({name: self._initial(name, group, param) for name in ("step", "sum") if name not in state})
+            _, arguments = self._advance(group, Progress((state["step"].item(),), False, param.dtype))
+            state["step"] += 1
+            update_entries(grad, [param, state["sum"]], lambda *parts: optimizer_rules.adagrad(*parts, *arguments))
+
+        return update

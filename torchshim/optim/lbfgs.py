@@ -66,7 +66,7 @@ class LBFGS(Optimizer):
         return self.param_groups[0]["params"]
 
     def _gather_flat_grad(self) -> Tensor:
-        return torch.cat([_real(torch.zeros_like(param) if param.grad is None else param.grad).reshape(-1)
+        return torch.cat([_real(torch.zeros_like(param) if param.grad is None else param.grad.to_dense()).reshape(-1)
                           for param in self._params])
 
     def _add_grad(self, step_size: float, update: Tensor) -> None:

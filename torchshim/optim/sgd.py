@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from torchshim._ops.sparse.entries import is_sparse
 from torchshim._ops.training import optimizer_rules
 from torchshim._tensor.tensor import Tensor
 from torchshim.optim._stepping import Group, Progress, RuleOptimizer, ignoring, operands, penalty
@@ -38,3 +39,23 @@ class SGD(RuleOptimizer):
         momentum = (group["momentum"], 1 if progress.fresh else 1 - group["dampening"])
         numbers = operands(group["lr"], *(momentum if group["momentum"] else (None, None)), penalty(group))
         return (), (*numbers, group["nesterov"], group["maximize"])
+
+    def _sparse_update(self, group: Group, param: Tensor, grad: Tensor) -> Callable[[], None]:
+        if group["weight_decay"] and not is_sparse(param):
+            raise RuntimeError("weight decay would make a sparse gradient dense. Leave it out for that parameter, or "
+                               "make its embedding with sparse=False.")
+
+        def update() -> None:
+            change = -grad if group["maximize"] else grad
+            if group["weight_decay"]:
+                change = change.add(param, alpha=group["weight_decay"])
+            if momentum := group["momentum"]:
+                old = self.state[param].get("momentum_buffer")
+                new = change.detach().clone() if old is None else (old * momentum).add(change,
+                                                                                       alpha=1 - group["dampening"])
+                # Left as they come, its entries would grow with every step.
+                new = self.state[param]["momentum_buffer"] = new.coalesce() if new.is_sparse else new
+                change = change.add(new, alpha=momentum) if group["nesterov"] else new
+            param.add_(change, alpha=-group["lr"])
+
+        return update

@@ -116,7 +116,7 @@ def _unrestricted(pickle_module: Any) -> Any:
     return type("Unpickler", (pickle_module.Unpickler,), {"find_class": find_class})
 
 
-@constrained(differences="Checksums are verified unless `mmap` is set. Sparse, quantized and nested tensors, "
+@constrained(differences="Checksums are verified unless `mmap` is set. Block-sparse, quantized and nested tensors, "
              "TorchScript archives and the tar format of PyTorch 0.1 raise. Writes to a mapped tensor never reach the "
              "file.")
 def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights_only: bool | None = None,

@@ -17,9 +17,11 @@ Name = tuple[str, str]  # a module, and a name in it
 
 
 def _get_layout(name: str) -> layouts.layout:
-    if name != repr(layouts.strided):
-        raise NotImplementedError(f"the file holds the layout {name}, but torchshim's tensors are all dense")
-    return layouts.strided
+    for layout in (layouts.strided, layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc):
+        if name == repr(layout):
+            return layout
+    raise pickle.UnpicklingError(f"the file holds the layout {name}, which torchshim does not have. Convert its "
+                                 "tensors with to_sparse_coo() or to_dense() in PyTorch, and save it again.")
 
 
 # What lies elsewhere here than in PyTorch.
@@ -28,13 +30,14 @@ MOVED: dict[Name, Any] = {
     ("torch.serialization", "_get_layout"): _get_layout,
     **{("torch._utils", item.__name__): item for item in (
         pickling._rebuild_tensor, pickling._rebuild_tensor_v2, pickling._rebuild_tensor_v3,
-        pickling._rebuild_meta_tensor_no_storage, pickling._rebuild_wrapper_subclass, *DEVICE_REBUILDERS)}}
+        pickling._rebuild_meta_tensor_no_storage, pickling._rebuild_sparse_tensor, pickling._rebuild_wrapper_subclass,
+        *DEVICE_REBUILDERS)}}
 _NAME_OF_MOVED = {id(item): name for name, item in MOVED.items()}
 MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()}
 
 # PyTorch's native functions and classes name the private modules that hold them.
 PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
-ABSENT_KINDS = {"_rebuild_sparse_tensor": "sparse", "_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested"}
+ABSENT_KINDS = {"_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested"}
 
 
 def name_in_file(item: Any, name: str | None = None) -> Name | None:

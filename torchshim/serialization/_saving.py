@@ -14,6 +14,7 @@ import numpy as np
 from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._catalog.records import constrained
 from torchshim._ops import global_tensors
+from torchshim._ops.sparse.patterns import INDEX_NAMES
 from torchshim._tensor import layouts, memory
 from torchshim._tensor.storage import Storage
 from torchshim.serialization import _containers, _names
@@ -33,7 +34,7 @@ class _Pickler(pickle._Pickler):
             return obj.__qualname__  # which leads to `save_global`
         if obj.__class__ is layouts.Size:
             return layouts.Size, (tuple(obj),)
-        if obj is layouts.strided:
+        if obj.__class__ is layouts.layout and (obj is layouts.strided or obj in INDEX_NAMES):
             return _names._get_layout, (repr(obj),)
         return getattr(super(), "reducer_override", lambda _: NotImplemented)(obj)
 

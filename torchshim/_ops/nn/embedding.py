@@ -12,14 +12,13 @@ from torchshim._engine.ir.kernels import require
 from torchshim._ops.nn.rows import size_as, take_rows
 from torchshim._ops.reductions.axes import wide
 from torchshim._ops.reductions.vector_norms import p_norm
+from torchshim._ops.sparse.lookups import with_sparse_gradient
 from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
-from torchshim._tensor.tensor import Tensor, host_array
-
-NO_SPARSE = {"sparse": "There are no sparse gradients; a dense one has the same values."}
+from torchshim._tensor.tensor import Tensor, alias, host_array
 
 
 @jax.custom_jvp
@@ -50,8 +49,16 @@ def look_up(weight: Array, ids: Array, padding_idx: int | None = None, scale_gra
 
 
 @kernel(None)
-def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_by_freq: bool) -> Array:
-    return look_up(weight, indices, padding_idx, scale_grad_by_freq)
+def _embedding(weight: Array, indices: Raw, padding_idx: int | None, scale_grad_by_freq: bool,
+               error: type[Exception] = IndexError) -> Array:
+    return look_up(weight, indices, padding_idx, scale_grad_by_freq, error)
+
+
+def sparse_look_up(weight: Tensor, ids: Tensor, padding_idx: int | None, scale_grad_by_freq: bool,
+                   error: type[Exception] = IndexError) -> Tensor:
+    """The rows `ids` of a table whose gradient is sparse."""
+    rows = _embedding(alias(weight), ids, None, False, error)
+    return with_sparse_gradient(rows, weight, ids, padding_idx, scale_grad_by_freq)
 
 
 @kernel(None)
@@ -78,26 +85,27 @@ def padding_row(padding_idx: int | None, count: int, error: type[Exception] = As
     return None if padding_idx is None else padding_idx % count
 
 
-@public(FUNCTIONAL, unsupported=NO_SPARSE)
+@public(FUNCTIONAL)
 def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None, max_norm: float | None = None,
-              norm_type: float = 2.0, scale_grad_by_freq: bool = False,
-              sparse: bool = False) -> Tensor:  # pylint: disable=unused-argument
+              norm_type: float = 2.0, scale_grad_by_freq: bool = False, sparse: bool = False) -> Tensor:
     """The rows of `weight` that the ids in `input` name.
 
     The row `padding_idx` gets no gradient. With `max_norm`, longer rows are first scaled down in `weight` itself.
+    With `sparse`, the gradient of `weight` is a COO tensor with an entry for each id.
     """
     if padding_idx is not None:
         padding_idx = padding_row(padding_idx, weight.size(0))
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)
-    return _embedding(weight, input, padding_idx, scale_grad_by_freq)
+    return (sparse_look_up if sparse else _embedding)(weight, input, padding_idx, scale_grad_by_freq)
 
 
-@public(TORCH, name="embedding", unsupported=NO_SPARSE)
+@public(TORCH, name="embedding")
 def _top_level_embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, scale_grad_by_freq: bool = False,
-                         sparse: bool = False) -> Tensor:  # pylint: disable=unused-argument
+                         sparse: bool = False) -> Tensor:
     """The rows `indices` of `weight`. The row `padding_idx`, unless it is negative, gets no gradient."""
-    return _embedding(weight, indices, None if padding_idx < 0 else padding_idx, scale_grad_by_freq)
+    padding = None if padding_idx < 0 else padding_idx
+    return (sparse_look_up if sparse else _embedding)(weight, indices, padding, scale_grad_by_freq)
 
 
 @kernel(None)

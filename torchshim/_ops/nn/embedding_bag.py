@@ -8,7 +8,7 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
-from torchshim._ops.nn.embedding import NO_SPARSE, embedding_renorm_, look_up, padding_row
+from torchshim._ops.nn.embedding import embedding_renorm_, look_up, padding_row, sparse_look_up
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING
@@ -42,10 +42,13 @@ def _maxima(rows: Array, bags: Array, count: int) -> Array:
 
 @kernel(FLOATING)
 def _embedding_bag(weight: Array, ids: Raw, offsets: Raw | None, factors: Array | None, mode: str,
-                   padding_idx: int | None, scale_grad_by_freq: bool, include_last_offset: bool) -> Array:
+                   padding_idx: int | None, scale_grad_by_freq: bool, include_last_offset: bool,
+                   looked_up: bool) -> Array:
+    """With `looked_up`, `weight` already has one row for each id."""
     bags, count = _bags(ids, offsets, include_last_offset)
     ids = ids.reshape(-1)
-    rows = look_up(weight, ids, None, scale_grad_by_freq, RuntimeError)
+    rows = weight.reshape(ids.size, weight.shape[-1]) if looked_up else look_up(
+        weight, ids, None, scale_grad_by_freq, RuntimeError)
     if padding_idx is not None:
         bags = jnp.where(ids == padding_idx, count, bags)
     if mode == "max":
@@ -70,21 +73,20 @@ def _check_layout(input: Tensor, weight: Tensor, offsets: Tensor | None, factors
                          f"{list(input.shape)} and {None if offsets is None else list(offsets.shape)}")
 
 
-@public(FUNCTIONAL, unsupported=NO_SPARSE, differences=(
+@public(FUNCTIONAL, differences=(
     "`scale_grad_by_freq` divides each row's gradient by the count of its own id, as documented; PyTorch's CPU "
     "kernel can take the count of another."))
 def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, max_norm: float | None = None,
                   norm_type: float = 2, scale_grad_by_freq: bool = False, mode: str = "mean",
-                  sparse: bool = False,  # pylint: disable=unused-argument
-                  per_sample_weights: Tensor | None = None, include_last_offset: bool = False,
+                  sparse: bool = False, per_sample_weights: Tensor | None = None, include_last_offset: bool = False,
                   padding_idx: int | None = None) -> Tensor:
     """The "sum", "mean" or "max" of the embeddings in each bag: a row of ids, or a run that starts at an offset.
 
     Ids equal to `padding_idx` are left out, and an empty bag gives zeros.
     """
     _check_layout(input, weight, offsets, per_sample_weights)
-    if mode not in ("sum", "mean", "max") or mode == "max" and scale_grad_by_freq:
-        raise ValueError("embedding_bag takes mode='sum', 'mean' or, without scale_grad_by_freq, 'max', "
+    if mode not in ("sum", "mean", "max") or mode == "max" and (scale_grad_by_freq or sparse):
+        raise ValueError("embedding_bag takes mode='sum', 'mean' or, without scale_grad_by_freq and sparse, 'max', "
                          f"but got {mode!r}")
     if per_sample_weights is not None and mode != "sum":
         raise NotImplementedError(f"mode={mode!r} cannot weigh its samples. "
@@ -92,5 +94,7 @@ def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, 
     padding_idx = padding_row(padding_idx, len(weight), RuntimeError)
     if max_norm is not None:
         embedding_renorm_(weight, input, max_norm, norm_type)
+    if sparse:
+        weight = sparse_look_up(weight, input, padding_idx, scale_grad_by_freq, RuntimeError)
     return _embedding_bag(weight, input, offsets, per_sample_weights, mode, padding_idx, scale_grad_by_freq,
-                          include_last_offset)
+                          include_last_offset, sparse)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import torchshim as torch
-from torchshim._catalog.records import constrained
-from torchshim._ops.nn.embedding import NO_SPARSE, padding_row
+from torchshim._ops.nn.embedding import padding_row
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn import functional as F, init
 from torchshim.nn.modules.module import Module
@@ -55,7 +54,6 @@ class _Table(Module):  # pylint: disable=abstract-method
         return cls(**options)
 
 
-@constrained(unsupported=NO_SPARSE)
 class Embedding(_Table):
     """A learnt vector for each id: from ids (*) to (*, embedding_dim). The row `padding_idx` gets no gradient."""
 
@@ -83,7 +81,6 @@ class Embedding(_Table):
                            scale_grad_by_freq=scale_grad_by_freq, sparse=sparse)
 
 
-@constrained(unsupported=NO_SPARSE)
 class EmbeddingBag(_Table):
     """The "sum", "mean" or "max" of the learnt vectors in each bag: a row of ids, or a run that starts at an offset."""
 

@@ -1,0 +1,1 @@
+"""Sparse tensors: where their entries lie, on the host, and the ops, which compute on their values."""
