@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from testing.distributed.jobs import PROGRAMS, RUN, Job, mpirun
+from testing.distributed.jobs import PROGRAMS, RUN, Job, mpirun, own_network
 from testing.processes import run_script
 from torchshim import cli
 from torchshim._ranks import cores, environment
@@ -50,6 +50,14 @@ def test_the_older_launcher_passes_the_local_rank(tmp_path):
         **UNSET).succeed()
     assert [(item["arguments"][0], item["MASTER_PORT"]) for item in reports(tmp_path, "xla")] == [
         ("--local-rank=0", str(port)), ("--local-rank=1", str(port))]
+
+
+def test_ranks_join_the_store_of_pytorchs_torchrun():
+    if not own_network():
+        pytest.skip("PyTorch's store listens on every interface, and this machine gives it no network of its own")
+    output = Job(*own_network(), sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr",
+                 "127.0.0.1", "--master-port", 29500, PROGRAMS / "under_agent.py").succeed()
+    assert output.count("totals [3, 3, 3]") == 2
 
 
 def test_spawn(tmp_path):

@@ -6,14 +6,16 @@ import argparse
 import gc
 import os
 import runpy
+import signal
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from torchshim import _engine
-from torchshim._alias import alias
+from torchshim._alias import alias, inheritance
 from torchshim._ranks import ending, environment
 from torchshim._tracebacks import starts_program
-from torchshim.distributed.run import _launch, _launches
+from torchshim.distributed._control.launcher import launch
 
 
 def run_program(program: str, arguments: Sequence[str], module: bool) -> None:
@@ -45,9 +47,23 @@ def _run_here(program: str, arguments: Sequence[str], module: bool) -> None:
     _engine.synchronize("the end of the program")
 
 
+def _become(command: Sequence[str]) -> NoReturn:
+    """Replace this process by a command whose Python processes have the alias."""
+    variables = {**os.environ, **inheritance()}
+    if variables.get(environment.OWNER) == str(os.getpid()):  # the command takes this place under mpirun or srun
+        del variables[environment.OWNER]
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and the command would inherit that
+    try:
+        os.execvpe(command[0], list(command), variables)
+    except OSError as error:
+        sys.exit(f"torchshim: cannot run the command {command[0]!r}: {error.strerror}")
+
+
 def main(options: argparse.Namespace) -> int:
     """Run the program in this process, or as the ranks of a job."""
-    if _launches(options):
-        return _launch(options)
+    if options.launching:
+        return launch(options)
+    if options.no_python:
+        _become([options.training_script, *options.training_script_args])
     _run_here(options.training_script, options.training_script_args, options.module)
     return 0

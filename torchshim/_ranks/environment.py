@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 import os
 import re
 import socket
@@ -71,6 +72,19 @@ def free_port(address: str = LOOPBACK) -> int:
     with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
         probe.bind((address, 0))
         return probe.getsockname()[1]
+
+
+def is_loopback(address: str) -> bool:
+    """Whether a numeric address leads only to this host."""
+    return ipaddress.ip_address(address).is_loopback
+
+
+def serving_address(host: str) -> str:
+    """Where to listen, so that other hosts reach this one as `host`. Here its own name may mean loopback."""
+    own = socket.gethostname()
+    if own == "localhost" or host.partition(".")[0] != own.partition(".")[0]:
+        return host
+    return "0.0.0.0" if is_loopback(socket.gethostbyname(host)) else host
 
 
 def _launcher_pid(variable: str) -> int:

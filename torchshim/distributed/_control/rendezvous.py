@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import ipaddress
 import json
 import os
 import socket
 import time
 import urllib.parse
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 
-from torchshim._ranks.environment import LOOPBACK
+from torchshim._ranks.environment import LOOPBACK, is_loopback, serving_address
 from torchshim.distributed._control.hub import Hub
 from torchshim.distributed._control.job import Card, Job
 from torchshim.distributed._control.sockets import Connection
@@ -77,8 +76,8 @@ def _tcp_store(host: str, port: int, rank: int, size: int, timeout: timedelta) -
     local_size = os.environ.get("LOCAL_WORLD_SIZE")
     if local_size == str(size):
         host = LOOPBACK
-    elif rank == 0 and local_size and host == socket.gethostname() and _is_loopback(socket.gethostbyname(host)):
-        host = "0.0.0.0"  # the job has other hosts, and to them this name means another address
+    elif rank == 0 and local_size:
+        host = serving_address(host)
     try:
         store = TCPStore(host, port, None, rank == 0, timeout, multi_tenant=True)
     except DistNetworkError as error:
@@ -90,10 +89,6 @@ def _tcp_store(host: str, port: int, rank: int, size: int, timeout: timedelta) -
     return store
 
 
-def _is_loopback(address: str) -> bool:
-    return ipaddress.ip_address(address).is_loopback
-
-
 @functools.cache
 def _identity(pid: int) -> tuple[str, str]:
     """Names for this process and for its network stack."""
@@ -103,22 +98,46 @@ def _identity(pid: int) -> tuple[str, str]:
     return f"{pid}-{uuid.uuid4().hex}", f"{socket.gethostname()}/{stack}"
 
 
-def _gather(store: Store, prefix: str, ranks: Sequence[int], deadline: float, seconds: float) -> list[bytes]:
+def _gather(store: Store, prefix: str, ranks: Sequence[int], deadline: float, seconds: float,
+            call: Callable[[int], None] = lambda rank: None) -> list[bytes]:
     """The entry of each rank. It polls, since a store of the user's may not be able to wait."""
     absent, pause = list(ranks), 0.001
     while absent := [rank for rank in absent if not store.check([f"{prefix}/{rank}"])]:
         if time.monotonic() > deadline:
             raise DistStoreError(f"{name_ranks(absent)} did not arrive at init_process_group within the timeout of "
                                  f"{seconds:g} s")
+        for rank in absent:
+            call(rank)
         time.sleep(pause := min(0.05, 2 * pause))
     return [store.get(f"{prefix}/{rank}") for rank in ranks]
 
 
-def _route(store: Store) -> Sequence[str]:
-    """Our address and the server's on the way to a TCP store."""
+def _over_tcp(store: Store) -> TCPStore | None:
     while isinstance(store, PrefixStore):
         store = store.underlying_store
-    return store._addresses if isinstance(store, TCPStore) else ("", "")
+    return store if isinstance(store, TCPStore) else None
+
+
+def _unused_prefix(store: Store, rank: int, size: int, deadline: float, seconds: float) -> str:
+    """The start of this meeting's keys, the same on every rank."""
+    if not ((tcp := _over_tcp(store)) and tcp._of_agent):
+        prefix = f"torchshim/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+        return f"{prefix}/{store.add(f'{prefix}/visits/{rank}', 1)}"
+    # This store outlives restarts, which PyTorch's launchers count differently from host to host. So each rank leaves
+    # a new name, under which rank 0 tells it its own.
+    name = f"torchshim/{uuid.uuid4().hex}"
+    if rank:
+        store.set(f"torchshim/names/{rank}", name)
+        name = _gather(store, name, [0], deadline, seconds)[0].decode()
+        store.set(f"{name}/told/{rank}", "")
+        return name
+
+    def tell(other: int) -> None:
+        if store.check([f"torchshim/names/{other}"]):
+            store.set(f"{store.get(f'torchshim/names/{other}').decode()}/0", name)
+
+    _gather(store, f"{name}/told", range(1, size), deadline, seconds, tell)
+    return name
 
 
 def _with_addresses(cards: list[Card], servers: Sequence[str]) -> list[Card]:
@@ -126,20 +145,19 @@ def _with_addresses(cards: list[Card], servers: Sequence[str]) -> list[Card]:
     if len({card.host for card in cards}) == 1 and len({card.address for card in cards}) == 1:
         return [card._replace(address=LOOPBACK) for card in cards]
     # A rank that reached the store over loopback is on its host, and the other ranks know that host's address.
-    public = next((address for address in servers if address and not _is_loopback(address)), LOOPBACK)
+    public = next((address for address in servers if address and not is_loopback(address)), LOOPBACK)
     return [card._replace(address=card.host.partition("/")[0] if not card.address
-                          else public if _is_loopback(card.address) else card.address) for card in cards]
+                          else public if is_loopback(card.address) else card.address) for card in cards]
 
 
 def join(store: Store, rank: int, size: int, backend: str, mpi_rank: int | None, seconds: float) -> Job:
     """Meet the other ranks."""
-    own, server = _route(store)
+    own, server = tcp._addresses if (tcp := _over_tcp(store)) else ("", "")
     card = Card(*_identity(os.getpid()), own, mpi_rank, size, backend)
     if size == 1:
         return Job(rank, [card], None)
     deadline = time.monotonic() + seconds
-    prefix = f"torchshim/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-    prefix += f"/{store.add(f'{prefix}/visits/{rank}', 1)}"
+    prefix = _unused_prefix(store, rank, size, deadline, seconds)
     store.set(f"{prefix}/{rank}", json.dumps([server, *card]))
     _check_agreement(rank, card, 0, Card(*json.loads(_gather(store, prefix, [0], deadline, seconds)[0])[1:]))
     entries = [json.loads(entry) for entry in _gather(store, prefix, range(size), deadline, seconds)]

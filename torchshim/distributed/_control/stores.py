@@ -14,6 +14,7 @@ from datetime import timedelta
 from typing import Any
 
 from torchshim._catalog.records import constrained
+from torchshim.distributed._control import agent_store
 from torchshim.distributed._control.sockets import Connection, Listener
 from torchshim.distributed._control.table import DONE, INVALID, Table
 from torchshim.distributed._errors import DistNetworkError, DistStoreError, QueueEmptyError
@@ -236,10 +237,31 @@ class _Server:
         weakref.finalize(self, listener.close).atexit = False
 
 
+def _to_pytorch(host: str, port: int, seconds: float) -> Connection:
+    connection = Connection.to(host, port, seconds)
+    connection.socket.settimeout(_TIMEOUT.total_seconds())
+    agent_store.Client(connection.socket).greet()
+    return connection
+
+
+def _is_pytorchs(host: str, port: int, seconds: float) -> bool:
+    """Whether the server is PyTorch's, which listens before any rank starts. Ours hangs up on that greeting."""
+    try:
+        _to_pytorch(host, port, seconds).close()
+    except DistNetworkError:
+        if seconds:
+            raise
+        return False
+    except OSError:
+        return False
+    return True
+
+
 @constrained(unsupported={"master_listen_fd": "The server opens its own socket."},
              ignored={"use_libuv": "There is one server, which behaves as either of PyTorch's."},
              differences=("The server listens on the address that `host_name` names, not on every interface.",
-                          "It speaks a protocol of its own, so PyTorch's processes cannot connect."))
+                          "It speaks a protocol of its own, so PyTorch's processes cannot connect. As a client it "
+                          "also joins the store of PyTorch's `torchrun`."))
 class TCPStore(Store):
     """A store that the process with `is_master` serves. With `port=0` it picks a free port."""
 
@@ -250,13 +272,15 @@ class TCPStore(Store):
         if not 0 <= port < 65536:
             raise ValueError(f"port must be between 0 and 65535, but is {port}")
         self.set_timeout(timeout)
-        if is_master:
+        self._of_agent = agent_store.is_announced(port) and _is_pytorchs(
+            host_name, port, 0 if is_master else timeout.total_seconds())
+        if is_master and not self._of_agent:
             self._server = (multi_tenant and _Server.shared.get((os.getpid(), port))) or _Server(host_name, port)
             port = self._server.port
             if multi_tenant:
                 _Server.shared[os.getpid(), port] = self._server
         self.host, self.port = host_name, port
-        self._idle = [Connection.to(host_name, port, timeout.total_seconds())]
+        self._idle = [self._connect(timeout.total_seconds())]
         self._addresses = self._idle[0].socket.getsockname()[0], self._idle[0].socket.getpeername()[0]
         count = self.add(f"{_OWN}users", 1)
         self.set(f"{_OWN}user {count}", "")
@@ -267,6 +291,9 @@ class TCPStore(Store):
                 raise DistStoreError(f"Timed out after {timeout.total_seconds():g} s waiting for clients: "
                                      f"{self.add(f'{_OWN}users', 0)} of {world_size} have connected") from None
 
+    def _connect(self, seconds: float) -> Connection:
+        return (_to_pytorch if self._of_agent else Connection.to)(self.host, self.port, seconds)
+
     def _connection(self) -> Connection:
         """A connection that no other thread is waiting on. A forked child finds the inherited ones closed."""
         with contextlib.suppress(IndexError):
@@ -274,14 +301,17 @@ class TCPStore(Store):
                 connection = self._idle.pop()
                 if connection.socket.fileno() >= 0:
                     return connection
-        return Connection.to(self.host, self.port, 1)
+        return self._connect(1)
 
     def _run(self, command: Sequence[bytes], seconds: float) -> list[bytes]:
-        connection = self._connection()
         try:
+            connection = self._connection()
             connection.socket.settimeout(min(seconds + max(self._timeout, _TIMEOUT).total_seconds(), 1e9))
-            connection.send([repr(seconds).encode(), *command])
-            reply = connection.receive()
+            if self._of_agent:
+                reply = agent_store.Client(connection.socket).run(command, seconds)
+            else:
+                connection.send([repr(seconds).encode(), *command])
+                reply = connection.receive()
         except OSError as error:
             raise DistNetworkError(f"lost the connection to the store at {self.host}:{self.port}: {error}") from None
         self._idle.append(connection)
