@@ -23,6 +23,9 @@ common(TORCH, "Sparse, nested, named and quantized tensors, TorchScript, FX, ONN
        "subnormal floats to zero. A graph is left interpreted where a number that it is given is subnormal, or where "
        "flushing changes the results of its first compiled run; subnormals that arise only later are flushed.")
 
+common(TORCH, "`complex32` (`chalf`) is a dtype that can be compared and promoted, but no tensor can have it. Where "
+       "float16 meets a complex number the result is `complex64`.")
+
 for _name, _dtype in dtypes.BY_NAME.items():
     export(TORCH, _name, _dtype)
 for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtypes.dtype, devices.device,

@@ -18,7 +18,7 @@ from torchshim._tensor.layouts import contiguous_layout, layout_in_format
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.storage import Storage
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, is_dual
 
 _staged: weakref.WeakSet[Storage] = weakref.WeakSet()  # the results of `pin_memory`
 
@@ -61,7 +61,7 @@ def set_(input: Tensor, source: Any = None, storage_offset: int | None = None, s
          stride: Any = None) -> Tensor:
     """Make the tensor a view of another's storage or of a storage. With no source it becomes empty."""
     dtype, device = input.dtype, input._layout.spec.device
-    if mode.grad and (edge_of(input) or isinstance(source, Tensor) and edge_of(source)):
+    if mode.grad and (edge_of(input) or isinstance(source, Tensor) and edge_of(source)) or is_dual(source):
         raise RuntimeError("set_() cannot be differentiated. Call it under torch.no_grad(), or on detached tensors.")
     source = UntypedStorage(device=device) if source is None else source
     if not isinstance(source, (Tensor, TypedStorage, UntypedStorage)):

@@ -23,6 +23,7 @@ from torchshim._tensor.layouts import Layout, contiguous_layout, layout_in_forma
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public, write_out
 from torchshim._tensor.storage import filled
+from torchshim._tensor.tangents import carried
 from torchshim._tensor.tensor import Tensor, alias, host_array, on_storage, wrap, wrap_host
 
 common(TORCH, "`pin_memory=` and `non_blocking=` are accepted and have no effect: JAX stages transfers itself, and "
@@ -416,7 +417,7 @@ def construct(arguments: Sequence[Any], dtype: dtypes.dtype, device: Any) -> Ten
     """The old constructors: integers are sizes, and anything else is data."""
     if len(arguments) == 1 and isinstance(arguments[0], Tensor):
         source = arguments[0]
-        return views.view(source, source.shape) if mode.grad and edge_of(source) else alias(source)
+        return views.view(source, source.shape) if mode.grad and edge_of(source) else carried(source, alias(source))
     if len(arguments) == 1 and isinstance(arguments[0], np.ndarray):
         return as_tensor(arguments[0], dtype, device)
     if len(arguments) == 1 and isinstance(arguments[0], Sequence) and not isinstance(arguments[0], layouts.Size):
@@ -426,7 +427,7 @@ def construct(arguments: Sequence[Any], dtype: dtypes.dtype, device: Any) -> Ten
 
 def _new(cls: type[Tensor], *arguments: Any, device: Any = None) -> Tensor:
     made = construct(arguments, dtypes.Default.floating, device or "cpu")
-    result = alias(made, cls)
+    result = carried(made, alias(made, cls))
     result._edge, result._view = made._edge, made._view
     return result
 

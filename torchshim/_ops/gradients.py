@@ -9,7 +9,7 @@ from typing import Any
 from torchshim._catalog.records import common
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.backward import AccumulateGrad, check_not_deferred, run_backward
-from torchshim._tensor.modes import Anomalies
+from torchshim._tensor.modes import Anomalies, Duals
 from torchshim._tensor.nodes import SINK, Hooks, Node, RemovableHandle, add_hook
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
 from torchshim._tensor.routing import is_routed
@@ -44,6 +44,8 @@ def requires_grad_(input: Tensor, requires_grad: bool = True) -> Tensor:  # pyli
                                "Convert it to floating point or complex first, as with .float().")
         input._leaf = input._leaf or AccumulateGrad(input)
         input._leaf.layouts = (input._layout,)
+        if Duals.level:
+            Duals.level.share(input, input)
         input._edge, input._view = (input._leaf, 0), None
     return input
 
@@ -96,6 +98,8 @@ def set_data(input: Tensor, new: Tensor) -> None:
     if edge_of(input) is not None and not (new.dtype.is_floating_point or new.dtype.is_complex):
         raise RuntimeError(f"this tensor requires grad, so its `.data` cannot become {new.dtype}. "
                            "Keep a floating point or complex dtype, or call requires_grad_(False) first.")
+    if Duals.level:
+        Duals.level.share(input, input)
     cell = input._storage.cell and input._storage.cell()
     if cell:  # the tape has saved this tensor, or another view of its storage
         cell.moved = {**(cell.moved or {}), id(input): input}
@@ -106,7 +110,8 @@ def set_data(input: Tensor, new: Tensor) -> None:
 
 def _base(input: Tensor) -> Tensor | None:
     """The tensor that this one is a view of."""
-    return None if input._view is None else input._view.base
+    base = input._view and input._view.base
+    return base if base is None or isinstance(base, Tensor) else base.tensor  # see `tangents.set_apart`
 
 
 def retains_grad(input: Tensor) -> bool:
@@ -133,6 +138,8 @@ def detach_(input: Tensor) -> Tensor:
     """Drop the tensor's history."""
     if input._view is not None:
         raise RuntimeError("detach_() does not apply to a view, which shares the history of its base. Use detach().")
+    if Duals.level:
+        Duals.level.forget(input)
     input._edge = None
     return input
 

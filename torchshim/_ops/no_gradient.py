@@ -7,7 +7,7 @@ from typing import Any
 
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.layouts import Layout
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.tensor import Tensor, alias
 
@@ -42,6 +42,8 @@ def without_derivative(operation: str, result: Tensor, *arguments: Any) -> Tenso
 
     Left off the tape, it would silently count as a constant.
     """
+    if Duals.level and (result.dtype.is_floating_point or result.dtype.is_complex):
+        Duals.level.refuse(operation, *arguments)
     edges = [edge for item in arguments if mode.grad and isinstance(item, Tensor) and (edge := edge_of(item))]
     if not edges or not (result.dtype.is_floating_point or result.dtype.is_complex):
         return result

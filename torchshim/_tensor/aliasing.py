@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from torchshim._engine.ir.values import Borrowed, Value, spec_of
 from torchshim._tensor.layouts import Layout, contiguous_layout
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
 from torchshim._tensor.storage import Storage, filled, spread, writing
-from torchshim._tensor.tensor import Tensor, value_of, wrap
+from torchshim._tensor.tensor import Tensor, is_dual, value_of, wrap
 
 Place = tuple[Layout, int]  # a layout and an offset
 # From a tensor's layout and further arguments, the layout of a view and the distance to its first element.
@@ -124,6 +124,8 @@ def _regathered(value: Value, source: Place, target: Place) -> Value:
 
 def regather(tensor: Tensor, source: Place, target: Place) -> Tensor:
     """Add `tensor` into zeros at the place `source`, and read the place `target`. Its adjoint swaps the two."""
+    if is_dual(tensor):
+        return Duals.level.linear(regather, tensor, source, target)
     result = wrap(_regathered(_lasting_value(tensor), source, target))
     if mode.grad and edge_of(tensor):
         result._edge = (Regather(tensor._edge, target, source, "AsStridedBackward"), 0)
@@ -149,6 +151,8 @@ class _Overwrite(Node):
         return self.edges[0] and self._erase(grad), self.edges[1] and regather(grad, self.whole, self.part)
 
     def _erase(self, grad: Tensor) -> Tensor:
+        if is_dual(grad):
+            return Duals.level.linear(self._erase, grad)
         same = self.part[0].dtype is self.whole[0].dtype and self.whole[0].dense
         scratch, whole_offset, part_offset = _scratch(self.whole, self.whole if same else self.part)
         if same:

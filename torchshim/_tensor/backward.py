@@ -17,7 +17,7 @@ from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import broadcast_shapes
 from torchshim._tensor.layouts import Layout, contiguous_layout
-from torchshim._tensor.modes import Anomalies, mode
+from torchshim._tensor.modes import Anomalies, Duals, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
 from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.tensor import Tensor, as_tensor, host_array, wrap
@@ -267,13 +267,13 @@ class _Walk:
     def run(self, retain_graph: bool) -> None:
         """Run each node once all that feed it have run."""
         waiting, grads, send = self.waiting, self.grads, self.send
+        on_tensors = self.useful is not None or Duals.level is not None
         ready = sorted((node.rank, node) for node, count in waiting.items() if not count)
         while ready:
             node = heapq.heappop(ready)[1]
             if node not in grads:
                 results: Sequence[Any] = ()
-            elif node.backward_on_values is None or node.hooks or self.useful is not None or mode.grad or (
-                    Anomalies.enabled):
+            elif node.backward_on_values is None or node.hooks or on_tensors or mode.grad or Anomalies.enabled:
                 results = self._run_node(node, retain_graph)
             else:
                 results = node.backward_on_values(grads.pop(node))

@@ -14,7 +14,7 @@ from torchshim._engine.runtime import recorder, steps
 from torchshim._engine.runtime.recorder import record
 from torchshim._tensor import dtypes
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.calls import call_taped
+from torchshim._tensor.calls import Plan, call_taped
 from torchshim._tensor.definitions import Definition, Saves
 from torchshim._tensor.modes import mode
 from torchshim._tensor.promotion import COMMON, Promotion
@@ -25,6 +25,7 @@ NUMBER_TYPES: tuple[Any, ...] = (bool, int, float, complex)
 _NUMBERS = frozenset(NUMBER_TYPES)
 _ATOMS = frozenset({*NUMBER_TYPES, str, type(None), dtypes.dtype})
 _LARGE_LOAN = 1 << 18
+_SCOPES: list[dict[str, Any]] = []  # of the functions that `kernel` has made
 
 
 # One function, since every op of every step passes through it and a call costs as much as its whole loop.
@@ -82,6 +83,27 @@ def dispatch(definition: Definition, operands: Sequence[Any], static: tuple[Any,
     if plan.single:
         return wrap(results[0], plan.layouts[0])
     return tuple(map(wrap, results, plan.layouts))
+
+
+def planned(definition: Definition, operands: Sequence[Any], static: tuple[Any, ...]) -> tuple[Plan, list[Any]]:
+    """The plan of a call that `dispatch` has taken, and its kernel's inputs as tensors or bare values."""
+    items: list[Any] = []
+    key: list[Any] = [_frozen(static)]
+    for operand in operands:
+        if isinstance(operand, Tensor):
+            items.append(operand)
+            key.append(operand._layout)
+        elif operand is None:
+            key.append(None)
+        else:
+            _add_unusual(definition, operands, operand, items, key)
+    return definition.plan(tuple(key)), items
+
+
+def route(function: Callable[..., Any]) -> None:
+    """Have every op call a function in place of `dispatch`, which so need not ask whether anybody wants that."""
+    for scope in _SCOPES:
+        scope["_dispatch"] = function
 
 
 def _read(items: Sequence[Any], values: list[Any], taped: bool) -> bool:
@@ -171,7 +193,8 @@ def kernel(promote: Promotion | None = COMMON, *, elementwise: bool = False, dif
                                   for item in inspect.signature(function).parameters.values()])
         operands = "".join(f"{item.name}, " for item in definition.operands)
         statics = "".join(f"{name}, " for name in definition.statics)
-        scope = {"_dispatch": dispatch, "_definition": definition}
+        scope = {"_dispatch": _SCOPES[0]["_dispatch"] if _SCOPES else dispatch, "_definition": definition}
+        _SCOPES.append(scope)
         source = f"def front{bare}: return _dispatch(_definition, ({operands}), ({statics}))"
         exec(compile(source, __file__, "exec"), scope)  # pylint: disable=exec-used
         front: Any = scope["front"]

@@ -14,9 +14,9 @@ from torchshim._engine.transforms import vmap
 from torchshim._engine.transforms.vmap import Level
 from torchshim._tensor import primitives
 from torchshim._tensor.aliasing import edge_of
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
-from torchshim._tensor.tensor import Tensor, value_of, wrap
+from torchshim._tensor.tensor import Tensor, is_dual, value_of, wrap
 
 
 def levels_of(tensor: Tensor) -> tuple[Level, ...]:
@@ -53,11 +53,15 @@ def _crossed(tensor: Tensor, value: Value, level: Level, adjoint: Callable[[Tens
 
 def enter(tensor: Tensor, level: Level) -> Tensor:
     """The example of a tensor whose first dimension is the batch."""
+    if is_dual(tensor):
+        return Duals.level.linear(enter, tensor, level)
     return _crossed(tensor, vmap.split(value_of(tensor), level), level, leave)
 
 
 def leave(tensor: Tensor, level: Level) -> Tensor:
     """All examples of a tensor, along a new first dimension."""
+    if is_dual(tensor):
+        return Duals.level.linear(leave, tensor, level)
     return _crossed(tensor, vmap.join(value_of(tensor), level), level, enter)
 
 

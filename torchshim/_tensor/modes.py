@@ -11,6 +11,7 @@ from typing import Any
 class _Mode(threading.local):
     grad = True
     inference = False
+    tangents = True  # whether dual tensors show theirs
     default_devices: tuple[Any, ...] = ()
     levels: tuple[Any, ...] = ()  # the mapped calls under way; see `mapping`
     runs: tuple[Any, ...] = ()  # the same for random numbers, with those that loop; see `_ops.random.mapped`
@@ -28,6 +29,12 @@ class Anomalies:
 
     enabled = False
     check_nan = True
+
+
+class Duals:
+    """Forward-mode differentiation, which is on for all threads together."""
+
+    level: Any = None  # the `tangents.Level` that is open
 
 
 @contextlib.contextmanager

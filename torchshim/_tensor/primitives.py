@@ -17,7 +17,7 @@ from torchshim._tensor.aliasing import check_writable, count_write, edge_of, kee
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import can_cast
 from torchshim._tensor.storage import writing
@@ -96,6 +96,8 @@ class _Copy(Node):
 
 def copy_as(input: Tensor, layout: Layout) -> Tensor:
     """A copy with a dense layout of the same shape and dtype, on any device. Values never change, so both share one."""
+    if Duals.level and Duals.level.holds(input):
+        return Duals.level.linear(copy_as, input, layout)
     taped = mode.grad and edge_of(input)
     value = input._storage.read(input._layout, input._offset, not taped)
     if isinstance(value, Borrowed):
@@ -124,6 +126,8 @@ def move(input: Tensor, device: str) -> Tensor:
 
 def assign(target: Tensor, source: Tensor) -> Tensor:
     """Make `target` hold the new tensor `source`, of the same spec, as the result of an in-place operation."""
+    if Duals.level and Duals.level.holds(target, source):
+        return Duals.level.assign(target, source)
     if target._layout.repeats:
         raise RuntimeError("cannot write to a tensor whose elements share memory, as they do after expand(). "
                            "Write to a clone().")
@@ -146,7 +150,7 @@ def update(function: Callable[..., Tensor], target: Tensor, /, *args: Any, **kwa
     with writing:
         layout = target._layout
         shared = target._storage.host is not None and memory.shared_map(target._storage) is not None
-        if not shared or any((layout.sign, layout.repeats, mode.levels, mode.grad and edge_of(target))):
+        if not shared or any((layout.sign, layout.repeats, mode.levels, Duals.level, mode.grad and edge_of(target))):
             return assign_result(target, function(target, *args, **kwargs))
         # Other processes may be writing to the elements that stay as they are, so only the rest are written back.
         before = np.array(host_array(target), order="C")

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from torchshim._tensor.modes import mode
 from torchshim._tensor.storage import Storage
-from torchshim._tensor.tensor import Tensor, on_storage, value_of, wrap
+from torchshim._tensor.tensor import Tensor, alias, on_storage, value_of, wrap
 
 ALREADY_FREED = ("an earlier backward pass has freed the saved tensors that this one needs. Pass retain_graph=True to "
                  "the first backward() or autograd.grad(), or detach() what is carried from one step to the next.")
@@ -29,7 +29,7 @@ def snapshot(tensor: Tensor) -> Tensor:
     storage = tensor._storage
     value, layout = storage.value, storage.layout
     if value is None:
-        return wrap(value_of(tensor))
+        return wrap(value_of(alias(tensor)))
     return on_storage(Storage(value, layout), tensor._layout, tensor._offset)
 
 

@@ -10,6 +10,7 @@ from torchshim._engine.ir.values import CPU, META, Borrowed, Value, from_host
 from torchshim._engine.runtime import transfers
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.layouts import Layout, Size, contiguous_layout
+from torchshim._tensor.modes import Duals
 from torchshim._tensor.nodes import Edge
 from torchshim._tensor.storage import Storage
 
@@ -183,8 +184,15 @@ def alias(tensor: Tensor, cls: type[Any] = Tensor) -> Tensor:
     return result
 
 
+def is_dual(tensor: Any) -> bool:
+    """Whether a tensor carries a tangent."""
+    return Duals.level is not None and Duals.level.holds(tensor)
+
+
 def value_of(tensor: Tensor) -> Value:
     """The tensor's present contents, which later writes do not change."""
+    if Duals.level:
+        Duals.level.refuse("this operation", tensor)
     value = tensor._storage.read(tensor._layout, tensor._offset, True)
     return value.copy() if isinstance(value, Borrowed) else value
 

@@ -10,6 +10,7 @@ from torchshim._catalog.records import constrained
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.backward import AccumulateGrad
 from torchshim._tensor.modes import grad_enabled, mode
+from torchshim._tensor.tangents import carried
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd._products import filled_in, forward_jacobian, pull_back, reverse_jacobian, transposed
 from torchshim.func._vmap import check_options
@@ -27,6 +28,10 @@ def _tensors(tree: Any, what: str) -> tuple[list[Tensor], TreeSpec]:
     return leaves, structure
 
 
+def _off_tape(tensor: Tensor) -> Tensor:
+    return carried(tensor, tensor.detach())
+
+
 class _Evaluation:
     """One call of a function on the tape, with its own leaves for the inputs that were on no tape before.
 
@@ -37,7 +42,7 @@ class _Evaluation:
         given, self.input_tree = _tensors(primals, "inputs")
         outer = mode.grad
         with grad_enabled(True):
-            starts = [item if outer and item.requires_grad else item.detach().requires_grad_() for item in given]
+            starts = [item if outer and item.requires_grad else _off_tape(item).requires_grad_() for item in given]
             self.own = {start._leaf for start, item in zip(starts, given) if start is not item}
             self.inputs = [item.view_as(item) for item in starts]
             result = func(self.input_tree.unflatten(self.inputs))
@@ -63,7 +68,7 @@ class _Evaluation:
 
     @staticmethod
     def _finished(tree: Any, connected: bool) -> Any:
-        return tree if connected else tree_map_only(Tensor, Tensor.detach, tree)
+        return tree if connected else tree_map_only(Tensor, _off_tape, tree)
 
     def _vectors(self, tree: Any, structure: TreeSpec, like: Sequence[Tensor]) -> tuple[list[Tensor], bool]:
         """The tensors of a tree that must match `like`, and whether a product with them belongs on the tape."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim._tensor import overrides
+from torchshim._tensor.modes import Duals
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
 from torchshim.library import _schemas
@@ -46,6 +47,8 @@ class Operator(OpOverload):
                 args, kwargs = tree_map_only(Tensor, lambda item: self._cast(item, device), (args, kwargs))
                 stack.enter_context(torch.autocast(device, enabled=False))
             kernel = self._kernel(device)
+            if Duals.level and (self.opaque or self.backward):
+                Duals.level.refuse(self.qualified, *tensors)
             if (self.opaque or self.backward) and torch.is_grad_enabled() and any(t.requires_grad for t in tensors):
                 return _taped(self, kernel, args, kwargs)
             if self.opaque:

@@ -18,7 +18,7 @@ from torchshim._ops.training.optimizer_rules import unless
 from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import enable_grad
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, host_array, value_of, wrap, wrap_host
 from torchshim.optim.optimizer import (Optimizer, ParamsT, _global_optimizer_post_hooks, _global_optimizer_pre_hooks,
@@ -149,7 +149,7 @@ class _Writes:
     def commit(self, state: dict[Any, Any]) -> None:
         """Make the changes."""
         for target, result in self.tensors:
-            if mode.grad:
+            if mode.grad or Duals.level:
                 primitives.assign(target, result)
             else:
                 write_value(target, result._storage.value)

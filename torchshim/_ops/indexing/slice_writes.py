@@ -14,7 +14,7 @@ import numpy as np
 from torchshim._engine.runtime import recorder
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.aliasing import count_write, edge_of, keep_for_tape
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 
 # From a tensor and an index or a mask, the tensor's new contents.
@@ -30,7 +30,9 @@ def _is_pending(tensor: Tensor) -> bool:
 def _suits(target: Tensor, dim: int, count: int, operands: Sequence[Any]) -> bool:
     """Whether so many slices are better written at once."""
     layout, tensors = target._layout, [item for item in operands if isinstance(item, Tensor)]
-    if layout.sign or layout.repeats or mode.levels or mode.grad and any(map(edge_of, (target, *tensors))):
+    if layout.sign or layout.repeats or mode.levels or Duals.level:
+        return False
+    if mode.grad and any(map(edge_of, (target, *tensors))):
         return False
     return all(item.is_cpu for item in tensors) and target._storage.takes_in_place(
         count * layout.spec.size // layout.shape[dim], any(map(_is_pending, tensors)))

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from torchshim._engine.ir.casts import is_inexact
+from torchshim._engine.transforms.conventions import convention
 from torchshim._ops.reductions.axes import refuse_complex, wide
 from torchshim._tensor.definitions import Array, broadcast_shapes
 
@@ -61,6 +62,7 @@ def _update(array: Array, places: Places, how: str, values: Any) -> Array:
 
 
 @jax.custom_vjp
+@convention
 def overwrite(array: Array, places: Places, values: Array) -> Array:
     """Assignment. As in PyTorch, values at a repeated place all get a gradient, not only the one that stays."""
     return _update(array, places, "set", values)

@@ -9,6 +9,7 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
+from torchshim._engine.transforms.conventions import convention
 from torchshim._ops.nn.rows import size_as, take_rows
 from torchshim._ops.reductions.axes import wide
 from torchshim._ops.reductions.vector_norms import p_norm
@@ -23,6 +24,7 @@ NO_SPARSE = {"sparse": "There are no sparse gradients; a dense one has the same 
 
 
 @jax.custom_jvp
+@convention
 def _gradient_scaled(array: Array, _factor: Array) -> Array:
     return array
 

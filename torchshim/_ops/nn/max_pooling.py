@@ -16,6 +16,7 @@ from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
 from torchshim._engine.ir.values import Shape
 from torchshim._ops.arguments import expect_tensor
+from torchshim._ops.indexing import updates
 from torchshim._ops.nn import geometry, maxima
 from torchshim._ops.nn.geometry import Sizes, per_axis
 from torchshim._ops.shapes import views
@@ -133,9 +134,7 @@ def _max_unpool(input: Array, indices: Raw, count: int, sizes: Sequence[Any], ou
     index, values = (jnp.arange(planes)[:, None], indices.reshape(planes, length)), input.reshape(planes, length)
     blank = jnp.zeros((planes, area), input.dtype)
     # Overlapping windows repeat an index. Its value is written once, but each of them gets the gradient.
-    fixed = lax.stop_gradient(values)
-    slope = jnp.where(jnp.isfinite(fixed), values - fixed, 0)
-    return blank.at[index].set(fixed).at[index].add(slope).reshape(*input.shape[:-count], *space)
+    return updates.overwrite(blank, index, values).reshape(*input.shape[:-count], *space)
 
 
 def _publish(namespaces: Sequence[str], name: str, doc: str, function: Callable[..., Any]) -> None:

@@ -27,7 +27,7 @@ from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.generator import Generator
 from torchshim._tensor.layouts import Layout
-from torchshim._tensor.tensor import Tensor, value_of, wrap
+from torchshim._tensor.tensor import Tensor, alias, value_of, wrap
 
 # From a key of the result's shape, the result's real dtype and the parameters, to the draws in any dtype.
 Law = Callable[..., Array]
@@ -58,7 +58,7 @@ def _recorded(law: Law, layout: Layout, key: Sequence[int], *parameters: Any) ->
     values = [from_host(np.uint32(word)) for word in key]
     for item in parameters:
         if isinstance(item, Tensor):
-            values.append(value_of(primitives.move(item, spec.device)))
+            values.append(value_of(primitives.move(alias(item), spec.device)))
         else:
             with np.errstate(over="ignore"):
                 values.append(from_host(item if isinstance(item, np.generic) else _wide(spec.dtype).type(item)))

@@ -22,7 +22,7 @@ from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.generator import Generator
 from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TENSOR, TORCH, public
-from torchshim._tensor.tensor import Tensor, alias
+from torchshim._tensor.tensor import Tensor, alias, is_dual
 
 _OWN_NUMBERS = "A seed fixes the draws, but not to PyTorch's, and what is drawn after them differs too."
 
@@ -183,7 +183,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
     """A draw from the gamma distribution of rate 1 for each shape in `input`, with a gradient for the shape."""
     result = _per_element("_standard_gamma", "gamma", generator, input)
-    if not (mode.grad and edge_of(input)):
+    if not (mode.grad and edge_of(input) or is_dual(input)):
         return result
     return _with_slope(result, input, _standard_gamma_grad(input, result))
 

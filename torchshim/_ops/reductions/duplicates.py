@@ -10,7 +10,7 @@ from torchshim._ops.indexing.gathering import index_select
 from torchshim._ops.shapes import views
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.publish import TENSOR, TORCH, public
-from torchshim._tensor.tensor import Tensor, host_array, wrap_dim, wrap_host
+from torchshim._tensor.tensor import Tensor, host_array, is_dual, wrap_dim, wrap_host
 
 _GRADIENT = "The gradient of a value goes to its first occurrence, where PyTorch's backward raises."
 _ALWAYS_SORTED = {"sorted": "The result is always sorted, as PyTorch's is."}
@@ -39,7 +39,7 @@ def _distinct(input: Tensor, ordered: bool, return_inverse: bool, return_counts:
                            "dimension may have size 0")
     contents = host_array(source, "unique sets a shape")
     first, inverse, counts = _runs(np.moveaxis(contents, axis, 0).reshape(size, -1 if size else 0), ordered)
-    results = [index_select(source, axis, wrap_host(first, device)) if edge_of(source)
+    results = [index_select(source, axis, wrap_host(first, device)) if edge_of(source) or is_dual(source)
                else wrap_host(contents.take(first, axis), device)]
     if return_inverse:
         results.append(wrap_host(inverse.reshape(input.shape) if dim is None else inverse, device))

@@ -10,7 +10,7 @@ from jax import lax
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.modes import grad_enabled
-from torchshim._tensor.tensor import Tensor, value_of, wrap
+from torchshim._tensor.tensor import Tensor, alias, value_of, wrap
 
 
 @kernel(None)
@@ -33,5 +33,5 @@ def behind_barrier(tensors: Sequence[Tensor], after: Sequence[Tensor]) -> list[T
     for device in dict.fromkeys(item._layout.spec.device for item in tensors):
         group, awaited = ([item for item in items if item._layout.spec.device == device] for items in (tensors, after))
         with grad_enabled(False):
-            copies.update(zip(map(id, group), _barrier(group, awaited)))
+            copies.update(zip(map(id, group), _barrier([*map(alias, group)], [*map(alias, awaited)])))
     return [wrap(value_of(copies[id(item)]), item._layout.plain if item._layout.dense else None) for item in tensors]

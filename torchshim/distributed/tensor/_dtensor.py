@@ -20,7 +20,7 @@ from torchshim._tensor import devices, dtypes, overrides, primitives
 from torchshim._tensor.aliasing import edge_of, set_history
 from torchshim._tensor.backward import check_not_deferred
 from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of, strides_in_order
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node, RemovableHandle
 from torchshim._tensor.publish import EXPORTS, TORCH
 from torchshim._tensor.storage import filled
@@ -312,6 +312,8 @@ def become(tensor: Any, piece: Tensor, mesh: DeviceMesh, placements: Placements,
            contents: Any = None) -> DTensor:
     """Make an object of the class DTensor stand for a piece."""
     overrides.install()
+    if Duals.level:
+        Duals.level.refuse("DTensor", piece)
     spec = piece._layout.spec
     device = spec.device if mesh._coordinate is not None else devices.resolve(mesh.device_type)
     tensor._layout = layout = contiguous_layout(spec_of(tuple(shape), spec.dtype, device))

@@ -10,6 +10,7 @@ from typing import Any
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.modes import mode
 from torchshim._tensor.nodes import Node
+from torchshim._tensor.tangents import carried
 from torchshim._tensor.tensor import Tensor, alias
 
 Gradients = tuple[Tensor | None, ...]
@@ -37,7 +38,7 @@ def _tapped(items: tuple[Any, ...], function: Callable[[Gradients], Gradients]) 
         return items
     node, result = BackwardHookFunctionBackward(items, places, function), list(items)
     for index, place in enumerate(places):
-        result[place] = alias(items[place])
+        result[place] = carried(items[place], alias(items[place]))
         result[place]._edge = (node, index)
     return getattr(type(items), "_make", tuple)(result)
 
