@@ -17,14 +17,19 @@ DEADLINE = 600  # only a hang should reach it, even on a busy machine
 
 
 @functools.cache
-def mpirun():
-    """The words that start mpirun. It listens on every interface, so it gets a network of its own where we may."""
+def own_network():
+    """The words that start a command in a network of its own. None where we may not make one."""
     for flags in ("-n", "-rn"):
         prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
         with contextlib.suppress(OSError):
             if not subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode:
-                return (*prefix, MPIRUN)
-    return (MPIRUN,)
+                return tuple(prefix)
+    return None
+
+
+def mpirun():
+    """The words that start mpirun. It listens on every interface, so it gets a network of its own where we may."""
+    return (*(own_network() or ()), MPIRUN)
 
 
 def launcher(backend, count=2):

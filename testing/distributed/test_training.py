@@ -57,8 +57,11 @@ def two_hosts():
             subprocess.run(["ip", "netns", "delete", name], capture_output=True, check=False)
 
 
-def test_training_across_two_hosts(hosts, tmp_path):
-    jobs = [Job(*host, *RUN, "--nnodes", 2, "--node-rank", index, "--master-addr", "10.77.0.1", "--master-port", 29500,
+@pytest.mark.parametrize("options", [
+    "--rdzv-backend c10d --rdzv-endpoint 10.77.0.2",
+    pytest.param("--node-rank {} --master-addr 10.77.0.1 --master-port 29500", marks=pytest.mark.thorough)])
+def test_training_across_two_hosts(hosts, options, tmp_path):
+    jobs = [Job(*host, *RUN, "--nnodes", 2, *options.format(index).split(),
                 TRAINING, tmp_path / "model", "gloo", "cpu", "linear") for index, host in enumerate(hosts)]
     assert [job.finish() for job in jobs] == [0, 0], [job.output for job in jobs]
     assert_trained(tmp_path, "linear")

@@ -21,6 +21,7 @@ from torchshim._catalog.records import constrained
 # It holds a `torch.py` that calls `alias`, and the record that pip and `importlib.metadata` find for "torch". On
 # PYTHONPATH, it carries both into child interpreters.
 _BOOTSTRAP = str(Path(__file__).with_name("bootstrap"))
+_COMMANDS = str(Path(__file__).with_name("bin"))  # our `torchrun`, which an installation must not put over PyTorch's
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -67,6 +68,15 @@ def _register_loaded() -> None:
             sys.modules[pytorch_name(name)] = module
 
 
+def inheritance() -> dict[str, str]:
+    """The variables that carry the alias into child processes."""
+    found = {"TORCHSHIM_PYTHON": sys.executable}
+    for name, first, default in (("PYTHONPATH", _BOOTSTRAP, ""), ("PATH", _COMMANDS, os.defpath)):
+        inherited = [entry for entry in os.environ.get(name, default).split(os.pathsep) if entry not in ("", first)]
+        found[name] = os.pathsep.join([first, *inherited])
+    return found
+
+
 @constrained(extension="It makes `import torch` give torchshim, for programs that `torchshim run` does not start.")
 def alias() -> None:
     """Make `import torch` give torchshim, in this process and in the Python processes that it starts."""
@@ -78,7 +88,6 @@ def alias() -> None:
         sys.meta_path[:0] = [_Finder(), MpiFinder()]
     torchshim.__name__ = "torch"  # libraries check it, and build the paths of submodules from it
     _register_loaded()
-    inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _BOOTSTRAP)]
-    os.environ["PYTHONPATH"] = os.pathsep.join([_BOOTSTRAP, *inherited])
+    os.environ.update(inheritance())
     if _BOOTSTRAP not in sys.path:  # multiprocessing hands this list to the children that it spawns
         sys.path.insert(1, _BOOTSTRAP)
