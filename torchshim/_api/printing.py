@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -108,18 +108,6 @@ def tensor_str(self: Tensor, indent: int) -> str:
     return "..." if self.is_meta else _contents(self, indent) if self.numel() else "[]"
 
 
-def add_suffixes(tensor_str: str, suffixes: Sequence[str], indent: int,  # pylint: disable=redefined-outer-name
-                 force_newline: bool) -> str:
-    """A text with remarks after it, on further lines where they do not fit, and the closing bracket."""
-    text, used = tensor_str, len(tensor_str.rpartition("\n")[2]) + 2
-    for remark in suffixes:
-        if used + 2 + len(remark) <= _options.linewidth and not force_newline:
-            text, used = f"{text}, {remark}", used + 2 + len(remark)
-        else:
-            text, used, force_newline = f"{text},\n{' ' * indent}{remark}", indent + len(remark), False
-    return text + ")"
-
-
 def _sparse_contents(input: Tensor, indent: int) -> str:
     texts = []
     for name, part in zip((*INDEX_NAMES[input.layout], "values"), (*entries_of(input).indices(), shown_values(input))):
@@ -152,6 +140,17 @@ def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     return remarks
 
 
+def with_remarks(text: str, remarks: Iterable[str], indent: int, new_line: bool = False) -> str:
+    """The text, and after it the remarks, in as many lines as they need."""
+    used = _options.linewidth if new_line else len(text.rpartition("\n")[2]) + 2
+    for remark in remarks:
+        if used + 2 + len(remark) <= _options.linewidth:
+            text, used = f"{text}, {remark}", used + 2 + len(remark)
+        else:
+            text, used = f"{text},\n{' ' * indent}{remark}", indent + len(remark)
+    return text
+
+
 @public(TENSOR, name="__repr__")
 def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
     """The tensor as text. A subclass may give `tensor_contents` to stand for the elements."""
@@ -165,7 +164,7 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
             shown[...] = self
         tensor_contents = (_sparse_contents if is_sparse(self) else tensor_str)(shown, indent)
     remarks = _remarks(self, is_sparse(self) or spec.device != "meta" and spec.size > 0)
-    text = add_suffixes(text + tensor_contents, remarks, indent, self.is_sparse)
+    text = with_remarks(text + tensor_contents, remarks, indent, self.is_sparse) + ")"
     return f"Parameter({text})" if getattr(self, "_is_param", False) and not is_parameter else text
 
 

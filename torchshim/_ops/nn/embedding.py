@@ -9,6 +9,7 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast
 from torchshim._engine.ir.kernels import require
+from torchshim._engine.transforms.conventions import convention
 from torchshim._ops.nn.rows import size_as, take_rows
 from torchshim._ops.reductions.axes import wide
 from torchshim._ops.reductions.vector_norms import p_norm
@@ -22,6 +23,7 @@ from torchshim._tensor.tensor import Tensor, alias, host_array
 
 
 @jax.custom_jvp
+@convention
 def _gradient_scaled(array: Array, _factor: Array) -> Array:
     return array
 
