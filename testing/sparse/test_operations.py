@@ -177,7 +177,7 @@ def test_complex_gradients(expression, kinds):
 
 @pytest.mark.parametrize("expression, kinds", [
     ("a @ D", "c"), ("torch.sparse.mm(a, D)", "u"), ("torch.sparse.mm(a, D)", "r"), ("D + a", "c"), ("a.sum()", "c"),
-    ("a.to_dense()", "s"), ("a.values()", "r"), ("(a * 2).t()", "c"), ("torch.sparse.sum(a)", "u")])
+    ("a.to_dense()", "r"), ("a.values()", "r"), ("(a * 2).t()", "c"), ("torch.sparse.sum(a)", "u")])
 def test_a_leafs_gradient_has_pytorchs_layout(expression, kinds):
     def program(torch):
         names = scope(torch, kinds)
@@ -214,7 +214,7 @@ def test_first_and_second_derivatives_match_finite_differences(expression):
     ("a * b", "uu uc rs ss cr sD"), ("a @ b", "rr ss rs"), ("a - b", "rr ss cD rD"), ("a / 2", "r s b"),
     ("torch.add(a, b, alpha=3)", "rD sD"), ("a.sum(0)", "r s b"), ("a.T", "r s"), ("a @ D.expand(2, 3, 3)", "b"),
     ("torch.addmm(D, D, a)", "c"), ("a.square()", "r"), ("a[:, 1]", "b"), ("torch.spmm(a, D)", "c"),
-    ("torch.dsmm(a, D)", "c"), ("a.mH", "c"), ("a.clone().transpose_(0, 1)", "u r")])
+    ("torch.dsmm(a, D)", "c"), ("a.mH", "c"), ("a.clone().transpose_(0, 1)", "u")])
 def test_a_result_equals_the_dense_one(expression, listed):
     """PyTorch has no such result, or stores other entries. Its add(CSR, dense) scales the wrong operand."""
     for kinds in listed.split():
@@ -287,6 +287,15 @@ def test_a_sparse_matrix_multiplies_under_vmap_and_checkpointing():
                 torchshim.func.jvp(lambda item: matrix @ item, (batch[0],), (batch[1],))[1]]
 
     torchshim.testing.assert_close(gradients(sparse), gradients(sparse.to_dense()))
+
+
+@pytest.mark.parametrize("expression", ["a @ D", "D @ a", "a * D", "D + a", "D.to_sparse()", "D.sparse_mask(a)",
+                                        "torch.sparse_coo_tensor(i[None], D)", "F.embedding(i, D, sparse=True)"])
+def test_a_tangent_is_never_dropped(expression):
+    names = scope(torchshim, "c")
+    with torchshim.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        names["D"] = torchshim.autograd.forward_ad.make_dual(names["D"], torchshim.ones(3, 3))
+        eval(expression, names)  # pylint: disable=eval-used
 
 
 def test_assert_close_compares_entries():

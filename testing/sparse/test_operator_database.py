@@ -41,7 +41,7 @@ def ours(item):
 def samples(info, name, dtype):
     """Those for a layout, or else the dense ones. PyTorch cannot make all of them."""
     found = []
-    with contextlib.suppress(RuntimeError):
+    with contextlib.suppress(IndexError, RuntimeError):
         found.extend(info.sample_inputs_sparse(LAYOUTS[name], "cpu", dtype) if name else ())
     return found or list(info.sample_inputs("cpu", dtype))
 
@@ -58,10 +58,11 @@ def compare(info, name, dtype, most):
             first = first.to_sparse(layout=LAYOUTS[name]) if name and first.layout is pytorch.strided else first
             expected = info.op(first, *sample.args, **sample.kwargs)
             dense = expected.to_dense()
-        except RuntimeError:
+        except (IndexError, RuntimeError):
             continue
         actual = lookup(torchshim, info.name)(ours(first), *ours(sample.args), **ours(sample.kwargs))
-        assert_same([actual.layout, actual.to_dense()], [expected.layout, dense], where=sample.summary())
+        assert_same([actual.layout, actual.to_dense()], [expected.layout, dense],
+                    where=f"{name} {dtype} {tuple(first.shape)} {sample.kwargs}")
         count += 1
     return count
 
@@ -70,7 +71,9 @@ def compare(info, name, dtype, most):
     ([pytorch.float32], 4),
     pytest.param([pytorch.float32, pytorch.float64, pytorch.int64, pytorch.bool, pytorch.complex64], 1000,
                  marks=pytest.mark.thorough)], ids=["slice", "all"])
-@pytest.mark.parametrize("operator", sorted({full_name(info) for info, _ in ENTRIES}))
+@pytest.mark.parametrize("operator", [
+    pytest.param(name, marks=[pytest.mark.thorough] * (name == "mul"))  # PyTorch takes seconds to make its samples
+    for name in sorted({full_name(info) for info, _ in ENTRIES})])
 def test_sparse_samples_agree(operator, dtypes, most):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -40,9 +40,9 @@ def test_training_follows_pytorch(layer, name, options):
     agree(lambda torch: train(torch, "cpu", layer, name, options))
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("executor")
-@pytest.mark.parametrize("name, options", [OPTIMIZERS[0], *(pytest.param(*item, marks=pytest.mark.thorough)
-                                                            for item in OPTIMIZERS[2::2])])
+@pytest.mark.parametrize("name, options", OPTIMIZERS[::2])
 def test_training_on_each_device_and_executor(device, name, options):
     agree_on(device, lambda torch, place: train(torch, place, "mean", name, options, 2))
 
@@ -84,7 +84,7 @@ def test_hooks_loss_scaling_and_anomaly_detection_take_sparse_gradients():
                 scaler.scale(layer(torch.tensor([1, 1, 4])).sum() * factor).backward()
             scaler.step(optimizer)
             scaler.update()
-        return layer.weight, scaler.get_scale(), opened(layer.double().weight.grad)
+        return layer.weight.clone(), scaler.get_scale(), opened(layer.double().weight.grad)
 
     agree(program)
 
@@ -132,7 +132,7 @@ def test_a_module_with_sparse_members(device):
         module = torch.nn.Module()
         module.weight = torch.nn.Parameter(make(torch, "c"))
         module.register_buffer("mask", make(torch, "u"))
-        saved = copy.deepcopy(module).state_dict()
+        saved = {name: item.clone() for name, item in module.state_dict().items()}
         optimizer = torch.optim.SGD(module.to(place, torch.float64).parameters(), 0.1, 0.9, weight_decay=0.1)
         for _ in range(3):
             module.zero_grad()

@@ -149,7 +149,7 @@ class Pattern:
     def compressed(self, layout: layouts.layout, index_dtype: Any = None) -> tuple[Pattern, np.ndarray]:
         """A coalesced pattern in a compressed layout, and the order in which that has the entries."""
         if len(self.sizes) < 2:
-            raise RuntimeError(f"{layout} needs two sparse dimensions, but the tensor has {len(self.sizes)}")
+            raise IndexError(f"{layout} needs two sparse dimensions, but the tensor has {len(self.sizes)}")
         outer = self._compressed_axes(layout)[0]
         order = np.argsort(self.keys_along(outer), kind="stable")
         form = Form(layout, self.form.device, self.form.index_dtype if index_dtype is None else index_dtype)

@@ -22,7 +22,7 @@ from torchshim._ops.sparse.patterns import Pattern
 from torchshim._tensor import saving
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.backward import current_pass
-from torchshim._tensor.modes import mode
+from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.tensor import Tensor
 
@@ -60,9 +60,15 @@ class Derived(Node):
             self.rules = None
 
 
+def _refuse_tangents(*items: Any) -> None:
+    if Duals.level:
+        Duals.level.refuse("an op with a sparse tensor or a sparse gradient", *items)
+
+
 def derived(result: Tensor, label: str, *inputs: tuple[Any, Rule], reads: Reads = Reads.ALL,
             saves: bool = False) -> Tensor:
     """Put a new tensor on the tape. `saves` says that the rules hold tensors, which a backward pass frees."""
+    _refuse_tangents(*(item for item, _ in inputs))
     live = [(item, edge, rule) for item, rule in inputs
             if mode.grad and isinstance(item, Tensor) and (edge := edge_of(item))]
     if live and (result.dtype.is_floating_point or result.dtype.is_complex):
@@ -98,6 +104,7 @@ def kept(item: Any) -> Any:
     """An operand as it is now, with its history, for a rule to read."""
     if not isinstance(item, Tensor):
         return item
+    _refuse_tangents(item)
     result = bare(pattern_of(item), stored(item)) if is_sparse(item) else saving.snapshot(item)
     result._edge = edge_of(item)
     return result
