@@ -21,7 +21,7 @@ def submodule(torch, name):
 
 def to_numpy(tensor):
     """A copy of either side's tensor. It does not make a torchshim storage shared."""
-    tensor = tensor.detach()
+    tensor = tensor.detach().to_dense()
     if isinstance(tensor, pytorch.Tensor):
         tensor = tensor.resolve_conj().resolve_neg()
     return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor.clone()).cpu().numpy()

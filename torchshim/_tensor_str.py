@@ -9,10 +9,10 @@ from typing import Any
 from torchshim._api import printing
 from torchshim._api.printing import set_printoptions
 from torchshim._catalog.missing import module_getattr as _module_getattr
-from torchshim._tensor.tensor import Tensor
 
 PRINT_OPTS = printing._options
 _str = _str_intern = printing._repr
+_tensor_str = printing.tensor_str
 
 
 def get_printoptions() -> dict[str, Any]:
@@ -29,11 +29,6 @@ def printoptions(**kwargs: Any) -> Iterator[None]:
         yield
     finally:
         vars(PRINT_OPTS).update(previous)
-
-
-def _tensor_str(self: Tensor, indent: int) -> str:
-    """The elements alone, for a place that starts `indent` columns in."""
-    return printing._contents(self, indent) if self.numel() else "[]"
 
 
 def _add_suffixes(tensor_str: str, suffixes: Iterable[str], indent: int, force_newline: bool) -> str:

@@ -92,12 +92,6 @@ def test_host_ids_are_checked_at_the_call():
         torchshim.nn.functional.embedding(torchshim.tensor([0, 3]), table)
 
 
-def test_sparse_gradients_are_refused():
-    for layer in (torchshim.nn.Embedding, torchshim.nn.EmbeddingBag):
-        with pytest.raises(NotImplementedError, match="sparse"):
-            layer(3, 2, sparse=True)
-
-
 @pytest.mark.parametrize("program", [
     lambda torch: torch.nn.Linear(3, 2)(torch.ones(4, 2)),
     lambda torch: torch.nn.Linear(3, 2)(torch.ones(3).double()),

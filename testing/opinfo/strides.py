@@ -71,10 +71,7 @@ def differences(name, limit=6):
                     continue
                 if (number, inputs) not in seen:
                     seen.append((number, inputs))
-                    try:
-                        actual = _outcome(torchshim, info, sample, order, every)[1]
-                    except NotImplementedError:  # sparse gradients
-                        continue
+                    actual = _outcome(torchshim, info, sample, order, every)[1]
                     if actual != expected:
                         found.append((order, inputs, actual, expected))
         synchronize("the end of an entry")

@@ -14,7 +14,7 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
-common(TORCH, "Sparse, nested, named and quantized tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
+common(TORCH, "Nested, named and quantized tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
        "scope.",
        "An error about a value that is still to be computed (an index or label out of range, an integer divisor of "
        "zero) is raised at the next read or `optimizer.step()`, not at the call. It names the line of the call. "
@@ -32,8 +32,10 @@ for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtype
               grad_mode.no_grad, grad_mode.enable_grad, grad_mode.set_grad_enabled, grad_mode.inference_mode,
               grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled, OutOfMemoryError):
     export(TORCH, _item.__name__, _item)
+for _layout in (layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc):
+    export(TORCH, _layout._name, _layout)
 # No tensor has these layouts. Code compares with them, and a factory that is given one says that it cannot.
-for _name in ("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc", "jagged"):
+for _name in ("sparse_bsr", "sparse_bsc", "jagged"):
     export(TORCH, _name, layouts.layout(_name))
 for _name, _number in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
     export(TORCH, _name, _number)

@@ -7,7 +7,7 @@ from typing import Any
 from torchshim._api import settings
 from torchshim._api.storage_objects import TYPE_NAMES, TypedStorage, UntypedStorage
 from torchshim._engine import CPU
-from torchshim._ops import conversion, creation
+from torchshim._ops import creation
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.publish import TENSOR, TORCH, export, public
 from torchshim._tensor.tensor import Tensor
@@ -41,7 +41,8 @@ class tensortype(type):
         return _construct(args, cls.dtype, devices.named(cls._kind), device)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype and instance.device.type == cls._kind
+        return isinstance(instance, Tensor) and (instance.dtype, instance.device.type, instance.layout) == (
+            cls.dtype, cls._kind, layouts.strided)
 
 
 def _define(dtype: dtypes.dtype, kind: str) -> tensortype:
@@ -72,10 +73,11 @@ def _parse(given: Any) -> tuple[dtypes.dtype, str]:
 def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False, *, memory_format: Any = None) -> Any:
     """The name of the tensor's type, such as "torch.FloatTensor"; or, given a type or a dtype, the tensor as that."""
     if dtype is None:
-        return _type_name(input.dtype, input.device.type)
+        head, _, name = _type_name(input.dtype, input.device.type).rpartition(".")
+        return f"{head}{'.sparse' * input.is_sparse}.{name}"
     dtype, kind = (dtype, input.device.type) if isinstance(dtype, dtypes.dtype) else _parse(dtype)
-    return conversion.to(input, input.device if kind == input.device.type else kind, dtype, non_blocking,
-                         memory_format=memory_format)
+    return input.to(input.device if kind == input.device.type else kind, dtype, non_blocking,
+                    memory_format=memory_format)
 
 
 @public(TENSOR)

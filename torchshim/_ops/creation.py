@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from torchshim import _deferred
 from torchshim._catalog.records import common
 from torchshim._engine.ir.casts import cast_on_host
 from torchshim._engine.ir.values import CPU, META, Shape, Value, spec_of
@@ -37,7 +38,7 @@ def new_layout(shape: Shape, default: dtypes.dtype | None = None, like: Tensor |
     """The layout that a factory's keyword arguments ask for. `like` gives the default dtype and device."""
     del pin_memory
     if layout is not None and layout is not layouts.strided:
-        raise NotImplementedError(f"torchshim does not support the argument layout={layout!r}: tensors are all dense")
+        raise NotImplementedError(f"this makes only dense tensors, but got layout={layout!r}. Call to_sparse() on one.")
     spec = spec_of(shape, dtypes.as_dtype(dtype, default or (None if like is None else like.dtype))._numpy,
                    devices.resolve(device, None if like is None else like._layout.spec.device))
     if spec.nbytes >> 63:
@@ -128,17 +129,22 @@ def _full(layout: Layout, item: Any, requires_grad: bool) -> Tensor:
 def _constant_factories(name: str, item: int, contents: str) -> Callable[..., Tensor]:
     """Publish `name`, `name_like` and `Tensor.new_name`, and return the first."""
 
+    def make(shape: Shape, like: Tensor | None, requires_grad: bool, **options: Any) -> Tensor:
+        if options.get("layout") not in (None, layouts.strided) and not item:
+            return _deferred.module("_ops.sparse.construction").zeros(shape, like, requires_grad, **options)
+        return _full(new_layout(shape, like=like, **options), item, requires_grad)
+
     def plain(*sizes: Any, size: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
         if not sizes and size is None:
             raise TypeError(f"{name}() needs a size")
-        return _full(new_layout(new_shape(sizes, size), **options), item, requires_grad)
+        return make(new_shape(sizes, size), None, requires_grad, **options)
 
     def like(input: Tensor, *, requires_grad: bool = False, memory_format: Any = None, **options: Any) -> Tensor:
         shape = expect_tensor(f"{name}_like", input)._layout.shape
-        return _full(new_layout(shape, like=input, memory_format=memory_format, **options), item, requires_grad)
+        return make(shape, input, requires_grad, memory_format=memory_format, **options)
 
     def new(input: Tensor, *sizes: Any, size: Any = None, requires_grad: bool = False, **options: Any) -> Tensor:
-        return _full(new_layout(new_shape(sizes, size), like=input, **options), item, requires_grad)
+        return make(new_shape(sizes, size), input, requires_grad, **options)
 
     plain.__doc__ = f"A tensor of {contents}."
     like.__doc__ = f"A tensor of {contents}, by default with the shape, dtype, device and strides of `input`."

@@ -16,9 +16,10 @@ from torchshim._engine.runtime import recorder, steps
 from torchshim._tensor import mapping, primitives
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import broadcast_shapes
-from torchshim._tensor.layouts import Layout, contiguous_layout
+from torchshim._tensor.layouts import Layout, contiguous_layout, strided
 from torchshim._tensor.modes import Anomalies, Duals, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
+from torchshim._tensor.routing import Routed, is_routed
 from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.tensor import Tensor, as_tensor, host_array, wrap
 
@@ -47,7 +48,7 @@ class AccumulateGrad(Node):
         if tensor is not None and tensor._edge is not None and grads[0] is not None:
             with writing:
                 storage = accumulate(tensor, grads[0])._storage
-                if storage.version == 0 and storage.host is None:
+                if storage.version == 0 and storage.value is not None:
                     recorder.note_write(self, None, storage.value)
             for hook in list(self.hooks.accumulated.values()) if self.hooks else ():
                 if hook(tensor) is not None:
@@ -77,7 +78,10 @@ class AccumulateGrad(Node):
 def accumulate(tensor: Tensor, grad: Tensor) -> Tensor:
     """Add to a tensor's `.grad`, and return that. It needs the lock, as several threads may run backward passes."""
     total = tensor._grad
-    if total is None:
+    if is_routed(grad) or total is not None and is_routed(total):  # a sparse gradient
+        in_place = total is not None and not mode.grad and total.layout in (grad.layout, strided)
+        total = tensor._grad = grad.clone() if total is None else total.add_(grad) if in_place else total + grad
+    elif total is None:
         layout = tensor._layout
         total = tensor._grad = primitives.copy_as(grad, layout if layout.dense else contiguous_layout(layout.spec))
     elif mode.grad:
@@ -254,7 +258,9 @@ class _Walk:
         layouts = node.layouts
         if grad.__class__ is not Value or grad.spec is not layouts[index].spec or grad.graph.__class__ is Batch:
             grad = as_tensor(grad)
-            if grad._layout.spec is not layouts[index].spec:
+            if isinstance(grad._storage, Routed):
+                grad = grad._storage.as_gradient(grad, node, layouts[index])
+            elif grad._layout.spec is not layouts[index].spec:
                 grad = _fitted(grad, layouts[index], sender)
             value = grad._storage.value
             if value is not None and value.graph.__class__ is Batch:
@@ -330,7 +336,7 @@ def _watched_backward(node: Node, grads: Sequence[Any]) -> Sequence[Any]:
         results = node.backward(grads)
         for position, result in enumerate(results if Anomalies.check_nan else ()):
             if result is not None and not result.is_meta:
-                contents = host_array(result, "anomaly detection")
+                contents = host_array(getattr(result._storage, "values", result), "anomaly detection")
                 if (contents != contents).any():  # pylint: disable=comparison-with-itself
                     raise RuntimeError(f"anomaly detection found NaN in gradient {position} of {node.name()}")
         return results

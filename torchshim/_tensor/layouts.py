@@ -189,12 +189,13 @@ class memory_format(_Constant):
 
 
 class layout(_Constant):
-    """How a tensor's elements are stored. Only `strided` tensors exist here."""
+    """How a tensor's elements are stored."""
 
     __module__ = "torchshim"
 
 
 strided = layout("strided")
+sparse_coo, sparse_csr, sparse_csc = layout("sparse_coo"), layout("sparse_csr"), layout("sparse_csc")
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last")

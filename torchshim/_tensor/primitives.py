@@ -20,6 +20,7 @@ from torchshim._tensor.layouts import Layout, contiguous_layout, layout_of
 from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.promotion import can_cast
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.storage import writing
 from torchshim._tensor.tensor import Tensor, as_tensor, host_array, value_of, wrap, wrap_host
 
@@ -44,7 +45,10 @@ def add_gradients(first: Any, second: Any) -> Any:
     """As `add`, for tensors or bare values of one spec. A weight has as many of these as it has uses."""
     if first.__class__ is second.__class__ is Value:
         return recorder.record(_sum_kernel(first.spec), (first, second), True)[0]
-    return add(as_tensor(first), as_tensor(second))
+    first, second = as_tensor(first), as_tensor(second)
+    if is_routed(first) and is_routed(second):  # sparse gradients
+        return first + second.to_sparse(layout=first.layout)
+    return first + second if is_routed(first) or is_routed(second) else add(first, second)
 
 
 @functools.lru_cache(maxsize=1024)

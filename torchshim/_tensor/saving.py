@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
 from torchshim._tensor.modes import mode
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, alias, on_storage, value_of, wrap
 
@@ -29,7 +30,7 @@ def snapshot(tensor: Tensor) -> Tensor:
     storage = tensor._storage
     value, layout = storage.value, storage.layout
     if value is None:
-        return wrap(value_of(alias(tensor)))
+        return alias(tensor) if is_routed(tensor) else wrap(value_of(alias(tensor)))
     return on_storage(Storage(value, layout), tensor._layout, tensor._offset)
 
 

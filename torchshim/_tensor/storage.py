@@ -15,7 +15,7 @@ from torchshim._engine.ir.values import CPU, Borrowed, Spec, Value, from_host, n
 from torchshim._engine.runtime import recorder, transfers
 from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.transforms.views import Window
-from torchshim._tensor import host_arrays, places
+from torchshim._tensor import host_arrays, layouts, places
 from torchshim._tensor.host_arrays import strided
 from torchshim._tensor.layouts import CONJUGATED, Layout
 
@@ -53,6 +53,7 @@ class Storage:
     """
 
     __slots__ = ("value", "layout", "direct", "host", "home", "pinned", "version", "patches", "cell", "__weakref__")
+    form = layouts.strided  # the `layout` of the tensors on it
 
     def __init__(self, value: Any, layout: Layout) -> None:
         self.value = value

@@ -74,8 +74,8 @@ class Tensor(TensorBase):
 
     @property
     def layout(self) -> layouts.layout:
-        """Always `torch.strided`."""
-        return layouts.strided
+        """`torch.strided`, or one of the sparse layouts."""
+        return self._storage.form
 
     @property
     def is_cpu(self) -> bool:

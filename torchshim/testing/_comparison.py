@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
+from torchshim._ops.sparse.entries import is_sparse, pattern_of, stored
+from torchshim._ops.sparse.tape import coalesced
 from torchshim._tensor.dispatch import as_number
 from torchshim._tensor.tensor import Tensor, host_array
 
@@ -68,6 +70,13 @@ class _Comparison:
                 return f"The tensors differ in the attribute {name!r}: {ours} != {theirs}."
         if pair[0].is_meta or pair[1].is_meta:
             return None
+        if pair[0].layout is not pair[1].layout:
+            pair = [item.to_dense() for item in pair]
+        elif is_sparse(pair[0]):
+            first, second = (coalesced(item.detach()) for item in pair)
+            if not np.array_equal(pattern_of(first).coordinates, pattern_of(second).coordinates):
+                return "The sparse tensors store different elements."
+            return self._values("Sparse values", stored(first), stored(second))
         return self._values("Tensor-likes" if pair[0].ndim else "Scalars", *pair)
 
     def _values(self, subject: str, actual: Tensor, expected: Tensor) -> str | None:

@@ -17,6 +17,7 @@ from torchshim._tensor import backward, saving
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.generator import default_states, restore_defaults
 from torchshim._tensor.modes import grad_enabled, mode
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
 from torchshim.cuda.random import get_rng_state, set_rng_state
@@ -107,8 +108,8 @@ class _Conditions:
 
 def _fenced(items: Sequence[Any], grads: Sequence[Any]) -> list[Any]:
     """The arguments for a second run, with their histories. XLA would merge a run on the same values with the first."""
-    tensors = {id(item): item for item in items if item.__class__ is Tensor}
-    awaited = [item for item in grads if item.__class__ is Tensor]
+    tensors = {id(item): item for item in items if item.__class__ is Tensor and not is_routed(item)}
+    awaited = [item for item in grads if item.__class__ is Tensor and not is_routed(item)]
     copies = dict(zip(tensors, behind_barrier([*tensors.values()], awaited)))
     for key, tensor in tensors.items():
         copies[key]._edge = edge_of(tensor)

@@ -13,6 +13,4 @@ ENTRIES = [
     *(Tolerance("nn.functional.scaled_dot_product_attention", f"The weights are rounded to {dtype} before they meet "
                 "values of up to 9, as in PyTorch's fused kernels but not in its reference one.", dtype, limits=limits)
       for dtype, limits in (("bfloat16", (1.6e-2, 9 * 2 ** -8)), ("float16", (2e-3, 9 * 2 ** -11)))),
-    Difference("nn.functional.embedding nn.functional.embedding_bag", "There are no sparse gradients.",
-               when=lambda sample: sample.kwargs.get("sparse")),
 ]

@@ -31,6 +31,7 @@ def unscale(grads: Sequence[Tensor], factor: float | Tensor) -> list[Tensor]:
     flags: dict[str, Tensor] = {}
     with grad_enabled(False):
         for grad in grads:
+            grad = getattr(grad._storage, "values", grad)  # those of a sparse one
             result, flag = _unscale(grad, factor)
             primitives.assign(grad, result)
             device = grad._layout.spec.device
