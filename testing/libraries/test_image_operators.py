@@ -27,8 +27,9 @@ def agree_fixture(request, sides, native):
     return agree
 
 
-@pytest.mark.parametrize("run", ["interpret", "compile"])
-@pytest.mark.parametrize("name, options", POOLINGS)
+@pytest.mark.parametrize("name, options, run", [
+    pytest.param(name, options, run, marks=pytest.mark.thorough if run == "compile" and "ps" in name else ())
+    for name, options in POOLINGS for run in ("interpret", "compile")])
 def test_pooling_of_regions(agree, name, options, run):
     agree("pooled", name, (2, 12, 11, 14), 13, {"output_size": (3, 2), "spatial_scale": 0.5, **options}, run=run)
 
@@ -52,7 +53,7 @@ def test_an_overlap_of_just_the_threshold(agree):
     agree("at_the_threshold")
 
 
-@pytest.mark.parametrize("run", ["interpret", "compile"])
+@pytest.mark.parametrize("run", ["interpret", pytest.param("compile", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("arguments", DEFORMATIONS)
 def test_deformable_convolution(agree, arguments, run):
     agree("deformed", *arguments, run=run)
