@@ -51,10 +51,10 @@ def test_real_work_raises_and_gives_the_reason():
 
 
 def test_class_can_be_derived_from_but_never_has_an_instance():
-    tracer = type("Tracer", (torchshim.fx.Tracer,), {"__init__": lambda self: None})
-    assert not isinstance(torchshim.ones(1), (torchshim.fx.Proxy, tracer))
-    with pytest.raises(NotImplementedError, match="There is no FX"):
-        tracer()
+    derived = type("Derived", (torchshim.cuda.CUDAGraph,), {"__init__": lambda self: None})
+    assert not isinstance(torchshim.ones(1), (torchshim.cuda.CUDAGraph, derived))
+    with pytest.raises(NotImplementedError, match="There are no CUDA graphs"):
+        derived()
 
 
 def test_markers_return_their_target_in_every_form():
@@ -62,7 +62,7 @@ def test_markers_return_their_target_in_every_form():
     for mark in described("It returns what").values():
         assert mark(abs) is mark()(abs) is mark(fn=abs) is mark(recursive=False)(abs) is mark(True)(abs) is abs
         assert mark(layer, example_inputs=[1]) is layer
-    assert torchshim.fx.wrap("len") == "len" and torchshim.onnx.symbolic_helper.parse_args("v", "f")(abs) is abs
+    assert torchshim.onnx.symbolic_helper.parse_args("v", "f")(abs) is abs
 
 
 def test_fixed_answers_are_those_of_eager_pytorch_on_a_cpu():
@@ -74,10 +74,10 @@ def test_fixed_answers_are_those_of_eager_pytorch_on_a_cpu():
 
 
 def test_inert_module_makes_up_no_names():
-    with pytest.raises(AttributeError, match="torch.fx exists here only so that imports work, and has no 'Interpreter"):
-        _ = torchshim.fx.Interpreter
+    with pytest.raises(AttributeError, match="torch.xpu exists here only so that imports work, and has no 'Stream"):
+        _ = torchshim.xpu.Stream
     with pytest.raises(ImportError, match="exists in PyTorch 2.13, but torchshim does not provide it"):
-        importlib.import_module("torchshim.fx.passes")
+        importlib.import_module("torchshim.xpu.streams")
 
 
 @pytest.mark.parametrize("check", [

@@ -1,0 +1,14 @@
+"""Feature extractors find PyTorch's node names, and give its features and gradients."""
+
+import pytest
+
+from testing.libraries.test_image_models import CLASSIFIERS, assert_close, thorough_but
+
+
+@pytest.mark.parametrize("name", thorough_but(("SwinTransformer", "test_resnet", "test_vit"), CLASSIFIERS))
+def test_extractor(sides, name):
+    *model, options = CLASSIFIERS[name]
+    traceable = {key: item for key, item in options.items() if key != "memory_efficient"}  # it asks for requires_grad
+    ours, theirs = sides.both("feature_extraction.features", *model, traceable)
+    assert ours[0] == theirs[0]
+    assert_close(ours[1], theirs[1])
