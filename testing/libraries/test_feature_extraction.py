@@ -5,7 +5,7 @@ import pytest
 from testing.libraries.test_image_models import CLASSIFIERS, assert_close, thorough_but
 
 
-@pytest.mark.parametrize("name", thorough_but(("SwinTransformer", "test_resnet", "test_vit"), CLASSIFIERS))
+@pytest.mark.parametrize("name", thorough_but(("test_vit",), CLASSIFIERS))
 def test_extractor(sides, name):
     *model, options = CLASSIFIERS[name]
     traceable = {key: item for key, item in options.items() if key != "memory_efficient"}  # it asks for requires_grad
