@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any as _Any
 
+from torchshim import _deferred
 from torchshim._catalog.records import constrained as _constrained
 from torchshim.library import _aten, _operators
 from torchshim.library._overloads import OpOverloadPacket as _OpOverloadPacket, packet as _packet
@@ -23,6 +24,8 @@ class _Namespace:
         qualified = f"{self.__name__}::{name}"
         if self.__name__ == "aten" and name in _aten.index():
             return _packet(qualified)
+        if self.__name__ == "profiler":
+            _deferred.module("profiler._operators")
         if name.startswith("__") or not _operators.overloads(qualified):
             raise AttributeError(f"torch.ops.{self.__name__}.{name} is not defined: beside the operators of aten, "
                                  f"torch.ops holds only what torch.library has defined in Python. {_NATIVE}")
