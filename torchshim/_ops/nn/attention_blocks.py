@@ -32,16 +32,17 @@ class Operands(NamedTuple):
     seed: noise.Seed | None
 
 
-def _split(array: Array) -> Array:
+def split(array: Array) -> Array:
     """Rows in blocks, along a new first axis. The last block is filled with zeros."""
     *batch, length, width = array.shape
     padded = jnp.pad(array, [(0, 0)] * len(batch) + [(0, -length % ROWS), (0, 0)])
     return jnp.moveaxis(padded.reshape(*batch, padded.shape[-2] // ROWS, ROWS, width), -3, 0)
 
 
-def _joined(blocks: Array, length: int) -> Array:
-    count, *batch, _, width = blocks.shape
-    return lax.slice_in_dim(jnp.moveaxis(blocks, 0, -3).reshape(*batch, count * ROWS, width), 0, length, axis=-2)
+def joined(blocks: Array, length: int) -> Array:
+    """The way back from `split`."""
+    count, *batch, rows, width = blocks.shape
+    return lax.slice_in_dim(jnp.moveaxis(blocks, 0, -3).reshape(*batch, count * rows, width), 0, length, axis=-2)
 
 
 def _block(operands: Operands, is_causal: bool, index: Array, queries: Array) -> tuple[Array, tuple[Any, ...]]:
@@ -54,9 +55,9 @@ def _block(operands: Operands, is_causal: bool, index: Array, queries: Array) ->
 
 
 def _forward(is_causal: bool, _: bool, operands: Operands) -> tuple[Array, Operands]:
-    queries = _split(operands.query)
+    queries = split(operands.query)
     outputs = lax.map(lambda items: _block(operands, is_causal, *items)[0], (lax.iota(np.int32, len(queries)), queries))
-    return _joined(outputs, operands.query.shape[-2]), operands
+    return joined(outputs, operands.query.shape[-2]), operands
 
 
 def _backward(is_causal: bool, learnt_mask: bool, operands: Operands, grad: Array) -> tuple[Operands]:
@@ -73,10 +74,10 @@ def _backward(is_causal: bool, learnt_mask: bool, operands: Operands, grad: Arra
             (own if by_row else others).append(cast(of_mask, mask.dtype) if by_row else of_mask)
         return list(map(lax.add, totals, others)), own
 
-    queries = _split(query)
+    queries = split(query)
     totals, own = lax.scan(step, [jnp.zeros(item.shape, whole.wide_dtype(key.dtype)) for item in shared],
-                           (lax.iota(np.int32, len(queries)), queries, _split(grad)))
-    of_query, *of_rows = (_joined(item, query.shape[-2]) for item in own)
+                           (lax.iota(np.int32, len(queries)), queries, split(grad)))
+    of_query, *of_rows = (joined(item, query.shape[-2]) for item in own)
     grads = [of_query, *(cast(total, item.dtype) for total, item in zip(totals, shared)), *of_rows]
     return (Operands(*grads, *[None] * (len(operands) - len(grads))),)
 
