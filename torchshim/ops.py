@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path as _Path
 from typing import Any as _Any
 
-from torchshim import _deferred
+from torchshim import _deferred, _torchvision
 from torchshim._catalog.records import constrained as _constrained
 from torchshim.library import _aten, _operators
 from torchshim.library._overloads import OpOverloadPacket as _OpOverloadPacket, packet as _packet
@@ -32,10 +33,12 @@ class _Namespace:
         return _packet(qualified)
 
 
-@_constrained(inert=f"It raises OSError. {_NATIVE}")
+@_constrained(differences=f"For torchvision's two libraries it defines torchshim's own operators. For any other it "
+              f"raises OSError. {_NATIVE}")
 def load_library(path: _Any) -> None:
-    """Raise OSError, as for any library that cannot be loaded."""
-    raise OSError(f"Could not load {path}: {_NATIVE}")
+    """Define the operators of a native library, if torchshim has its own for them."""
+    if not _torchvision.load(_Path(path)):
+        raise OSError(f"Could not load {path}: {_NATIVE}")
 
 
 def __getattr__(name: str) -> _Namespace:

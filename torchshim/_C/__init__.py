@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torchshim as _torch
@@ -27,6 +28,20 @@ def DisableTorchFunctionSubclass() -> contextlib.AbstractContextManager[None]:
 def DisableTorchFunction() -> contextlib.AbstractContextManager[None]:
     """A context in which no `__torch_function__` is called at all."""
     return _overrides.setting("enabled", False)
+
+
+@contextlib.contextmanager
+def _ExcludeDispatchKeyGuard(keyset: Any) -> Iterator[None]:
+    """A context without autocast for some types of device, as an operator's own autocast kernel needs."""
+    names = [key.name.lower() for key in keyset.keys]
+    if not all(name.startswith("autocast") for name in names):
+        raise NotImplementedError(f"torchshim can exclude only the dispatch keys of autocast, but got {sorted(names)}")
+    previous = _mode.autocast
+    _mode.autocast = {kind: (on and f"autocast{kind}" not in names, dtype) for kind, (on, dtype) in previous.items()}
+    try:
+        yield
+    finally:
+        _mode.autocast = previous
 
 
 def _is_torch_function_enabled() -> bool:

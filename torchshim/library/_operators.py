@@ -42,6 +42,8 @@ class Operator(OpOverload):
         tensors = [item for item in tree_leaves((args, kwargs)) if isinstance(item, Tensor)]
         kinds = {item.device.type for item in tensors} or {torch.device(kwargs.get("device") or "cpu").type}
         device = next(kind for kind in ("meta", "cuda", "cpu") if kind in kinds)
+        if f"autocast{device}" in self.kernels and torch.is_autocast_enabled(device):
+            return self.kernels[f"autocast{device}"](*args, **kwargs)
         with contextlib.ExitStack() as stack:
             if device in self.casts and torch.is_autocast_enabled(device):
                 args, kwargs = tree_map_only(Tensor, lambda item: self._cast(item, device), (args, kwargs))

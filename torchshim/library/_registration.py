@@ -40,7 +40,7 @@ def _add_kernel(operator: Operator, keys: DeviceTypes, func: Kernel | None, lib:
     if not callable(func):
         raise TypeError(f"The kernel of {operator.qualified} must be a function, not {type(func).__name__}")
     for key in [ANY_DEVICE] if keys is None else [keys] if isinstance(keys, str) else keys:
-        if key.lower() not in (*_KEYS, *_DEVICES):
+        if key.lower() not in _KEYS and key.lower().removeprefix("autocast") not in _DEVICES:
             raise NotImplementedError(f"torchshim has no dispatch key {key!r}. Register kernels by device, and use "
                                       "register_autograd and register_autocast for the rest.")
         _set(operator.kernels, _KEYS.get(key.lower(), key.lower()), func, lib)

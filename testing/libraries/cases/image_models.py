@@ -3,7 +3,6 @@
 import contextlib
 
 import numpy as np
-import timm
 import torch
 import torchvision
 from torch.utils._pytree import tree_leaves
@@ -13,6 +12,7 @@ SAMPLES = 48  # elements that stand for a whole parameter, beside its norm
 
 def build(library, name, options):
     if library == "timm":
+        import timm  # pylint: disable=import-outside-toplevel  # the side with torchvision's native build has none
         return timm.create_model(name, num_classes=10, **options)
     return getattr(torchvision.models, name)(num_classes=10, **options)
 

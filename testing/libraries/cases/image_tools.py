@@ -81,19 +81,6 @@ def python_operators():
             ops.remove_small_boxes(first, 3))
 
 
-def native_failures(path):
-    """What each call into torchvision's C++ library raises."""
-    boxes, maps, messages = random_boxes(2).detach(), torch.ones(1, 1, 8, 8), []
-    for call in (lambda: ops.nms(boxes, torch.ones(2), 0.5), lambda: ops.roi_pool(maps, [boxes], 2),
-                 lambda: ops.deform_conv2d(maps, torch.ones(1, 2, 8, 8), torch.ones(1, 1, 1, 1)),
-                 lambda: torchvision.io.decode_image(path), lambda: torchvision.io.read_file(path)):
-        try:
-            call()
-        except (RuntimeError, AttributeError) as error:
-            messages.append(str(error))
-    return messages
-
-
 def timm_training(optimizer_name):
     model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Tanh(), torch.nn.Flatten(), torch.nn.Linear(16, 5))
     optimizer = timm.optim.create_optimizer_v2(model, optimizer_name, lr=0.01, weight_decay=0.05)
