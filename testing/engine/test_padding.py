@@ -144,7 +144,8 @@ def test_a_recurrent_layer_takes_only_the_true_steps(kind, options, device):
         (output.square().sum() + state[0].sum()).backward()
         return output, state, sequence.grad, [item.grad for item in layer.parameters()]
 
-    agree_when_padded(device, program, ROUNDS)
+    # No batch size comes twice: the graph of the first state would run as it was compiled in the first round.
+    agree_when_padded(device, program, (*ROUNDS[:-1], (10, 11)))
 
 
 @thorough
