@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from torchshim._catalog.records import constrained
@@ -25,6 +25,19 @@ def _tensors(tree: Any, what: str) -> tuple[list[Tensor], TreeSpec]:
             raise (ValueError if what == "inputs" else RuntimeError)(
                 f"the {what} must all be Tensors, but one is a {type(leaf).__name__}")
     return leaves, structure
+
+
+def leaves_behind(items: Sequence[Any]) -> Iterator[AccumulateGrad]:
+    """The ends of the tape that the tensors among `items` depend on."""
+    stack = [edge[0] for item in items if isinstance(item, Tensor) and (edge := edge_of(item))]
+    seen = set(stack)
+    while stack:
+        node = stack.pop()
+        if isinstance(node, AccumulateGrad):
+            yield node
+        fresh = {edge[0] for edge in node.edges if edge} - seen
+        seen |= fresh
+        stack += fresh
 
 
 class _Evaluation:
@@ -50,16 +63,7 @@ class _Evaluation:
         self.result = self._finished(result, self.connected)
 
     def _reaches_outside(self, items: Sequence[Any]) -> bool:
-        stack = [edge[0] for item in items if isinstance(item, Tensor) and (edge := edge_of(item))]
-        seen = set(stack)
-        while stack:
-            node = stack.pop()
-            if isinstance(node, AccumulateGrad) and node not in self.own:
-                return True
-            fresh = {edge[0] for edge in node.edges if edge} - seen
-            seen |= fresh
-            stack += fresh
-        return False
+        return any(node not in self.own for node in leaves_behind(items))
 
     @staticmethod
     def _finished(tree: Any, connected: bool) -> Any:

@@ -17,6 +17,8 @@ from torchshim._engine.ir.kernels import Function, Kernel, trace_kernel
 from torchshim._engine.ir.values import Batch, NeedsLoop, Spec, Value, spec_of
 from torchshim._engine.runtime import recorder
 
+Axes = Sequence[Sequence[int | None]]  # level by level, 0 for each input that varies and None for the others
+
 _counter = itertools.count()
 
 
@@ -56,13 +58,18 @@ def _record(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     return [_example(levels, result) for result in recorder.record(mapped, wholes)]
 
 
-def _mapped(kernel: Kernel, function: Function, axes: Sequence[Sequence[int | None]], specs: Sequence[Spec]) -> Kernel:
-    """The kernel for whole batches. `axes` says, level by level, which inputs vary."""
+def over_levels(function: Function, axes: Axes) -> Function:
+    """A function of one example as one of whole batches."""
     for varying in reversed(axes):
         if 0 in varying:
             function = jax.vmap(function, tuple(varying))
+    return function
+
+
+def _mapped(kernel: Kernel, function: Function, axes: Axes, specs: Sequence[Spec]) -> Kernel:
+    """The kernel for whole batches."""
     try:
-        mapped = trace_kernel(kernel.name, function, specs, kernel.device)
+        mapped = trace_kernel(kernel.name, over_levels(function, axes), specs, kernel.device)
     except NotImplementedError as error:
         raise NeedsLoop(f"vmap: JAX cannot batch {kernel.name}: {error}") from error
     for check in kernel.checks:
