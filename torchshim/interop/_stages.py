@@ -29,14 +29,14 @@ class Session:
     @contextlib.contextmanager
     def running(self, autocast: Any) -> Iterator[None]:
         """Capture this thread's calls, with the tape on and apart from whatever transform the caller is in."""
-        modes = {"grad": True, "inference": False, "levels": (), "runs": (), "packers": (), "deferred": None,
-                 "keyed": self.keyed, "autocast": autocast}
-        previous = {name: getattr(mode, name) for name in modes}
+        previous, devices = dict(vars(mode)), mode.default_devices
         try:
-            vars(mode).update(modes)
+            vars(mode).clear()  # the class has the defaults
+            mode.keyed, mode.autocast, mode.default_devices = self.keyed, autocast, devices
             with bridge.apart_from_jax(), self.capture.recording():
                 yield
         finally:
+            vars(mode).clear()
             vars(mode).update(previous)
 
     @contextlib.contextmanager
