@@ -15,7 +15,8 @@ def test_scan_agrees_with_a_loop(mode, reverse):
 
     def scanned(torch, *pair):
         if torch is not pytorch:
-            return submodule(torch, "_higher_order_ops.associative_scan").associative_scan(combine, pair, 1, reverse, mode)
+            scan = submodule(torch, "_higher_order_ops.associative_scan").associative_scan
+            return scan(combine, pair, 1, reverse, mode)
         order = slice(None, None, -1 if reverse else 1)
         rows = list(itertools.accumulate(list(zip(*(item.unbind(1) for item in pair)))[order], combine))
         return tuple(torch.stack(column, 1) for column in zip(*rows[order]))

@@ -2,10 +2,15 @@
 
 import jax
 import numpy as np
+import pytest
 import torch as pytorch
 
 import torchshim
 from torchshim.interop import as_jax
+
+
+def thorough_but(names, *quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.thorough) for name in names]
 
 
 def normal(*shape, seed=0):
@@ -25,7 +30,7 @@ def assert_close(actual, expected, tolerance=1e-4):
     """Two trees of arrays or tensors agree, to a part of each array's largest element."""
 
     def check(path, ours, theirs):
-        ours, theirs = (np.asarray(item.detach().numpy() if hasattr(item, "detach") else item) for item in (ours, theirs))
+        ours, theirs = (np.asarray(item.detach() if hasattr(item, "detach") else item) for item in (ours, theirs))
         assert ours.shape == theirs.shape, path
         np.testing.assert_allclose(ours, theirs, 0, tolerance * np.abs(theirs).max(initial=1e-2), err_msg=str(path))
 
@@ -52,7 +57,8 @@ def agree_under(transform, build, *arrays, tolerance=1e-4):
         return (output.astype("float32") ** 2).mean(), (output.astype("float32"), buffers)
 
     floating = arrays[0].dtype.kind == "f"
-    gradients, (output, buffers) = transform(jax.grad(loss, (0, 2)[:1 + floating], has_aux=True))(params, buffers, *arrays)
+    function = transform(jax.grad(loss, (0, 2)[:1 + floating], has_aux=True))
+    gradients, (output, buffers) = function(params, buffers, *arrays)
     assert_close((output, gradients[0], gradients[1] if floating else None, buffers), on_pytorch(build, *arrays),
                  tolerance)
 

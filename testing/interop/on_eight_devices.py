@@ -13,8 +13,8 @@ from torchshim.interop import as_jax
 jax.config.update("jax_num_cpu_devices", 8)
 WIDTH, BATCH, LENGTH = map(int, sys.argv[1:4])
 torch.manual_seed(0)
-model = nn.Sequential(nn.Embedding(64, WIDTH), nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, 0.0, "gelu", batch_first=True),
-                      nn.Linear(WIDTH, 64))
+block = nn.TransformerEncoderLayer(WIDTH, 4, 4 * WIDTH, 0.0, "gelu", batch_first=True) if WIDTH > 16 else nn.Tanh()
+model = nn.Sequential(nn.Embedding(64, WIDTH), block, nn.Linear(WIDTH, 64))
 apply, params, _ = as_jax(model)
 ids = np.random.default_rng(0).integers(64, size=(BATCH, LENGTH), dtype=np.int32)
 

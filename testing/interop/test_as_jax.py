@@ -11,7 +11,8 @@ import pytest
 import torch as pytorch
 
 import torchshim
-from testing.interop.comparing import agree_under, assert_close, built, integers, module_of, normal, on_pytorch
+from testing.interop.comparing import (agree_under, assert_close, built, integers, module_of, normal, on_pytorch,
+                                       thorough_but)
 from testing.oracle import submodule
 from torchshim import nn
 from torchshim.interop import as_jax
@@ -124,12 +125,13 @@ LARGE = {
     "long attention": (lambda t: t.nn.TransformerEncoderLayer(32, 2, 64, 0.0, "gelu", batch_first=True),
                        normal(1, 1200, 32)),
     "convolutions": (lambda t: convolutional(t, 64), normal(16, 3, 48, 48)),
-    "solves": (lambda t: module_of(t, lambda self, x: t.linalg.solve(x / 20 + self.w, x) + t.linalg.inv(x / 30 + self.w),
+    "solves": (lambda t: module_of(t, lambda self, x: t.linalg.solve(x / 20 + self.w, x) + (x / 30 + self.w).inverse(),
                                    w=t.nn.Parameter(t.eye(48) * 2)), normal(64, 48, 48)),
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", thorough_but(MODELS, "tied weights", "batch statistics", "views and writes", "function",
+                                              "hooks", "frozen layer", "closure", "readable constants"))
 def test_module_agrees_under_jit(name):
     agree_under(jax.jit, *MODELS[name])
 
@@ -186,7 +188,7 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("name", TRANSFORMS)
+@pytest.mark.parametrize("name", thorough_but(TRANSFORMS, "jvp", "gradient of vmap", "second gradient"))
 def test_transform_agrees_with_pytorchs(name):
     def build(t):
         return t.nn.Sequential(t.nn.Linear(4, 8), t.nn.Tanh(), t.nn.Linear(8, 4), t.nn.Softmax(-1))
@@ -199,6 +201,7 @@ def test_transform_agrees_with_pytorchs(name):
     assert_close(actual, expected)
 
 
+@pytest.mark.thorough
 def test_gradient_of_a_function_that_was_jitted_before_the_module_changed():
     model = built(convolutional)
     apply, params, buffers = as_jax(model)
@@ -214,7 +217,8 @@ def test_scan_with_checkpoint_carries_buffers_and_their_gradient():
         return self.state
 
     def build(t):
-        return module_of(t, forward, layer=t.nn.Linear(4, 4), norm=t.nn.BatchNorm1d(4), state=t.nn.Buffer(t.ones(3, 4)))
+        return module_of(t, forward, layer=t.nn.Linear(4, 4), norm=t.nn.BatchNorm1d(4),
+                         state=t.nn.Buffer(t.ones(3, 4)))
 
     def loss(params, buffers, steps):
         buffers, outputs = jax.lax.scan(jax.checkpoint(lambda held, x: apply(params, held, x)[::-1]), buffers, steps)
@@ -272,6 +276,7 @@ def test_float64_needs_jaxs_setting():
         assert_close(jax.jit(apply)(params, {}, np.ones(2))[0], model(torchshim.ones(2).double()), 1e-14)
 
 
+@pytest.mark.thorough
 def test_strict_settings_of_jax_do_not_reach_the_ops():
     with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.checking_leaks():
         agree_under(jax.jit, lambda t: t.nn.Sequential(t.nn.Linear(5, 11), t.nn.GroupNorm(1, 11), t.nn.Mish()),
@@ -305,7 +310,8 @@ def test_arguments_and_results_are_trees_of_any_class():
 def test_method_of_a_module_has_its_parameters():
     model = built(mlp)
     apply, params, _ = as_jax(model[0].forward)
-    assert_close(apply({**params, "bias": params["bias"] + 1}, {}, torchshim.ones(4))[0], model[0](torchshim.ones(4)) + 1)
+    x = torchshim.ones(4)
+    assert_close(apply({**params, "bias": params["bias"] + 1}, {}, x)[0], model[0](x) + 1)
 
 
 def test_trained_arrays_go_back_with_load_state_dict():

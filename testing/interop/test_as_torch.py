@@ -68,7 +68,8 @@ def test_new_number_costs_no_trace_and_keeps_16_bits():
     traces = []
     scaled = as_torch(lambda x, factor: traces.append(1) or x * factor)
     results = [scaled(torchshim.ones(2, dtype=torchshim.bfloat16), factor) for factor in (0.5, 2.0)]
-    assert ([item.tolist() for item in results], results[0].dtype, traces) == ([[0.5] * 2, [2] * 2], torchshim.bfloat16, [1])
+    assert [item.tolist() for item in results] == [[0.5] * 2, [2] * 2]
+    assert (results[0].dtype, traces) == (torchshim.bfloat16, [1])
 
 
 def _doubled_square(source, target):

@@ -34,7 +34,7 @@ def test_module_and_random_state_stay_as_they_were(fails):
     model = module_of(torch, forward, inner=nn.Sequential(nn.BatchNorm1d(4), nn.Dropout()), history=[])
     before, random = {name: item.clone() for name, item in model.state_dict().items()}, torch.get_rng_state()
     apply, params, buffers = as_jax(model)
-    gradient = jax.grad(lambda params: apply(params, buffers, normal(1 + 2 * 2, 4), key=jax.random.key(KEY))[0].sum())
+    gradient = jax.grad(lambda params: apply(params, buffers, normal(5, 4), key=jax.random.key(KEY))[0].sum())
     with torch.no_grad():
         if fails:
             with pytest.raises(RuntimeError):

@@ -18,6 +18,10 @@ def classifier(t):
                            t.nn.AdaptiveAvgPool2d(1), t.nn.Flatten(), t.nn.Linear(4, 5))
 
 
+def recurrent(t):
+    return module_of(t, lambda self, x: self.rnn(x)[0], rnn=t.nn.GRU(4, 3, batch_first=True))
+
+
 def language_model(t):
     def forward(self, ids):
         x = self.table(ids) + self.places(t.arange(ids.shape[1])) + self.waves[:ids.shape[1]]
@@ -52,7 +56,8 @@ def test_symbolic_batch_runs_in_a_process_with_jax_alone(tmp_path):
         np.savez(folder / "outputs", **{name: model.call(x) for name, x in np.load(folder / "inputs.npz").items()})
     """, aliased=False)
     theirs = built(classifier, pytorch).eval()
-    assert_close(dict(np.load(tmp_path / "outputs.npz")), {name: theirs(pytorch.tensor(x)) for name, x in inputs.items()})
+    assert_close(dict(np.load(tmp_path / "outputs.npz")),
+                 {name: theirs(pytorch.tensor(x)) for name, x in inputs.items()})
 
 
 @pytest.mark.thorough
@@ -64,9 +69,7 @@ def test_symbolic_batch_and_length():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("build, shape", [
-    (classifier, (3, 8, 8)), (lambda t: module_of(t, lambda self, x: self.rnn(x)[0], rnn=t.nn.GRU(4, 3, batch_first=True)),
-                              (6, 4))], ids=["batch statistics", "recurrence"])
+@pytest.mark.parametrize("build, shape", [(classifier, (3, 8, 8)), (recurrent, (6, 4))])
 def test_gradient_with_a_symbolic_batch(build, shape):
     apply, params, buffers = as_jax(built(build))
 

@@ -1,4 +1,4 @@
-"""An exported program as a file: what `torch.save` makes of a dict with its StableHLO, its convention and its tensors."""
+"""An exported program as a file: a dict with its StableHLO, its convention and its tensors, through `torch.save`."""
 
 from __future__ import annotations
 
@@ -93,8 +93,8 @@ def load(f: Any, *, extra_files: dict[str, Any] | None = None,
          expected_opset_version: dict[str, int] | None = None) -> ExportedProgram:
     """Read what `save` wrote. The dict `extra_files` is filled with those of the file."""
     del expected_opset_version
-    advice = ("this is not a program that torchshim's export.save() wrote. PyTorch's .pt2 files hold its own operators, "
-              "and cannot be read: load the state dict into the module, and export that.")
+    advice = ("this is not a program that torchshim's export.save() wrote. PyTorch's .pt2 files hold its own "
+              "operators, and cannot be read: load the state dict into the module, and export that.")
     try:
         contents = torch.load(f, weights_only=True)
     except (RuntimeError, pickle.UnpicklingError) as error:

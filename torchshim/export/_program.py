@@ -110,8 +110,8 @@ class _Runner(Module):
         leaves = structure.flatten_up_to((args, kwargs))
         for place, item in enumerate(leaves):
             if isinstance(item, Tensor) == (place in fixed) or place in fixed and item != fixed[place]:
-                raise AssertionError(f"input {place} was {repr(fixed[place]) if place in fixed else 'a tensor'} when the "
-                                     f"program was exported, and has to stay so, but is {item!r}")
+                raise AssertionError(f"input {place} was {repr(fixed[place]) if place in fixed else 'a tensor'} when "
+                                     f"the program was exported, and has to stay so, but is {item!r}")
         tensors = [item for item in leaves if isinstance(item, Tensor)]
         sizes.check([item.shape for item in tensors], AssertionError)
         if [item.dtype for item in tensors] != dtypes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import keyword
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from torchshim.export.dynamic_shapes import Dim, _Hint
 
 Size = int | tuple[str, int, int]  # a number, or a symbol with its factor and its offset
 
+_RESERVED = {"min", "max", "mod", "floordiv", "_", *keyword.kwlist}
+
 
 class Sizes(NamedTuple):
     """The shape of each tensor among the inputs, and the least and the greatest value of each symbol."""
@@ -19,8 +22,8 @@ class Sizes(NamedTuple):
     bounds: dict[str, tuple[int, float]]
 
     def symbolic(self) -> list[tuple[Any, ...]]:
-        """The shapes for JAX. The symbols get plain names there, as its parser reserves some."""
-        names = {name: name if name.isascii() and name not in ("min", "max", "mod", "floordiv", "_") else f"size_{place}"
+        """The shapes for JAX."""
+        names = {name: name if name.isascii() and name not in _RESERVED else f"size_{place}"
                  for place, name in enumerate(self.bounds)}
         constraints = [f"{names[name]} {sign} {bound}" for name, pair in self.bounds.items()
                        for sign, bound in zip((">=", "<="), pair) if bound < math.inf]
@@ -65,8 +68,9 @@ def sizes_from(shapes: Sequence[Shape], marks: Sequence[Sequence[Any]]) -> tuple
         for size, mark in zip(shape, row):
             if isinstance(mark, _Hint):
                 automatic, name = mark.kind == "AUTO", f"as_{size}"
-                optional[name] = optional.get(name, True) and automatic
-                mark = None if mark.kind == "STATIC" or automatic and size < 2 else Dim(name, min=mark.min, max=mark.max)
+                optional[name] = optional.get(name, True) and mark.kind != "DYNAMIC"
+                static = mark.kind == "STATIC" or automatic and size < 2
+                mark = None if static else Dim(name, min=mark.min, max=mark.max)
             if isinstance(mark, Dim):
                 name, root = mark.root.__name__, mark.root
                 least, most = sizes.bounds.get(name, (1, math.inf))

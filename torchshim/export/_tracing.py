@@ -50,8 +50,8 @@ def _by_name(mod: Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> Any:
             positional += (found.get(name) or [None] * len(item)) if many else [found.get(name)]
             names.append(name)
     if found.keys() != {*names, *kwargs}:
-        raise RuntimeError(f"dynamic_shapes needs an entry, or None, for each of the arguments {[*names, *kwargs]}, but "
-                           f"has {list(found)}")
+        raise RuntimeError(f"dynamic_shapes needs an entry, or None, for each of the arguments {[*names, *kwargs]}, "
+                           f"but has {list(found)}")
     return [*positional, *map(found.get, kwargs)]
 
 
@@ -99,14 +99,14 @@ def _exported_widely(mod: Module, tensors: Sequence[Tensor], inputs: Nesting, si
     return _exported_widely(mod, tensors, inputs, sizes._replace(bounds=sizes.bounds | ones))
 
 
-@constrained(ignored={"strict": _PYTHON, "prefer_deferred_runtime_asserts_over_guards": "Shapes are checked at a call."},
+@constrained(ignored={"strict": _PYTHON, "prefer_deferred_runtime_asserts_over_guards": "A call checks shapes."},
              unsupported={"preserve_module_call_signature": "There is no FX graph to unflatten."},
              differences="Shapes and branches must not depend on values. For `dynamic_shapes`, the module is run at "
              "several sizes, whose programs must agree; docs/jax.md has the rules.")
 def export(mod: Module, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None = None, *, dynamic_shapes: Any = None,
            strict: bool = False, preserve_module_call_signature: tuple[str, ...] = (),
            prefer_deferred_runtime_asserts_over_guards: bool = False) -> ExportedProgram:
-    """Trace a module on example inputs. Their shapes are fixed, but for the sizes that `dynamic_shapes` gives a `Dim`."""
+    """Trace a module on example inputs. Their shapes are fixed, except where `dynamic_shapes` has a `Dim`."""
     del strict, preserve_module_call_signature, prefer_deferred_runtime_asserts_over_guards
     if not isinstance(mod, Module):
         raise ValueError(f"export() takes an nn.Module, not {type(mod).__name__}. Call a function from its forward().")
@@ -127,5 +127,5 @@ def export(mod: Module, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None 
     members = dict([*mod.named_parameters(remove_duplicate=False), *mod.named_buffers(remove_duplicate=False)])
     unsaved = {f"{path}.{name}".lstrip(".") for path, owner in mod.named_modules(remove_duplicate=False)
                for name in owner._non_persistent_buffers_set}
-    return ExportedProgram(*made, {name: item for name, item in members.items() if name not in unsaved},
+    return ExportedProgram(made[0], made[1], {name: item for name, item in members.items() if name not in unsaved},
                            {name: item for name, item in members.items() if name in unsaved}, (args, kwargs))

@@ -46,9 +46,8 @@ def _state(members: dict[str, Member], params: Any, buffers: Any) -> dict[str, O
     faults = {"lack": [name for name, member in members.items() if member.is_saved and name not in given],
               "hold the unknown names": [name for name in given if name not in members],
               "both hold": [name for name in params if name in buffers]}
-    if any(faults.values()):
-        raise ValueError(f"params and buffers {', and '.join(f'{how} {names}' for how, names in faults.items() if names)}"
-                         ". Each of those that as_jax() gave must be in one of them.")
+    if found := ", and ".join(f"{how} {names}" for how, names in faults.items() if names):
+        raise ValueError(f"params and buffers {found}. Each of those that as_jax() gave must be in one of them.")
     return {name: _operand(given[name], name, member.tensor._layout.spec.device, member.tensor)
             for name, member in members.items() if name in given}
 
@@ -76,8 +75,9 @@ def as_jax(module: Callable[..., Any]) -> tuple[Callable[..., tuple[Any, Arrays]
             positional, named = tree.unflatten(map(given.get, range(len(leaves))))
             return bridge.flatten(own[0](*positional, **dict(zip(kwargs, named))), _is_array)
 
-        outcome = traced(Call((module, fixed), run, [_operand(leaves[place], "an argument", device) for place in places],
-                              members, state, list(buffers), () if key is None else bridge.key_words(key)))
+        arguments = [_operand(leaves[place], "an argument", device) for place in places]
+        outcome = traced(Call((module, fixed), run, arguments, members, state, list(buffers),
+                              () if key is None else bridge.key_words(key)))
         if error := bridge.first_failure(outcome.alarms, outcome.checks):
             raise error
         return outcome.nesting.unflatten(outcome.leaves), {**buffers, **outcome.changed}

@@ -117,7 +117,8 @@ class _Derivative:
         return [self.stage.leaves[place] for place in self.moved]
 
     def _pulled(self, seeds: Places, vectors: Sequence[Tensor], taped: bool) -> Partial:
-        return pull_back([self.outputs[place] for place in seeds], self._inputs(), list(map(_conjugate, vectors)), taped)
+        outputs = [self.outputs[place] for place in seeds]
+        return pull_back(outputs, self._inputs(), list(map(_conjugate, vectors)), taped)
 
     def _stage(self, vectors: Sequence[Tensor], values: Sequence[Value], taped: Callable[[], Partial]) -> Stage:
         operands = [*self.stage.operands, *self.residuals]

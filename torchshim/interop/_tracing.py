@@ -119,8 +119,8 @@ class _Run:
             checks = [self._narrowed(wrap(value), False) for alarm in self.alarms for value in alarm[:2]]
             self.stage = Stage(session, self.values, self.leaves, list(map(value_of, (*outputs, *checks))),
                                lambda: outputs)
-        self.plan = _Plan(len(leaves), {place: item for place, item in enumerate(leaves) if not isinstance(item, Tensor)},
-                          nesting, list(changed))
+        fixed = {place: item for place, item in enumerate(leaves) if not isinstance(item, Tensor)}
+        self.plan = _Plan(len(leaves), fixed, nesting, list(changed))
 
     def _argument(self, place: int, given: Tensor, operand: Operand, wanted: bool | None = None) -> Tensor:
         """A tensor that the function may write to."""
@@ -186,7 +186,7 @@ class _Run:
         narrow = plain.to(dtypes.from_numpy(np.dtype(f"{dtype.kind}{dtype.itemsize // 2}")))
         if checked and dtype.kind in "iu":
             self.session.capture.require(value_of(narrow.to(tensor.dtype) == plain), OverflowError,
-                                         "a result holds integers that do not fit in JAX's 32 bits. Set jax_enable_x64.")
+                                         "a result holds integers beyond JAX's 32 bits. Set jax_enable_x64.")
         return narrow
 
 

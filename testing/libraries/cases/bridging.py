@@ -90,10 +90,11 @@ def exported(task, model_type):
     """The logits at other sizes from a saved program with a dynamic batch and length, and in eager mode."""
     model, file = transformers_tiny.build(task, model_type), io.BytesIO()
     model.config.use_cache = False
-    names, sizes = ("input_ids", "attention_mask"), {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=32)}
-    inputs = transformers_tiny.batch(task)
+    sizes = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=32)}
+    names, inputs = ("input_ids", "attention_mask"), transformers_tiny.batch(task)
     torch.export.save(torch.export.export(model, (), {name: inputs[name] for name in names},
                                           dynamic_shapes=dict.fromkeys(names, sizes)), file)
-    inputs = dict(zip(names, (torch.randint(3, 64, (3, 19)), (torch.arange(19) < torch.tensor([[19], [9], [4]])).long())))
+    mask, loaded = (torch.arange(19) < torch.tensor([[19], [9], [4]])).long(), io.BytesIO(file.getvalue())
+    inputs = dict(zip(names, (torch.randint(3, 64, (3, 19)), mask)))
     with torch.no_grad():
-        return _arrays([item(**inputs).logits for item in (torch.export.load(io.BytesIO(file.getvalue())).module(), model)])
+        return _arrays([item(**inputs).logits for item in (torch.export.load(loaded).module(), model)])

@@ -47,7 +47,7 @@ def to_array(contents: Any, name: str) -> Any:
 def from_array(array: Any) -> np.ndarray:
     """A copy on the host, from however many devices. That of a random key holds its words."""
     if is_tracer(array):
-        raise TypeError("a tracer of JAX cannot become a tensor. Inside jit, grad or vmap, call torch code by as_jax().")
+        raise TypeError("a tracer of JAX cannot become a tensor. Under its transforms, call torch code by as_jax().")
     with jax.core.eval_context():
         return np.array(jax.random.key_data(array) if is_key(array) else array)
 

@@ -87,7 +87,7 @@ class _Symbols:
     def trials(self) -> Iterator[Point]:
         """The points beside the grid, the smallest last."""
         start = self.grid.points[0]
-        found = {tuple(least for least, _ in self.bounds), tuple(max(least, min(2, most)) for least, most in self.bounds)}
+        found = {tuple(max(least, min(size, most)) for least, most in self.bounds) for size in (1, 2)}
         for place, (least, most) in enumerate(self.bounds):
             sizes = {*range(least, min(start[place], least + _FIRST - 1)), _ROUND,
                      most if most < _UNBOUNDED else least + _LARGE - 1}
@@ -143,8 +143,8 @@ class Generic(Routine):
             except outlines.Irregular as error:
                 raise SizeDependence(
                     f"the function cannot be exported for symbolic sizes: from {symbols.shown(symbols.grid.points[0])} "
-                    f"to {symbols.shown(symbols.grid.points[-1])} it has {error}. Fix that size, write it as a multiple "
-                    "such as 8*n if it is divided, or replace Python's loops over it by tensor operations.") from None
+                    f"to {symbols.shown(symbols.grid.points[-1])} it has {error}. Fix that size, write it as a "
+                    "multiple such as 8*n if it is divided, or replace Python's loops over it by ops.") from None
             for point, own in given.items():
                 if not outlines.same(outlines.filled(self._outline, point), own) and not self._agrees(point):
                     raise SizeDependence(

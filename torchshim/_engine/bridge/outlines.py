@@ -70,7 +70,7 @@ def _constant(content: Any) -> Any:
 
 
 def outline(program: Program) -> Outline:
-    """A program with numbers for its sizes. How JAX has numbered its variables and shared its constants does not show."""
+    """That of a program at real sizes. How JAX has numbered its variables and shared its constants does not show."""
     flat = inlined(program)
     places = dict(zip([*flat.inputs, *(var for item in flat.equations for var in item.outputs)], itertools.count()))
     names = {**{var: _constant(item) for var, item in flat.constants.items()}, **{

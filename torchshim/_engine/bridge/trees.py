@@ -66,7 +66,7 @@ def _rebuilt(kind: type, form: Any, children: Sequence[Any]) -> Any:
     if base is list:
         list.extend(container, entries.values())
     for entry in entries.items() if issubclass(base, dict) else ():
-        base.__setitem__(container, *entry)
+        base.__setitem__(container, *entry)  # pylint: disable=unnecessary-dunder-call  # not the subclass's own
     attributes = tree.unflatten([fixed.items[place] if place in fixed.items else next(items)
                                  for place in range(tree.num_leaves)])
     getattr(container, "__dict__", {}).update(attributes, **{name: entries[name] for name in shown})
