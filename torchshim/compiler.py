@@ -7,6 +7,7 @@ from typing import Any as _Any
 
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._dynamo.eval_frame import OptimizedModule as _OptimizedModule
+from torchshim._engine import capturing as _capturing
 from torchshim._namespace import populate as _populate
 from torchshim.nn.modules.module import Module as _Module
 
@@ -41,11 +42,19 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
 
 
 def is_compiling() -> bool:
+    """Whether `interop.as_jax` or `export` is tracing this code, so that tensors have no values to read."""
+    return _capturing() is not None
+
+
+def is_exporting() -> bool:
+    """Whether `export` is tracing this code, or `interop.as_jax` for symbolic sizes."""
+    return is_compiling() and _capturing().exporting
+
+
+def is_dynamo_compiling() -> bool:
     """Always False: the user's code always runs as ordinary Python."""
     return False
 
-
-is_dynamo_compiling = is_exporting = is_compiling
 
 # These come from the table of `_inert`, on first use.
 allow_in_graph: _Any

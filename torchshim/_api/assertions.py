@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from torchshim import _engine
 from torchshim._tensor import dtypes
 from torchshim._tensor.publish import TORCH, public
-from torchshim._tensor.tensor import Tensor, host_array
+from torchshim._tensor.tensor import Tensor, host_array, value_of
 
 Message = Callable[[], Any] | None
 
@@ -22,7 +23,9 @@ def _assert(condition: Any, message: Any) -> None:
 @public(TORCH)
 def _assert_async(input: Tensor, assert_msg: str = "_assert_async was given a zero") -> None:
     """Raise a RuntimeError unless the one element is nonzero."""
-    if not input:
+    if input.numel() == 1 and (capture := _engine.capturing()):
+        capture.require(value_of(input), RuntimeError, assert_msg)
+    elif not input:
         raise RuntimeError(assert_msg)
 
 
@@ -54,7 +57,10 @@ def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: M
     """Raise an error of this type unless every element is true."""
     if not isinstance(cond, Tensor) or cond.dtype is not dtypes.bool_:
         raise TypeError(f"the condition has to be a bool tensor, not {getattr(cond, 'dtype', type(cond))}")
-    _check_with(error_type, bool(host_array(cond).all()), message)
+    if capture := _engine.capturing():  # the message is left out, as it may read values
+        capture.require(value_of(cond), error_type, "a checked condition does not hold")
+    else:
+        _check_with(error_type, bool(host_array(cond).all()), message)
 
 
 @public(TORCH)

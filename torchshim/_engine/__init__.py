@@ -13,7 +13,8 @@ from torchshim._engine.ir.values import (CPU, META, Failure, Later, NeedsLoop, O
                                          number, on_host, spec_of)
 from torchshim._engine.runtime import profiling, report
 from torchshim._engine.runtime.process import quiet_fork
-from torchshim._engine.runtime.recorder import at_once, flush, flush_checks, lock, settle, switch, synchronize
+from torchshim._engine.runtime.recorder import (at_once, capturing, flush, flush_checks, lock, settle, switch,
+                                                synchronize)
 from torchshim._engine.runtime.steps import begin_step, begin_update, end_update
 from torchshim._engine.runtime.switches import InForce
 from torchshim._engine.runtime.transfers import to_host, to_jax

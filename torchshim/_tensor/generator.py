@@ -11,6 +11,7 @@ import numpy as np
 from torchshim._engine.ir.values import CPU
 from torchshim._tensor import devices, dtypes
 from torchshim._tensor.counter import STEP, Counter
+from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor, host_array, wrap_host
 from torchshim._tensor.twister import Twister
 
@@ -103,6 +104,8 @@ class _Defaults:
 
 def stream_for(device: str, given: Generator | None = None) -> Generator:
     """The generator that was given, or else the default one of a device, by the engine's name."""
+    if mode.keyed:
+        return mode.keyed.in_place_of(given)
     if given is not None:
         return given
     if not draws_on_device(device):
@@ -113,6 +116,9 @@ def stream_for(device: str, given: Generator | None = None) -> Generator:
 
 def seed_accelerators(seed: int) -> None:
     """Restart the default stream of every accelerator."""
+    if mode.keyed:
+        raise RuntimeError("a function that is traced for JAX draws from its key, so it cannot set a seed. Pass "
+                           "key=jax.random.key(seed) instead.")
     _Defaults.seed = _checked(seed)
     for name, stream in list(_Defaults.streams.items()):
         if name != CPU:
@@ -121,12 +127,15 @@ def seed_accelerators(seed: int) -> None:
 
 def default_states() -> States:
     """The states of all default streams. Equal ones compare equal."""
+    if mode.keyed:
+        return 0, {CPU: mode.keyed._state.packed()}
     return _Defaults.seed, {name: item._state.packed() for name, item in _Defaults.streams.items()}
 
 
 def restore_defaults(states: States) -> None:
     """Go back to what `default_states` gave."""
-    _Defaults.seed = states[0]
-    _Defaults.streams = {name: item for name, item in _Defaults.streams.items() if name in states[1]}
+    if not mode.keyed:
+        _Defaults.seed = states[0]
+        _Defaults.streams = {name: item for name, item in _Defaults.streams.items() if name in states[1]}
     for name, state in states[1].items():
         stream_for(name)._state.unpack(state)

@@ -15,6 +15,7 @@ class _Mode(threading.local):
     default_devices: tuple[Any, ...] = ()
     levels: tuple[Any, ...] = ()  # the mapped calls under way; see `mapping`
     runs: tuple[Any, ...] = ()  # the same for random numbers, with those that loop; see `_ops.random.mapped`
+    keyed: Any = None  # the stream for all draws, while a function is traced for JAX; see `_ops.random.keyed`
     packers: tuple[Any, ...] = ()  # the last one decides how the tape keeps tensors; see `saving`
     deferred: list[Any] | None = None  # the calls of `backward` that are put off; see `backward.deferring`
     meta_stands_for = ""  # the type of device as whose tensors autocast treats those on `meta`

@@ -244,7 +244,7 @@ class Storage:
         spec = self.layout.spec
         if spec.size < _ELEMENTS_WORTH_A_FLUSH or spec.device != CPU or count * _PART > spec.size:
             return False
-        if self.is_shared() or Settings.executor != "auto" or self.value.failed:
+        if self.is_shared() or Settings.executor != "auto" or self.value.failed or recorder.capturing():
             return self.host is not None
         on_numpy, small = self.value.data.__class__ is np.ndarray, count * _SMALL_PART <= spec.size
         if not pending:

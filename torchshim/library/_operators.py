@@ -13,7 +13,7 @@ from torchshim._tensor import overrides
 from torchshim._tensor.modes import Duals
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
-from torchshim.library import _schemas
+from torchshim.library import _schemas, _traceable
 from torchshim.library._overloads import OpOverload, OpOverloadPacket
 from torchshim.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
@@ -64,6 +64,8 @@ class Operator(OpOverload):
     def _kernel(self, device: str) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
         keys = (device, COMPOSITE) if device == "meta" and self.opaque else (device, ANY_DEVICE, COMPOSITE)
         function, signature = next((self.kernels[key] for key in keys if key in self.kernels), None), self.signature
+        if torch.compiler.is_compiling():
+            function = _traceable.KERNELS.get(self.qualified, function)
         if function is None or signature is None:
             remedy = "register_fake" if device == "meta" else "register_kernel"
             raise NotImplementedError(f"{self.qualified} has no kernel for {device} tensors. Give it one with "

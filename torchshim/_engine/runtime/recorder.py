@@ -30,6 +30,7 @@ class _Thread(threading.local):
     def __init__(self) -> None:
         self.graphs: dict[str, Graph] = {}
         self.at_once = False
+        self.capture: Any = None  # what takes the calls instead, while a function is traced for JAX
         self.loop = TinyLoop()
         self.uncut = False  # whether nothing has run since the training step began
         self.short_step = False  # see `steps`
@@ -52,8 +53,10 @@ def record(kernel: Kernel, values: Sequence[Value], may_run: bool = False) -> li
     device = kernel.device
     if device == META:
         return [Value(spec) for spec in kernel.outputs]
-    checks = _check_known(kernel, values) if kernel.checks else ()
     state = thread_state.__dict__  # each attribute of a thread's own costs a look-up of this
+    if state["capture"] is not None:
+        return state["capture"].record(kernel, values)
+    checks = _check_known(kernel, values) if kernel.checks else ()
     graph = state["graphs"].get(device)
     # Integer work never waits: indices and labels that stay concrete are checked at the call.
     now = (may_run and kernel.small and (graph is None or graph.sealed or kernel.integral) or state["at_once"]
@@ -140,7 +143,7 @@ def _apart(array: Any, loans: Sequence[Any]) -> Any:
 def record_on_large_loan(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     """As `record`, where an argument is borrowed and large: a kernel that costs less than a copy runs at once."""
     loan = sum(value.spec.size for value in values if value.__class__ is Borrowed)
-    if kernel.cost > loan // 2 or not on_host(kernel.device):
+    if kernel.cost > loan // 2 or not on_host(kernel.device) or thread_state.capture:
         return record(kernel, values)
     for value in values:
         settle(value, "an operation on shared memory")
@@ -278,6 +281,13 @@ def note_write(owner: Any, previous: Value | None, value: Value) -> None:
     elif graph.__class__ is Batch and previous is not None:
         if not {*graph.levels} <= {*getattr(previous.graph, "levels", ())}:
             raise NeedsLoop("vmap: the examples of a batch cannot all be written into one tensor that they share")
+    elif thread_state.capture:
+        thread_state.capture.note_write(owner, previous)
+
+
+def capturing() -> Any:
+    """The `Capture` that takes this thread's calls, while a function is traced for JAX; else None."""
+    return thread_state.capture
 
 
 def runs_at_once() -> bool:

@@ -51,6 +51,8 @@ def transfer(value: Value, device: str) -> Value:
     spec = spec_of(value.spec.shape, value.spec.dtype, device)
     if device == META:
         return Value(spec)
+    if thread_state.capture and thread_state.capture.is_traced(value):
+        return thread_state.capture.moved(value, device)
     if on_host(device) or value.spec.device == META:
         return Value(spec, to_host(value, _MOVE))
     vouch_for(value, _MOVE)

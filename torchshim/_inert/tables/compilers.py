@@ -38,7 +38,7 @@ TABLE: Table = {
     "torch._functorch.config": {"activation_memory_budget": constant(1.0), "enable_autograd_cache": constant(True),
                                 "patch": _PATCH},
     "torch._higher_order_ops": {},
-    "torch._higher_order_ops.associative_scan": {"associative_scan": refusing("Write the scan as a loop.")},
+    "torch._higher_order_ops.associative_scan": {"associative_scan": "torch.func._scans.associative_scan"},
     "torch._inductor": {},
     "torch._inductor.config": {
         **each("coordinate_descent_check_all_directions coordinate_descent_tuning conv_1x1_as_mm max_autotune "

@@ -11,6 +11,7 @@ from jax import lax
 
 from torchshim._engine.ir.casts import cast, is_floating
 from torchshim._engine.ir.values import Shape, Spec
+from torchshim._engine.runtime.recorder import capturing
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.nn import attention_blocks as blocks, attention_whole as whole, noise
 from torchshim._ops.nn.dropout import check_probability
@@ -93,7 +94,7 @@ def _attention_in_blocks(query: Array, key: Array, value: Array, attn_mask: Raw 
 
 
 def _is_long(query: Shape, key: Shape) -> bool:
-    if min(len(query), len(key)) < 2 or query[-2] <= blocks.ROWS:
+    if min(len(query), len(key)) < 2 or query[-2] <= blocks.ROWS or getattr(capturing(), "generic", False):
         return False
     scores = query[-2] * key[-2]
     return scores > _MOST_SCORES or scores * max(math.prod(query[:-2]), math.prod(key[:-2])) > _MOST_SCORES_IN_ALL

@@ -31,9 +31,11 @@ def fresh_seed(like: Tensor, generator: Generator | None = None) -> list[Tensor]
     device = like._layout.spec.device
     stream = stream_for(device, generator)
     if mode.runs and (levels := mapped.varying_levels(stream)):
-        return list(joining.unbind(mapped.one_by_one(
+        words = list(joining.unbind(mapped.one_by_one(
             levels, lambda: wrap_host(np.array(stream._state.next_key(), np.uint32), device), ())))
-    return [wrap_host(np.uint32(word)) for word in stream._state.next_key()]
+    else:
+        words = [wrap_host(np.uint32(word)) for word in stream._state.next_key()]
+    return mode.keyed.mixed(words) if mode.keyed else words
 
 
 def part_of(seed: Seed, index: Array) -> Seed:

@@ -27,6 +27,7 @@ from torchshim._tensor import primitives
 from torchshim._tensor.definitions import Array
 from torchshim._tensor.generator import Generator
 from torchshim._tensor.layouts import Layout
+from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor, alias, value_of, wrap
 
 # From a key of the result's shape, the result's real dtype and the parameters, to the draws in any dtype.
@@ -56,6 +57,8 @@ def _recorded(law: Law, layout: Layout, key: Sequence[int], *parameters: Any) ->
     """The parameters are tensors, NumPy scalars, or numbers that take the precision of the computation."""
     spec = layout.spec
     values = [from_host(np.uint32(word)) for word in key]
+    if mode.keyed:
+        values = list(map(value_of, mode.keyed.mixed(list(map(wrap, values)))))
     for item in parameters:
         if isinstance(item, Tensor):
             values.append(value_of(primitives.move(alias(item), spec.device)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchshim._tensor.generator import Generator, default_generator, seed_accelerators
+from torchshim._tensor.generator import Generator, default_generator, seed_accelerators, stream_for
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
@@ -20,7 +20,7 @@ def manual_seed(seed: int) -> Generator:  # pylint: disable=redefined-outer-name
 @public(TORCH)
 def seed() -> int:
     """Restart the default stream of every device from an unpredictable seed, and return that."""
-    return manual_seed(default_generator.seed()).initial_seed()
+    return manual_seed(stream_for("cpu").seed()).initial_seed()
 
 
 @public(TORCH)
@@ -32,10 +32,10 @@ def initial_seed() -> int:
 @public(TORCH)
 def get_rng_state() -> Tensor:
     """The state of the CPU's default stream."""
-    return default_generator.get_state()
+    return stream_for("cpu").get_state()
 
 
 @public(TORCH)
 def set_rng_state(new_state: Tensor) -> None:
     """Go on from a state that `get_rng_state` gave."""
-    default_generator.set_state(new_state)
+    stream_for("cpu").set_state(new_state)

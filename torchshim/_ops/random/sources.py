@@ -14,7 +14,7 @@ from torchshim._tensor.tensor import Tensor
 def draw(law: str, layout: Layout, generator: Generator | None, *parameters: Any) -> Tensor:
     """A new tensor of draws, from the given generator or else from the default one of the layout's device."""
     device = layout.spec.device
-    source = on_device if draws_on_device(device) else on_host
+    source = on_device if draws_on_device(device) or mode.keyed else on_host
     make, stream = getattr(source, law), stream_for(device, generator)
     levels = mapped.varying_levels(stream) if mode.runs and law != "gamma_slope" else ()  # a slope draws nothing
     if not levels:

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torchshim import _deferred, _engine
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.parameter import Parameter, is_lazy
@@ -131,6 +132,8 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
 
     editable: Any = collections.OrderedDict(state)  # hooks may rename entries
     editable._metadata = metadata
+    if any(map(_engine.is_jax_array, state.values())):
+        _deferred.module("interop._state").take_arrays(root, editable)
     visit(root, editable, "")
     for kind, found in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
         if strict and found:

@@ -76,12 +76,13 @@ class _NormBase(Module):  # pylint: disable=abstract-method
 
 
 class _BatchNorm(_NormBase):
-    def _count_batch(self) -> float:
+    def _count_batch(self) -> Any:
         """Count a training batch, and return its weight in the running statistics."""
         if self.training and self.track_running_stats and self.num_batches_tracked is not None:
             self.num_batches_tracked.add_(1)
             if self.momentum is None:
-                return 1 / float(self.num_batches_tracked)
+                count = self.num_batches_tracked
+                return 1 / (count.double() if torch.compiler.is_compiling() else float(count))
         return self.momentum or 0.0
 
     def forward(self, input: Tensor) -> Tensor:
