@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torchshim as torch
@@ -38,6 +39,24 @@ def _rank_among(world_size: int, group: Any) -> int:
     return own_group(group).rank()
 
 
+def _made_gate(gate: Callable[..., Module], arguments: tuple[int, ...], bias: bool) -> Module:
+    """A gate. It is told of `gate_bias` only if it can take that, and a `partial`'s own choice stands."""
+    takes = any(item.name == "gate_bias" or item.kind is item.VAR_KEYWORD
+                for item in inspect.signature(gate).parameters.values())
+    if takes and (not bias or isinstance(gate, type) and issubclass(gate, NaiveGate)):
+        return gate(*arguments, gate_bias=bias)  # type: ignore[misc]
+    made = gate(*arguments)
+    if not bias and any(name.endswith("bias") for name, _ in made.named_parameters()):
+        raise TypeError(f"gate_bias is False, but {type(made).__name__} has a bias and takes no gate_bias")
+    return made
+
+
+def mark_module_parallel_comm(module: Module, comm: str) -> None:
+    """Tag a module's parameters with the name of the group that shares them."""
+    for parameter in module.parameters():
+        parameter.dp_comm = comm  # type: ignore[attr-defined]
+
+
 @constrained(extension="FastMoE's mixture-of-experts layer.")
 class FMoE(Module):
     """Maps [tokens, d_model] to the sum of each token's `top_k` experts' outputs, weighed by the gate's scores.
@@ -47,12 +66,26 @@ class FMoE(Module):
     gate: called with (d_model, num_expert, world_size, top_k).
     expert: called with d_model to make each expert, or a list with one such for each of this rank's. Without it, a
         subclass sets `experts` to one module, which takes the tokens sorted by expert and their numbers.
+    gate_hook: called with the gate's indices, its scores and None.
+    mask, mask_dict: a token whose entry in `mask` is not 0 goes to no expert. `mask_dict[entry]`, or else zero, stands
+        for their outputs.
+    mp_group: the older name of `slice_group`.
     """
 
     def __init__(self, num_expert: int = 32, d_model: int = 1024, world_size: int = 1, moe_group: Any = None,
                  slice_group: Any = None, top_k: int = 2, gate: Callable[..., Module] = NaiveGate,
-                 expert: Factory | Sequence[Factory] | None = None) -> None:
+                 expert: Factory | Sequence[Factory] | None = None, gate_hook: Callable[..., Any] | None = None,
+                 mask: Tensor | None = None, mask_dict: Mapping[int, Any] | None = None, gate_bias: bool = True,
+                 mp_group: Any = None) -> None:
         super().__init__()
+        if mask is not None and mask_dict is None:
+            raise ValueError("mask has no effect without mask_dict. Pass mask_dict={} for outputs of zero.")
+        if mp_group is not None and slice_group not in (None, mp_group):
+            raise ValueError("mp_group is the older name of slice_group. Pass only one of them.")
+        slice_group = slice_group if mp_group is None else mp_group
+        for name, value in {"gate_hook": gate_hook, "mask": mask, "mask_dict": mask_dict}.items():
+            if value is not None:  # else the name is free for a subclass's buffer
+                setattr(self, name, value)
         if min(num_expert, d_model, world_size) < 1:
             raise ValueError(f"num_expert, d_model and world_size must be positive, but are {num_expert}, {d_model} "
                              f"and {world_size}")
@@ -71,7 +104,7 @@ class FMoE(Module):
                 raise ValueError(f"expert lists {len(factories)} factories, but this rank has {num_expert} experts")
             self.experts = ModuleList(for_each_expert(range(self._first, self._first + num_expert),
                                                       lambda place: factories[place](d_model)))
-        self.gate = gate(d_model, num_expert, world_size, top_k)
+        self.gate = _made_gate(gate, (d_model, num_expert, world_size, top_k), gate_bias)
         if isinstance(self.gate, BaseGate):
             self.gate._in_layer, self.gate._group = True, self.moe_group
         self.mark_parallel_comm()
@@ -99,8 +132,7 @@ class FMoE(Module):
     def mark_parallel_comm(self, expert_dp_comm: str = LOCAL) -> None:
         """Tag the gate's parameters "gate", and the experts' with the name of the group that has copies of them."""
         self._expert_tag = expert_dp_comm
-        for parameter in self.gate.parameters():
-            parameter.dp_comm = "gate"  # type: ignore[attr-defined]
+        mark_module_parallel_comm(self.gate, "gate")
         for _, tensor in self._expert_tensors():
             if isinstance(tensor, torch.nn.Parameter):
                 tensor.dp_comm = expert_dp_comm  # type: ignore[attr-defined]
@@ -120,16 +152,26 @@ class FMoE(Module):
             raise ValueError(f"FMoE takes [tokens, {self.d_model}], but got {list(inp.shape)}")
         if self.experts is None:
             raise RuntimeError("the layer has no experts. Pass expert=, or set .experts in a subclass.")
-        if self.slice_group is None:
-            return self._mix(inp)
-        return _traffic.Join.apply(self._mix(_traffic.Slice.apply(inp, self.slice_group)), self.slice_group, len(inp))
+        mask = None if getattr(self, "mask_dict", None) is None else getattr(self, "mask", None)
+        if mask is not None:
+            if mask.numel() != len(inp):
+                raise ValueError(f"mask has {mask.numel()} entries, but there are {len(inp)} tokens")
+            mask = mask.detach().reshape(-1, 1).to(inp.device)
+        if (group := self.slice_group) is None:
+            return self._mix(inp, mask)
+        mask = None if mask is None else _traffic.Slice.apply(mask, group)
+        return _traffic.Join.apply(self._mix(_traffic.Slice.apply(inp, group), mask), group, len(inp))
 
-    def _mix(self, tokens: Tensor) -> Tensor:
+    def _mix(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
         indices, scores = self.gate(tokens)
+        if hook := getattr(self, "gate_hook", None):
+            hook(indices, scores, None)  # pylint: disable=not-callable
         shape, total = (len(tokens), self.top_k), self.num_expert * self.world_size
         if {indices.numel(), scores.numel()} != {shape[0] * shape[1]} or indices.is_floating_point():
             raise ValueError(f"the gate must return whole indices and scores of the shape {list(shape)}, but returned "
                              f"{indices.dtype}{list(indices.shape)} and {list(scores.shape)}")
+        if mask is not None:
+            indices = indices.reshape(shape).masked_fill(mask != 0, DROPPED)
         choices = row_groups.valid_choices(indices.reshape(-1), total)
         dropped = choices == DROPPED
         order = choices.masked_fill(dropped, total).argsort(stable=True)
@@ -141,11 +183,24 @@ class FMoE(Module):
             rows = self._run_experts(_traffic.Exchange.apply(rows, route), torch.tensor(arriving, device=rows.device))
             rows = _traffic.Exchange.apply(rows, route.reversed())
         outputs = rows.index_select(0, order.argsort()).masked_fill(dropped[:, None], 0).unflatten(0, shape)
+        if mask is not None:
+            for entry, value in self.mask_dict.items():
+                value = torch.as_tensor(value, dtype=outputs.dtype, device=outputs.device)
+                outputs = torch.where(mask[..., None] == entry, value, outputs)
         return (outputs * scores.reshape(*shape, 1).to(outputs.dtype)).sum(1, dtype=outputs.dtype)
+
+    def expert_fn(self, inp: Tensor, fwd_expert_count: Tensor) -> Tensor:
+        """The outputs for tokens that are sorted by expert. A subclass may override it, and then sees no padding."""
+        if isinstance(self.experts, ModuleList):
+            return _experts.run_in_turn(list(self.experts), inp, torch.as_tensor(fwd_expert_count).tolist(), False)
+        return self.experts(inp, fwd_expert_count)
+
+    def _has_own_expert_fn(self) -> bool:
+        return getattr(self.expert_fn, "__func__", None) is not FMoE.expert_fn
 
     def _run_experts(self, rows: Tensor, counts: Tensor) -> Tensor:
         """The outputs for rows that are sorted by expert. Rows beyond the counts are padding, with any output."""
-        if isinstance(self.experts, ModuleList):
+        if isinstance(self.experts, ModuleList) and not self._has_own_expert_fn():
             return _experts.run_in_turn(list(self.experts), rows, counts.tolist(), self._may_pad(rows))
         if self._may_pad(rows):
             return self._run_stacked(rows, torch.cat([counts[:-1], len(rows) - counts[:-1].sum(0, keepdim=True)]))
@@ -153,9 +208,11 @@ class FMoE(Module):
         return torch.nn.functional.pad(self._run_stacked(rows[:real], counts), (0, 0, 0, len(rows) - real))
 
     def _run_stacked(self, rows: Tensor, counts: Tensor) -> Tensor:
-        return _experts.checked(self.experts(rows, counts), rows)
+        return _experts.checked(self.expert_fn(rows, counts), rows)
 
     def _may_pad(self, like: Tensor) -> bool:
+        if self._has_own_expert_fn():
+            return False
         modes = tuple(item.training for item in self.experts.modules())
         if modes not in self._paddable:
             if like.is_meta:
@@ -183,7 +240,7 @@ def _note_owner(layer: FMoE, _: Any, __: str, notes: dict[str, Any]) -> None:
 class _Perceptrons(Module):
     """The experts of `FMoETransformerMLP`."""
 
-    def __init__(self, num_expert: int, d_model: int, d_hidden: int, activation: Any, rank: int) -> None:
+    def __init__(self, num_expert: int, d_model: int, d_hidden: int, activation: Any, rank: int = 0) -> None:
         super().__init__()
         self.htoh4 = FMoELinear(num_expert, d_model, d_hidden, rank=rank)
         self.h4toh = FMoELinear(num_expert, d_hidden, d_model, rank=rank)
@@ -192,13 +249,39 @@ class _Perceptrons(Module):
     def forward(self, inp: Tensor, fwd_expert_count: Tensor) -> Tensor:
         return self.h4toh(self.activation(self.htoh4(inp, fwd_expert_count)), fwd_expert_count)
 
+    def __getitem__(self, index: int) -> Module:
+        raise TypeError(f"these experts are stacked, not listed: write experts.htoh4.weight[{index}], and so on")
 
-@constrained(extension="FastMoE's replacement for a transformer's feed-forward block.")
+    def _stack_listed(self, state: dict[str, Any], prefix: str) -> None:
+        """Join the entries of FastMoE, which has a module for each expert and one activation in them all."""
+        for path in self.state_dict(keep_vars=True):
+            keys: list[str] = []
+            while (key := f"{prefix}{len(keys)}.{path}") in state:
+                keys.append(key)
+            if not keys or prefix + path in state:
+                continue
+            parts = [state.pop(key) for key in keys]
+            if not path.startswith("activation."):
+                state[prefix + path] = torch.cat(parts)
+            elif all(torch.equal(item, parts[0]) for item in parts):
+                state[prefix + path] = parts[0]
+            else:
+                raise RuntimeError(f"the experts share one activation, but {keys[0]} differs between them")
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str,
+                              *rest: Any) -> None:  # pylint: disable=arguments-differ
+        self._stack_listed(state_dict, prefix)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
+
+
+@constrained(extension="FastMoE's replacement for a transformer's feed-forward block.",
+             ignored={"expert_rank": "FastMoE does not use it either."})
 class FMoETransformerMLP(FMoE):
     """`FMoE` on [..., d_model], whose experts are two linear layers around `activation`, by default a GELU."""
 
     def __init__(self, num_expert: int = 32, d_model: int = 1024, d_hidden: int = 4096, activation: Any = None,
-                 expert_dp_comm: str = LOCAL, **kwargs: Any) -> None:
+                 expert_dp_comm: str = LOCAL, expert_rank: int = 0, **kwargs: Any) -> None:
+        del expert_rank
         if "expert" in kwargs:
             raise TypeError("FMoETransformerMLP makes its own experts. Use FMoE to pass expert=.")
         super().__init__(num_expert, d_model, **kwargs)

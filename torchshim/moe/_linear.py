@@ -7,8 +7,8 @@ from typing import Any
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops.training import row_groups
-from torchshim._tensor import autocasting
 from torchshim._tensor.tensor import Tensor
+from torchshim.amp._identities import amp_white_identity
 from torchshim.autograd import Function
 from torchshim.moe._seeding import for_each_expert
 from torchshim.nn.modules.module import Module
@@ -46,12 +46,6 @@ class _OuterSums(Function):
         return _Product.apply(right, grad, counts, 1), _Product.apply(left, grad, counts, 0), None
 
 
-def _autocast(tensor: Tensor) -> Tensor:
-    kind = tensor.device.type
-    return tensor.to(autocasting.settings(kind)[1]) if (
-        autocasting.is_eligible(tensor, kind) and not tensor.is_meta and autocasting.settings(kind)[0]) else tensor
-
-
 @constrained(extension="FastMoE's linear layers of several experts, stacked in one weight.")
 class FMoELinear(Module):
     """A linear layer for each of `num_expert` experts. The weight is [experts, out_feat, in_feat].
@@ -85,7 +79,7 @@ class FMoELinear(Module):
         if inp.shape[1:] != (self.in_feat,) or counts.shape != (self.num_expert,) or counts.is_floating_point():
             raise ValueError(f"FMoELinear takes [tokens, {self.in_feat}] and {self.num_expert} whole token counts, but "
                              f"got {list(inp.shape)} and counts of {counts.dtype}{list(counts.shape)}")
-        inp, weight, counts = _autocast(inp), _autocast(self.weight), counts.long()
+        inp, weight, counts = amp_white_identity(inp), amp_white_identity(self.weight), counts.long()
         if inp.dtype is not weight.dtype:
             raise RuntimeError(f"the input and the weight must have one dtype, but have {inp.dtype} and {weight.dtype}")
         owners = row_groups.group_of_each(counts, len(inp))  # it also checks the counts

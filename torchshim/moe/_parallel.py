@@ -34,19 +34,21 @@ def _on_gradient(reference: weakref.ref[DistributedGroupedDataParallel], paramet
         wrapper._note(parameter)
 
 
-@constrained(extension="FastMoE's wrapper, which averages each gradient over the ranks that share the parameter.")
+@constrained(extension="FastMoE's wrapper, which averages each gradient over the ranks that share the parameter.",
+             ignored={"auto_allreduce": "`backward()` always averages the gradients."})
 class DistributedGroupedDataParallel(Module):
     """Wraps each rank's model, so that `backward()` leaves the gradients of the mean of the ranks' losses.
 
     A parameter's `dp_comm` attribute names the ranks that share it: the group passed as `<tag>_group`, or nobody for
     "none". Untagged is "dp"; that, "gate", "moe" and "world" are all ranks by default. Wrapping gives each group the
-    parameters and buffers of its first rank.
+    parameters and buffers of its first rank, unless `need_sync` is false.
     """
 
     _child = "module"  # left out of the names in checkpoints
 
-    def __init__(self, module: Module, **groups: Any) -> None:
+    def __init__(self, module: Module, auto_allreduce: bool = False, need_sync: bool = True, **groups: Any) -> None:
         super().__init__()
+        del auto_allreduce
         for name in groups:
             if not name.endswith("_group") or name == f"{LOCAL}_group":
                 raise TypeError(f"DistributedGroupedDataParallel got the argument {name!r}, but takes only process "
@@ -62,7 +64,7 @@ class DistributedGroupedDataParallel(Module):
         self._check_experts(shared)
         for group, tensors in shared.items():
             replicas.check_same_model(tensors, group)
-        for group, tensors in shared.items():
+        for group, tensors in shared.items() if need_sync else ():
             replicas.copy_from(0, (item for _, item in tensors), group)
         self._start()
 
@@ -166,8 +168,15 @@ class DistributedGroupedDataParallel(Module):
                     replicas.check_same_values(tensors, group, self._steps)
         return self.module(*inputs, **kwargs)
 
-    def allreduce_gradients(self) -> None:
+    @constrained(unsupported={"no_scale": "`backward()` has already divided the sums."},
+                 ignored={"reduce_after": "It only chooses whether the sum or the division comes first."})
+    def allreduce_gradients(self, no_scale: bool = False, reduce_after: bool = False,
+                            fp32_allreduce: bool = False) -> None:
         """Average the shared gradients, unless `backward()` already has."""
+        del no_scale, reduce_after
+        if fp32_allreduce and any(item.element_size() < 4 for item in self._watched):
+            raise NotImplementedError("fp32_allreduce: `backward()` has already averaged the 16-bit gradients. Keep "
+                                      "the parameters in float32, and use autocast.")
         if not self._reduced:
             ready, self._ready, self._reduced = self._ready, set(), True
             self._steps += 1

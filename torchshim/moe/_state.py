@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from torchshim._catalog.records import constrained
+from torchshim.distributed.checkpoint._names import Names
 from torchshim.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict, set_model_state_dict
+from torchshim.moe._layer import _Perceptrons
 from torchshim.nn.modules.module import Module
 
 
@@ -19,4 +21,8 @@ def full_state_dict(model: Module) -> dict[str, Any]:
 @constrained(extension="It loads all experts' state into a model of any world size.")
 def load_full_state_dict(model: Module, state: Mapping[str, Any]) -> Any:
     """Load what `full_state_dict` gave, at any world size. Each rank takes its own experts."""
-    return set_model_state_dict(model, dict(state), options=StateDictOptions(full_state_dict=True))
+    state = dict(state)
+    for prefix, module in Names(model).modules:
+        if isinstance(module, _Perceptrons):
+            module._stack_listed(state, prefix)
+    return set_model_state_dict(model, state, options=StateDictOptions(full_state_dict=True))

@@ -9,6 +9,7 @@ import pytest
 import torchshim as torch
 from testing.distributed.ranks.inputs import RANK, SIZE, normal
 from testing.moe import dense
+from testing.moe.sample import SAMPLE
 from testing.moe.vit import ViT, batch
 from testing.oracle import assert_same, pytorch, to_numpy
 from torchshim import distributed as dist, moe, nn
@@ -233,3 +234,37 @@ def test_mistakes_that_would_mix_up_experts_are_refused():
         moe.DistributedGroupedDataParallel(layer_of("stacked", size=1))
     with warnings.catch_warnings(action="error"):
         moe.DistributedGroupedDataParallel(layer_of("stacked", size=1, expert_dp_comm="dp"))
+
+
+@pytest.mark.ranks(2)
+def test_fastmoes_keys_load_at_another_world_size_and_a_mask_is_sliced():
+    options = {"mask": torch.tensor([0, 1, 0, 0, 2]), "mask_dict": {1: 3.0}}
+    whole = layer_of("stacked", 2 * SIZE, 1, **options)
+    state = {name: item for name, item in whole.state_dict().items() if name.startswith("gate.")}
+    state |= {f"experts.{number}.{name}": item[number:][:1] for name, item in whole.experts.state_dict().items()
+              for number in range(2 * SIZE)}
+    model = moe.DistributedGroupedDataParallel(layer_of("stacked", seed=1, mp_group=dist.group.WORLD, **options))
+    moe.load_full_state_dict(model, state)
+    tokens = normal(torch, 5, 6, rank=0)
+    close(model(tokens), whole(tokens))
+
+
+@pytest.mark.ranks(2)
+def test_fastmoes_options_of_the_wrapper():
+    layer = layer_of("stacked", seed=RANK)
+    before, model = layer.gate.gate.weight.clone(), moe.DistributedGroupedDataParallel(layer, need_sync=False)
+    assert torch.equal(layer.gate.gate.weight, before)
+    model(normal(torch, 5, 6)).sum().backward()
+    before = layer.gate.gate.weight.grad.clone()
+    model.allreduce_params(reduce_after=True, fp32_allreduce=True)
+    assert torch.equal(layer.gate.gate.weight.grad, before)
+    with pytest.raises(NotImplementedError, match="no_scale"):
+        model.allreduce_params(no_scale=True)
+
+
+@pytest.mark.ranks(1)
+def test_a_wrapper_that_version_0_1_pickled_trains():
+    model, stored = (torch.load(SAMPLE / name, weights_only=False) for name in ("released_wrapper.pt", "released.pt"))
+    (output := model(stored["tokens"])).sum().backward()
+    close(output, stored["layers"]["stacked"]["output"])
+    assert all(item.grad.any() for item in model.parameters())

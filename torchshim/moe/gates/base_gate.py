@@ -1,0 +1,5 @@
+"""FastMoE's path to `BaseGate`."""
+
+from torchshim.moe._gates import BaseGate
+
+__all__ = ["BaseGate"]

@@ -1,0 +1,5 @@
+"""FastMoE's path to `NaiveGate`."""
+
+from torchshim.moe._gates import NaiveGate
+
+__all__ = ["NaiveGate"]

@@ -1,0 +1,5 @@
+"""FastMoE's path to `ZeroGate`."""
+
+from torchshim.moe._gates import ZeroGate
+
+__all__ = ["ZeroGate"]
