@@ -16,6 +16,7 @@ ELSEWHERE = {
     "alias": "_alias",
     "save": "serialization", "load": "serialization",
     "autocast": "amp", "GradScaler": "amp",
+    "amp_white_identity": "amp._identities", "amp_black_identity": "amp._identities",
     "compile": "compiler",
     "ScriptFunction": "jit", "ScriptModule": "jit",
     "vmap": "func",

@@ -11,9 +11,10 @@ from torchshim._catalog.missing import module_getattr as _module_getattr
 from torchshim._tensor import overrides as _overrides
 from torchshim._tensor.modes import mode as _mode
 
-# PyTorch defines these here, and editors often import them from here.
+# PyTorch defines these here, and editors often import them from here. OneFlow has the last two here.
 _PUBLIC = frozenset({"Event", "Future", "Generator", "OutOfMemoryError", "PyTorchFileReader", "Size", "Stream",
-                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format"})
+                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format",
+                     "amp_black_identity", "amp_white_identity"})
 
 TensorBase = _TensorBase = _torch.Tensor
 _TensorMeta = type(_torch.Tensor)

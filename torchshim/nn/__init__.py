@@ -13,16 +13,19 @@ __all__ = [*modules.__all__, "Buffer", "Parameter", "UninitializedBuffer", "Unin
 _populate(globals())
 _explain = globals()["__getattr__"]
 
-# These need `torchshim.distributed`, which is imported only by programs that use it.
-_DISTRIBUTED = {"DataParallel": "parallel", "Graph": "graph", "SyncBatchNorm": "parallel"}
+# These are imported only by programs that use them. The first three need `torchshim.distributed`.
+_ELSEWHERE = {"DataParallel": "parallel", "Graph": "graph", "SyncBatchNorm": "parallel", **dict.fromkeys("""
+    CoinFlip CropMirrorNormalize OFRecordBytesDecoder OFRecordImageDecoder OFRecordImageDecoderRandomCrop
+    OFRecordImageGpuDecoderRandomCropResize OFRecordRawDecoder OFRecordReader OfrecordRawDecoder OfrecordReader
+    """.split(), "_ofrecord")}
 
 
 def __getattr__(name: str) -> _Any:
-    if name not in _DISTRIBUTED:
+    if name not in _ELSEWHERE:
         return _explain(name)
-    globals()[name] = getattr(_deferred.module(f"nn.{_DISTRIBUTED[name]}"), name)
+    globals()[name] = getattr(_deferred.module(f"nn.{_ELSEWHERE[name]}"), name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_DISTRIBUTED})
+    return sorted({*globals(), *_ELSEWHERE})
