@@ -272,7 +272,7 @@ def functions(torch):
             return x.mul_(2)
 
         @staticmethod
-        def jvp(ctx, *grad_inputs):
+        def jvp(_, *grad_inputs):
             return grad_inputs[0].mul_(3)
 
     return Scaled, Doubled
@@ -302,7 +302,7 @@ def test_a_function_that_returns_its_input_leaves_that_tangent_alone():
 def with_rule(torch, jvp):
     members = {"forward": staticmethod(lambda ctx, x: x * 2),
                "backward": staticmethod(lambda ctx, grad: grad * 2)} | ({"jvp": staticmethod(jvp)} if jvp else {})
-    return type("Twice", (torch.autograd.Function,), members).apply
+    return getattr(type("Twice", (torch.autograd.Function,), members), "apply")
 
 
 @pytest.mark.parametrize("function", [

@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pytest
 
+import torchshim
 from testing.libraries.native_torchvision import NATIVE, start_native  # pylint: disable=unused-import
+from testing.libraries.sides import BARE_RUN, Side
 from testing.oracle import TOLERANCES, assert_same
 
 POOLINGS = [("roi_align", {"sampling_ratio": 2}), ("roi_align", {"aligned": True}), ("roi_pool", {}),
@@ -61,6 +63,16 @@ def test_deformable_convolution(agree, arguments, run):
 
 def test_rotated_boxes(agree):
     agree("rotated", 30)
+
+
+@pytest.mark.thorough
+@pytest.mark.usefixtures("sides", "gpu")
+def test_a_gpu_gives_what_the_cpu_does():
+    side = Side(torchshim, BARE_RUN)
+    try:
+        assert all(item < 1e-5 for item in side("image_operators.on_a_gpu"))
+    finally:
+        side.stop()
 
 
 def test_autocast(sides):

@@ -84,8 +84,9 @@ def test_a_result_that_is_detached_or_constant_passes_no_gradient_to_the_scores(
 
 def test_the_backward_pass_sees_what_the_functions_captured_at_the_call():
     def function(torch, hidden, table):
+        # pylint: disable=cell-var-from-loop
         shift = torch.zeros(6)
-        for layer in range(3):  # pylint: disable=cell-var-from-loop
+        for layer in range(3):
             hidden = attend(torch, hidden, hidden, hidden, lambda score, b, h, q, k: (
                 score * (layer + 1) + shift[k] + table[layer][k]))[0]
             shift += torch.arange(6)
@@ -121,8 +122,8 @@ def test_outputs_agree_with_pytorchs_own(dtype):
         rows = torch.randn(L, 3)
         mask = flex(torch).create_block_mask(lambda b, h, q, k: q > k, 2, None, L, S, "cpu")
         output, aux = flex(torch).flex_attention(
-            query, key, value, lambda score, b, h, q, k: score + rows[q] @ rows[k] / 3 + rows[q][h % 3], mask, 0.2, True,
-            kernel_options=flex(torch).FlexKernelOptions(BLOCK_M=32), return_aux=flex(torch).AuxRequest(lse=True))
+            query, key, value, lambda score, b, h, q, k: score + rows[q] @ rows[k] / 3 + rows[q][h % 3], mask, 0.2,
+            True, False, flex(torch).FlexKernelOptions(BLOCK_M=32), return_aux=flex(torch).AuxRequest(lse=True))
         with torch.autocast("cpu"):
             narrow = flex(torch).flex_attention(query, query, query).dtype
         return output, output.stride(), aux.lse.to(query.dtype), aux.max_scores, repr(narrow)
@@ -180,7 +181,8 @@ def test_decoding_with_rows_of_one_mask_compiles_once():
         whole = module.create_block_mask(causal, 1, 1, 12, 12, "cpu", 4)
         for position in torch.arange(12).split(1):
             mask = whole[:, :, position // 4]
-            mask.mask_mod, mask.seq_lengths = lambda b, h, q, k, offset=position[0]: causal(b, h, q + offset, k), (1, 12)
+            mask.mask_mod = lambda b, h, q, k, offset=position[0]: causal(b, h, q + offset, k)
+            mask.seq_lengths = (1, 12)
             outputs.append(module.flex_attention(cache[:, :, position], cache, cache, block_mask=mask).tolist())
             compiled.append(report.current.compiles)
         return outputs
@@ -203,17 +205,17 @@ def test_changing_lengths(device):
 
 
 @pytest.mark.parametrize("function", [
-    lambda module, x, mask: module.flex_attention(x[0], x[0], x[0]),
-    lambda module, x, mask: module.flex_attention(x, x[:, :1], x[:, :1]),
-    lambda module, x, mask: module.flex_attention(x, x[:, [0, 0, 0]], x[:, [0, 0, 0]], enable_gqa=True),
-    lambda module, x, mask: module.flex_attention(x, x[:1], x[:1]),
-    lambda module, x, mask: module.flex_attention(x[:, :, :3], x, x, block_mask=mask),
-    lambda module, x, mask: module.flex_attention(x, x, x, block_mask=mask[0]),
-    lambda module, x, mask: module.flex_attention(x, x, x, return_lse=True, return_aux=module.AuxRequest()),
-    lambda module, x, mask: module.create_block_mask(lambda score, b, h, q, k: score, 1, 1, 4, 4, "cpu"),
-    lambda module, x, mask: module.create_block_mask(lambda b, h, q, k: q - k, 1, 1, 4, 4, "cpu"),
-    lambda module, x, mask: module.create_mask(lambda b, h, q, k: x[0, 0, q + k, 0] > 0, 1, 1, 4, 4, "cpu"),
-    lambda module, x, mask: module.and_masks(1),
+    lambda api, x, mask: api.flex_attention(x[0], x[0], x[0]),
+    lambda api, x, mask: api.flex_attention(x, x[:, :1], x[:, :1]),
+    lambda api, x, mask: api.flex_attention(x, x[:, [0, 0, 0]], x[:, [0, 0, 0]], enable_gqa=True),
+    lambda api, x, mask: api.flex_attention(x, x[:1], x[:1]),
+    lambda api, x, mask: api.flex_attention(x[:, :, :3], x, x, block_mask=mask),
+    lambda api, x, mask: api.flex_attention(x, x, x, block_mask=mask[0]),
+    lambda api, x, mask: api.flex_attention(x, x, x, return_lse=True, return_aux=api.AuxRequest()),
+    lambda api, x, mask: api.create_block_mask(lambda score, b, h, q, k: score, 1, 1, 4, 4, "cpu"),
+    lambda api, x, mask: api.create_block_mask(lambda b, h, q, k: q - k, 1, 1, 4, 4, "cpu"),
+    lambda api, x, mask: api.create_mask(lambda b, h, q, k: x[0, 0, q + k, 0] > 0, 1, 1, 4, 4, "cpu"),
+    lambda api, x, mask: api.and_masks(1),
 ])
 def test_misuse_is_refused(function):
     fail_alike(lambda torch: function(flex(torch), torch.randn(2, 2, 5, 4),
@@ -264,6 +266,7 @@ def test_a_real_size(device, dtype, tolerance):
         inputs = [(item.to(where) if torch is torchshim else item.float()).requires_grad_() for item in inputs]
         output = attend(torch, *inputs[:3], lambda score, b, h, q, k: score + inputs[3][h, q - k],
                         lambda b, h, q, k: (q >= k) & (q - k < 700))[0]
-        return [item.float() / item.abs().max() for item in (output, *torch.autograd.grad(output.square().sum(), inputs))]
+        grads = torch.autograd.grad(output.square().sum(), inputs)
+        return [item.float() / item.abs().max() for item in (output, *grads)]
 
     agree_on(device, program, (0, tolerance))

@@ -20,8 +20,8 @@ _DECODED = "Tensor data, int mode, bool apply_exif_orientation=False"
 
 def _bytes_of(data: Tensor) -> bytes:
     if data.dtype is not torch.uint8 or data.ndim != 1 or not data.is_cpu:
-        raise RuntimeError(f"the bytes of a file are a uint8 tensor of one dimension on the CPU, but got a {data.dtype} "
-                           f"tensor of shape {list(data.shape)} on {data.device}")
+        raise RuntimeError(f"the bytes of a file are a uint8 tensor of one dimension on the CPU, but got a "
+                           f"{data.dtype} tensor of shape {list(data.shape)} on {data.device}")
     return host_array(data).tobytes()
 
 
@@ -55,8 +55,8 @@ def _decode(formats: Sequence[str], data: Tensor, mode: int = 0, upright: bool =
 
 def _encode(image: Tensor, kind: str, **options: int) -> Tensor:
     if image.dtype is not torch.uint8 or image.ndim != 3 or image.shape[0] not in (1, 3) or not image.numel():
-        raise RuntimeError(f"a {kind} file is made from a uint8 image (1, H, W) or (3, H, W) that is not empty, but got "
-                           f"a {image.dtype} tensor of shape {list(image.shape)}")
+        raise RuntimeError(f"a {kind} file is made from a uint8 image (1, H, W) or (3, H, W) that is not empty, but "
+                           f"got a {image.dtype} tensor of shape {list(image.shape)}")
     stream = io.BytesIO()
     try:
         Image.fromarray(host_array(image.permute(1, 2, 0).squeeze(2))).save(stream, kind, **options)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import torchshim as torch
 from torchshim._ops.no_gradient import without_derivative
 from torchshim._ops.vision import boxes, deformable, regions
+from torchshim._tensor.primitives import cast
 from torchshim._tensor.tensor import Tensor
 
 _POOLED = "float spatial_scale, SymInt pooled_height, SymInt pooled_width"
@@ -37,7 +38,8 @@ def _roi_pool_backward(grad: Tensor, rois: Tensor, argmax: Tensor, _: float, *si
 def _sensitive(input: Tensor, rois: Tensor, scale: float, height: int, width: int,
                ratio: int | None = None) -> tuple[Tensor, Tensor]:
     """The means, and the channel of the input that each comes from."""
-    output = regions.average_regions(input, rois, scale, (height, width), True, None if ratio is None else (ratio, True))
+    sampling = None if ratio is None else (ratio, True)
+    output = regions.average_regions(input, rois, scale, (height, width), True, sampling)
     channels = torch.arange(input.shape[1], dtype=torch.int32, device=input.device).view(output.shape[1:])
     return output, channels.expand_as(output).contiguous()
 
@@ -60,7 +62,7 @@ def _deform_conv2d_backward(grad: Tensor, *arguments: Any) -> tuple[Tensor, ...]
 
 
 def _box_iou_rotated(first: Tensor, second: Tensor) -> Tensor:
-    result = boxes.rotated_iou(first.detach(), second.detach()).float()
+    result = cast(boxes.rotated_iou(first.detach(), second.detach()), torch.float32)
     return without_derivative("the IoU of rotated boxes", result, first, second)
 
 

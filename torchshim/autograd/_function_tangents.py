@@ -39,7 +39,8 @@ def push(function: Any, context: Any, args: Sequence[Any], outputs: list[Any], c
         output = outputs[index]
         if not _is_inexact(output):
             continue
-        if tangent is not None and (constant[index] or not isinstance(tangent, Tensor) or tangent.shape != output.shape):
+        fits = isinstance(tangent, Tensor) and tangent.shape == output.shape
+        if tangent is not None and (constant[index] or not fits):
             raise RuntimeError(f"{function.__name__}.jvp must return " + (
                 f"None for output {index}, which is not differentiable" if constant[index]
                 else f"a Tensor of shape {list(output.shape)} or None for output {index}"))

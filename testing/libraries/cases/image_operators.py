@@ -60,7 +60,7 @@ def suppressed(count, threshold, dtype="float32"):
 
 @region_definitions.where_needed()
 def at_the_threshold():
-    return [ops.nms(torch.tensor([[0, 0, 10, 1.0], [0, 0, size, 1]]), torch.ones(2), size / 10) for size in range(1, 10)]
+    return [ops.nms(torch.tensor([[0, 0, 10, 1.0], [0, 0, end, 1]]), torch.ones(2), end / 10) for end in range(1, 10)]
 
 
 @region_definitions.where_needed()
@@ -97,6 +97,26 @@ def under_autocast():
     expected = ops.roi_align(images.float(), [boxes], 2).bfloat16()
     return [torch.equal(found[0], expected), len(found[1]) > 0,
             torch.equal(*(torch.autograd.grad(item.sum(), images)[0] for item in (found[0], expected)))]
+
+
+def on_a_gpu():
+    """The largest difference between a virtual GPU and the CPU, for each operator's results and gradients."""
+
+    def results(device):
+        draw, rois = drawing("float32"), torch.tensor([[0.0, 1, 2, 7, 6], [1, -1, 0, 4, 9]], device=device)
+        images, offsets, weight = (draw(-1, 1, *shape).to(device).requires_grad_()
+                                   for shape in ((2, 4, 8, 8), (2, 8, 7, 7), (3, 4, 2, 2)))
+        outputs = [getattr(ops, name)(images, rois, 2) for name in ("roi_align", "roi_pool", "ps_roi_align",
+                                                                    "ps_roi_pool")]
+        outputs.append(ops.deform_conv2d(images, offsets, weight))
+        sum(item.square().sum() for item in outputs).backward()
+        jpeg = torchvision.io.encode_jpeg((images[0, :3].detach() > 0).byte() * 200).cpu()
+        found = [*outputs, images.grad, offsets.grad, weight.grad, ops.nms(rois[:, 1:], rois[:, 0], 0.1),
+                 ops.box_iou(rois + 1, rois + 2, "cxcywhr"), torchvision.io.decode_jpeg(jpeg, device=device)]
+        assert {item.device.type for item in found} == {device}
+        return [item.detach().cpu().double() for item in found]
+
+    return [float((gpu - cpu).abs().max() / cpu.abs().max()) for gpu, cpu in zip(results("cuda"), results("cpu"))]
 
 
 def failure(source):

@@ -32,7 +32,8 @@ def tent(places, size):
 def bin_weights(start, extent, bins, ratio, size):
     """The summed weights (bins, size) of each bin's samples, and their number."""
     count = ratio if ratio > 0 else math.ceil(extent / bins)
-    places = start + (torch.arange(bins)[:, None] + (torch.arange(max(count, 0)).to(start) + 0.5) / count) * extent / bins
+    within = (torch.arange(max(count, 0)).to(start) + 0.5) / count
+    places = start + (torch.arange(bins)[:, None] + within) * extent / bins
     return (tent(places.clamp(0, size - 1), size) * ((places >= -1) & (places <= size))[..., None]).sum(1), count
 
 
@@ -69,10 +70,11 @@ def pooled_by(reduce, input, rois, scale, bins, extra, margin=0):
         for axis, count in enumerate(bins):
             first, last = corners[1 - axis::2]
             edges = torch.arange(count + 1) * ((last - first + extra).clamp(min=1) / count)
-            ends = (torch.stack([edges[:-1].floor(), edges[1:].ceil()], 1) + first)
+            ends = torch.stack([edges[:-1].floor(), edges[1:].ceil()], 1) + first
             spans.append([slice(*pair) for pair in ends.clamp(0, input.shape[2 + axis] - margin).long().tolist()])
         cells = [input[int(roi[0]), :, down, across].flatten(1) for down, across in itertools.product(*spans)]
-        results.append(torch.stack([reduce(cell) if cell.numel() else cell.sum(1) for cell in cells], 1).unflatten(1, bins))
+        values = [reduce(cell) if cell.numel() else cell.sum(1) for cell in cells]
+        results.append(torch.stack(values, 1).unflatten(1, bins))
     return stacked(results, input, input.shape[1], bins)
 
 

@@ -137,7 +137,8 @@ def flex_attention(query: Array, key: Array, value: Array, scale: Scalar, states
     """
     shape, wide = tuple(map(int, (*query.shape[:3], key.shape[2]))), whole.wide_dtype(query.dtype)
     if 0 in shape:
-        return jnp.zeros((*shape[:3], value.shape[3]), query.dtype), *[jnp.full(shape[:3], -np.inf, wide)] * 2
+        nothing = jnp.full(shape[:3], -np.inf, wide)
+        return jnp.zeros((*shape[:3], value.shape[3]), query.dtype), nothing, nothing
     grid = _Grid(shape, min(blocks.ROWS, shape[_QUERY]))
     queries = blocks.split(query) if shape[_QUERY] > grid.rows else query[None]
     # The gradients of what all blocks read are summed in the dtype in which that enters the loop.
@@ -153,7 +154,7 @@ def flex_attention(query: Array, key: Array, value: Array, scale: Scalar, states
 
     def attend(index: Array, block: Array) -> tuple[Array, Array, Array]:
         scores, positions, allowed = plain_scores(block), grid.positions(index), None
-        if mask_mod is not None:
+        if mask_mod is not None and states is not None:
             state = states[:, :, grid.queries(index) // sizes[0]][..., np.arange(shape[_KEY]) // sizes[1]]
             allowed = (state == FULL) | (state == PARTIAL) & mask_mod(positions, for_mask)
         if score_mod is not None:

@@ -120,7 +120,7 @@ class _Levels(tuple[int]):
 
 
 class _Trace:
-    """The calls on one function's arguments. Their values pass for those of a mapped call, which `record` hands over."""
+    """The calls on one function's arguments. `record` hands them over, as it takes their values for a vmap's."""
 
     def __init__(self, specs: Sequence[Spec]) -> None:
         self.steps: list[_Step] = []

@@ -64,7 +64,8 @@ def nms(boxes: Tensor, scores: Tensor, threshold: float) -> Tensor:
     if boxes.numel() and not boxes.dtype.is_floating_point:
         raise NotImplementedError(f"nms is not implemented for {boxes.dtype}; convert the boxes with .float()")
     wide = np.float64 if boxes.dtype.itemsize == 8 else np.float32
-    corners, ranks = np.array(host_array(boxes, _REASON).T, wide, order="C"), host_array(scores, _REASON).astype(wide)
+    corners = np.array(host_array(boxes, _REASON).T, wide, order="C")
+    ranks = host_array(scores, _REASON).astype(np.float64)
     with np.errstate(all="ignore"):
         kept = _greedy(corners, np.lexsort((-ranks, ~np.isnan(ranks))).astype(np.int64), threshold)
     return wrap_host(kept, boxes._layout.spec.device)

@@ -47,7 +47,7 @@ def _output_size(input: Array, weight: Array, offset: Array, mask: Array | None,
 
 
 def _interpolated(table: Array, image_size: Sequence[int], down: Array, across: Array, scale: Array) -> Array:
-    """The values (N, H', W', G, C / G) at some places. The table has a row for each (image, group, pixel), and zeros."""
+    """The values (N, H', W', G, C / G) at some places. The table has a row per (image, group, pixel), then zeros."""
     height, width = image_size
     planes = jnp.arange(down.shape[0] * down.shape[3]).reshape(down.shape[0], 1, 1, down.shape[3])
     top, left, total = jnp.floor(down), jnp.floor(across), None

@@ -119,15 +119,16 @@ def _interpolating(images: _Images, rois: Array, scale: Array, ratio: int, align
         return (jnp.stack([images.rows(image[regions], down[0], across[0]) for down, across in pairs]),
                 jnp.stack([down[1][:, :, None] * across[1][:, None, :] for down, across in pairs]))
 
-    divisor = count if images.sensitive else jnp.maximum(count, 1)
-    return Sampling(whole[:, 0] * whole[:, 1], taps, jnp.broadcast_to(divisor[:, None, None], (len(rois), *images.bins)))
+    divisor = (count if images.sensitive else jnp.maximum(count, 1))[:, None, None]
+    return Sampling(whole[:, 0] * whole[:, 1], taps, jnp.broadcast_to(divisor, (len(rois), *images.bins)))
 
 
 def _covering(images: _Images, rois: Array, scale: Array, margin: int = 0) -> Sampling:
     """Each whole pixel of each bin, row by row. Bins end `margin` pixels before the image does."""
     image, *corners = _corners(images, rois, scale)
     first, last = (lax.round(item).astype(np.int64) for item in corners)
-    step = jnp.maximum(last - first + int(not images.sensitive), 1).astype(rois.dtype) / np.array(images.bins, rois.dtype)
+    extent = jnp.maximum(last - first + int(not images.sensitive), 1).astype(rois.dtype)
+    step = extent / np.array(images.bins, rois.dtype)
     starts, lengths = [], []
     for axis, count in enumerate(images.bins):
         edges = jnp.arange(count + 1, dtype=step.dtype) * step[:, axis, None]

@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops.nn import attention_flex
+from torchshim._ops.nn.attention_flex import listed_blocks as _dense
+from torchshim._tensor.primitives import cast
 from torchshim._tensor.tensor import Tensor
 
 MaskMod = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
@@ -43,11 +45,8 @@ def as_pair(size: int | tuple[int, int]) -> tuple[int, int]:
 
 def listed(blocks: Tensor) -> tuple[Tensor, Tensor]:
     """For each row of a mask of blocks, how many are true; and its columns, with those first."""
-    return blocks.sum(-1, dtype=torch.int32), blocks.int().argsort(dim=-1, descending=True, stable=True).int().contiguous()
-
-
-def _dense(counts: Tensor, indices: Tensor, columns: int | None = None) -> Tensor:
-    return attention_flex.listed_blocks(counts, indices, indices.shape[-1] if columns is None else columns)
+    order = blocks.int().argsort(dim=-1, descending=True, stable=True)
+    return blocks.sum(-1, dtype=torch.int32), order.int().contiguous()
 
 
 @constrained(ignored=dict.fromkeys(_ORDERS, SCHEDULING))
@@ -103,7 +102,7 @@ class BlockMask:
 
     def _states(self) -> Tensor:
         """How much of each block is allowed, in the terms of `attention_flex`."""
-        states = _dense(self.kv_num_blocks, self.kv_indices, self._columns()).to(torch.int8)
+        states = cast(_dense(self.kv_num_blocks, self.kv_indices, self._columns()), torch.int8)
         if self.full_kv_num_blocks is None or self.full_kv_indices is None:
             return states
         return states.masked_fill(_dense(self.full_kv_num_blocks, self.full_kv_indices, self._columns()),
@@ -185,4 +184,4 @@ def from_states(states: Tensor, size: tuple[int, int], mask_mod: MaskMod, length
     """The way back from `_states`. Unless `separate`, full blocks are listed as partial ones."""
     partial = listed(states == attention_flex.PARTIAL if separate else states != attention_flex.EMPTY)
     full = listed(states == attention_flex.FULL) if separate else (None, None)
-    return BlockMask.from_kv_blocks(*partial, *full, size, mask_mod, lengths)
+    return BlockMask.from_kv_blocks(*partial, full[0], full[1], size, mask_mod, lengths)

@@ -99,7 +99,7 @@ def _takes_scores(function: Callable[..., Any]) -> bool:
 
 def _traced(function: Callable[..., Any], device: str, score: np.dtype | None = None) -> tuple[Any, list[Tensor]]:
     """A mask_mod, or a score_mod for scores of some dtype, with the tensors that it captures."""
-    kinds = [np.dtype(np.int64)] * attention_mods.RANK if score is None else [score, *[np.dtype(np.int64)] * 4]
+    kinds = ([] if score is None else [score]) + [np.dtype(np.int64)] * attention_mods.RANK
     mod, captured, result = attention_mods.trace(function, [spec_of((), kind, device) for kind in kinds])
     if score is None and result.dtype is not torch.bool:
         raise AssertionError(f"a mask_mod must return a bool tensor, not one of {result.dtype}")
@@ -147,8 +147,8 @@ def _check_operands(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool,
                          f"{query.dtype}, {key.dtype} and {value.dtype}")
     if query.shape[3] != key.shape[3] or key.shape[:3] != value.shape[:3] or key.shape[0] not in (
             query.shape[0], 1 if masked else None):
-        raise ValueError("flex_attention expects a query (B, H, L, E), a key (B, G, S, E) and a value (B, G, S, V), but "
-                         f"got {shapes}. With a block mask, the batch of the last two may be 1.")
+        raise ValueError("flex_attention expects a query (B, H, L, E), a key (B, G, S, E) and a value (B, G, S, V), "
+                         f"but got {shapes}. With a block mask, the batch of the last two may be 1.")
     if query.shape[1] != key.shape[1] and not (enable_gqa and key.shape[1] and query.shape[1] % key.shape[1] == 0):
         raise ValueError(f"the query has {query.shape[1]} heads and the key {key.shape[1]}. They must be as many, or "
                          "with enable_gqa=True a multiple.")
@@ -172,7 +172,8 @@ def _states_for(mask: BlockMask, query: Tensor, key: Tensor) -> Tensor:
     "Results are those of the compiled form: a block that the mask does not list is not attended to, and `mask_mod` "
     "is not asked about a full one. Gradients and `max_scores` also work on the CPU.",
     "The scores are computed 128 queries at a time, and again in the backward pass. Masked blocks are computed too, "
-    "so a sparse mask saves no time."))
+    "so a sparse mask saves no time.",
+    "A `score_mod` cannot call an `autograd.Function`, or capture a dual tensor."))
 @overridable
 def flex_attention(query: Tensor, key: Tensor, value: Tensor, score_mod: _score_mod_signature | None = None,
                    block_mask: BlockMask | None = None, scale: float | None = None, enable_gqa: bool = False,
@@ -191,7 +192,8 @@ def flex_attention(query: Tensor, key: Tensor, value: Tensor, score_mod: _score_
         query, key, value = (item.to(torch.get_autocast_dtype(kind)) if autocasting.is_eligible(item, kind) else item
                              for item in (query, key, value))
     _check_operands(query, key, value, enable_gqa, block_mask is not None)
-    for_scores, for_mask, states, size = (None, []), (None, []), None, ()
+    absent: tuple[Any, list[Tensor]] = None, []
+    for_scores, for_mask, states, size = absent, absent, None, (1, 1)
     if score_mod is not None and place != META:
         for_scores = _traced(score_mod, place, wide_dtype(query._layout.spec.dtype))
     if block_mask is not None and place != META:
