@@ -122,3 +122,8 @@ def test_compiler_settings_can_be_read_and_set(monkeypatch):
         assert getattr(owner, name) is False
     with inductor.patch({"max_autotune": True}):
         assert torchshim._dynamo.config.patch(verbose=True)(abs)(-1) == 1
+
+
+def test_numpy_function_takes_and_gives_tensors():
+    agree(lambda torch: torch.compiler.wrap_numpy(lambda x, y: (x @ y, {"rows": x.sum(1)}))(torch.randn(2, 3),
+                                                                                          y=torch.randn(3)))

@@ -156,3 +156,29 @@ def test_isinstance_looks_at_the_items():
     kinds = [int, (str, int), list[int], list[list[int]], tuple[int, str], dict[str, int], int | None,
              typing.Optional[list[int]], dict[str, typing.Optional[int]]]
     agree(lambda torch: [[torch.jit.isinstance(item, kind) for kind in kinds] for item in objects])
+
+
+def test_frozen_module_is_constant():
+    def program(torch):
+        model, data = network(torch), torch.randn(5, 3)
+        frozen = [torch.jit.freeze(torch.jit.script(model.eval())),
+                  torch.jit.optimize_for_inference(torch.jit.trace(model, data))]
+        return [item(data) for item in frozen], model(data)
+
+    agree(program)
+    fail_alike(lambda torch: torch.jit.freeze(torch.jit.script(network(torch))), match=r"eval\(\)")
+
+
+def test_attribute_is_its_value_once_scripted():
+    def program(torch):
+        class Scaled(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.factor = torch.jit.Attribute(0.5, float)
+
+            def forward(self, x):
+                return x * self.factor
+
+        return torch.jit.script(Scaled())(torch.ones(2)), Scaled().factor.value
+
+    agree(program)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import functools as _functools
 from typing import Any as _Any
 
+import numpy as _np
+
+import torchshim as _torch
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._dynamo.eval_frame import OptimizedModule as _OptimizedModule
 from torchshim._namespace import populate as _populate
 from torchshim.nn.modules.module import Module as _Module
+from torchshim.utils._pytree import tree_map_only as _tree_map_only
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _ALWAYS = "The engine compiles every hot graph, whether asked or not."
@@ -40,6 +44,18 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
     return _OptimizedModule(model) if wanted else model
 
 
+@_constrained(differences="NumPy itself does the work, so a tensor that requires grad raises.")
+def wrap_numpy(fn: _Any) -> _Any:
+    """A function of NumPy arrays as a function of tensors."""
+
+    @_functools.wraps(fn)
+    def on_tensors(*args: _Any, **kwargs: _Any) -> _Any:
+        args, kwargs = _tree_map_only(_torch.Tensor, lambda tensor: tensor.numpy(), (args, kwargs))
+        return _tree_map_only((_np.ndarray, _np.generic), _torch.as_tensor, fn(*args, **kwargs))
+
+    return on_tensors
+
+
 def is_compiling() -> bool:
     """Always False: the user's code always runs as ordinary Python."""
     return False
@@ -55,5 +71,5 @@ disable: _Any
 reset: _Any
 
 __all__ = ["allow_in_graph", "assume_constant_result", "compile", "cudagraph_mark_step_begin", "disable",
-           "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
+           "is_compiling", "is_dynamo_compiling", "is_exporting", "reset", "wrap_numpy"]
 _populate(globals())

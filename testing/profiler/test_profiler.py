@@ -101,8 +101,8 @@ def test_table_sorts_limits_and_refuses_unknown_keys():
     assert rows[0] == "title" and rows[4].split()[::6] == ["call::ones", "3"] and set(rows[5]) == {"-", " "}
     top = prof.events().table(top_level_events_only=True, max_name_column_width=11)
     assert "a region..." in top and "call::ones" not in top
-    with pytest.raises(AttributeError, match="cannot sort by 'cpu_memory_usage'"):
-        prof.key_averages().table(sort_by="cpu_memory_usage")
+    with pytest.raises(AttributeError, match="cannot sort by 'speed'"):
+        prof.key_averages().table(sort_by="speed")
 
 
 @pytest.mark.parametrize("use_gzip", [False, True])
@@ -149,11 +149,6 @@ def test_a_failure_or_a_second_profiler_leaves_nothing_behind():
     with profiler.profile() as prof:
         torchshim.ones(1)
     assert "call::ones" in [event.name for event in prof.events()]
-
-
-def test_memory_is_refused():
-    with pytest.raises(NotImplementedError, match="profile_memory=True"):
-        profiler.profile(profile_memory=True)
 
 
 @pytest.mark.thorough

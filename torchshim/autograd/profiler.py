@@ -17,12 +17,13 @@ from torchshim.autograd.profiler_util import EventList, _nested_events, _write_t
 __all__ = ["EventList", "emit_nvtx", "profile", "record_function"]
 
 _UNSUPPORTED = {
-    "profile_memory": "A compiled step has one arena, and no memory per operation.",
-    "with_flops": "Operations are not counted.",
     "experimental_config": "It configures PyTorch's own tracer.",
     "custom_trace_id_callback": "Traces have no ids.",
     "post_processing_timeout_s": "A trace is always read whole."}
 _IGNORED = {"with_modules": "It applies only to TorchScript."}
+_DIFFERENCES = ("`profile_memory` counts the tensors that calls return and the gradients of leaves, from their call "
+                "until they are dropped. The engine may never make some of them, and its scratch space is not counted.",
+                "`with_flops` counts what `FlopCounterMode` does, in the thread that started the profiler.")
 
 
 @constrained(differences="It does not make pending work run, so a region holds the recording of its calls and "
@@ -50,7 +51,7 @@ class record_function(contextlib.ContextDecorator):
 
 
 @constrained(unsupported={**_UNSUPPORTED, "activity_filters": "Every kind of event is kept."},
-             ignored={**_IGNORED, "use_kineto": "There is one tracer, JAX's."})
+             ignored={**_IGNORED, "use_kineto": "There is one tracer, JAX's."}, differences=_DIFFERENCES)
 class profile:
     """Profile a block, and then show its events with `table` or `export_chrome_trace`."""
 
@@ -61,8 +62,9 @@ class profile:
                  with_stack: bool = False, with_modules: bool = False, use_kineto: bool = False, use_cpu: bool = True,
                  experimental_config: Any = None, acc_events: bool = False, custom_trace_id_callback: Any = None,
                  post_processing_timeout_s: float | None = None, activity_filters: Any = None) -> None:
-        del with_flops, profile_memory, with_modules, use_kineto, experimental_config, custom_trace_id_callback
-        del post_processing_timeout_s, activity_filters
+        del with_modules, use_kineto, experimental_config, custom_trace_id_callback, post_processing_timeout_s
+        del activity_filters
+        self.profile_memory, self.with_flops = profile_memory, with_flops
         self.enabled, self.record_shapes, self.with_stack = enabled, record_shapes, with_stack
         self.use_cpu, self.use_device, self.acc_events = use_cpu, "cuda" if use_cuda else use_device, acc_events
         self._session: profiling.Session | None = None
@@ -72,7 +74,7 @@ class profile:
     def __enter__(self) -> profile | None:
         if not self.enabled:
             return None
-        self._session = Session(self.record_shapes, self.with_stack)
+        self._session = Session(self.record_shapes, self.with_stack, self.profile_memory, self.with_flops)
         profile._running = self
         return self
 

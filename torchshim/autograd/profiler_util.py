@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import gzip
 import json
 import os
@@ -16,9 +17,23 @@ __all__ = ["EventList", "FunctionEvent", "FunctionEventAvg", "Interval"]
 
 _UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0}
 _TIMES = ("cpu_time_total", "self_cpu_time_total", "device_time_total", "self_device_time_total")
-_SORT_KEYS = (*_TIMES, "cpu_time", "device_time", "count")
+_AMOUNTS = ("cpu_memory_usage", "self_cpu_memory_usage", "device_memory_usage", "self_device_memory_usage", "flops")
+_MARKS = (profiling.HOST_MEMORY, profiling.DEVICE_MEMORY, profiling.FLOPS)
+_SORT_KEYS = (*_TIMES, *_AMOUNTS, "cpu_time", "device_time", "count")
 _LEGEND = ("call:: is the time to record a call. Its work runs later, under engine::run, as numpy:: kernels or as\n"
            "fused xla:: ones, and counts toward the region that is open then.")
+
+
+class ProfilerActivity(enum.Enum):
+    """Whose events to keep. Every accelerator of JAX's counts as CUDA."""
+
+    CPU, XPU, CUDA, HPU, MTIA, PrivateUse1 = range(6)
+
+
+class DeviceType(enum.Enum):
+    """Where an event took place."""
+
+    CPU, CUDA = range(2)
 
 
 class Interval(NamedTuple):
@@ -34,7 +49,7 @@ class Interval(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class FunctionEventAvg:
-    """The sum of some events. Times are in microseconds, and "self" leaves out the events inside."""
+    """The sum of some events. Times are in microseconds and memory in bytes, and "self" leaves out the events inside."""
 
     key: str = ""
     count: int = 0
@@ -44,6 +59,12 @@ class FunctionEventAvg:
     self_device_time_total: float = 0.0
     input_shapes: Any = ""
     stack: Sequence[str] = ()
+    device_type: DeviceType = DeviceType.CPU
+    cpu_memory_usage: int = 0
+    self_cpu_memory_usage: int = 0
+    device_memory_usage: int = 0
+    self_device_memory_usage: int = 0
+    flops: int = 0
 
     @property
     def cpu_time(self) -> float:
@@ -57,7 +78,7 @@ class FunctionEventAvg:
 
     def add(self, other: FunctionEventAvg) -> FunctionEventAvg:
         """Count another event in."""
-        for name in (*_TIMES, "count"):
+        for name in (*_TIMES, *_AMOUNTS, "count"):
             setattr(self, name, getattr(self, name) + getattr(other, name))
         return self
 
@@ -67,14 +88,26 @@ class FunctionEvent(FunctionEventAvg):
 
     def __init__(self, span: profiling.Span) -> None:
         label, length = span.label, span.end - span.start
+        length *= label.kind not in _MARKS
         host, device = (0.0, length) if label.kind == profiling.DEVICE else (length, 0.0)
         self.name = "ProfilerStep*" if label.name.startswith("ProfilerStep#") else label.name
         super().__init__(self.name, 1, host, host, device, device, [list(shape) for shape in label.shapes],
-                         [label.line] if label.line else [])
+                         [label.line] if label.line else [], DeviceType(int(label.kind == profiling.DEVICE)))
         self.thread, self.time_range = span.thread, Interval(span.start, span.end)
         self.is_user_annotation = label.kind == profiling.USER
         self.cpu_parent: FunctionEvent | None = None
         self.cpu_children: list[FunctionEvent] = []
+
+    def _take(self, mark: profiling.Label) -> None:
+        """Count a mark that lies in this event and in none within it."""
+        if mark.kind == profiling.FLOPS:
+            self.flops += mark.amount
+            return
+        vars(self)[f"self_{mark.kind}_usage"] += mark.amount
+        holder: FunctionEvent | None = self
+        while holder is not None:
+            vars(holder)[f"{mark.kind}_usage"] += mark.amount
+            holder = holder.cpu_parent
 
 
 class EventList(list[Any]):
@@ -94,7 +127,8 @@ class EventList(list[Any]):
         for event in self:
             shapes, stack = event.input_shapes if group_by_input_shapes else "", event.stack[:group_by_stack_n]
             groups.setdefault((event.key, str(shapes), *stack),
-                              FunctionEventAvg(event.key, input_shapes=shapes, stack=stack)).add(event)
+                              FunctionEventAvg(event.key, input_shapes=shapes, stack=stack,
+                                               device_type=event.device_type)).add(event)
         return EventList(groups.values())
 
     def total_average(self) -> FunctionEventAvg:
@@ -107,7 +141,7 @@ class EventList(list[Any]):
     def table(self, sort_by: str | None = None, row_limit: int = 100, max_src_column_width: int = 75,
               max_name_column_width: int = 55, max_shapes_column_width: int = 80, header: str | None = None,
               top_level_events_only: bool = False, time_unit: str | None = None) -> str:
-        """The events as text. `sort_by` is "count" or a time, such as "self_cpu_time_total"; -1 rows means all."""
+        """The events as text. `sort_by` names a figure, such as "self_cpu_time_total"; -1 rows means all."""
         if time_unit not in (None, *_UNITS):
             raise ValueError(f"time_unit must be one of {', '.join(_UNITS)}, not {time_unit!r}")
         events = [event for event in self if not (top_level_events_only and getattr(event, "cpu_parent", None))]
@@ -120,7 +154,10 @@ class EventList(list[Any]):
             return ""
         events = events if row_limit < 0 else events[:row_limit]
         columns = {"Name": [_clipped(event.key, max_name_column_width) for event in events],
-                   **self._time_columns(events, time_unit), "# of Calls": [str(event.count) for event in events]}
+                   **self._time_columns(events, time_unit), **self._memory_columns(events),
+                   "# of Calls": [str(event.count) for event in events]}
+        if any(event.flops for event in self):
+            columns["Total MFLOPs"] = [f"{event.flops / 1e6:.3f}" if event.flops else "--" for event in events]
         if any(event.input_shapes for event in self):
             columns["Input Shapes"] = [_clipped(str(event.input_shapes), max_shapes_column_width) for event in events]
         if any(event.stack for event in self):  # the end of a path says most
@@ -141,6 +178,18 @@ class EventList(list[Any]):
                 columns[f"{title} time avg"] = [_duration(getattr(event, f"{side}_time"), unit) for event in events]
         return columns
 
+    def _memory_columns(self, events: Sequence[FunctionEventAvg]) -> dict[str, list[str]]:
+        return {name: [_size(getattr(event, field)) for event in events]
+                for title, side in (("CPU", "cpu"), ("CUDA", "device"))
+                if any(getattr(event, f"self_{side}_memory_usage") for event in self)
+                for name, field in ((f"{title} Mem", f"{side}_memory_usage"),
+                                    (f"Self {title} Mem", f"self_{side}_memory_usage"))}
+
+
+def _size(nbytes: int) -> str:
+    power = min(max(abs(nbytes).bit_length() - 1, 0) // 10, 3)
+    return f"{nbytes / 1024 ** power:.2f} {'KMG'[power - 1]}B" if power else f"{nbytes} B"
+
 
 def _clipped(text: str, width: int | None) -> str:
     return text if width is None or len(text) <= width else text[:max(width - 3, 0)] + "..."
@@ -159,14 +208,24 @@ def _grid(columns: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _nested_events(spans: Iterable[profiling.Span]) -> EventList:
-    """An event for each span but Python's own calls, linked to the innermost one that holds it."""
-    events = EventList(FunctionEvent(span) for span in sorted(spans, key=lambda span: (span.start, -span.end))
-                       if span.label.kind != profiling.PYTHON)
+    """An event for each span but Python's own calls, linked to the innermost one that holds it.
+
+    A mark counts toward that one, and is an event only if there is none.
+    """
+    events = EventList()
     stacks: dict[int, list[FunctionEvent]] = {}
-    for event in events:
+    for span in sorted(spans, key=lambda span: (span.start, -span.end)):
+        if span.label.kind == profiling.PYTHON:
+            continue
+        event = FunctionEvent(span)
         stack = stacks.setdefault(event.thread, [])
         while stack and stack[-1].time_range.end < event.time_range.end:
             stack.pop()
+        if span.label.kind in _MARKS:
+            (stack[-1] if stack else event)._take(span.label)
+            events += [] if stack else [event]
+            continue
+        events.append(event)
         if stack:
             event.cpu_parent = stack[-1]
             stack[-1].cpu_children.append(event)
@@ -180,7 +239,8 @@ def _write_trace(path: str | os.PathLike[str], spans: Iterable[profiling.Span], 
     """Write spans in the Trace Event format, compressed if the name ends in ".gz"."""
     entries = []
     for label, thread, start, end in spans:
-        details = {"Input Dims": label.shapes, "Call stack": label.line, "args": label.note}
+        details = {"Input Dims": label.shapes, "Call stack": label.line, "args": label.note,
+                   "FLOPs" if label.kind == profiling.FLOPS else "Bytes": label.amount}
         entries.append({"ph": "X", "cat": label.kind, "name": label.name, "pid": os.getpid(), "tid": thread,
                         "ts": start, "dur": end - start, "args": {key: item for key, item in details.items() if item}})
     text = json.dumps({"schemaVersion": 1, **metadata, "traceEvents": entries})

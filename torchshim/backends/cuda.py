@@ -11,6 +11,7 @@ from torchshim._namespace import populate as _populate
 
 _remembered = _constrained(inert="The choice is remembered. Attention has one implementation, which XLA compiles.")
 _attention = dict.fromkeys(("flash", "math", "mem_efficient", "cudnn"), True)
+_narrow_sums = {"allowed": False}
 
 
 def is_built() -> bool:
@@ -69,6 +70,17 @@ enable_cudnn_sdp, cudnn_sdp_enabled = _attention_flag("cudnn")
 
 
 @_remembered
+def allow_fp16_bf16_reduction_math_sdp(enabled: bool) -> None:
+    """Allow or forbid attention to sum in 16 bits."""
+    _narrow_sums["allowed"] = enabled
+
+
+def fp16_bf16_reduction_math_sdp_allowed() -> bool:
+    """Whether attention is allowed to sum in 16 bits."""
+    return _narrow_sums["allowed"]
+
+
+@_remembered
 @_contextlib.contextmanager
 def sdp_kernel(enable_flash: bool = True, enable_math: bool = True, enable_mem_efficient: bool = True,
                enable_cudnn: bool = True) -> _Iterator[None]:
@@ -81,6 +93,7 @@ def sdp_kernel(enable_flash: bool = True, enable_math: bool = True, enable_mem_e
         _attention.update(previous)
 
 
-__all__ = ["cudnn_sdp_enabled", "enable_cudnn_sdp", "enable_flash_sdp", "enable_math_sdp", "enable_mem_efficient_sdp",
-           "flash_sdp_enabled", "is_built", "math_sdp_enabled", "matmul", "mem_efficient_sdp_enabled", "sdp_kernel"]
+__all__ = ["allow_fp16_bf16_reduction_math_sdp", "cudnn_sdp_enabled", "enable_cudnn_sdp", "enable_flash_sdp",
+           "enable_math_sdp", "enable_mem_efficient_sdp", "flash_sdp_enabled", "fp16_bf16_reduction_math_sdp_allowed",
+           "is_built", "math_sdp_enabled", "matmul", "mem_efficient_sdp_enabled", "sdp_kernel"]
 _populate(globals())

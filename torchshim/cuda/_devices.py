@@ -120,3 +120,15 @@ def get_device_capability(device: Any = None) -> tuple[int, int]:
 def is_bf16_supported(including_emulation: bool = True) -> bool:
     """Whether the current accelerator computes in bfloat16. XLA emulates it where the hardware does not."""
     return is_available() and (including_emulation or get_device_capability()[0] >= 8)
+
+
+def is_tf32_supported() -> bool:
+    """Whether the current accelerator is an NVIDIA GPU that can multiply in TF32."""
+    return is_available() and get_device_capability()[0] >= 8
+
+
+@constrained(differences="XLA compiles for the GPUs at hand, so it lists theirs.")
+def get_arch_list() -> list[str]:
+    """The NVIDIA architectures that can be used, such as "sm_90"."""
+    found = set(map(get_device_capability, range(device_count())))
+    return [f"sm_{major}{minor}" for major, minor in sorted(found) if major]

@@ -8,8 +8,9 @@ from torchshim import _engine
 from torchshim._catalog.records import constrained
 from torchshim.cuda import _devices
 
-__all__ = ["empty_cache", "max_memory_allocated", "max_memory_reserved", "mem_get_info", "memory_allocated",
-           "memory_reserved", "memory_stats", "memory_summary", "reset_peak_memory_stats"]
+__all__ = ["empty_cache", "max_memory_allocated", "max_memory_cached", "max_memory_reserved", "mem_get_info",
+           "memory_allocated", "memory_cached", "memory_reserved", "memory_stats", "memory_stats_as_nested_dict",
+           "memory_summary", "reset_peak_memory_stats"]
 
 
 def _figure(device: Any, *keys: str) -> int:
@@ -40,6 +41,9 @@ def max_memory_reserved(device: Any = None) -> int:
     return _figure(device, "peak_pool_bytes", "peak_bytes_in_use")
 
 
+memory_cached, max_memory_cached = memory_reserved, max_memory_reserved  # their old names
+
+
 @constrained(differences="It has only the current and the peak figure of `allocated_bytes.all`, `active_bytes.all` and "
              "`reserved_bytes.all`.")
 def memory_stats(device: Any = None) -> dict[str, int]:
@@ -49,6 +53,15 @@ def memory_stats(device: Any = None) -> dict[str, int]:
                "reserved": (memory_reserved(device), max_memory_reserved(device))} if _devices.is_available() else {}
     return {f"{kind}_bytes.all.{moment}": count for kind, counts in figures.items()
             for moment, count in zip(("current", "peak"), counts)}
+
+
+def memory_stats_as_nested_dict(device: Any = None) -> dict[str, Any]:
+    """`memory_stats`, with a level for each part of a name."""
+    nested: dict[str, Any] = {}
+    for name, count in memory_stats(device).items():
+        kind, pool, moment = name.split(".")
+        nested.setdefault(kind, {}).setdefault(pool, {})[moment] = count
+    return nested
 
 
 @constrained(ignored={"abbreviated": "There are no pools to list."},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from torchshim._tensor.devices import Current
@@ -17,6 +17,19 @@ __all__ = ["get_rng_state", "get_rng_state_all", "initial_seed", "manual_seed", 
 
 def _stream(device: Any = None) -> Generator:
     return stream_for(f"cuda:{_devices.index_of(device)}")
+
+
+class _Generators(Sequence[Generator]):
+    """Each accelerator's own stream, by index."""
+
+    def __len__(self) -> int:
+        return _devices.device_count()
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(map(_stream, range(len(self))))[index]
+
+
+default_generators = _Generators()
 
 
 def manual_seed(seed: int) -> None:  # pylint: disable=redefined-outer-name

@@ -6,8 +6,8 @@ from torchshim._catalog.records import common as _common
 from torchshim._namespace import populate as _populate
 from torchshim.futures import Future
 from torchshim.jit import annotations
-from torchshim.jit._modules import ScriptModule
-from torchshim.jit._scripting import fork, isinstance, script, wait
+from torchshim.jit._modules import Attribute, ScriptModule
+from torchshim.jit._scripting import fork, freeze, isinstance, optimize_for_inference, script, wait
 from torchshim.jit._tracing import ScriptFunction, TracerWarning, trace, trace_module
 
 _common("torch.jit", "There is no TorchScript: nothing is compiled, saved or loaded. Its decorators leave Python "
@@ -38,7 +38,8 @@ script_if_tracing: _Any
 script_method: _Any
 unused: _Any
 
-__all__ = ["Final", "Future", "ScriptFunction", "ScriptModule", "TracerWarning", "annotate", "annotations", "export",
-           "fork", "ignore", "interface", "is_scripting", "is_tracing", "isinstance", "script", "script_if_tracing",
-           "script_method", "trace", "trace_module", "unused", "wait"]
+__all__ = ["Attribute", "Final", "Future", "ScriptFunction", "ScriptModule", "TracerWarning", "annotate", "annotations",
+           "export", "fork", "freeze", "ignore", "interface", "is_scripting", "is_tracing", "isinstance",
+           "optimize_for_inference", "script", "script_if_tracing", "script_method", "trace", "trace_module", "unused",
+           "wait"]
 _populate(globals())

@@ -6,7 +6,7 @@ import collections
 import copy
 import types
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from torchshim._catalog.records import constrained
 from torchshim.nn.modules.module import Module
@@ -16,12 +16,22 @@ NO_FILE = ("There is no TorchScript, so there is no file of it either. Save the 
 _scripted: weakref.WeakValueDictionary[int, Module] = weakref.WeakValueDictionary()
 
 
+class Attribute(NamedTuple):
+    """A value with its type. A `ScriptModule` or a scripted module holds just the value."""
+
+    value: Any
+    type: Any
+
+
 @constrained(differences="A subclass is an ordinary module, whose methods run as Python. `save` raises, and there is "
              "no `graph` or `code`.")
 class ScriptModule(Module):  # pylint: disable=abstract-method
     """The class of traced modules, and a base for modules whose methods are marked with `script_method`."""
 
     __module__ = "torchshim.jit"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value.value if isinstance(value, Attribute) else value)
 
     def save(self, f: Any, **kwargs: Any) -> None:
         """Raise, as nothing was compiled."""
@@ -46,6 +56,8 @@ def snapshot(item: Any, made: dict[int, Any], anew: bool = False) -> Any:
     elif kind is list:
         result = made[id(item)] = []
         result.extend(snapshot(value, made, anew) for value in item)
+    elif kind is Attribute and not anew:
+        result = snapshot(item.value, made)
     elif kind is tuple:
         result = tuple(snapshot(value, made, anew) for value in item)
     elif kind is types.MethodType:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import types
 import typing
 from collections.abc import Callable
@@ -23,6 +24,22 @@ def script(obj: Any, optimize: Any = None, _frames_up: int = 0, _rcb: Any = None
     """For a module, one with the same parameters and buffers, and a training mode and attributes of its own."""
     del optimize, _frames_up, _rcb, example_inputs
     return snapshot(obj, {}) if builtins.isinstance(obj, Module) else obj
+
+
+@constrained(ignored={"preserved_attrs": "All attributes and methods stay.", "optimize_numerics": "Nothing is folded."},
+             differences="The copy still lists its parameters, which need no gradient.")
+def freeze(mod: Module, preserved_attrs: list[str] | None = None, optimize_numerics: bool = True) -> Any:
+    """A copy of a scripted or traced module for inference, with constant weights."""
+    del preserved_attrs, optimize_numerics
+    if not builtins.isinstance(mod, Module) or mod.training:
+        raise RuntimeError("freeze() takes a scripted or traced module on which eval() has been called")
+    return copy.deepcopy(mod).requires_grad_(False)
+
+
+@constrained(ignored={"other_methods": "All methods stay."})
+def optimize_for_inference(mod: Module, other_methods: list[str] | None = None) -> Any:
+    """`freeze`, after `eval()`. The engine does the rest for every module."""
+    return freeze(mod.eval() if builtins.isinstance(mod, Module) else mod, other_methods)
 
 
 def isinstance(obj: Any, target_type: Any) -> bool:

@@ -15,16 +15,10 @@ from typing import Any
 from torchshim._catalog.records import constrained
 from torchshim._engine import accelerator_count
 from torchshim.autograd import profiler as _plain
-from torchshim.autograd.profiler_util import EventList
+from torchshim.autograd.profiler_util import EventList, ProfilerActivity
 
 __all__ = ["ProfilerAction", "ProfilerActivity", "profile", "schedule", "supported_activities",
            "tensorboard_trace_handler"]
-
-
-class ProfilerActivity(enum.Enum):
-    """Whose events to keep. Every accelerator of JAX's counts as CUDA."""
-
-    CPU, XPU, CUDA, HPU, MTIA, PrivateUse1 = range(6)
 
 
 class ProfilerAction(enum.Enum):
@@ -88,7 +82,7 @@ def tensorboard_trace_handler(dir_name: str | os.PathLike[str], worker_name: str
 
 
 @constrained(unsupported={**_plain._UNSUPPORTED, "execution_trace_observer": "There are no execution traces."},
-             ignored=_plain._IGNORED)
+             ignored=_plain._IGNORED, differences=_plain._DIFFERENCES)
 class profile:
     """Profile a block, or with a `schedule` some steps of a loop that calls `step`.
 
@@ -102,8 +96,8 @@ class profile:
                  with_modules: bool = False, experimental_config: Any = None, execution_trace_observer: Any = None,
                  acc_events: bool = False, use_cuda: bool | None = None, custom_trace_id_callback: Any = None,
                  post_processing_timeout_s: float | None = None) -> None:
-        del profile_memory, with_flops, with_modules, experimental_config, execution_trace_observer
-        del custom_trace_id_callback, post_processing_timeout_s
+        del with_modules, experimental_config, execution_trace_observer, custom_trace_id_callback
+        del post_processing_timeout_s
         self.activities = set(activities or supported_activities())
         if use_cuda is not None:
             (self.activities.add if use_cuda else self.activities.discard)(ProfilerActivity.CUDA)
@@ -114,7 +108,8 @@ class profile:
         self.step_num, self.current_action = 0, self.schedule(0)
         self.profiler = _plain.profile(
             use_cpu=ProfilerActivity.CPU in self.activities, use_cuda=bool(self.activities - {ProfilerActivity.CPU}),
-            record_shapes=record_shapes, with_stack=with_stack, acc_events=acc_events)
+            record_shapes=record_shapes, with_stack=with_stack, acc_events=acc_events, profile_memory=profile_memory,
+            with_flops=with_flops)
         self._started = False
         self._cycle, self._step = contextlib.ExitStack(), contextlib.ExitStack()
         self._metadata: dict[str, Any] = {}

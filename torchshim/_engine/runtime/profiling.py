@@ -1,4 +1,4 @@
-"""A session of JAX's profiler, with spans for the engine's work."""
+"""A session of JAX's profiler, with spans for the engine's work, and what timing needs of the engine."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import glob
 import itertools
 import os
 import tempfile
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,13 @@ import jax
 
 from torchshim._engine.backends import interpreter, registry
 from torchshim._engine.backends.xla import clients
+from torchshim._engine.ir.graph import Graph
+from torchshim._engine.ir.values import Value
 from torchshim._engine.runtime import programs, recorder
 from torchshim._ranks.forking import in_each_child
 
 USER, CALL, ENGINE, NUMPY, XLA, DEVICE, PYTHON = "user_annotation", "call", "engine", "numpy", "xla", "kernel", "python"
+HOST_MEMORY, DEVICE_MEMORY, FLOPS = "cpu_memory", "device_memory", "flops"  # marks, which take no time
 _MARK = "torchshim"
 
 
@@ -29,6 +33,7 @@ class Label(NamedTuple):
     shapes: tuple[tuple[int, ...], ...] = ()
     line: str = ""
     note: str | None = None
+    amount: int = 0  # of a mark: bytes that were taken, or given back, or operations
 
 
 class Span(NamedTuple):
@@ -114,6 +119,34 @@ class Session:
                 else:  # XLA's own bookkeeping
                     continue
                 yield Span(label, thread, event.start_ns / 1000, event.end_ns / 1000)
+
+
+def _revive_unused(graph: Graph) -> list[Value]:
+    """New values for the results of the nodes that nothing reads and nobody holds."""
+    used, revived = {*graph.alive(), *(slot for node in graph.nodes for slot in node[1])}, []
+    for kernel, _, first in graph.nodes:
+        if used.isdisjoint(range(first, first + len(kernel.outputs))):
+            for slot, spec in enumerate(kernel.outputs, first):
+                revived.append(Value(spec, None, graph, slot))
+                graph.results[slot] = weakref.ref(revived[-1])
+    return revived
+
+
+@contextlib.contextmanager
+def computing_unused_results() -> Iterator[None]:
+    """Have graphs compute all that was called for a while, or timing a statement like `x @ y` would time nothing."""
+    plain = recorder.execute
+
+    def execute(graph: Graph, reason: str) -> None:
+        held = _revive_unused(graph)
+        plain(graph, reason)
+        held.clear()
+
+    setattr(recorder, "execute", execute)
+    try:
+        yield
+    finally:
+        setattr(recorder, "execute", plain)
 
 
 def _leave_to_the_parent() -> None:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._inert.makers import (Table, answering, constant, each, empty_class, error_class, marker, plain_context,
-                                     refusing, without_effect)
+from torchshim._inert.makers import (Table, answering, constant, each, empty_class, error_class, marker,
+                                     marker_factory, plain_context, refusing, without_effect)
 
 _ENGINE = "The engine compiles every hot graph, whether asked or not, and Python code always runs as it is."
 _SCRIPT = "There is no TorchScript: modules and functions run as ordinary Python."
@@ -47,11 +47,15 @@ TABLE: Table = {
         "cpp": constant(types.SimpleNamespace(enable_kernel_profile=False)),
         "triton": constant(types.SimpleNamespace(cudagraph_trees=True, cudagraphs=False, unique_kernel_names=True))},
     "torch.compiler": {
-        **each("allow_in_graph assume_constant_result disable", marker(_ENGINE)),
+        **each("allow_in_graph assume_constant_result disable nested_compile_region", marker(_ENGINE)),
+        "set_stance": _PATCH, "substitute_in_graph": marker_factory(_ENGINE),
         "reset": without_effect("The engine's caches are bounded, and never hold anything stale."),
         "cudagraph_mark_step_begin": without_effect("The engine finds the steps of a loop by itself.")},
+    "torch.utils.checkpoint": {"set_checkpoint_debug_enabled": plain_context("It only lengthens an error message.")},
     "torch.jit": {
         **each("export ignore interface script_if_tracing script_method unused _overload _overload_method "
                "_script_if_tracing", marker(_SCRIPT)),
+        "Error": error_class(_SCRIPT), "onednn_fusion_enabled": answering(False, _ENGINE),
+        **each("enable_onednn_fusion set_fusion_strategy", without_effect(_ENGINE)),
         **each("load save", refusing(f"{_SCRIPT} Save the state dict with torch.save, or use torch.export."))},
 }
