@@ -15,7 +15,8 @@ nn = torchshim.nn
 
 
 def network(torch):
-    return torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.BatchNorm1d(4), torch.nn.Sequential(torch.nn.Linear(4, 2)))
+    layers = torch.nn
+    return layers.Sequential(layers.Linear(3, 4), layers.BatchNorm1d(4), layers.Sequential(layers.Linear(4, 2)))
 
 
 def compiled_inside():
@@ -36,7 +37,7 @@ def trained(form):
 
 
 def assert_same_tensors(first, second):
-    torchshim.testing.assert_close(list(first.state_dict().values()), list(second.state_dict().values()), rtol=0, atol=0)
+    torchshim.testing.assert_close(*(list(item.state_dict().values()) for item in (first, second)), rtol=0, atol=0)
 
 
 def test_wrapper_has_pytorchs_names_and_passes_everything_on():
@@ -91,6 +92,15 @@ def test_weights_load_however_they_were_saved(source, target):
     state = saved.state_dict()
     assert model.load_state_dict(state) == ([], []) and list(state) == list(saved.state_dict())
     assert_same_tensors(model, saved)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_version_of_the_inner_module_goes_with_its_weights(compiled):
+    layer, versions = nn.BatchNorm1d(2), []
+    layer.register_load_state_dict_pre_hook(lambda module, state, prefix, notes, *_: versions.append(notes["version"]))
+    saved, target = (torchshim.compile(layer), layer) if compiled else (layer, torchshim.compile(layer))
+    target.load_state_dict(saved.state_dict())
+    assert versions == [2]
 
 
 @for_each_form

@@ -24,9 +24,10 @@ def test_streams_of_the_cpu():
 
 def test_answers_without_an_accelerator(monkeypatch):
     monkeypatch.setattr(cuda._devices, "device_count", lambda: 0)
-    agree(lambda torch: (torch.cuda.get_arch_list(), len(torch.cuda.default_generators), dict(torch.cuda.memory_stats()),
-                         torch.cuda.memory_stats_as_nested_dict(), torch.cuda.memory_cached(),
-                         torch.cuda.max_memory_cached(), torch.backends.cuda.is_flash_attention_available(),
+    agree(lambda torch: (torch.cuda.get_arch_list(), len(torch.cuda.default_generators),
+                         dict(torch.cuda.memory_stats()), torch.cuda.memory_stats_as_nested_dict(),
+                         torch.cuda.memory_cached(), torch.cuda.max_memory_cached(),
+                         torch.backends.cuda.is_flash_attention_available(),
                          torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()))
 
 

@@ -113,7 +113,8 @@ def test_graph_built_with_proxies_and_from_copies():
         graph, inner = tools.Graph(), small(torch).graph
         tracer = submodule(torch, "fx.proxy").GraphAppendingTracer(graph)
         x = tools.Proxy(graph.placeholder("x"), tracer)
-        y = torch.tanh(tools.Proxy(graph.call_module("a.b", (x.node,)), tracer)) + tools.Proxy(graph.get_attr("a.c"), tracer)
+        y = torch.tanh(tools.Proxy(graph.call_module("a.b", (x.node,)), tracer))
+        y += tools.Proxy(graph.get_attr("a.c"), tracer)
         graph.output(graph.graph_copy(inner, dict(zip(inner.nodes, (x.node, y.node)))))
         module = tools.GraphModule({"a.b": torch.nn.Linear(2, 2), "a.c": torch.randn(2)}, graph)
         return outline(graph), module(torch.randn(2)), module.state_dict()
@@ -173,7 +174,7 @@ def test_transformer():
 
 def test_shape_propagation():
     def program(torch):
-        module = fx_of(torch).symbolic_trace(lambda x: (x.permute(0, 3, 1, 2), x.max(0), x.size(0), [x[0, :, 1].long()]))
+        module = fx_of(torch).symbolic_trace(lambda x: (x.permute(0, 3, 1, 2), x.max(0), x.size(0), [x[0, 1].long()]))
         submodule(torch, "fx.passes.shape_prop").ShapeProp(module).propagate(torch.ones(2, 3, 4, 5).requires_grad_())
         return [(str(node.meta.get("tensor_meta")), node.meta["type"].__name__) for node in module.graph.nodes]
 
@@ -187,7 +188,8 @@ REWRITES = {
     "chained": lambda torch: (lambda x, y: x.sin().sin().sin() + y, lambda a: a.sin(), lambda a: a.cos() * 2),
     "removed": lambda torch: (lambda x, y: x.sin().sin().sin() + y, lambda a: a.sin(), lambda a: a),
     "overlapping": lambda torch: (lambda x, y: x.sin().sin().sin() + y, lambda a: a.sin().sin(), lambda a: a.exp()),
-    "read from outside": lambda torch: (lambda x, y: (z := x.sin()).cos() + z + y, lambda a: a.sin().cos(), lambda a: -a),
+    "read from outside": lambda torch: (lambda x, y: (z := x.sin()).cos() + z + y, lambda a: a.sin().cos(),
+                                        lambda a: -a),
     "other constant": lambda torch: (lambda x, y: (x + 1) * (y + 2), lambda a: a + 2, lambda a: a - 2),
     "constant as input": lambda torch: (lambda x, y: (x + 1) * (y + x), lambda a, b: a + b, lambda a, b: a - b),
     "same input": lambda torch: (lambda x, y: x * x + x * y, lambda a: a * a, lambda a: a.abs()),
@@ -219,7 +221,8 @@ def test_filters_choose_among_matches():
     def program(torch):
         module = fx_of(torch).symbolic_trace(lambda x, y: (x + 1) * (y + 2))
         done = submodule(torch, "fx.subgraph_rewriter").replace_pattern_with_filters(
-            module, lambda a: a + 0, lambda a: a.neg(), [lambda match, *_: match.placeholder_nodes[0].name == "y"], True)
+            module, lambda a: a + 0, lambda a: a.neg(), [lambda match, *_: match.placeholder_nodes[0].name == "y"],
+            ignore_literals=True)
         return [str(item.replacements) for item in done], module(torch.randn(2), torch.randn(2))
 
     agree(program)

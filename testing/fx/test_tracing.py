@@ -1,5 +1,6 @@
 """Traces have PyTorch's nodes, and compute what the traced code does."""
 
+import builtins
 import collections
 import copy
 import dataclasses
@@ -48,11 +49,13 @@ FUNCTIONS = {
     "operators": lambda torch: lambda x: (-x ** 2 // 3, 1 - abs(x), 2 / x % 5, ~(x > 0) & (x != 1) | (x <= 2), x @ x.T),
     "indexing": lambda torch: lambda x: (x[..., None, 1:x.size(1):2], x[x > 0], x[[0, 1]], x.shape[-1]),
     "constants": lambda torch: lambda x: (x.clamp(-math.inf, math.inf).to(torch.float64), x * math.nan, x.view((-1,)),
-                                          x.to(device=torch.device("cpu")), x.clone(memory_format=torch.preserve_format)),
+                                          x.to(device=torch.device("cpu")),
+                                          x.clone(memory_format=torch.preserve_format)),
     "math": lambda torch: lambda x: x / math.sqrt(x.size(0)) + math.sqrt(2),
     "wrapped": lambda torch: lambda x: flipped_if_negative(x) * len(x) + len("ab"),
     "tensor on the left": lambda torch: lambda x: (torch.ones(3) + x, torch.ones(3) / x, torch.ones(3) > x,
-                                                   torch.ones(3).mul(x), torch.ones(3) // x, torch.ones(3)[x.argmax(1)]),
+                                                   torch.ones(3).mul(x), torch.ones(3) // x,
+                                                   torch.ones(3)[x.argmax(1)]),
     "factories": lambda torch: lambda x: (torch.zeros(x.size(0)), torch.arange(x.shape[1], device=x.device),
                                           torch.ones_like(x), torch.cat([x, x], dim=1)),
     "namespaces": lambda torch: lambda x: (torch.linalg.norm(x), torch.special.expit(x), torch.fft.rfft(x),
@@ -137,10 +140,10 @@ def test_parts_of_a_concrete_argument_can_be_traced():
 
 @pytest.mark.parametrize("function", [
     lambda torch, x: x if x.sum() > 0 else -x, lambda torch, x: list(iter(x)), lambda torch, x: x.view(*x.shape),
-    lambda torch, x: int(x), lambda torch, x: range(x), lambda torch, x: x.__len__(), lambda torch, x: {x: 1},
+    lambda torch, x: int(x), lambda torch, x: range(x), lambda torch, x: builtins.len(x), lambda torch, x: {x: 1},
     lambda torch, x: x * np.ones(2), lambda torch, x: torch.nn.ReLU()(x), lambda torch, x: operator.setitem(x, 0, 1),
     lambda torch, x: x * torch.nn.Parameter(torch.ones(1)), lambda torch, x: fx_of(torch).wrap("abs"),
-])  # pylint: disable=unnecessary-dunder-call
+])
 def test_what_cannot_be_traced_raises_and_leaves_nothing_behind(function):
     before = nn.Module.__call__, nn.Module.__getattr__, math.sqrt, list(interception.LAYERS)
     fail_alike(lambda torch: fx_of(torch).symbolic_trace(lambda x: function(torch, x)))

@@ -12,5 +12,6 @@ def attend(torch, kind, query, key, **options):
 
 @pytest.mark.parametrize("kind", ["causal_upper_left", "causal_lower_right"])
 def test_fewer_queries_than_keys(kind):
-    agree_with_gradients(lambda torch, query, key: attend(torch, kind, query, key, scale=0.3), (2, 2, 3, 4), (2, 2, 5, 4))
+    agree_with_gradients(lambda torch, query, key: attend(torch, kind, query, key, scale=0.3),
+                         (2, 2, 3, 4), (2, 2, 5, 4))
     fail_alike(lambda torch: attend(torch, kind, torch.ones(1, 3, 4), torch.ones(1, 5, 4), is_causal=True))

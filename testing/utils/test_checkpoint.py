@@ -144,8 +144,8 @@ def test_misuse(misuse):
 
 
 def test_device_states_repeat_a_draw(device):
-    tools, data = torchshim.utils.checkpoint, torchshim.ones(4, device=device)
-    devices, states = tools.get_device_states({"nested": [data]}, 3)
+    data = torchshim.ones(4, device=device)
+    devices, states = tools(torchshim).get_device_states({"nested": [data]}, 3)
     first = torchshim.rand_like(data)
-    tools.set_device_states(devices, states)
-    assert (devices, torchshim.equal(torchshim.rand_like(data), first)) == (([0], True) if data.is_cuda else ([], False))
+    tools(torchshim).set_device_states(devices, states)
+    assert devices == [0] * data.is_cuda and torchshim.equal(torchshim.rand_like(data), first) == data.is_cuda

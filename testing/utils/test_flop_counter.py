@@ -82,7 +82,8 @@ POLICIES = {
     "list": lambda torch, _: [torch.ops.aten.addmm.default, torch.ops.aten.mm.default],
     "none": lambda torch, choices: lambda *_, **__: choices.PREFER_RECOMPUTE,
     "by shape": lambda torch, choices: lambda ctx, op, *args, **_: (
-        choices.MUST_SAVE if op == torch.ops.aten.addmm.default and args[2].shape == (4, 6) else choices.MUST_RECOMPUTE)}
+        choices.MUST_SAVE if op == torch.ops.aten.addmm.default and args[2].shape == (4, 6)
+        else choices.MUST_RECOMPUTE)}
 
 
 def selective(torch, policy, function, *args):
@@ -119,6 +120,22 @@ def test_selective_checkpoint_survives_writes_and_a_second_backward_pass():
     loss = selective(torchshim, "list", function, data).sum()
     for _ in range(2):
         torchshim.testing.assert_close(torchshim.autograd.grad(loss, data, retain_graph=True), expected)
+
+
+@pytest.mark.parametrize("disorder", ["contexts shared by two checkpoints", "a gradient taken inside"])
+def test_kept_results_are_never_mixed_up(disorder):
+    tools, model, data = torchshim.utils.checkpoint, block(torchshim), torchshim.randn(3, 4, requires_grad=True)
+
+    def loss(run):
+        if disorder.startswith("contexts"):
+            return run(model[2:4], run(model[:2], data)).sum()
+        slope = functools.partial(torchshim.autograd.grad, create_graph=True)
+        return run(lambda x: model[2:4](*slope(model[:2](x).sum(), x)), data).sum()
+
+    contexts = tools.create_selective_checkpoint_contexts(lambda *_: True)
+    saving = loss(lambda part, x: tools.checkpoint(part, x, use_reentrant=False, context_fn=lambda: contexts))
+    torchshim.testing.assert_close(torchshim.autograd.grad(saving, data),
+                                   torchshim.autograd.grad(loss(lambda part, x: part(x)), data))
 
 
 def test_policy_sees_attention_and_its_result():

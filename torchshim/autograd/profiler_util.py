@@ -49,7 +49,7 @@ class Interval(NamedTuple):
 
 @dataclasses.dataclass(eq=False)
 class FunctionEventAvg:
-    """The sum of some events. Times are in microseconds and memory in bytes, and "self" leaves out the events inside."""
+    """The sum of some events, in microseconds and bytes. "self" leaves out the events inside."""
 
     key: str = ""
     count: int = 0

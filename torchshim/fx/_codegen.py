@@ -72,7 +72,8 @@ class Writer:
         if isinstance(item, (tuple, list, dict, slice)):
             return self._container(item)
         if item.__class__ is float and not math.isfinite(item):
-            return self._global(math.nan, "nan") if math.isnan(item) else "-" * (item < 0) + self._global(math.inf, "inf")
+            name = repr(abs(item))
+            return "-" * (item < 0) + self._global(getattr(math, name), name)
         if item is None or item is Ellipsis or item.__class__ in (bool, int, float, str, bytes):
             return repr(item)
         if isinstance(item, (torch.dtype, torch.layout, torch.memory_format)):
@@ -91,7 +92,8 @@ class Writer:
 
     def _attribute(self, owner: str, *path: str) -> str:
         for name in path:
-            owner = f"{owner}.{name}" if _names.is_identifier(name) else f"{self._reference(getattr)}({owner}, {name!r})"
+            owner = (f"{owner}.{name}" if _names.is_identifier(name)
+                     else f"{self._reference(getattr)}({owner}, {name!r})")
         return owner
 
     def _call_function(self, node: Node) -> str:

@@ -49,7 +49,7 @@ def _fixed(proxy: Proxy, value: Any, name: str) -> Any:
 
 def _without_stars(function: Any) -> Callable[..., Any]:
     """The function with only ordinary parameters, so that one proxy can be all of its `args` or `kwargs`."""
-    code, stars = function.__code__, inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    code, stars = function.__code__, inspect.CO_VARARGS | inspect.CO_VARKEYWORDS  # pylint: disable=no-member
     count = code.co_argcount + code.co_kwonlyargcount + (code.co_flags & stars).bit_count()
     flat = code.replace(co_argcount=count, co_posonlyargcount=0, co_kwonlyargcount=0, co_flags=code.co_flags & ~stars)
     return types.FunctionType(flat, function.__globals__, function.__name__, None, function.__closure__)

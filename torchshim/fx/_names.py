@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import keyword
 import re
-import sys
 from typing import Any
 
 from torchshim._catalog.missing import pytorch_name
@@ -59,7 +59,7 @@ def path_in_torch(target: Any) -> str | None:
     if isinstance(target, OperatorBase):
         return f"torch.ops.{target!r}"
     module, name = getattr(target, "__module__", None) or "", getattr(target, "__name__", "")
-    found = module.partition(".")[0] == "torchshim" and vars(sys.modules[module]).get(name) is target
+    found = module.partition(".")[0] == "torchshim" and vars(importlib.import_module(module)).get(name) is target
     return f"{pytorch_name(module)}.{name}" if found else None
 
 

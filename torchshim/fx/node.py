@@ -229,8 +229,8 @@ class Node:
         args, kwargs = map_aggregate((self._args, self._kwargs),
                                      lambda item: _Text(f"%{item.name}" if isinstance(item, Node) else item))
         target = self.target if isinstance(self.target, str) else _names.qualified_name(self.target)
-        kind = "" if self.type is None or self.op != "placeholder" else (
-            f"{_names.qualified_name(self.type).removeprefix('builtins.') if isinstance(self.type, type) else self.type} ")
+        kind = _names.qualified_name(self.type).removeprefix("builtins.") if isinstance(self.type, type) else self.type
+        kind = f"{kind} " if self.type is not None and self.op == "placeholder" else ""
         line = f"%{self.name} : {kind}[num_users={len(self.users)}] = {self.op}[target={target}]"
         if self.op in ("placeholder", "get_attr"):
             return line + (f"(default={args[0]})" if args else "")

@@ -261,7 +261,8 @@ def _define_operator(name: str, reflected: bool) -> None:
     function = getattr(operator, f"__{name}__")
 
     def method(self: Proxy, *others: Any) -> Proxy:
-        return self.tracer.create_proxy("call_function", function, (*others, self) if reflected else (self, *others), {})
+        operands = (*others, self) if reflected else (self, *others)
+        return self.tracer.create_proxy("call_function", function, operands, {})
 
     setattr(Proxy, f"__{'r' * reflected}{name}__", method)
 

@@ -86,7 +86,7 @@ class _Matcher:
             return isinstance(given, dict) and wanted.keys() == given.keys() and all(
                 self._fits(item, given[key], bound) for key, item in wanted.items())
         if isinstance(wanted, slice) and isinstance(given, slice):
-            return self._fits(*((item.start, item.stop, item.step) for item in (wanted, given)), bound)
+            return self._fits((wanted.start, wanted.stop, wanted.step), (given.start, given.stop, given.step), bound)
         if isinstance(wanted, (tuple, list)):
             return isinstance(given, (tuple, list)) and len(wanted) == len(given) and all(
                 self._fits(*pair, bound) for pair in zip(wanted, given))

@@ -90,7 +90,7 @@ def _with_fixed_names(function: Any) -> Any:
     return twin
 
 
-class TracedModule(ScriptModule):
+class TracedModule(ScriptModule):  # pylint: disable=abstract-method
     """Shows the tensors and children of a module's copy, and keeps changes of mode away from it."""
 
     def __init__(self, frozen: Module, made: dict[int, TracedModule]) -> None:

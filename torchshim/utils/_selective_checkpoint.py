@@ -12,7 +12,7 @@ from torchshim import ops
 from torchshim._catalog.records import constrained
 from torchshim._ops import flops
 from torchshim._tensor.tensor import wrap
-from torchshim._tensor.watching import Recording, Watcher, watching
+from torchshim._tensor.watching import Recording, watching
 
 
 class CheckpointPolicy(enum.Enum):
@@ -28,17 +28,24 @@ class SelectiveCheckpointContext:
         self.is_recompute, self.op_output = is_recompute, op_output
 
 
-class _Watched:
-    """A context with a watcher, which can be entered for each backward pass."""
+class _Run:
+    """The context of a first or a second run. It can be entered again, as for another backward pass."""
 
-    def __init__(self, watcher: Watcher) -> None:
-        self._watcher, self._stack = watcher, contextlib.ExitStack()
+    def __init__(self, results: _Results, first: bool) -> None:
+        self._results, self._first, self._used = results, first, False
+        self._watches: list[contextlib.ExitStack] = []
 
     def __enter__(self) -> None:
-        self._stack.enter_context(watching(self._watcher))
+        if self._used:
+            self._results.forget()
+        self._used = True
+        self._watches.append(contextlib.ExitStack())
+        self._watches[-1].enter_context(watching(self._results.keep if self._first else self._results.reuse))
 
     def __exit__(self, *_: Any) -> None:
-        self._stack.close()
+        self._watches.pop().close()
+        if not self._first:
+            self._results.forget()
 
 
 class _Results:
@@ -47,11 +54,12 @@ class _Results:
     def __init__(self, policy: Callable[..., Any]) -> None:
         self._policy = policy
         self._kept: dict[Any, collections.deque[Any]] = collections.defaultdict(collections.deque)
+        self._forgotten = False
 
     def _queue(self, recording: Recording) -> collections.deque[Any] | None:
         # Only taped calls are sure to come again: what has no gradient may have been cached meanwhile.
         kernel = recording.kernel
-        offered = recording.taped and recording.node is None and flops.operator_name(kernel)
+        offered = recording.taped and recording.node is None and not self._forgotten and flops.operator_name(kernel)
         return self._kept[kernel.name, kernel.inputs, kernel.outputs] if offered else None
 
     def keep(self, recording: Recording, proceed: Callable[[], list[Any]]) -> list[Any]:
@@ -79,18 +87,9 @@ class _Results:
         return queue and queue.popleft() or proceed()
 
     def forget(self) -> None:
-        """Drop what an early stop has left, which a later backward pass would take for its first results."""
+        """Keep nothing from now on. Results go by their order, which holds for one whole first run and one second."""
+        self._forgotten = True
         self._kept.clear()
-
-
-class _SecondRun(_Watched):
-    def __init__(self, results: _Results) -> None:
-        super().__init__(results.reuse)
-        self._results = results
-
-    def __exit__(self, *_: Any) -> None:
-        super().__exit__()
-        self._results.forget()
 
 
 @constrained(ignored={"allow_cache_entry_mutation": "A write in place never reaches a result that was kept."},
@@ -99,7 +98,7 @@ class _SecondRun(_Watched):
              "arguments. An offloaded result stays on its device. Results and gradients do not depend on any of this.")
 def create_selective_checkpoint_contexts(policy_fn_or_list: Any,
                                          allow_cache_entry_mutation: bool = False) -> tuple[Any, Any]:
-    """The contexts for `checkpoint`'s `context_fn`, from `policy(ctx, op, *args)` or from a list of operators to keep."""
+    """The contexts for `checkpoint`'s `context_fn`, from `policy(ctx, op, *args)` or a list of operators to keep."""
     del allow_cache_entry_mutation
     if isinstance(policy_fn_or_list, list):
         if odd := [item for item in policy_fn_or_list if not callable(item) or hasattr(item, "overloads")]:
@@ -109,4 +108,4 @@ def create_selective_checkpoint_contexts(policy_fn_or_list: Any,
         results = _Results(policy_fn_or_list)
     else:
         raise TypeError(f"the policy is a function or a list of operators, not {type(policy_fn_or_list).__name__}")
-    return _Watched(results.keep), _SecondRun(results)
+    return _Run(results, True), _Run(results, False)

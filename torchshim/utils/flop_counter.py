@@ -57,7 +57,8 @@ class _Modules:
 @constrained(ignored={"mods": "Modules are found as they are called."},
              unsupported={"custom_mapping": "The counts come from torchshim's own kernels."},
              differences="Attention and `LSTM` are counted on every device, as the products that define them; PyTorch "
-             "leaves out its fused CPU kernels. One kernel has one name, where PyTorch may split it.")
+             "leaves out its fused CPU kernels. A recurrent layer's backward pass includes the gradient of its first "
+             "state. One kernel has one name, where PyTorch may split it.")
 class FlopCounterMode:
     """Counts the work of a block, forward and backward. Shapes suffice, so tensors on `meta` cost nothing."""
 

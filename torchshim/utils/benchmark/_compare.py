@@ -77,7 +77,7 @@ class Compare:
         unit, size = select_unit(min(item.median for item in items))
         cells = {(_row_of(item), item.description): item for item in items}
         if len(cells) < len(items):  # they differ only in their statement or setup, and must not hide each other
-            raise ValueError(f"two tasks under {label!r} would share a cell. Give them other sub-labels or descriptions.")
+            raise ValueError(f"two tasks under {label!r} would share a cell. Give each its own description.")
         several = len({item.env for item in items}) > 1
         names = {row: f"({row[1]})  " * several + " ".join(row[2].split())
                  for row in sorted(map(_row_of, items), key=lambda row: row[0])}
