@@ -59,7 +59,8 @@ def evaluate(torch, expression):
     x.sort(); x.sort(dim=0, descending=True); x.sort(stable=True); x.unbind(); list(x); x.narrow(1, 1, 2); x.split(2, 1)
     x[0]; x[-1, 1]; x[:, 1:]; x[..., ::2]; x[None]; x[...]; x[:, i]; x[0, i]; plain[i]; plain[:, i]; x[:, [0, 2]]
     x[:, torch.tensor([True, False, True])]; plain.index_select(0, i); torch.index_select(input=x, dim=1, index=i)
-    torch.cat([x, x], dim=1); torch.concat((x, x)); torch.stack([i, i]); x @ x.t(); x.squeeze(); x.unsqueeze(0)
+    torch.cat([x, x], dim=1); torch.concat((x, x), out=None); torch.stack([i, i]); x @ x.t()
+    x.squeeze(); x.unsqueeze(0)
     x[0, 0].item(); x.detach(); aten.add.Tensor(x, 1); aten.slice(x, 1, 1); x.is_contiguous(); x.shape; len(x)
     """.replace("\n", ";").strip("; ").split(";"), ids=str.strip)
 def test_a_call_arrives_as_pytorchs_operator(expression):

@@ -40,6 +40,13 @@ def test_the_meta_device_and_the_old_types():
         torch.sparse.LongTensor, torch.sparse.Tensor)])
 
 
+def test_the_old_types_of_an_accelerator(gpu):
+    sparse = make(torchshim, "c", gpu)
+    made = torchshim.cuda.sparse.FloatTensor(sparse.indices(), sparse.values(), sparse.shape)
+    assert made.type() == "torch.cuda.sparse.FloatTensor" and not isinstance(made, torchshim.sparse.FloatTensor)
+    torchshim.testing.assert_close(made, sparse)
+
+
 def test_indices_are_converted_between_layouts():
     def program(torch):
         pointers = torch._convert_indices_from_coo_to_csr(torch.tensor([0, 0, 2]), 4, out_int32=True)

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 import torchshim as torch
 from torchshim._api.subclasses import Hollow
 from torchshim._ops.conversion import parse_to
@@ -22,7 +24,7 @@ from torchshim.utils._pytree import tree_leaves
 
 _DESCRIBING = frozenset("is_contiguous dim_order dense_dim sparse_dim to_dense".split())
 _WITHOUT_ELEMENTS = frozenset("""
-    numpy tolist __array__ __dlpack__ untyped_storage storage as_subclass share_memory_ is_shared set_ resize_ t_
+    numpy tolist __dlpack__ untyped_storage storage as_subclass share_memory_ is_shared set_ resize_ t_
     resize_as_ squeeze_ unsqueeze_ transpose_ swapaxes_ swapdims_ as_strided_""".split())
 _CASTS = "bool byte char short int long half bfloat16 float double cfloat cdouble".split()
 
@@ -80,6 +82,7 @@ def route(name: str, target: Target, args: tuple[Any, ...], kwargs: dict[str, An
     if name in _WITHOUT_ELEMENTS:
         raise RuntimeError(f"{name}() needs a tensor with elements of its own, but got a subclass that only wraps "
                            "others. Call it on the tensor that is wrapped.")
+    kwargs = {key: item for key, item in kwargs.items() if key != "out" or item is not None}
     if name in _COMPOSITES and "out" not in kwargs:
         return _COMPOSITES[name](*args, **kwargs)
     found = _aten.overload_for(name, args, kwargs)
@@ -210,5 +213,6 @@ _COMPOSITES: dict[str, Callable[..., Any]] = {
                                                              **options),
     "__iter__": lambda input: iter(input.unbind(0)),
     "__radd__": aten.add.Tensor, "__rmul__": aten.mul.Tensor, "__rsub__": aten.rsub,
+    "__array__": lambda input, dtype=None, copy=None: np.array(input.numpy(), dtype, copy=copy),
     "data_ptr": lambda input: 0,
     **{name: _cast(name) for name in _CASTS}}

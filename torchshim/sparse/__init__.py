@@ -51,5 +51,5 @@ class check_sparse_tensor_invariants(_contextlib.ContextDecorator):
 
 
 __all__ = ["check_sparse_tensor_invariants"]
-_define_types()
+_define_types("cpu")
 _populate(globals())

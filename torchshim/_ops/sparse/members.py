@@ -124,6 +124,11 @@ def _is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
     return False
 
 
+@rule("pin_memory")
+def _pin_memory(input: Tensor, device: Any = None) -> Tensor:
+    return tape.assembled(entries_of(input).pattern, tape.values_of(input).pin_memory(device))
+
+
 @rule("is_pinned")
 def _is_pinned(input: Tensor, device: Any = None) -> bool:
     return entries_of(input).values.is_pinned(device)
