@@ -15,9 +15,9 @@ NODE_MODELS = {"GCN": lambda: (nn.GCNConv(12, 16), nn.GCNConv(16, 3)),
                "SAGE": lambda: (nn.SAGEConv(12, 16), nn.SAGEConv(-1, 3, aggr="max"))}
 
 
-def graph(nodes, edges):
+def graph(nodes, edges, dtype=None):
     pairs = utils.to_undirected(utils.remove_self_loops(torch.randint(nodes, (2, edges)))[0], num_nodes=nodes)
-    return Data(x=torch.randn(nodes, 12), edge_index=pairs, y=torch.randint(3, (nodes,)))
+    return Data(x=torch.randn(nodes, 12, dtype=dtype), edge_index=pairs, y=torch.randint(3, (nodes,)))
 
 
 def adjacency(data, form):
@@ -30,8 +30,8 @@ def adjacency(data, form):
 
 def classify_nodes(model, form, steps=3, nodes=60, dtype="float32", device="cpu"):
     """The losses and the last scores of a two-layer network, whose graph is given in one of several forms."""
-    data, layers = graph(nodes, 3 * nodes), torch.nn.ModuleList(NODE_MODELS[model]())
-    edges, features = adjacency(data, form).to(device), data.x.to(device, getattr(torch, dtype))
+    data, layers = graph(nodes, 3 * nodes, getattr(torch, dtype)), torch.nn.ModuleList(NODE_MODELS[model]())
+    edges, features = adjacency(data, form).to(device), data.x.to(device)
     optimizer, losses = torch.optim.SGD(layers.to(features).parameters(), 0.1, momentum=0.9), []
     for _ in range(steps):
         optimizer.zero_grad()
@@ -69,7 +69,7 @@ def index_types():
                 edges.flip(0).matmul(features, transpose=True), edges.matmul(features.detach(), reduce="max"),
                 torch.sparse.mm(edges, features.detach(), "mean"), features[index], features.index_select(0, edges[1])]
     sum(item.square().sum() for item in products).backward()
-    squared, values = edges @ edges
+    squared, values = edges.matmul(edges)
     results = [edges.clone(), edges.int(), edges.float(), edges.flip(0), edges[:, 1:3], edges[:, edges[0] != 1],
                edges[0], *edges, edges + 2, edges.clone().sub_(0), torch.cat([edges, edges + 3], dim=1), edges.t(),
                edges.narrow(1, 0, 2), edges.index_select(1, index), edges.sort_by("col").values, edges.get_csc(),
