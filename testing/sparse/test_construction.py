@@ -16,7 +16,8 @@ from torchshim._tensor import interception, routing
     "torch.sparse_coo_tensor(i[None].int(), D, (4, 3), dtype=torch.float64, requires_grad=True)",
     "torch.sparse_coo_tensor(torch.empty(1, 0), [], (2,))", "torch.sparse_coo_tensor([[1]], 2.0, (3,))",
     "torch.sparse_coo_tensor([[0, 1]], [True, False], is_coalesced=True, check_invariants=True)",
-    "torch.sparse_csr_tensor([0, 1, 1, 3], [2, 0, 1], v)", "torch.sparse_csc_tensor([0, 2, 3], [0, 2, 1], D, (3, 2, 3))",
+    "torch.sparse_csr_tensor([0, 1, 1, 3], [2, 0, 1], v)",
+    "torch.sparse_csc_tensor([0, 2, 3], [0, 2, 1], D, (3, 2, 3))",
     "torch.sparse_csr_tensor(torch.tensor([0, 1]).int(), torch.tensor([0]).int(), [1.5]).t() * 2",
     "torch.sparse_compressed_tensor([[0, 1], [0, 1]], [[1], [0]], [[1.0], [2.0]], layout=torch.sparse_csr)",
     "torch.zeros(2, 3, layout=torch.sparse_coo)", "torch.zeros(2, 3, layout=torch.sparse_csr, dtype=torch.int64)",
@@ -60,7 +61,8 @@ def test_indices_are_converted_between_layouts():
 @pytest.mark.parametrize("expression", [
     "coo_tensor([[0, 3]], [1, 2], (3,)", "coo_tensor([[-1]], [1], (3,)", "coo_tensor([[0, 1]], [1], (3,)",
     "coo_tensor([0, 1], [1, 2], (3,)", "coo_tensor([[0]], [1], (3, 3)", "csr_tensor([0, 1], [3], [1], (1, 3)",
-    "csr_tensor([1, 1], [0], [1], (1, 3)", "csr_tensor([0, 2, 1], [0], [1], (2, 3)", "csr_tensor([0, 1], [0], [1], (2, 3)",
+    "csr_tensor([1, 1], [0], [1], (1, 3)", "csr_tensor([0, 2, 1], [0], [1], (2, 3)",
+    "csr_tensor([0, 1], [0], [1], (2, 3)",
     "csc_tensor([0, 1], [0], [1, 2], (3, 1)", "csr_tensor(i.int()[1:], i[:2], [1, 2], (1, 3)",
     "coo_tensor([[0], [0]], [1], (1 << 40, 1 << 40)"])
 def test_bad_indices_always_raise(expression):

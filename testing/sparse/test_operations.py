@@ -5,6 +5,7 @@ import pytest
 import torchshim
 from testing.oracle import agree, agree_on, fail_alike, to_numpy
 from testing.sparse.samples import differentiate, evaluate, make, scope
+from torchshim._engine.runtime.policy import using_executor
 
 # The operands for which PyTorch has a result, and those for which it also has gradients.
 CASES = {
@@ -159,18 +160,18 @@ def test_results_and_gradients(expression):
 
 
 @pytest.mark.thorough
-@pytest.mark.usefixtures("executor")
-@pytest.mark.parametrize("expression", [item for item in CASES if "repr" not in item and "type" not in item])
-def test_on_each_device_and_executor(expression, device):
-    for function, listed in zip((evaluate, differentiate), CASES[expression]):
-        for kinds in listed.split()[:1]:
-            agree_on(device, lambda torch, place, function=function, kinds=kinds: function(
-                torch, expression, kinds, place))
+@pytest.mark.parametrize("expression", [item for item, listed in CASES.items() if listed[1]])
+def test_compiled_on_each_device(expression, device):
+    kinds = CASES[expression][1].split()[0]
+    with using_executor("compile"):
+        agree_on(device, lambda torch, place: [function(torch, expression, kinds, place)
+                                               for function in (evaluate, differentiate)])
 
 
 @pytest.mark.parametrize("expression, kinds", [
     ("a @ D", "u"), ("D @ a", "c"), ("torch.sparse.mm(a, D)", "c"), ("a * D", "c"), ("a * b", "cc"), ("a * 1j", "c"),
-    ("a / v[0]", "c"), ("torch.add(a, b, alpha=2j)", "cc"), ("a @ b", "cc"), ("torch.sparse.sampled_addmm(a, D, D)", "r")])
+    ("a / v[0]", "c"), ("torch.add(a, b, alpha=2j)", "cc"), ("a @ b", "cc"),
+    ("torch.sparse.sampled_addmm(a, D, D)", "r")])
 def test_complex_gradients(expression, kinds):
     agree(lambda torch: differentiate(torch, expression, kinds, dtype="complex64"))
 

@@ -15,7 +15,8 @@ LAYERS = {
     "mean": lambda nn: nn.EmbeddingBag(9, 4, padding_idx=1, sparse=True)}
 OPTIMIZERS = [("SparseAdam", {"lr": 0.1}), ("SparseAdam", {"betas": (0.5, 0.9), "eps": 0.01, "maximize": True}),
               ("Adagrad", {"lr": 0.1, "lr_decay": 0.1, "initial_accumulator_value": 0.5}),
-              ("Adagrad", {"maximize": True}), ("SGD", {"lr": 0.1}), ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.2}),
+              ("Adagrad", {"maximize": True}), ("SGD", {"lr": 0.1}),
+              ("SGD", {"lr": 0.1, "momentum": 0.9, "dampening": 0.2}),
               ("SGD", {"lr": 0.01, "momentum": 0.9, "nesterov": True, "maximize": True})]
 
 
@@ -89,7 +90,8 @@ def test_hooks_loss_scaling_and_anomaly_detection_take_sparse_gradients():
     agree(program)
 
 
-@pytest.mark.parametrize("name, options", [("SparseAdam", {}), ("Adagrad", {}), ("SGD", {"momentum": 0.5}), ("LBFGS", {})])
+@pytest.mark.parametrize("name, options", [("SparseAdam", {}), ("Adagrad", {}), ("SGD", {"momentum": 0.5}),
+                                           ("LBFGS", {})])
 @pytest.mark.parametrize("turned", [False, True])
 def test_a_gradient_with_two_sparse_dimensions(name, options, turned):
     def program(torch):

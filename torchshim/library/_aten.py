@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import json
+import operator
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -100,7 +102,8 @@ def _function(name: str) -> tuple[Callable[..., Any], Any]:
     """What runs an operator, and the names of its parameters."""
     found: Any = KERNELS.get(name)
     for path in index()[name][0]:
-        found = found or functools.reduce(lambda owner, part: getattr(owner, part, None), path.split("."), torch)
+        with contextlib.suppress(AttributeError):
+            found = found or operator.attrgetter(path)(torch)
     if found is None:
         raise NotImplementedError(f"torch.ops.aten.{name} can serve as a key, but torchshim has no function with its "
                                   "arguments. Call the public function for this job instead.")
@@ -126,7 +129,7 @@ def overload_for(path: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tu
     name = _operator_name(path)
     if name is None:
         return None
-    operator = packet(f"aten::{name}")
+    resolve = packet(f"aten::{name}").resolve
     renamed = {"self" if key == "input" else key: item for key, item in kwargs.items()}
-    return operator.resolve(args, kwargs) or operator.resolve(args, renamed) or (
-        operator.resolve((args[0], args[1:]), kwargs) if len(args) > 1 else None)  # sizes that were passed one by one
+    return resolve(args, kwargs) or resolve(args, renamed) or (
+        resolve((args[0], args[1:]), kwargs) if len(args) > 1 else None)  # sizes that were passed one by one

@@ -53,7 +53,7 @@ def dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]
     kinds: list[Any] = []
     for item in filter(_is_wrapper, tensors):
         if not hasattr(item, "__torch_dispatch__"):
-            item._storage.refuse()
+            raise RuntimeError("this tensor is an alias of a wrapper subclass, and so has lost its elements")
         if type(item) not in kinds:  # pylint: disable=unidiomatic-typecheck
             kinds.insert(next((place for place, kind in enumerate(kinds) if isinstance(item, kind)), len(kinds)),
                          type(item))
@@ -205,7 +205,7 @@ def _item(input: Tensor) -> Any:
 
 _COMPOSITES: dict[str, Callable[..., Any]] = {
     "to": _to, "type_as": _to, "contiguous": _contiguous, "narrow": _narrow, "__getitem__": _getitem, "split": _split,
-    "matmul": _matmul, "__matmul__": _matmul, "__rmatmul__": lambda input, other: _matmul(other, input),
+    "matmul": _matmul, "__matmul__": _matmul, "__rmatmul__": lambda right, left: _matmul(left, right),
     "spmm": aten.mm.default, "sparse.mm": _sparse_mm, "sparse.addmm": aten._sparse_addmm.default,
     "requires_grad_": _requires_grad, "item": _item, "pin_memory": aten._pin_memory.default,
     "cpu": lambda input, **options: _to(input, "cpu", **options),

@@ -24,7 +24,7 @@ class SparseAdam(RuleOptimizer):  # pylint: disable=abstract-method
     def __init__(self, params: ParamsT, lr: Any = 1e-3, betas: tuple[float, float] = (0.9, 0.999), eps: float = 1e-8,
                  maximize: bool = False) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "maximize": maximize})
-        if not lr > 0 or not eps > 0:
+        if not (lr > 0 and eps > 0):
             raise ValueError(f"Invalid lr or eps value: {lr} and {eps}; both must be positive")
         if any(is_sparse(param) or param.is_complex() for group in self.param_groups for param in group["params"]):
             raise ValueError("SparseAdam takes dense, real parameters, whose gradients are sparse")

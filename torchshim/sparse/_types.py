@@ -31,5 +31,6 @@ def define(kind: str) -> None:
     for dtype, label in TYPE_NAMES.items():
         if not dtype.is_complex and dtype is not dtypes.bool_:
             export(f"torch.{path}", f"{label}Tensor", tensortype(f"{label}Tensor", (), {
-                "dtype": dtype, "_kind": kind, "is_cuda": kind != "cpu", "is_sparse": True, "layout": layouts.sparse_coo,
-                "__module__": f"torchshim.{path}", "__doc__": f"Makes a {dtype} COO tensor on {kind}."}))
+                "dtype": dtype, "_kind": kind, "is_cuda": kind != "cpu", "is_sparse": True,
+                "layout": layouts.sparse_coo, "__module__": f"torchshim.{path}",
+                "__doc__": f"Makes a {dtype} COO tensor on {kind}."}))

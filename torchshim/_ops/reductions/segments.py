@@ -22,7 +22,7 @@ def _bounds(data: Array, axis: int, lengths: Array | None, offsets: Array | None
     """Where each segment starts and the last ends, with a row for each place in the dimensions before `axis`."""
     given, size = lengths if offsets is None else offsets, data.shape[axis]
     if given is None or given.shape[:-1] != data.shape[:axis] or not given.ndim:
-        raise RuntimeError(f"segment_reduce needs `lengths` or `offsets`, with the dimensions {list(data.shape[:axis])} "
+        raise RuntimeError(f"segment_reduce needs `lengths` or `offsets`, with the sizes {list(data.shape[:axis])} "
                            "of the data before its axis and then one for the segments")
     expect_index("segment_reduce", given)
     bounds = given.reshape(math.prod(data.shape[:axis]), given.shape[-1]).astype(np.int64)

@@ -210,7 +210,7 @@ def _new(input: Tensor, *args: Any, device: Any = None) -> Tensor:
 def spdiags(diagonals: Tensor, offsets: Tensor, shape: Sequence[int], layout: Any = None) -> Tensor:
     """A matrix with a row of `diagonals` on the diagonal at each offset. Column k takes the row's element k."""
     diagonals, shifts = diagonals if diagonals.ndim != 1 else diagonals[None], host_array(offsets, REASON).reshape(-1)
-    if diagonals.ndim != 2 or offsets.ndim > 1 or len(shifts) != len(diagonals) or len(shape) != 2 or (
+    if (diagonals.ndim, len(diagonals), len(shape)) != (2, len(shifts), 2) or offsets.ndim > 1 or (
             offsets.dtype is not dtypes.int64 or len(np.unique(shifts)) != len(shifts)):
         raise RuntimeError(f"spdiags takes one distinct int64 offset for each row of `diagonals` and the shape of a "
                            f"matrix, but got {offsets}, {list(diagonals.shape)} and {list(shape)}")

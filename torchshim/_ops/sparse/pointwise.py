@@ -207,7 +207,7 @@ def _publish_sum(name: str, synonyms: str, sign: int) -> None:
 
     rule(f"{name} {synonyms} __{name}__")(combine)
     rule(f"{name}_ {synonyms}_ __i{name}__")(update)
-    rule(f"__r{name}__")(lambda input, other: combine(other, input))
+    rule(f"__r{name}__")(lambda right, left: combine(left, right))
 
 
 _publish_sum("add", "add", 1)

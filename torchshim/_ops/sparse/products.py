@@ -96,18 +96,15 @@ def _product(name: str, input: Tensor, other: Tensor, masked: bool, rank: int | 
     return _times_dense(other.mT, input.mT, masked).mT.contiguous() if is_sparse(other) else input @ other
 
 
-def _lowered(*items: Any) -> list[Any]:
-    """The operands of a product as autocast converts them."""
-    for device_type, (enabled, dtype) in mode.autocast.items():
-        items = tuple(item.to(dtype) if enabled and autocasting.is_eligible(item, device_type) else item
-                      for item in items)
-    return list(items)
+def _lowered(operand: Tensor) -> Tensor:
+    """An operand of a product as autocast converts it."""
+    return next((operand.to(dtype) for device_type, (enabled, dtype) in mode.autocast.items()
+                 if enabled and autocasting.is_eligible(operand, device_type)), operand)
 
 
 @rule("mm")
 def _mm(input: Tensor, mat2: Tensor) -> Tensor:
-    input, mat2 = _lowered(input, mat2)
-    return _product("mm", input, mat2, False, 2)
+    return _product("mm", _lowered(input), _lowered(mat2), False, 2)
 
 
 @sparse_public(TORCH, aliases=("dsmm",))
@@ -118,8 +115,7 @@ def spmm(input: Tensor, mat2: Tensor) -> Tensor:
 
 @rule("bmm")
 def _bmm(input: Tensor, mat2: Tensor) -> Tensor:
-    input, mat2 = _lowered(input, mat2)
-    return _product("bmm", input, mat2, False, 3)
+    return _product("bmm", _lowered(input), _lowered(mat2), False, 3)
 
 
 @rule("mv")
@@ -133,7 +129,7 @@ def _mv(input: Tensor, vec: Tensor) -> Tensor:
 def _matmul(input: Tensor, other: Tensor) -> Tensor:
     if not isinstance(input, Tensor) or not isinstance(other, Tensor):
         raise TypeError(f"matmul() takes two tensors, but got {type(input).__name__} and {type(other).__name__}")
-    input, other = _lowered(input, other)
+    input, other = _lowered(input), _lowered(other)
     if not is_sparse(other) and other.ndim == 1:
         return _mv(input, other)
     if not is_sparse(input) and other.ndim == 2 and input.ndim:
@@ -142,13 +138,13 @@ def _matmul(input: Tensor, other: Tensor) -> Tensor:
     return _product("matmul", input, other, False)
 
 
-rule("__rmatmul__")(lambda input, other: _matmul(other, input))
+rule("__rmatmul__")(lambda right, left: _matmul(left, right))
 
 
 @rule("nn.functional.linear")
 def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     result = _matmul(input, weight.t())
-    return result if bias is None else result + _lowered(bias)[0]
+    return result if bias is None else result + _lowered(bias)
 
 
 def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor:
@@ -165,7 +161,7 @@ def _scaled_sum(input: Tensor, product: Tensor, beta: Any, alpha: Any) -> Tensor
 
 @rule("addmm")
 def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
-    return _scaled_sum(_lowered(input)[0], _mm(mat1, mat2), beta, alpha)
+    return _scaled_sum(_lowered(input), _mm(mat1, mat2), beta, alpha)
 
 
 @rule("addmv")
@@ -184,8 +180,7 @@ def _sparse_mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
     With a CSR matrix, `reduce` may take the "mean", "amax" or "amin" of the terms of each row's entries.
     """
     if reduce == "sum":
-        sparse, dense = _lowered(sparse, dense)
-        return _product("sparse.mm", sparse, dense, True, 2)
+        return _product("sparse.mm", _lowered(sparse), _lowered(dense), True, 2)
     _check("sparse.mm", sparse, dense, 2)
     pattern = members.in_layout("_sparse_mm_reduce", sparse, CSR).pattern
     if reduce not in ("mean", "amax", "amin", "max", "min") or not dense.dtype.is_floating_point:
@@ -200,7 +195,7 @@ def _sparse_mm(sparse: Tensor, dense: Tensor, reduce: str = "sum") -> Tensor:
 @sparse_public(SPARSE, name="addmm")
 def _sparse_addmm(mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """As `torch.addmm`, but only the entries of a sparse operand get a gradient."""
-    return _scaled_sum(_lowered(mat)[0], _sparse_mm(mat1, mat2), beta, alpha)
+    return _scaled_sum(_lowered(mat), _sparse_mm(mat1, mat2), beta, alpha)
 
 
 @sparse_public(SPARSE)
