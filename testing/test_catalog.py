@@ -90,7 +90,7 @@ def test_index_of_pytorchs_names_is_current():
 
 
 @pytest.mark.parametrize("statement, kind", [
-    ("torchshim.sparse_coo_tensor", AttributeError), ("torchshim.ones(1).to_sparse()", AttributeError),
+    ("torchshim.sparse_bsr_tensor", AttributeError), ("torchshim.ones(1).to_sparse_bsr()", AttributeError),
     ("torchshim.package", AttributeError), ("import torchshim.package", ImportError),
     ("from torchshim import quantize_per_tensor", ImportError),
     ("from torchshim.utils import bundled_inputs", ImportError),

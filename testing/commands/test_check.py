@@ -8,7 +8,7 @@ import pytest
 from testing.processes import ROOT
 from torchshim import cli
 
-PROGRAM = 'import torch as th\n# é\nname = "é"; th.sparse_coo_tensor()\n'
+PROGRAM = 'import torch as th\n# é\nname = "é"; th.sparse_bsr_tensor()\n'
 
 
 @pytest.fixture(name="check")
@@ -29,17 +29,17 @@ def notebook(*cells, **metadata):
 # Each line that has a finding says so in a comment: its severity, its name and any argument.
 MARKED = {
     "imports": """
-        import torch.sparse  # error torch.sparse
+        import torch.package  # error torch.package
         import torch.nn.functional as F, torchshim as shim
         from torch import nn, qint8 as q  # error torch.qint8
         from torch.utils.cpp_extension import load  # error torch.utils.cpp_extension
         from torch.nn import *
         from .torch import anything
         import torchvision.sparse
-        load(q, anything.sparse_coo_tensor)
-        shim.sparse_coo_tensor  # error torch.sparse_coo_tensor
+        load(q, anything.sparse_bsr_tensor)
+        shim.sparse_bsr_tensor  # error torch.sparse_bsr_tensor
         F.reluu  # error torch.nn.functional.reluu
-        Embedding(3, 4, sparse=True)  # error torch.nn.Embedding sparse
+        Linear(3, 4, biass=True)  # error torch.nn.Linear biass
         layers = nn
         layers.Lineer  # error torch.nn.Lineer
     """,
@@ -47,8 +47,8 @@ MARKED = {
         import torch
         torch.gather(x, 0, y, sparse_grad=False)
         torch.gather(x, 0, y, sparse_grad=flag)  # warning torch.gather sparse_grad
-        torch.nn.Embedding(3, 4, None, None, 2.0, False, True)  # error torch.nn.Embedding sparse
-        torch.nn.Embedding(*sizes, None, None, 2.0, False, True, **more)
+        torch.Tensor.to_dense(x, torch.int8)  # error torch.Tensor.to_dense dtype
+        torch.Tensor.to_dense(*sizes, torch.int8, **more)
         torch.sum(x, axis=0, keepdims=True, out=y), torch.zeros(2, dtype=torch.int8, device="cpu")
         torch.nn.Linear(3, 4, biass=False)  # error torch.nn.Linear biass
         torch.sort(x, stable=True)  # note torch.sort stable
@@ -66,22 +66,22 @@ MARKED = {
         import torch
         from torch.utils.tensorboard import SummaryWriter
         x = torch.ones(3).relu()[0] * 2
-        x.coalesce()  # error torch.Tensor.coalesce
+        x.int_repr()  # error torch.Tensor.int_repr
         x.lu(False)  # error torch.Tensor.lu pivot
         x.my_own_attribute
         def f(y: torch.Tensor, table):
-            y.values()  # error torch.Tensor.values
+            y.qscheme()  # error torch.Tensor.qscheme
             table.values(), table.rename(), table.coalesce()
-            table.to_sparse()  # warning torch.Tensor.to_sparse
+            table.to_sparse_bsr()  # warning torch.Tensor.to_sparse_bsr
         writer = SummaryWriter()
         writer.add_graph(x)  # error torch.utils.tensorboard.SummaryWriter.add_graph
         if flag:
             x = {}
-        x.values()
+        x.qscheme()
     """,
     "shadows": """
         def early():
-            return th.sparse_coo_tensor  # error torch.sparse_coo_tensor
+            return th.sparse_bsr_tensor  # error torch.sparse_bsr_tensor
         import torch as th
         def parameter(th): return th.a
         def local():
@@ -109,10 +109,10 @@ MARKED = {
         from typing import TYPE_CHECKING
         try:
             import torch
-            from torch import sparse  # warning torch.sparse
+            from torch import package  # warning torch.package
         except ImportError:
-            torch = sparse = None
-        sparse.mm
+            torch = package = None
+        package.PackageImporter
         torch.qint8  # error torch.qint8
         torch.qint8  # torchshim: ignore
         if hasattr(torch, "qint8"):
@@ -120,7 +120,7 @@ MARKED = {
         if torch.cuda.is_available():
             torch.qint8  # error torch.qint8
         if TYPE_CHECKING:
-            from torch.sparse import Tensor
+            from torch.package import PackageImporter
         def f(x: torch.qint8): ...  # error torch.qint8
     """,
     "lazy annotations": """

@@ -145,6 +145,11 @@ class _Elements:
         memory.share_between_processes(self._storage)
         return self
 
+    def _new_shared(self, size: int, *, device: Any = None) -> Any:
+        """Another storage of so many elements that other processes can see, as collating functions ask for."""
+        made = self._like(memory.zeroed(size * self._dtype.itemsize, devices.resolve(device, CPU)))
+        return made.share_memory_()
+
     def is_shared(self) -> bool:
         """Whether other processes can see the memory. As in PyTorch, that is said of every accelerator's."""
         return self.is_cuda or memory.shared_map(self._storage) is not None
