@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import torchshim as torch
 from torchshim import distributed as dist
-from torchshim._tensor.tensor import Tensor
+from torchshim._ops.training import replicas
+from torchshim._tensor.tensor import Tensor, wrap_host
 from torchshim.autograd import Function
 from torchshim.distributed._c10d import buffers, exchanges
-from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.group import Call, ProcessGroup
+from torchshim.distributed._transport import wire
 from torchshim.distributed._transport.base import Transport
+from torchshim.distributed._transport.devices import Plan
 
 # pylint: disable=arguments-differ,abstract-method
 
@@ -63,6 +67,18 @@ def plan(counts: Tensor, length: int, group: ProcessGroup, pad: bool) -> tuple[R
     return Route(group, sent.sum(2), source, target), arriving.sum(0).tolist()
 
 
+def _on_devices(route: Route, call: Call, rows: Tensor) -> Plan:
+    """Every rank has equal room for each peer's rows, and which rows fill it is an input."""
+    room, device, target = padded_length(int(route.table.max())), rows._layout.spec.device, route.target
+    leaving, arriving = np.full((call.size, room), -1, np.int32), np.full(target.length, -1, np.int32)
+    leaving[np.arange(room) < route.table[call.index, :, None]] = route.source.places
+    arriving[target.places] = np.flatnonzero(np.arange(room) < route.table[:, call.index, None])
+    if target.repeat_first:
+        arriving[len(target.places):] = arriving[:1]
+    return Plan(wire.all_to_all, (), [replicas.chosen_rows(rows, wrap_host(leaving, device))],
+                lambda results: [replicas.chosen_rows(results[0].flatten(0, 1), wrap_host(arriving, device))])
+
+
 class Exchange(Function):
     """Sends the rows of a matrix along a route."""
 
@@ -81,7 +97,8 @@ class Exchange(Function):
             return [result.reshape(-1)]
 
         output = rows.new_empty(target.length, width)
-        route.group._run(f"the experts' exchange of tokens of {width} {rows.dtype._name}", move, [rows], [output])
+        route.group._run(f"the experts' exchange of tokens of {width} {rows.dtype._name}", move, [rows], [output],
+                         planner=functools.partial(_on_devices, route))
         return output
 
     @staticmethod

@@ -1,10 +1,13 @@
 """Inputs that differ from rank to rank, and that any rank can work out for any other."""
 
+import os
+
 import numpy as np
 
 from torchshim._ranks.environment import mpi_place
 
-RANK, SIZE = mpi_place()[:2] if mpi_place() else (0, 1)
+RANK, SIZE = mpi_place()[:2] if mpi_place() else (
+    int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 LAST = SIZE - 1
 # Left out of a job of one rank, where they have no meaning; `test_ranks.py` runs them.
 with_peers = (lambda test: test) if SIZE > 1 else (lambda test: None)

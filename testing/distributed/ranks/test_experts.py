@@ -12,8 +12,7 @@ from testing.moe import dense
 from testing.moe.vit import ViT, batch
 from testing.oracle import assert_same, pytorch, to_numpy
 from torchshim import distributed as dist, moe, nn
-from torchshim._engine.runtime import policy
-from torchshim.distributed._transport import xla
+from torchshim._engine.runtime import collectives, policy
 
 pytestmark = [pytest.mark.thorough] * (SIZE != 2)
 GATES = {"naive": moe.NaiveGate, "gshard": functools.partial(moe.GShardGate, capacity=(9, 9), random_routing=False)}
@@ -178,14 +177,13 @@ def test_two_copies_of_each_expert_and_slices_of_a_shared_batch(sliced):
 
 
 def exchange_programs():
-    """How many collectives the `xla` transport has compiled."""
-    return xla._program.cache_info().misses  # pylint: disable=no-value-for-parameter
+    """How many collectives the accelerators' transport has compiled."""
+    return collectives._alone.cache_info().misses  # pylint: disable=no-value-for-parameter
 
 
 @pytest.mark.ranks(2)
 @pytest.mark.thorough
 def test_changing_routing_does_not_recompile():
-    """The tokens are wide, since the `xla` transport pads small messages in any case."""
     torch.manual_seed(0)
     model = moe.DistributedGroupedDataParallel(moe.FMoETransformerMLP(2, 512, 2, world_size=SIZE))
     optimizer, routings, programs = torch.optim.SGD(model.parameters(), 0.01), set(), 0

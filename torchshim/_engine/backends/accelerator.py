@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+import os
+import socket
 import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
@@ -14,7 +16,7 @@ import numpy as np
 
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Properties
-from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla import clients, private
 from torchshim._engine.backends.xla.compilation import Target
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.lowering import Lowering
@@ -87,11 +89,35 @@ class Accelerator(Backend):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._kernels = SingleKernels(self.target)
+        self._joined: Any = None
 
     @property
     def device(self) -> Any:
+        native = self.native
+        return self._joined or native
+
+    @property
+    def native(self) -> Any:
+        """The device in JAX's own client. It is also `device`, until the process has joined others."""
         clients.require_xla(f"Computing on {self.name}")
         return clients.accelerators()[int(self.name.partition(":")[2])]
+
+    @property
+    def hardware(self) -> str | None:
+        """A name that no other process of a team may share. None if `joined_client` cannot be used."""
+        if self.native.platform != "gpu":
+            return None
+        index, visible = self.native.local_hardware_id, os.environ.get("CUDA_VISIBLE_DEVICES")
+        return f"GPU {visible.split(',')[index].strip() if visible else index} of {socket.gethostname()}"
+
+    def joined_client(self, link: Any, index: int, size: int, host: str) -> Any:
+        """A client of JAX with this device, and that of every other process of a coordinator."""
+        del host
+        return private.joined_gpu_client(link, index, size, self.native)
+
+    def move_to(self, device: Any) -> None:
+        """Compute on a device of a `joined_client` from now on."""
+        self._joined, self._kernels = device, SingleKernels(self.target)
 
     @property
     def label(self) -> str:
@@ -209,7 +235,13 @@ class Accelerator(Backend):
 
     def to_jax(self, array: Any) -> Any:
         # Another object on the same buffer would not count as holding it.
-        return self.upload(array) if isinstance(array, HOST_TYPES) else self.exact(array)
+        array = self.upload(array) if isinstance(array, HOST_TYPES) else self.exact(array)
+        with jax.enable_x64(True):
+            return array if self.device is self.native else jax.device_put(array, self.native)
+
+    def from_jax(self, array: Any) -> Any:
+        """An array on `native`, as one that programs can take."""
+        return array if self.device is self.native else self.upload(array)
 
 
 def lowering_in_force() -> Lowering:

@@ -10,6 +10,7 @@ import numpy as np
 
 from torchshim._engine.backends.accelerator import Accelerator, DeviceExecutable, lowering_in_force
 from torchshim._engine.backends.base import Properties
+from torchshim._engine.backends.xla import teams
 from torchshim._engine.backends.xla.compilation import Signature, Target
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.ir.kernels import Kernel
@@ -45,6 +46,7 @@ class Unbuilt(NamedTuple):
     donated: int  # how many of the first arguments
     outputs: Signature
     from_disk: bool = False
+    digest: bytes = b""
 
     def compiled(self, *arguments: Any) -> list[Nothing]:
         """Stand in for a launch."""
@@ -65,7 +67,8 @@ class NullDevice(Accelerator):
     """It claims the memory of a large card. `programs` has what it was asked to compile."""
 
     verifiable = False
-    device, label = None, "null"
+    device = native = None
+    label = "null"
     properties = Properties("torchshim null device", 0, 0, 80 * 10 ** 9, 1)
 
     def __init__(self, name: str) -> None:
@@ -99,5 +102,10 @@ class _NullExecutable(DeviceExecutable):
     def _compile(self, step: Any, signature: Signature, persist: bool) -> Any:
         request = self.request
         outputs = [(self.specs[slot].shape, self.specs[slot].dtype) for slot in request.outputs]
+        if request.ending is not None:
+            outputs += [(aval.shape, aval.dtype) for aval in teams.outputs_of(request.ending.exchange) if aval.size]
         request.backend.programs.append(Unbuilt(step, signature, len(request.donated), [*outputs, ((), np.bool_)]))
         return request.backend.programs[-1]
+
+    def _launch_together(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return self.job.compiled(*arguments)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -34,6 +35,16 @@ def accelerator_count() -> int:
 def accelerators_started() -> bool:
     """Whether there is an accelerator, and counting them would start nothing."""
     return bool(_virtual_count() or clients.accelerators.cache_info().currsize) and accelerator_count() > 0
+
+
+def may_have_accelerators() -> bool:
+    """False where it is clear without starting JAX that there is none."""
+    return bool(_virtual_count()) or any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+
+
+def accelerators_in_use() -> list[Accelerator]:
+    """The back ends that have been asked for."""
+    return list(_accelerators.values())
 
 
 def accelerator(name: str) -> Accelerator:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Collection
+import uuid
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torchshim._engine.backends.accelerator import Accelerator, DeviceExecutable
 from torchshim._engine.backends.base import Properties
 from torchshim._engine.backends.cpu import numerics
 from torchshim._engine.backends.cpu.backend import CpuExecutable, target_on
-from torchshim._engine.backends.xla import clients
+from torchshim._engine.backends.xla import clients, private
 from torchshim._engine.backends.xla.compilation import Target
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.ir.graph import Graph
@@ -24,11 +25,28 @@ class VirtualGpu(Accelerator):
     """XLA on the CPU takes a subnormal number for zero, as a GPU does not. So NumPy runs a graph that is given one."""
 
     label = "virtual, on the CPU"
+    _shared: Any = None  # the device of a joined client, on which all virtual GPUs compute
 
     @property
     def device(self) -> Any:
+        native = self.native
+        return VirtualGpu._shared or native
+
+    @property
+    def native(self) -> Any:
         clients.require_xla(f"Computing on {self.name}")
         return clients.cpu_device()
+
+    @property
+    def hardware(self) -> str:
+        return uuid.uuid4().hex
+
+    def joined_client(self, link: Any, index: int, size: int, host: str) -> Any:
+        return private.joined_cpu_client(link, index, size, host)
+
+    def move_to(self, device: Any) -> None:
+        super().move_to(device)
+        VirtualGpu._shared = device
 
     def memory_figures(self) -> dict[str, int]:
         return {}
@@ -53,3 +71,8 @@ class VirtualGpu(Accelerator):
 
 class _VirtualExecutable(DeviceExecutable, CpuExecutable):
     """A program of a virtual GPU."""
+
+    def _launch_together(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        results = super()._launch_together(arguments)
+        results[-1].block_until_ready()  # unlike a stream, the CPU's client does not keep launches in order
+        return results

@@ -40,7 +40,7 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
     spec, names = flats[0]._layout.spec, [item._layout.spec.device for item in flats]
     if len(flats) == 1 or not spec.size:
         return flats[0]
-    members = [registry.backend_of(name).device for name in names]
+    members = [registry.HOST.device if name == CPU else registry.accelerator(name).native for name in names]
     on_host = any(registry.name_of(device) == CPU for device in members)
     members = _stand_ins(len(names)) if on_host else members
     sharding, program = _program(tuple(members))
@@ -50,4 +50,6 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
         whole = jax.make_array_from_single_device_arrays((len(flats) * spec.size,), sharding,
                                                          list(map(jax.device_put, arrays, members)))
         total = next(shard.data for shard in program(whole).addressable_shards if shard.device == members[0])
-    return wrap_host(np.asarray(total), spec.device) if on_host else wrap(Value(spec, total))
+    if on_host:
+        return wrap_host(np.asarray(total), spec.device)
+    return wrap(Value(spec, registry.accelerator(spec.device).from_jax(total)))

@@ -32,6 +32,26 @@ def unpack(flat: Raw, scale: Scalar | None, shapes: Sequence[Shape], dtype: Any)
 
 
 @kernel(None)
+def as_rows(tensors: Sequence[Raw], width: int) -> Array:
+    """A row for each tensor: its elements, and then zeros."""
+    return jnp.stack([jnp.pad(item.reshape(-1), (0, width - item.size)) for item in tensors])
+
+
+@kernel(None)
+def from_rows(rows: Raw, shapes: Sequence[Shape]) -> tuple[Array, ...]:
+    """The reverse of `as_rows`."""
+    return tuple(rows[place, :math.prod(shape)].reshape(shape) for place, shape in enumerate(shapes))
+
+
+@kernel(None)
+def chosen_rows(matrix: Raw, places: Raw) -> Array:
+    """The row at each of `places`, or zeros for -1."""
+    if not matrix.shape[0]:
+        return jnp.zeros((*places.shape, matrix.shape[1]), matrix.dtype)
+    return jnp.where(places[..., None] < 0, jnp.zeros((), matrix.dtype), jnp.take(matrix, places, 0, mode="clip"))
+
+
+@kernel(None)
 def moments(input: Array) -> Array:
     """Three rows with an entry for each channel: the count, the mean and the sum of squared deviations."""
     wide = _by_channel("SyncBatchNorm", input, ())[0]

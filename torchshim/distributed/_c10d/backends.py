@@ -12,12 +12,13 @@ from torchshim._tensor import devices
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._transport import mpi
 from torchshim.distributed._transport.base import Alone, Transport
-from torchshim.distributed._transport.xla import XlaTransport
+from torchshim.distributed._transport.tcp import TcpTransport
 
 common("torch.distributed",
-       "Backends are aliased by device. `nccl`, `hccl` and `xccl` all mean `xla`, XLA's collectives, for tensors on "
-       "any device. `mpi` is mpi4py. `gloo`, or no backend, is `mpi` for CPU tensors under `mpirun`, else `xla`.",
-       "Tensors on an accelerator travel through host memory, on either transport.",
+       "Backends are aliased by device. Under `nccl`, `hccl`, `xccl` and `xla`, or with no backend, collectives on an "
+       "accelerator's tensors are XLA's. CPU tensors go over TCP, or over MPI under `mpi`, and under `mpirun` with "
+       "`gloo` or no backend.",
+       "`send` and `recv` move an accelerator's tensors through host memory, as `gloo` and `mpi` do in every call.",
        "Ranks compare the name, dtype and shape of each collective first, and all raise if they differ. Dimensions of "
        "size 1 do not count.",
        "When a rank raises or is killed, the others' collectives raise `DistBackendError`, and a rank that meets none "
@@ -25,7 +26,8 @@ common("torch.distributed",
 
 _XLA_NAMES = ("xla", "nccl", "hccl", "xccl")
 _NAMES = (*_XLA_NAMES, "gloo", "mpi")
-TRANSPORTS: dict[str, type[Transport]] = {"mpi": mpi.MpiTransport, "xla": XlaTransport}
+TRANSPORTS: dict[str, type[Transport]] = {"mpi": mpi.MpiTransport, "tcp": TcpTransport}
+UNNAMED = "cpu:gloo,cuda:nccl"  # what no backend means
 
 
 class Backend(str):
@@ -43,7 +45,7 @@ class Backend(str):
 
 def by_device(backend: str) -> dict[str, str]:
     """The backend's name for each type of device, from "gloo" or from "cpu:gloo,cuda:nccl"."""
-    pairs = [item.strip().rpartition(":") for item in ("gloo" if backend == Backend.UNDEFINED else backend).split(",")]
+    pairs = [item.strip().rpartition(":") for item in (UNNAMED if backend == Backend.UNDEFINED else backend).split(",")]
     if any(name not in _NAMES or len(pairs) > 1 and not kind for kind, _, name in pairs):
         raise ValueError(f"Invalid backend {backend!r}. Give one of {', '.join(_NAMES)}, or one for each type of "
                          "device, as in 'cpu:gloo,cuda:nccl'.")
@@ -52,9 +54,10 @@ def by_device(backend: str) -> dict[str, str]:
 
 
 def transport_names(backend: str, has_mpi: bool) -> dict[str, str]:
-    """The transport for each type of device."""
-    return {kind: "mpi" if name == "mpi" or (name, kind, has_mpi) == ("gloo", "cpu", True) else "xla"
-            for kind, name in by_device(backend).items()}
+    """The transport for each type of device. A group has one for host memory, and "xla" for accelerators or not."""
+    names = by_device(backend)
+    host = "mpi" if "mpi" in names.values() or names["cpu"] == "gloo" and has_mpi else "tcp"
+    return {"cpu": host, "cuda": "xla" if names["cuda"] in _XLA_NAMES else host}
 
 
 def open_transport(kind: str, job: Job, ranks: Sequence[int], name: str) -> Transport:
@@ -83,7 +86,7 @@ def is_backend_available(backend: str) -> bool:
 
 
 def is_gloo_available() -> bool:
-    """Always True: XLA brings its own Gloo."""
+    """Always True, since "gloo" needs only TCP."""
     return True
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from torchshim import _engine
 from torchshim._ops.gradients import data
+from torchshim._ops.shapes import views
 from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
 from torchshim.distributed._transport.base import BYTE
@@ -60,14 +61,26 @@ def read(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(_engine.to_host(value_of(tensor), "a collective")).reshape(-1)
 
 
-def write(tensor: Tensor, array: np.ndarray) -> None:
-    """Give a tensor the elements, or their bytes, in a flat array. As in PyTorch, autograd does not notice."""
+def write(tensor: Tensor, contents: np.ndarray | Tensor) -> None:
+    """Give a tensor its elements: as a tensor of any shape, or flat or as bytes. Autograd does not notice."""
     spec = tensor._layout.spec
     if spec.size:
-        array = np.require(array.view(spec.dtype), requirements=["C", "A"]).reshape(spec.shape)
-        target, value = data(tensor), value_of(wrap_host(array, spec.device))
+        if isinstance(contents, Tensor):
+            value = value_of(contents if contents._layout.shape == spec.shape else views.reshape(contents, spec.shape))
+        else:
+            array = np.require(contents.view(spec.dtype), requirements=["C", "A"]).reshape(spec.shape)
+            value = value_of(wrap_host(array))
+        if value.spec.device != spec.device:
+            value = _engine.transfer(value, spec.device)
+        target = data(tensor)
         with _engine.lock:  # the program may be writing to other parts of the storage in its own thread
             write_value(target, value)
+
+
+def write_all(tensors: Sequence[Tensor], contents: Sequence[np.ndarray | Tensor]) -> None:
+    """`write` for each pair."""
+    for tensor, item in zip(tensors, contents):
+        write(tensor, item)
 
 
 def target_for_later(tensor: Tensor) -> Tensor:

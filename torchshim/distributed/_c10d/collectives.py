@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._c10d import exchanges
+from torchshim.distributed._c10d import exchanges, plans
 from torchshim.distributed._c10d.buffers import check_list, check_shapes, check_tensor, describe
 from torchshim.distributed._c10d.group import ProcessGroup, seconds_of
 from torchshim.distributed._c10d.membership import peer_of, taking_part
@@ -43,7 +44,7 @@ def _reduce(group: ProcessGroup, name: str, inputs: Sequence[Tensor], outputs: S
                       [array.size for array in arrays])
 
     return group._run(f"{name} with {reduction.op.name} of {', '.join(map(describe, inputs))}", move, inputs, outputs,
-                      async_op)
+                      async_op, planner=partial(plans.all_reduce, reduction))
 
 
 def _split(array: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
@@ -95,8 +96,11 @@ def broadcast(tensor: Tensor, src: int | None = None, group: Group = None, async
         return [exchanges.broadcast(transport, arrays[0] if arrays else np.empty(size, BYTE), root)]
 
     inputs, outputs = ([tensor], []) if root == group.rank() else ([], [tensor])
-    work = group._run(f"broadcast from rank {group._ranks[root]} of {describe(tensor)}", move, inputs, outputs,
-                      async_op)
+    what = f"broadcast from rank {group._ranks[root]} of {describe(tensor)}"
+    if group._keeps_on(tensor._layout.spec.device):
+        work = group._run_on_devices(what, partial(plans.broadcast, root), [tensor], outputs, async_op)
+    else:
+        work = group._run(what, move, inputs, outputs, async_op)
     if work is not None:
         work._results = [tensor]
     return work
@@ -112,7 +116,7 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
     sizes = [_nbytes(item) for item in tensor_list]
     return group._run(f"all_gather of {_describe_all(tensor_list)}",
                       lambda transport, array: exchanges.all_gather(transport, array, sizes), [tensor],
-                      list(tensor_list), async_op)
+                      list(tensor_list), async_op, planner=partial(plans.all_gather, plans.shapes_of(tensor_list)))
 
 
 def _check_whole(whole: Tensor, part: Tensor, count: int, name: str) -> None:
@@ -134,7 +138,7 @@ def all_gather_into_tensor(output_tensor: Tensor, input_tensor: Tensor, group: G
         return [np.ascontiguousarray(transport.all_gather(array.view(BYTE))).reshape(-1) if array.size else array]
 
     return group._run(f"all_gather_into_tensor of {describe(input_tensor)}", move, [input_tensor], [output_tensor],
-                      async_op)
+                      async_op, planner=plans.all_gather_rows)
 
 
 def all_gather_single(output_tensor: Tensor, input_tensor: Tensor, group: Group = None,
@@ -162,7 +166,8 @@ def gather(tensor: Tensor, gather_list: list[Tensor] | None = None, dst: int | N
     root, sizes = peer_of(group, "dst", dst, group_dst, 0), [_nbytes(tensor)] * group.size()
     return group._run(f"gather to rank {group._ranks[root]} of {describe(tensor)}",
                       lambda transport, array: exchanges.gather(transport, array, sizes, root), [tensor],
-                      _root_list(gather_list, "gather_list", tensor, group, root), async_op)
+                      _root_list(gather_list, "gather_list", tensor, group, root), async_op,
+                      planner=partial(plans.all_gather, plans.shapes_of([tensor]) * group.size()))
 
 
 def scatter(tensor: Tensor, scatter_list: list[Tensor] | None = None, src: int | None = None, group: Group = None,
@@ -172,9 +177,13 @@ def scatter(tensor: Tensor, scatter_list: list[Tensor] | None = None, src: int |
     if (group := taking_part(group, "scatter")) is None:
         return None
     root, sizes = peer_of(group, "src", src, group_src, 0), [_nbytes(tensor)] * group.size()
-    return group._run(f"scatter from rank {group._ranks[root]} of {describe(tensor)}",
-                      lambda transport, *arrays: [exchanges.scatter(transport, arrays, sizes, root)],
-                      _root_list(scatter_list, "scatter_list", tensor, group, root), [tensor], async_op)
+    what = f"scatter from rank {group._ranks[root]} of {describe(tensor)}"
+    parts = _root_list(scatter_list, "scatter_list", tensor, group, root)
+    if group._keeps_on(tensor._layout.spec.device):
+        return group._run_on_devices(what, partial(plans.scatter, root), parts or [tensor] * group.size(), [tensor],
+                                     async_op)
+    return group._run(what, lambda transport, *arrays: [exchanges.scatter(transport, arrays, sizes, root)], parts,
+                      [tensor], async_op)
 
 
 @constrained(differences=_NAN)
@@ -189,7 +198,7 @@ def reduce_scatter(output: Tensor, input_list: list[Tensor], op: Any = ReduceOp.
     reduction = checked(op, output._layout.spec.dtype)
     return group._run(f"reduce_scatter with {reduction.op.name} of {_describe_all(input_list)}",
                       lambda transport, *arrays: [exchanges.reduce_scatter(transport, arrays, reduction)], input_list,
-                      [output], async_op)
+                      [output], async_op, planner=partial(plans.reduce_scatter, reduction))
 
 
 @constrained(differences=_NAN)
@@ -204,7 +213,7 @@ def reduce_scatter_tensor(output: Tensor, input: Tensor, op: Any = ReduceOp.SUM,
     reduction = checked(op, output._layout.spec.dtype)
     return group._run(f"reduce_scatter_tensor with {reduction.op.name} of {describe(input)}",
                       lambda transport, array: [reduced(transport.reduce_scatter, array, reduction, transport.size)],
-                      [input], [output], async_op)
+                      [input], [output], async_op, planner=partial(plans.reduce_scatter_evenly, reduction))
 
 
 def reduce_scatter_single(output: Tensor, input: Tensor, op: Any = ReduceOp.SUM, group: Group = None,
@@ -223,7 +232,8 @@ def all_to_all(output_tensor_list: list[Tensor], input_tensor_list: list[Tensor]
     expected = [item.numel() for item in output_tensor_list]
     return group._run(f"all_to_all of {input_tensor_list[0].dtype._name}",
                       lambda transport, *arrays: exchanges.checked_all_to_all(transport, arrays, expected),
-                      input_tensor_list, list(output_tensor_list), async_op)
+                      input_tensor_list, list(output_tensor_list), async_op,
+                      planner=partial(plans.checked_all_to_all, plans.shapes_of(output_tensor_list)))
 
 
 def _part_sizes(tensor: Tensor, rows: Any, name: str, count: int) -> list[int]:
@@ -251,7 +261,8 @@ def all_to_all_single(output: Tensor, input: Tensor, output_split_sizes: Sequenc
     def move(transport: Transport, array: np.ndarray) -> list[np.ndarray]:
         return [np.concatenate(exchanges.checked_all_to_all(transport, _split(array, sent), expected))]
 
-    return group._run(f"all_to_all_single of {input.dtype._name}", move, [input], [output], async_op)
+    return group._run(f"all_to_all_single of {input.dtype._name}", move, [input], [output], async_op,
+                      planner=partial(plans.all_to_all_single, sent, expected))
 
 
 @constrained(ignored={"device_ids": "A barrier needs no device."})

@@ -46,14 +46,20 @@ def all_to_all(transport: Transport, parts: Sequence[np.ndarray], sizes: np.ndar
     return transport.all_to_all([part.view(BYTE) for part in parts], sizes)
 
 
-def checked_all_to_all(transport: Transport, parts: Sequence[np.ndarray], expected: Sequence[int]) -> list[np.ndarray]:
-    """As `all_to_all`, where each rank knows only how many elements it sends and expects. All raise if they differ."""
-    sent, awaited = np.hsplit(all_gather_numbers(transport, [*(part.size for part in parts), *expected]), 2)
+def checked_counts(transport: Transport, own: Sequence[int], expected: Sequence[int]) -> np.ndarray:
+    """How many elements each rank sends to each, given what this one sends and expects. All raise if they differ."""
+    sent, awaited = np.hsplit(all_gather_numbers(transport, [*own, *expected]), 2)
     for sender, receiver in np.argwhere(sent != awaited.T):
         raise DistBackendError(
             f"ranks disagree on all_to_all, so no data was moved. rank {transport.ranks[sender]} sends "
             f"{sent[sender, receiver]} elements to rank {transport.ranks[receiver]}, which expects "
             f"{awaited[receiver, sender]}")
+    return sent
+
+
+def checked_all_to_all(transport: Transport, parts: Sequence[np.ndarray], expected: Sequence[int]) -> list[np.ndarray]:
+    """As `all_to_all`, where each rank knows only how many elements it sends and expects."""
+    sent = checked_counts(transport, [part.size for part in parts], expected)
     return all_to_all(transport, parts, sent * parts[0].itemsize)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import re
 import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -11,18 +10,21 @@ from typing import Any
 
 import numpy as np
 
+from torchshim import _engine
 from torchshim._catalog.records import constrained
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, value_of, wrap
 from torchshim.distributed._c10d import buffers
 from torchshim.distributed._c10d.backends import open_transport
 from torchshim.distributed._c10d.work import Work, Worker
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError, name_ranks
-from torchshim.distributed._transport.base import Transport
+from torchshim.distributed._transport.base import PATIENT_SECONDS, Agreement, Transport
+from torchshim.distributed._transport.devices import Devices, Plan
 
 # Given a transport and a flat array for each input, the array for each output.
 Move = Callable[..., Sequence[np.ndarray]]
-_UNIT_DIMENSION = re.compile(r"(?<=\[)(1(, |(?=\])))+|, 1(?=[,\]])")
+# The same for tensors on an accelerator: given the call and the inputs, what the devices must do.
+Planner = Callable[..., Plan]
 
 
 def seconds_of(timeout: Any) -> float:
@@ -34,20 +36,56 @@ def seconds_of(timeout: Any) -> float:
     return min(timeout.total_seconds(), 1e9)
 
 
+class Call:
+    """One collective of a group. Its ranks may meet several times for it."""
+
+    def __init__(self, group: ProcessGroup, what: str, seconds: float | None) -> None:
+        self.group, self.size, self.index = group, group.size(), group.rank()
+        self._what, self._header, self._seconds = what, "", seconds or group._seconds
+        self.met = False
+
+    def count(self) -> None:
+        """Give the call its number. One that fails before that does not count, and can be made again."""
+        group = self.group
+        if not self._header:
+            group._count = group._job.waits.calls[group._key] = group._count + 1
+            self._header = f"call {group._count}, {self._what}"
+
+    def meet(self, offer: int = 0, number: int = 0) -> Agreement:
+        """Wait for every rank, and raise unless all are in the same call."""
+        self.count()
+        if self.met:
+            return self.group._agree(f"{self._header}, going on", max(self._seconds, PATIENT_SECONDS), offer, number)
+        agreement = self.group._agree(self._header, self._seconds, offer, number)
+        self.met = True
+        return agreement
+
+    def on_host(self, function: Callable[..., Any], *arrays: np.ndarray) -> Any:
+        """Meet, and give `function(transport, *arrays)`."""
+        self.meet()
+        transport = self.group._host
+        try:
+            return function(transport, *arrays)
+        except BaseException as error:
+            if transport.torn or not isinstance(error, DistBackendError):  # the others have not stopped with us
+                self.group._break(error, self._header)
+            raise
+
+
 @constrained(differences="Only `init_process_group` and `new_group` make one. Pass it to the functions of "
              "`torch.distributed`: it has no collectives of its own as methods.")
 class ProcessGroup:
     """Some of a job's ranks, which make the same collective calls in the same order."""
 
     def __init__(self, job: Job, ranks: Sequence[int], key: str, backend: str, kinds: dict[str, str],
-                 timeout: timedelta) -> None:
+                 timeout: timedelta, devices: Devices) -> None:
         self.group_name = self.group_desc = ""
         self.bound_device_id: Any = None
         self._job, self._ranks, self._key, self._backend, self._kinds = job, list(ranks), key, backend, kinds
         self._index = self._ranks.index(job.rank)
         self._seconds = seconds_of(timeout)
-        self._transports = {kind: open_transport(kind, job, ranks, key) for kind in set(kinds.values())}
-        self._headers = self._transports.get("mpi") or self._transports["xla"]
+        self._host = open_transport(kinds["cpu"], job, ranks, key)
+        self._devices = devices if kinds["cuda"] == "xla" and devices.serves(ranks) else None
         self._count = 0
         self._broken = ""
         self._lock = threading.RLock()
@@ -55,7 +93,8 @@ class ProcessGroup:
         self._unfinished: collections.deque[Work] = collections.deque()
 
     def __repr__(self) -> str:
-        return f"<ProcessGroup {self.group_name} of ranks {self._ranks} on {'+'.join(sorted(self._transports))}>"
+        transports = self._kinds["cpu"] + "+xla" * (self._devices is not None)
+        return f"<ProcessGroup {self.group_name} of ranks {self._ranks} on {transports}>"
 
     def __reduce__(self) -> Any:
         raise TypeError("cannot pickle a ProcessGroup; it only has a meaning in the process that made it")
@@ -76,42 +115,71 @@ class ProcessGroup:
         """Change how long a call waits for absent ranks."""
         self._seconds = seconds_of(timeout)
 
+    def _keeps_on(self, device: str) -> bool:
+        """Whether the collectives on a device's tensors run there."""
+        return self._devices is not None and device.startswith("cuda")
+
     def _run(self, what: str, move: Move, inputs: Sequence[Tensor] = (), outputs: Sequence[Tensor] = (),
-             async_op: bool = False, seconds: float | None = None) -> Work | None:
+             async_op: bool = False, seconds: float | None = None, planner: Planner | None = None) -> Work | None:
         """Run a collective, once every rank has come with the same description `what`."""
+        if planner is not None and self._keeps_on(inputs[0]._layout.spec.device):
+            return self._run_on_devices(what, planner, inputs, outputs, async_op)
         for tensor in outputs:
             buffers.check_writable(tensor)
-        tensors = (*inputs, *outputs)
         with self._lock:
             if self._unfinished:
                 self._catch_up(inputs if async_op else None)
-            arrays = [buffers.read(tensor) for tensor in inputs]
-            kind = self._kinds["cuda" if tensors and tensors[0].is_cuda else "cpu"]
-            self._count = self._job.waits.calls[self._key] = self._count + 1
-            header = f"call {self._count}, {what}" + (f" on {kind}" if len(self._transports) > 1 else "")
-
-            def call() -> Sequence[np.ndarray]:
-                self._agree(header, seconds or self._seconds)
-                return move(self._transports[kind], *arrays)
-
+            arrays, call = [buffers.read(tensor) for tensor in inputs], Call(self, what, seconds)
             if async_op:
-                self._unfinished.append(work := Work(outputs, what))
-                work._start(self._worker, call)
-                return work
-            for tensor, array in zip(outputs, call()):
-                buffers.write(tensor, array)
+                return self._start(call, lambda: call.on_host(move, *arrays), outputs)
+            buffers.write_all(outputs, call.on_host(move, *arrays))
         return None
+
+    def _start(self, call: Call, function: Callable[[], Any], outputs: Sequence[Tensor]) -> Work:
+        call.count()
+        self._unfinished.append(work := Work(outputs, call._what))
+        work._start(self._worker, function)
+        return work
+
+    def _run_on_devices(self, what: str, planner: Planner, inputs: Sequence[Tensor], outputs: Sequence[Tensor],
+                        async_op: bool = False) -> Work | None:
+        """As `_run`, for a group that keeps the tensors on their device."""
+        for tensor in outputs:
+            buffers.check_writable(tensor)
+        with self._lock:
+            if async_op:
+                call, operands = self._begin_on_devices(what, inputs, True)
+                return self._start(call, lambda: self._carry_out(call, planner(call, *operands), False), outputs)
+            buffers.write_all(outputs, self._compute_on_devices(what, planner, inputs))
+        return None
+
+    def _compute_on_devices(self, what: str, planner: Planner, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Run a blocking collective on the devices, and return its results."""
+        with self._lock:
+            call, operands = self._begin_on_devices(what, inputs, False)
+            return self._carry_out(call, planner(call, *operands), True)
+
+    def _begin_on_devices(self, what: str, inputs: Sequence[Tensor], async_op: bool) -> tuple[Call, list[Tensor]]:
+        """The call, and its inputs as they are now. A rank whose check has failed raises here, and sends nothing."""
+        if self._unfinished:
+            self._catch_up(inputs if async_op else None)
+        values = list(map(value_of, inputs))
+        _engine.flush_checks("a collective")
+        _engine.require_sound(values)
+        for value in values if async_op else ():
+            _engine.vouch_for(value, "a collective")
+        return Call(self, f"{what} on the accelerators", None), list(map(wrap, values))
+
+    def _carry_out(self, call: Call, plan: Plan, may_fuse: bool) -> Sequence[Tensor]:
+        assert self._devices is not None
+        return plan.finish(self._devices.run(plan, self._ranks, self._key, call.meet, may_fuse))
 
     def _compute(self, what: str, function: Callable[[Transport], Any]) -> Any:
         """Run a blocking collective that involves no tensor, and return its result."""
-        results = []
-
-        def move(transport: Transport) -> Sequence[np.ndarray]:
-            results.append(function(transport))
-            return ()
-
-        self._run(what, move)
-        return results[0]
+        with self._lock:
+            if self._unfinished:
+                self._catch_up(None)
+            return Call(self, what, None).on_host(function)
 
     def _catch_up(self, inputs: Sequence[Tensor] | None) -> None:
         """Finish the earlier asynchronous calls: all of them, or as far as the last that writes to one of `inputs`."""
@@ -123,21 +191,25 @@ class ProcessGroup:
             if not work._reported:
                 work.wait()
 
-    def _agree(self, header: str, seconds: float) -> None:
+    def _break(self, error: BaseException, header: str) -> None:
+        self._broken = str(error) or f"{type(error).__name__} interrupted {header}"
+
+    def _agree(self, header: str, seconds: float, offer: int, number: int) -> Agreement:
         if self._broken:
             raise DistBackendError(f"this process group can no longer be used: {self._broken}")
         try:
             self._job.waits.begin(self._key, self._ranks, header)
-            headers = self._headers.agree(header, seconds)
+            agreement = self._host.agree(header, seconds, offer, number)
         except BaseException as error:
-            self._broken = str(error) or f"{type(error).__name__} interrupted {header}"
+            self._break(error, header)
             raise
         finally:
             self._job.waits.end()
-        if headers.count(headers[0]) < len(headers) and len({_UNIT_DIMENSION.sub("", item) for item in headers}) > 1:
+        if headers := agreement.headers:
             sides = "; ".join(f"{name_ranks([rank for rank, item in zip(self._ranks, headers) if item == version])}: "
                               f"{version}" for version in dict.fromkeys(headers))
             raise DistBackendError(f"ranks disagree on a collective, so no data was moved. {sides}")
+        return agreement
 
     def _close(self) -> None:
         try:
@@ -145,5 +217,4 @@ class ProcessGroup:
         finally:
             self._worker.close()
             self._broken = "it was destroyed"
-            for transport in self._transports.values():
-                transport.close()
+            self._host.close()

@@ -1,11 +1,13 @@
 """Pairing sends with receives.
 
-The sender posts an offer. The receiver matches it with its oldest fitting receive, and answers. Both then queue the
-transfer on the lane for that pair and direction, in the order of the answers, so no order of calls can deadlock a lane.
+The sender mails an offer. The receiver matches it with its oldest fitting receive, and answers. A short message travels
+with its offer. For a long one, both then queue the transfer on the lane for that pair and direction, in the order of the
+answers, so no order of calls can deadlock a lane.
 """
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import threading
 from typing import Any, NamedTuple
@@ -16,12 +18,13 @@ from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._c10d import buffers
 from torchshim.distributed._c10d.backends import open_transport
 from torchshim.distributed._c10d.group import ProcessGroup
-from torchshim.distributed._c10d.work import Work, Worker
+from torchshim.distributed._c10d.work import Work, Worker, settle
 from torchshim.distributed._control.job import Job
+from torchshim.distributed._control.peers import CONNECT_SECONDS
 from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._transport.base import BYTE
 
-_CONNECT_SECONDS = 300
+_SHORT_BYTES = 1 << 18
 
 
 class _Offer(NamedTuple):
@@ -31,10 +34,11 @@ class _Offer(NamedTuple):
     transport: str
     form: list[Any]  # what must be equal on both sides
     text: str
+    data: bytes  # those of a short message
 
 
 def _form(tensor: Tensor) -> list[Any]:
-    return [str(tensor.dtype), buffers.squeezed(tensor)]
+    return [tensor.dtype._name, buffers.squeezed(tensor)]
 
 
 class _Transfer(Work):
@@ -59,6 +63,16 @@ class _Transfer(Work):
                 raise
 
 
+_Arrival = tuple[_Transfer, bytes]
+
+
+def _deliver(arrived: _Arrival | None) -> None:
+    """Finish the receive of a short message."""
+    if arrived is not None:
+        transfer, data = arrived
+        settle(transfer._outcome, lambda: buffers.write(transfer._outputs[0], np.frombuffer(data, BYTE).copy()))
+
+
 class _Lane:
     """The transfers from one rank to another."""
 
@@ -71,9 +85,9 @@ class _Lane:
 
         def move() -> list[np.ndarray]:
             if not self._connected:
-                self._transport.agree("the first message", _CONNECT_SECONDS)
+                self._transport.agree("the first message", CONNECT_SECONDS)
                 self._connected = True
-            return [self._transport.broadcast(data, 0) if data.size else data]
+            return [self._transport.broadcast(data, 0)]
 
         transfer._start(self._worker, move)
 
@@ -94,16 +108,17 @@ class Matcher:
         self._sends: dict[int, tuple[_Transfer, str, np.ndarray]] = {}
         self._offers: list[_Offer] = []
         self._lanes: dict[tuple[str, int, int], _Lane] = {}
-        job.subscribe("offer", self._on_offer)
-        job.subscribe("answer", self._on_answer)
+        job.peers.handlers.update(offer=self._on_offer, answer=self._on_answer)
 
     def send(self, tensor: Tensor, group: ProcessGroup, receiver: int, tag: int) -> Work:
         """Start a send to a rank of the job."""
-        text, transport = buffers.describe(tensor), group._kinds["cuda" if tensor.is_cuda else "cpu"]
+        text, transport = buffers.describe(tensor), group._kinds["cpu"]
         transfer = _Transfer(self, group, [receiver], [], f"send of {text} to rank {receiver} with tag {tag}")
         number = next(self._numbers)
-        self._sends[number] = transfer, transport, buffers.read(tensor).view(BYTE)
-        self._job.post([receiver], "offer", [number, f"{group._key} {tag}", transport, _form(tensor), text])
+        data = buffers.read(tensor).view(BYTE)
+        self._sends[number] = transfer, transport, data
+        self._job.peers.mail(receiver, "offer", [number, f"{group._key} {tag}", transport, _form(tensor), text],
+                             data if data.size <= _SHORT_BYTES else b"")
         return transfer
 
     def receive(self, tensor: Tensor, group: ProcessGroup, sender: int | None, tag: int) -> Work:
@@ -114,42 +129,52 @@ class Matcher:
                              f"recv of {buffers.describe(tensor)} from {source} with tag {tag}")
         with self.lock:
             self.receives[transfer] = f"{group._key} {tag}"
-            self._match()
+            arrived = self._match()
+        _deliver(arrived)
         return transfer
 
-    def _on_offer(self, sender: int, content: list[Any]) -> None:
+    def _on_offer(self, sender: int, content: list[Any], data: bytes) -> None:
         with self.lock:
-            self._offers.append(_Offer(sender, *content))
-            self._match()
+            self._offers.append(_Offer._make([sender, *content, data]))
+            arrived = self._match()
+        _deliver(arrived)
 
-    def _match(self) -> None:
+    def _match(self) -> _Arrival | None:
         """Only the newest offer or receive can have made a pair, so there is at most one."""
         for offer, (transfer, channel) in itertools.product(self._offers, self.receives.items()):
             if offer.channel == channel and offer.sender in transfer.peers:
                 self._offers.remove(offer)
                 del self.receives[transfer]
-                self._accept(offer, transfer)
-                return
+                return self._accept(offer, transfer)
+        return None
 
-    def _accept(self, offer: _Offer, transfer: _Transfer) -> None:
+    def _accept(self, offer: _Offer, transfer: _Transfer) -> _Arrival | None:
         (tensor,), rank, complaint = transfer._outputs, self._job.rank, ""
         if offer.form != _form(tensor):
             complaint = (f"ranks disagree on a message, so no data was moved. rank {offer.sender} sends {offer.text}; "
                          f"rank {rank} receives {buffers.describe(tensor)}")
-        self._job.post([offer.sender], "answer", [offer.number, complaint])
+        with contextlib.suppress(DistBackendError):  # the sender has gone, which the lane or the hub will tell
+            self._job.peers.mail(offer.sender, "answer", [offer.number, complaint])
         if complaint:
             transfer._outcome.set_exception(DistBackendError(complaint))
-        else:
-            transfer._source = transfer.group._ranks.index(offer.sender)
-            self._lane(offer.transport, offer.sender, rank).submit(np.empty(tensor._layout.spec.nbytes, BYTE), transfer)
+            return None
+        transfer._source, size = transfer.group._ranks.index(offer.sender), tensor._layout.spec.nbytes
+        if size > _SHORT_BYTES:
+            self._lane(offer.transport, offer.sender, rank).submit(np.empty(size, BYTE), transfer)
+            return None
+        transfer._outcome.set_running_or_notify_cancel()
+        return transfer, offer.data
 
-    def _on_answer(self, receiver: int, content: list[Any]) -> None:
-        with self.lock:
-            (transfer, transport, data), complaint = self._sends.pop(content[0]), content[1]
-            if complaint:
-                transfer._outcome.set_exception(DistBackendError(complaint))
-            else:
-                self._lane(transport, self._job.rank, receiver).submit(data, transfer)
+    def _on_answer(self, receiver: int, content: list[Any], _: bytes) -> None:
+        """It takes no lock, since the thread that holds it may be waiting for room to send an answer of its own."""
+        (transfer, transport, data), complaint = self._sends[content[0]], content[1]
+        if complaint:
+            transfer._outcome.set_exception(DistBackendError(complaint))
+        elif data.size > _SHORT_BYTES:
+            self._lane(transport, self._job.rank, receiver).submit(data, transfer)
+        else:
+            transfer._outcome.set_result(None)
+        del self._sends[content[0]]
 
     def _lane(self, transport: str, sender: int, receiver: int) -> _Lane:
         if (transport, sender, receiver) not in self._lanes:
@@ -160,7 +185,7 @@ class Matcher:
         """Finish the sends that nobody waited for, and stop the lanes."""
         with self.lock:
             self.receives.clear()
-            sends = [entry[0] for entry in self._sends.values()]
+            sends = [entry[0] for entry in list(self._sends.values())]
         try:
             for transfer in sends:
                 transfer.wait()

@@ -1,4 +1,4 @@
-"""Every reduction on every dtype, from the few that transports offer."""
+"""Every reduction on every dtype, from the few that transports offer. The arrays are NumPy's or traced."""
 
 from __future__ import annotations
 
@@ -62,8 +62,8 @@ def _flip_negatives(bits: np.ndarray) -> np.ndarray:
 
 def _extreme(combine: Callable[[np.ndarray, str], np.ndarray], array: np.ndarray, name: str) -> np.ndarray:
     """MIN or MAX of floats, as integers: both transports would drop a NaN."""
-    bits = _flip_negatives(array.view(f"i{array.itemsize}"))
-    bits[np.isnan(array)] = getattr(np.iinfo(bits.dtype), name.lower())
+    bits, xp = _flip_negatives(array.view(f"i{array.itemsize}")), array.__array_namespace__()
+    bits = xp.where(xp.isnan(array), getattr(np.iinfo(bits.dtype), name.lower()), bits)
     return _flip_negatives(combine(bits, name)).view(array.dtype)
 
 
@@ -77,7 +77,9 @@ def _integers(combine: Callable[[np.ndarray, str], np.ndarray], array: np.ndarra
     if name != "AVG":
         return combine(wide, name)
     total = combine(wide, "SUM").astype(array.dtype)
-    return np.where(total < 0, -(total // -size), total // size) if array.dtype.kind == "i" else total // size
+    if array.dtype.kind != "i":
+        return total // size
+    return total.__array_namespace__().where(total < 0, -(total // -size), total // size)
 
 
 def reduced(combine: Callable[[np.ndarray, str], np.ndarray], array: np.ndarray, reduction: Reduction,

@@ -22,6 +22,20 @@ from torchshim.futures import Future
 Outcome = concurrent.futures.Future[Any]
 
 
+def settle(outcome: Outcome, function: Callable[[], Any]) -> None:
+    """Have `outcome` take a function's result or error."""
+    try:
+        outcome.set_result(function())
+    except Exception as error:  # pylint: disable=broad-exception-caught
+        outcome.set_exception(error)
+
+
+def _ends_within(outcome: Outcome, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        outcome.exception(seconds)
+    return outcome.done()
+
+
 class Worker:
     """Runs functions one after another, in a thread that starts on first use."""
 
@@ -37,10 +51,7 @@ class Worker:
 
     def _work(self) -> None:
         for function, outcome in iter(self._tasks.get, None):
-            try:
-                outcome.set_result(function())
-            except Exception as error:  # pylint: disable=broad-exception-caught
-                outcome.set_exception(error)
+            settle(outcome, function)
             del function, outcome  # they hold whole buffers
 
     def close(self) -> None:
@@ -62,15 +73,10 @@ class Work:
         self._reported = False
         self._source: int | None = None
 
-    def _start(self, worker: Worker, move: Callable[[], Sequence[np.ndarray]]) -> None:
-        """Have a worker call `move`, which gives an array for each output."""
-
-        def run() -> None:
-            for tensor, array in zip(self._outputs, move()):
-                buffers.write(tensor, array)
-
+    def _start(self, worker: Worker, move: Callable[[], Sequence[np.ndarray | Tensor]]) -> None:
+        """Have a worker call `move`, which gives the contents of each output."""
         self._outcome.set_running_or_notify_cancel()
-        worker.submit(run, self._outcome)
+        worker.submit(lambda: buffers.write_all(self._outputs, move()), self._outcome)
 
     def _is_over(self) -> bool:
         """Whether there is nothing left to wait for, and no error that nobody has seen."""
@@ -82,7 +88,7 @@ class Work:
     def wait(self, timeout: timedelta = timedelta(0)) -> bool:
         """Block until the results are in their tensors, or raise the call's error. Zero means the group's timeout."""
         start, outcome, seconds = time.monotonic(), self._outcome, timeout.total_seconds()
-        while not outcome.done() and not concurrent.futures.wait([outcome], min(seconds or 0.1, 0.1)).done:
+        while not _ends_within(outcome, min(seconds or 0.1, 0.1)):
             self._check_waiting(start)
             if 0 < seconds < time.monotonic() - start:
                 raise DistBackendError(f"{self._what} did not finish within the {seconds:g} s given to wait()")

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import accelerator_count
+from torchshim._engine import accelerator_count, may_have_accelerators, xla_usable
 from torchshim._ranks import ending, environment
 from torchshim._tensor import devices
 from torchshim.distributed._c10d import backends
@@ -22,6 +22,7 @@ from torchshim.distributed._control import rendezvous
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._control.stores import HashStore, Store
 from torchshim.distributed._transport import mpi
+from torchshim.distributed._transport.devices import Devices
 
 default_pg_timeout = timedelta(minutes=30)
 _NO_OPTIONS = "It holds settings for PyTorch's own backends."
@@ -33,17 +34,19 @@ class World:
     current: World | None = None
     exit_hook: Any = None
 
-    def __init__(self, job: Job, store: Store) -> None:
-        self.job, self.store = job, store
+    def __init__(self, job: Job, store: Store, backend: str | None) -> None:
+        self.job, self.store, self.backend = job, store, backend
+        self.devices = Devices(job)
         self.has_mpi = {card.mpi_rank for card in job.cards} == set(range(len(job.cards)))
         self.matcher = Matcher(job)
+        job.peers.open()
         self.groups: list[ProcessGroup] = []
         self.default: Any = None
         self._made: collections.Counter[str] = collections.Counter()
 
-    def make_group(self, ranks: Sequence[int], backend: str, timeout: timedelta) -> ProcessGroup:
+    def make_group(self, ranks: Sequence[int], backend: str | None, timeout: timedelta) -> ProcessGroup:
         """A group that this rank is in. Its members count alike, so they agree on its key without a message."""
-        kinds = backends.transport_names(backend, self.has_mpi)
+        kinds = backends.transport_names(backend or backends.UNNAMED, self.has_mpi)
         if "mpi" in kinds.values() and len(ranks) > 1 and not self.has_mpi:
             backends.require_mpi()
             raise RuntimeError("The backend 'mpi' needs a job that consists of exactly the processes of one `mpirun`, "
@@ -51,7 +54,8 @@ class World:
                                "Start it with `mpirun -n N torchshim run script.py`, or use the backend 'gloo'.")
         listed = " ".join(map(str, ranks))
         self._made[listed] += 1
-        self.groups.append(ProcessGroup(self.job, ranks, f"{listed}/{self._made[listed]}", backend, kinds, timeout))
+        self.groups.append(ProcessGroup(self.job, ranks, f"{listed}/{self._made[listed]}", backend or Backend.GLOO,
+                                        kinds, timeout, self.devices))
         self.groups[-1].group_name = str(self._made.total() - 1)
         return self.groups[-1]
 
@@ -149,7 +153,8 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
         raise ValueError("this process already has a default process group. "
                          "Check is_initialized(), or call destroy_process_group first.")
     timeout = default_pg_timeout if timeout is None else timeout
-    seconds, backend = seconds_of(timeout), Backend(backend or Backend.GLOO)
+    seconds, given = seconds_of(timeout), Backend(backend) if backend else None
+    backend = given or Backend.GLOO
     named, device = "mpi" in backends.by_device(backend).values(), _bound_device(device_id)
     if named:
         backends.require_mpi()
@@ -158,19 +163,30 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
     _leave_for_good()
     store, rank, world_size = _meeting_place(init_method, store, rank, world_size, timeout)
     job = rendezvous.join(store, rank, world_size, backend, _mpi_rank(backend, world_size), seconds)
-    joined = World(job, store)
+    joined = World(job, store, given)
     if World.exit_hook is None or not World.exit_hook.still_active():
         # Unlike atexit, this also runs at the end of a multiprocessing.Process, and never in a forked worker.
         World.exit_hook = multiprocessing.util.Finalize(None, _at_exit, exitpriority=-1)
     try:
         if joined.has_mpi:
             mpi.start(world_size)
-        joined.default = joined.make_group(range(world_size), backend, timeout)
+        wanted = backends.transport_names(given or backends.UNNAMED, False)["cuda"] == "xla"
+        joined.devices.join(_own_accelerator(job, device) if wanted and world_size > 1 else None, seconds)
+        joined.default = joined.make_group(range(world_size), given, timeout)
     except BaseException:
         joined.close()
         raise
     joined.default.group_desc, joined.default.bound_device_id = "default_pg", device
     World.current = joined
+
+
+def _own_accelerator(job: Job, bound: devices.device | None) -> str | None:
+    """The device that the program has chosen so far, or else the one for this rank's place on its host."""
+    if not may_have_accelerators() or not xla_usable() or not (count := accelerator_count()):
+        return None
+    place = sum(card.host == job.cards[job.rank].host for card in job.cards[:job.rank])
+    chosen = bound or devices.Current.index or int(os.environ.get("LOCAL_RANK", place)) % count
+    return str(devices.device(chosen))
 
 
 def _bound_device(device_id: Any) -> devices.device | None:
@@ -229,7 +245,8 @@ def new_group(ranks: Sequence[int] | None = None, timeout: timedelta | None = No
     if joined.job.rank not in members:
         return GroupMember.NON_GROUP_MEMBER
     device = _bound_device(device_id) or joined.default.bound_device_id
-    made = joined.make_group(sorted(members) if sort_ranks else members, Backend(backend or joined.default.name()),
+    made = joined.make_group(sorted(members) if sort_ranks else members,
+                             Backend(backend) if backend else joined.backend,
                              default_pg_timeout if timeout is None else timeout)
     made.group_desc, made.bound_device_id = group_desc or "undefined", device
     return made

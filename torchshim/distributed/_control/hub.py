@@ -1,4 +1,4 @@
-"""The relay for a job's control messages, which rank 0 runs. No tensor passes through it.
+"""The relay for a job's control messages, which rank 0 runs. Neither tensors nor a steady step pass through it.
 
 Each rank holds one connection to it, so it also learns at once when a rank dies, and tells the others.
 """

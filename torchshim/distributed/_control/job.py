@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from torchshim._ranks import ending, witness
 from torchshim.distributed._control import hub
 from torchshim.distributed._control.deadlocks import Waits
+from torchshim.distributed._control.peers import Peers
 from torchshim.distributed._control.sockets import Connection, background
 from torchshim.distributed._errors import DistBackendError, name_ranks
 
@@ -45,6 +46,9 @@ class Job:
         self._changed = threading.Condition()
         self._connection = connection
         self.waits = Waits(rank, lambda news: self._tell_others("waits", news))
+        self.peers = Peers(self)
+        self.arrivals: dict[tuple[str, int], int] = {}  # the round in which a rank last said it waits, by transport
+        self.subscribe("arrived", lambda sender, news: self.arrivals.update({(news[0], sender): news[1]}))
         self.subscribe("waits", self.waits.hear)
         self.subscribe("leaving", lambda sender, _: self._note_left(sender))
         self.subscribe("finished", lambda sender, _: self._finished.add(sender))
@@ -124,7 +128,7 @@ class Job:
                     ending.follow(hub.death_of(0))
                 return
             if kind == hub.POST:
-                self._deliver(int(sender), *json.loads(fields[0]))
+                self.deliver(int(sender), *json.loads(fields[0]))
             elif int(sender) == self.rank:
                 self._announced.set()
                 if kind == hub.LEFT:
@@ -138,7 +142,8 @@ class Job:
     def _note_left(self, rank: int) -> None:
         self._left.setdefault(rank, time.monotonic())
 
-    def _deliver(self, sender: int, topic: str, content: Any) -> None:
+    def deliver(self, sender: int, topic: str, content: Any) -> None:
+        """Take in a message."""
         with self._changed:
             if topic in self._handlers:
                 self._handlers[topic](sender, content)
@@ -173,6 +178,7 @@ class Job:
     def leave(self) -> None:
         """Tell the others that this rank has finished. What it does afterwards is no fault."""
         connection, self._connection, self._active = self._connection, None, False
+        self.peers.close()
         if connection is not None:
             ending.Rank.link = None
             witness.dismiss()

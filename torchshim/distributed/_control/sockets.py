@@ -15,6 +15,7 @@ from torchshim._ranks import forking
 from torchshim.distributed._errors import DistNetworkError
 
 _MAGIC = b"tsh1"
+_CHUNK_BYTES = 1 << 16
 _open: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -45,7 +46,8 @@ class Connection:
         self._sending = threading.Lock()
         self._unread = bytearray()
         _open.add(connected)
-        weakref.finalize(self, connected.close).atexit = False
+        self._closer = weakref.finalize(self, connected.close)
+        self._closer.atexit = False
 
     @classmethod
     def to(cls, host: str, port: int, seconds: float) -> Connection:
@@ -63,8 +65,8 @@ class Connection:
                     raise DistNetworkError(f"could not connect to {host}:{port} in {seconds:g} s: {error}") from None
             time.sleep(0.02)
 
-    def send(self, fields: Sequence[bytes]) -> None:
-        """Send a message."""
+    def send(self, fields: Sequence[Any]) -> None:
+        """Send a message, whose fields are bytes or views of bytes."""
         head = struct.pack(f"<4sI{len(fields)}Q", _MAGIC, len(fields), *map(len, fields))
         with self._sending:
             self.socket.sendall(b"".join([head, *fields]))
@@ -77,8 +79,14 @@ class Connection:
         return [self._read(size) for size in struct.unpack(f"<{count}Q", self._read(8 * count))]
 
     def _read(self, size: int) -> bytes:
+        if size - len(self._unread) > _CHUNK_BYTES:
+            start, self._unread = bytes(self._unread), bytearray()
+            rest = self.socket.recv(size - len(start), socket.MSG_WAITALL)
+            if len(start) + len(rest) == size:
+                return start + rest
+            self._unread += start + rest
         while len(self._unread) < size:
-            part = self.socket.recv(1 << 16)
+            part = self.socket.recv(_CHUNK_BYTES)
             if not part:
                 raise ConnectionError("the other side closed the connection")
             self._unread += part
@@ -86,11 +94,17 @@ class Connection:
         del self._unread[:size]
         return result
 
+    def detach(self) -> socket.socket:
+        """The socket, which is from now on the caller's to close. Every message must have been received."""
+        self._closer.detach()
+        return self.socket
+
     def close(self) -> None:
         """Close the connection, which also wakes a thread that is receiving."""
-        with contextlib.suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
-        self.socket.close()
+        if self._closer.alive:
+            with contextlib.suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)
+            self._closer()
 
 
 class Listener:

@@ -1,7 +1,8 @@
 """Averaging gradients over the ranks at the end of a backward pass.
 
-Packing is recorded with the backward pass and unpacking with the update, so a step is two compiled graphs with the
-collectives in between. A reduction per gradient, as each became ready, would cut the backward pass into many.
+On accelerators the sums end the backward pass's program. On the host, packing is recorded with the backward pass and the
+collectives follow it. Either way, unpacking is recorded with the update, so a step is two compiled graphs. A reduction
+for each gradient, as it became ready, would cut the backward pass into many.
 """
 
 from __future__ import annotations
@@ -25,7 +26,10 @@ from torchshim._tensor.tensor import Tensor, value_of, wrap_host
 from torchshim.distributed._c10d import buffers
 from torchshim.distributed._c10d.collectives import all_reduce
 from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed._c10d.reductions import ReduceOp, Reduction
 from torchshim.distributed._ddp.replicas import Named, into_buckets, zeros
+from torchshim.distributed._transport import wire
+from torchshim.distributed._transport.devices import Plan
 
 
 @constrained(differences="Buckets are filled from the last parameter to the first, and never rebuilt.")
@@ -124,10 +128,13 @@ class Reducer:
         """Average the gradients. A rank that has run out of data passes None, and only contributes zeros."""
         if self.group.size() == 1 and self.hook is None:
             return
-        flats = [self._pack(bucket, ready is None) for bucket in self.buckets]  # all before the first is read
+        grads = [[zeros(item._layout.shape, item) if ready is None or item._grad is None else item._grad
+                  for item in bucket] for bucket in self.buckets]
+        together = self.hook is None and self.group._keeps_on(grads[0][0]._layout.spec.device)
+        flats = self._sum_on_devices(grads) if together else list(map(self._pack, grads))  # all before one is read
         used = self._used_anywhere(ready or set()) if self.allow_unused else None
         if self.hook is None:
-            for flat in flats:
+            for flat in () if together else flats:
                 all_reduce(flat, group=self.group)
         else:
             futures = [self.hook(GradBucket(index, flat, bucket, bucket is self.buckets[-1]))
@@ -143,10 +150,19 @@ class Reducer:
                     else:
                         write_value(parameter._grad, value_of(piece))
 
-    def _pack(self, bucket: list[Tensor], blank: bool) -> Tensor:
-        grads = [zeros(item._layout.shape, item) if blank or item._grad is None else item._grad for item in bucket]
-        dtype = bucket[0].dtype  # a sum of 16-bit floats could overflow before it is divided
+    def _pack(self, grads: list[Tensor]) -> Tensor:
+        dtype = grads[0].dtype  # a sum of 16-bit floats could overflow before it is divided
         return replicas.pack(grads, dtypes.float32 if dtype.itemsize < 4 and self.hook is None else dtype)
+
+    def _sum_on_devices(self, grads: list[list[Tensor]]) -> Sequence[Tensor]:
+        """The flat sum of each bucket, on the device of its gradients."""
+        statics = tuple(map(len, grads)), Reduction(ReduceOp.SUM)
+        sizes = ", ".join(f"{bucket[0].dtype._name}[{sum(item.numel() for item in bucket)}]" for bucket in grads)
+        flats = self.group._compute_on_devices(f"all_reduce of the gradients in buckets of {sizes}",
+                                               lambda _, *tensors: Plan(wire.sum_buckets, statics, tensors),
+                                               [item for bucket in grads for item in bucket])
+        return [flat if flat.device == bucket[0].device else flat.to(bucket[0].device)
+                for flat, bucket in zip(flats, grads)]
 
     def _used_anywhere(self, ready: set[int]) -> set[int]:
         counts = wrap_host(np.array([id(item) in ready for _, item in self.parameters], np.int32))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 import zlib
@@ -14,7 +15,7 @@ from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, value_of, wrap
-from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d import buffers, plans
 from torchshim.distributed._c10d.collectives import broadcast
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._c10d.objects import gather_all
@@ -60,6 +61,14 @@ def copy_from(root: int, tensors: Iterable[Tensor], group: ProcessGroup) -> None
     """Give every rank the tensors of the group's rank `root`, with one broadcast for many."""
     for bucket in into_buckets(tensors, [_BROADCAST_BYTES]) if group.size() > 1 else ():
         dtype, count = bucket[0].dtype, sum(item.numel() for item in bucket)
+        if group._keeps_on(bucket[0]._layout.spec.device):
+            # The root takes the results too, so that every rank's next graph is the same.
+            what = f"broadcast from rank {group._ranks[root]} of {', '.join(map(buffers.describe, bucket))}"
+            results = group._compute_on_devices(what, functools.partial(plans.broadcast, root), bucket)
+            for target, result in zip(bucket, results):
+                if group.rank() != root or not target._layout.repeats:
+                    buffers.write(target, result)
+            continue
         flat = replicas.pack(bucket, dtype) if group.rank() == root else zeros((count,), bucket[0])
         broadcast(flat, group=group, group_src=root)
         if group.rank() != root:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import importlib
 import os
 import subprocess
@@ -18,15 +17,15 @@ import numpy as np
 from torchshim._ranks import ending, environment
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._transport.base import BYTE, Transport, aligned
+from torchshim.distributed._transport.base import BYTE, Buffers, Check, Transport, aligned
 
 _ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "
-           "'xla', which needs neither.")
-_HEADER_BYTES = 256
+           "'gloo', which needs neither.")
 _SPIN_SECONDS = 0.002
 _SLOWEST_BYTES_A_SECOND = 1e7  # MPI only moves data while it is polled, so a transfer is not slept through
 _PIECE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
-_CACHED_BYTES = 1 << 20
+
+_given_up: list[Any] = []  # requests, whose memory MPI may still touch
 
 
 @functools.cache
@@ -62,7 +61,7 @@ def start(size: int) -> None:
     if mpi.COMM_WORLD.size != size:
         raise DistBackendError(
             f"the launcher started {size} ranks, but MPI sees {mpi.COMM_WORLD.size}: mpi4py has loaded the library of "
-            f"another MPI ({mpi.get_vendor()[0]}). Use the mpirun that belongs to it, or the backend 'xla'.")
+            f"another MPI ({mpi.get_vendor()[0]}). Use the mpirun that belongs to it, or the backend 'nccl'.")
 
 
 def _poll(done: Callable[[], bool], nbytes: int = 0, check: Callable[[float], None] | None = None) -> None:
@@ -87,55 +86,41 @@ class MpiTransport(Transport):
         super().__init__(job, ranks, name)
         self._mpi: Any = sys.modules["mpi4py.MPI"]
         self._communicator: Any = None
-        self._others = [index for index in range(self.size) if index != self.index]
-        self._headers = [bytearray(_HEADER_BYTES) for _ in ranks]
-        self._requests: list[Any] = []
+        self._receives: list[Any] = []  # that were given up
 
     def _connect(self) -> None:
         world = self._mpi.COMM_WORLD
         members = world.group.Incl([self.job.cards[rank].mpi_rank for rank in self.ranks])
         self._communicator = world.Create_group(members, zlib.crc32(self.name.encode()) % 32767)
         members.Free()
-        # Messages between pairs, since a collective could not tell which rank is absent.
-        self._requests = [self._communicator.Recv_init(self._headers[index], index) for index in self._others]
-        self._requests += [self._communicator.Send_init(self._headers[self.index], index) for index in self._others]
 
-    def agree(self, header: str, seconds: float) -> list[str]:
-        if self._communicator is None:  # making one blocks, so first learn that everybody is there
-            headers = super().agree(header, seconds)
-            self._connect()
-            return headers
-        packed = header.encode()
-        if len(packed) > _HEADER_BYTES:
-            packed = packed[:_HEADER_BYTES - 36] + b"... " + hashlib.sha256(packed).hexdigest()[:32].encode()
-        self._headers[self.index][:] = packed.ljust(_HEADER_BYTES)
-        self._mpi.Prequest.Startall(self._requests)
+    def _swap(self, sends: Buffers, receives: Buffers, check: Check) -> None:
+        requests: list[Any] = []
+        peers, total = [], 0
+        for begin, buffers in ((self._communicator.Irecv, receives), (self._communicator.Isend, sends)):
+            for index, buffer in buffers:
+                total += (size := len(buffer))
+                for first in range(0, size, _PIECE_BYTES):
+                    requests.append(begin(buffer[first:first + _PIECE_BYTES] if size > _PIECE_BYTES else buffer, index))
+                    peers.append(index)
 
-        def check(begin: float) -> None:
-            if absent := [self.ranks[index] for index, request in zip(self._others, self._requests)
-                          if not request.Get_status()]:
-                self.job.check_waiting(absent, header, begin, seconds)
+        def check_peers(start: float) -> None:
+            if awaited := {index for index, request in zip(peers, requests) if not request.Get_status()}:
+                check(sorted(awaited), start)
 
-        _poll(lambda: self._mpi.Request.Testall(self._requests), check=check)
-        return [item.rstrip().decode() for item in self._headers]
+        try:
+            _poll(functools.partial(self._mpi.Request.Testall, requests), total, check_peers)
+        except BaseException:
+            _given_up.extend(requests)
+            self._receives += requests[:len(receives)]
+            raise
 
     def _op(self, op: str) -> Any:
         return getattr(self._mpi, "PROD" if op == "PRODUCT" else op)
 
-    def _sum_of_two(self, array: np.ndarray) -> np.ndarray:
-        """Swap and add, a piece at a time while it is in the cache. MPI's own way passes over memory twice as often."""
-        result, step, other = aligned(array.size, array.dtype), _CACHED_BYTES // array.itemsize, self._others[0]
-        for first in range(0, array.size, step):
-            mine, total = array[first:first + step], result[first:first + step]
-            requests = [self._communicator.Irecv(total, other, 1), self._communicator.Isend(mine, other, 1)]
-            _poll(functools.partial(self._mpi.Request.Testall, requests), array.nbytes)
-            with np.errstate(all="ignore"):  # in the order of the ranks, so that two NaNs give both the same bits
-                np.add(*((mine, total) if other else (total, mine)), out=total)
-        return result
-
     def all_reduce(self, array: np.ndarray, op: str) -> np.ndarray:
-        if self.size == 2 and op == "SUM":
-            return self._sum_of_two(array)
+        if self.size == 2:  # MPI's own way passes over memory twice as often
+            return super().all_reduce(array, op)
         result, step = aligned(array.size, array.dtype), _PIECE_BYTES // array.itemsize
         for first in range(0, array.size, step):
             piece = slice(first, first + step)
@@ -143,6 +128,8 @@ class MpiTransport(Transport):
         return result
 
     def reduce_scatter(self, array: np.ndarray, op: str) -> np.ndarray:
+        if array.nbytes > _PIECE_BYTES:
+            return super().reduce_scatter(array, op)
         result = aligned(array.size // self.size, array.dtype)
         _poll(self._communicator.Ireduce_scatter_block(array, result, self._op(op)).Test, array.nbytes)
         return result
@@ -154,24 +141,16 @@ class MpiTransport(Transport):
         return result
 
     def all_gather(self, data: np.ndarray) -> np.ndarray:
+        if self.size * data.size > _PIECE_BYTES:
+            return super().all_gather(data)
         result = aligned(self.size * data.size, BYTE)
         _poll(self._communicator.Iallgather(data, result).Test, result.size)
         return result.reshape(self.size, -1)
 
-    def all_to_all(self, parts: Sequence[np.ndarray], sizes: np.ndarray) -> list[np.ndarray]:
-        results = [parts[index] if index == self.index else aligned(size, BYTE)
-                   for index, size in enumerate(sizes[:, self.index].tolist())]
-        requests = [self._communicator.Irecv(results[index], index, 1) for index in self._others]
-        requests += [self._communicator.Isend(parts[index], index, 1) for index in self._others]
-        _poll(lambda: self._mpi.Request.Testall(requests), int(sizes.sum()))
-        return results
-
     def close(self) -> None:
         if self._communicator is not None and not self._mpi.Is_finalized():
-            for request in self._requests[:len(self._others)]:
-                if not request.Test():  # left over from a timeout
+            for request in self._receives:
+                if not request.Test():
                     request.Cancel()
-            for request in self._requests:
-                request.Free()
             self._communicator.Free()
-            self._communicator, self._requests = None, []
+            self._communicator, self._receives = None, []

@@ -77,16 +77,16 @@ class Pass:
         self.note(unit)
         if start not in self.calls:
             self.calls[start] = unit, weakref.ref(backward.current_pass())
-            self.leave(place)
+            self.leave(place, unit)
             unit.before_backward()
 
-    def leave(self, place: float = float("-inf")) -> None:
+    def leave(self, place: float = float("-inf"), coming: Unit | None = None) -> None:
         """Finish the calls that began after `place`, and those whose own pass, under a reentrant checkpoint, ended."""
         for start, (unit, walk) in sorted(self.calls.items()):
             if start < place or walk() not in backward._passes.stack:
                 del self.calls[start]
                 if not self.is_in(unit):
-                    unit.after_backward()
+                    unit.after_backward(coming)
 
     def _end(self) -> None:
         self.leave(float("inf"))

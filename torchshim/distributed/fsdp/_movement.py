@@ -1,4 +1,4 @@
-"""Moving a unit's tensors between shards and wholes, with one agreement among the ranks and one cut of the graph.
+"""Moving a unit's tensors between shards and wholes on the host, with one agreement among the ranks and one cut of the graph.
 
 Small tensors travel end to end in one buffer. A large one travels alone, straight from and into its own memory:
 copying it through a buffer would cost more than its message does, and hold it twice.
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from torchshim._engine import Shape
+from torchshim._engine import Shape, Spec
 from torchshim.distributed._c10d import exchanges
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._transport.base import BYTE, Transport, aligned
@@ -85,11 +85,12 @@ def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
-def _described(what: str, cuts: Sequence[Cut], arrays: Sequence[np.ndarray]) -> str:
+def described(what: str, cuts: Sequence[Cut], arrays: Sequence[np.ndarray | Spec]) -> str:
+    """What the ranks compare."""
     return f"{what}: " + " ".join(f"{array.dtype}{list(cut.shape)}/{cut.dim}" for cut, array in zip(cuts, arrays))
 
 
-def gather(group: ProcessGroup | None, what: str, cuts: Sequence[Cut], parts: Sequence[np.ndarray]) -> list[np.ndarray]:
+def gather(group: ProcessGroup, what: str, cuts: Sequence[Cut], parts: Sequence[np.ndarray]) -> list[np.ndarray]:
     """The whole tensors, from each rank's parts."""
     wholes = list(parts)
 
@@ -106,8 +107,8 @@ def gather(group: ProcessGroup | None, what: str, cuts: Sequence[Cut], parts: Se
                     flat = (block if len(message) == 1 else _copied(block)).reshape(-1)
                     wholes[position] = cut.shaped(flat[:math.prod(cut.shape)], cut.shape)
 
-    if group is not None and group.size() > 1:
-        group._compute(_described(what, cuts, parts), move)
+    if group.size() > 1:
+        group._compute(described(what, cuts, parts), move)
     return wholes
 
 
@@ -154,7 +155,7 @@ def scatter_sum(group: ProcessGroup | None, what: str, cuts: Sequence[Cut], whol
                                                cut.part_shape(transport.size, transport.index))
 
     if group is not None:
-        group._compute(_described(what, cuts, wholes), move)
+        group._compute(described(what, cuts, wholes), move)
         return results
     results = [_room(whole.size, whole.dtype).reshape(whole.shape) for whole in wholes]
     for whole, result in zip(wholes, results):

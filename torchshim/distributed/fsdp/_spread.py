@@ -44,6 +44,7 @@ class Spread:
         self.replicas: ProcessGroup | None = groups[0] if groups and (undivided or groups[0].size() > 1) else None
         self.device = devices.resolve(mesh.device_type if device is None else device)
         self._home = CPU if offload else self.device
+        self.on_devices = mesh.get_all_groups()[-1]._keeps_on(self.device)  # whether no data need pass the host
 
     def neighbours(self, count: int) -> ProcessGroup:
         """This rank's run of `count` ranks, among those that divide."""

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from torchshim import _engine
+from torchshim._ops.shapes import views
 from torchshim._ops.training import replicas
 from torchshim._tensor import primitives
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.modes import mode
-from torchshim._tensor.tensor import Tensor, value_of, wrap_host
+from torchshim._tensor.tensor import Tensor, value_of, wrap, wrap_host
 from torchshim.distributed._c10d import collectives
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._c10d.reductions import ReduceOp
 from torchshim.distributed._ddp.replicas import into_buckets, zeros
-from torchshim.distributed.fsdp import _backward, _movement
+from torchshim.distributed.fsdp import _backward, _movement, _on_devices
 from torchshim.distributed.fsdp._parameter import Member
 from torchshim.distributed.fsdp._policies import MixedPrecisionPolicy, cast_floats
 from torchshim.distributed.fsdp._spread import Spread
@@ -51,6 +52,12 @@ def _on_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
     return [_engine.to_host(value, _CUT) for value in list(map(value_of, tensors))]  # all are recorded, then read
 
 
+def _moved(tensor: Tensor, device: str) -> Tensor:
+    """The contents of a tensor, on a storage of their own."""
+    value = value_of(tensor)
+    return wrap(value if value.spec.device == device else _engine.transfer(value, device))
+
+
 def _note_gradient(reference: weakref.ref[Unit]) -> None:
     if (unit := reference()) is not None:
         _backward.current().note(unit)
@@ -71,7 +78,7 @@ class Unit:
         _made[spread.key] += 1
         self.gathered = False
         self._stamps: list[Any] = []  # of the shards, when they were last gathered
-        self._nearby: tuple[ProcessGroup, list[np.ndarray]] | None = None  # larger shards, among fewer ranks
+        self._nearby: tuple[ProcessGroup, list[Tensor]] | None = None  # larger shards, among fewer ranks
         self._yet_to_run: set[Module] = set()
         self._depth = 0  # the number of calls under way
         reference = weakref.ref(self)
@@ -90,24 +97,44 @@ class Unit:
     @no_grad()
     def unshard(self) -> None:
         """Give the modules their whole parameters."""
-        _engine.flush(_CUT)  # so that equal modules are equal graphs, whatever comes before them
+        if not self.spread.on_devices:
+            _engine.flush(_CUT)  # so that equal modules are equal graphs, whatever comes before them
+        if self._must_gather():
+            group, gathering = self._gathering()
+            if group is not None and self.spread.on_devices:
+                self._take(_on_devices.move(group, gathering)[0])
+            elif group is not None:
+                parts = _on_host([cast_floats(part, gathering.dtype) for part in gathering.parts])
+                wholes = _movement.gather(group, gathering.what, gathering.cuts, parts)
+                self._take([wrap_host(whole, self.spread.device) for whole in wholes])
+            else:
+                self._take([_moved(cast_floats(part, gathering.dtype), self.spread.device) for part in gathering.parts])
+        _engine.flush(_CUT)
+        for member in self.members:
+            member.show_whole()
+
+    def _must_gather(self) -> bool:
         if not self.gathered:
             for member in self.members:
                 member.adopt()
-        if (stamps := [member.stamp() for member in self.members]) != self._stamps:
+        if [member.stamp() for member in self.members] != self._stamps:
             self.reshard()
-        if not self.gathered and self.members:
-            if absent := [member.name for member in self.members if member.local.is_meta]:
-                raise RuntimeError(f"these sharded parameters are still on the meta device: {absent}. Call "
-                                   "to_empty(device=...) on the model, and then initialise or load them.")
-            group, parts = self._nearby or (self.spread.shards, _on_host(
-                [cast_floats(member.local, self.precision.param_dtype) for member in self.members]))
-            wholes = _movement.gather(group, f"gathering {self.name}", [item.cut for item in self.members], parts)
-            for member, whole in zip(self.members, wholes):
-                member.fill(wrap_host(whole, self.spread.device))
-            self.gathered, self._stamps, self._nearby = True, stamps, None
-        for member in self.members:
-            member.show_whole()
+        return not self.gathered and bool(self.members)
+
+    def _gathering(self) -> tuple[ProcessGroup | None, _on_devices.Gathering]:
+        if absent := [member.name for member in self.members if member.local.is_meta]:
+            raise RuntimeError(f"these sharded parameters are still on the meta device: {absent}. Call "
+                               "to_empty(device=...) on the model, and then initialise or load them.")
+        group, parts = self._nearby or (self.spread.shards, [member.local for member in self.members])
+        if self.spread.on_devices:
+            parts = [_moved(part, self.spread.device) for part in parts]
+        return group, _on_devices.Gathering(f"gathering {self.name}", [member.cut for member in self.members], parts,
+                                            self.precision.param_dtype)
+
+    def _take(self, wholes: Sequence[Tensor]) -> None:
+        for member, whole in zip(self.members, wholes):
+            member.fill(whole)
+        self.gathered, self._stamps, self._nearby = True, [member.stamp() for member in self.members], None
 
     def reshard(self, among: int | None = None) -> None:
         """Free the whole parameters. With `among`, keep enough to gather them again from so many neighbours."""
@@ -115,11 +142,16 @@ class Unit:
         if self.gathered:
             if among is not None:
                 group = self.spread.neighbours(among)
-                self._nearby = group, [member.cut.part(whole, among, group.rank()) for member, whole
-                                       in zip(self.members, _on_host([item.whole for item in self.members]))]
+                self._nearby = group, [self._part(member, among, group.rank()) for member in self.members]
             self.gathered = False
             for member in self.members:
                 member.free()
+
+    def _part(self, member: Member, count: int, index: int) -> Tensor:
+        cut, whole = member.cut, wrap(value_of(member.whole))
+        if not self.spread.on_devices:
+            return wrap_host(cut.part(_on_host([whole])[0], count, index))
+        return whole if cut.dim is None else wrap(value_of(views.narrow(whole, cut.dim, *cut.span(count, index))))
 
     def reset(self) -> None:
         """Go back to shards, and drop the gradients that were not yet reduced."""
@@ -154,7 +186,8 @@ class Unit:
             self._depth -= 1
             self._yet_to_run.discard(module)
             self._after_forward(awaited)
-        _engine.flush(_CUT)
+        if not self.spread.on_devices or self.root is self:  # else it runs while the next unit is gathered
+            _engine.flush(_CUT)
         return cast_floats(output, self.precision.output_dtype)
 
     def _after_forward(self, awaited: bool) -> None:
@@ -170,15 +203,15 @@ class Unit:
         if self.switches.unshard_in_backward:
             self.unshard()
 
-    def after_backward(self) -> None:
-        """Called when a backward pass has left a call, and again at its end."""
+    def after_backward(self, coming: Unit | None = None) -> None:
+        """Called when a backward pass has left a call, perhaps for one of `coming`, and again at its end."""
         # A second derivative reads the weights too, and so does a forward pass that has taken a gradient on its way.
         if self.switches.reshard_after_backward and not mode.grad and not self._depth:
             self.reshard()
         with no_grad():
             fresh = [member.collect_gradient(self.precision.reduce_dtype) for member in self.members]
             if self.switches.gradient_sync:
-                self._reduce()
+                self._reduce(coming)
         if any(fresh):
             _engine.flush(_CUT)
 
@@ -186,25 +219,39 @@ class Unit:
         absent = [member.name for member in self.members if member not in members and member.shard.requires_grad]
         return f"the gradients of {self.name}" + f" without {', '.join(absent)}" * bool(absent)
 
-    def _reduce(self) -> None:
+    def _reduce(self, coming: Unit | None) -> None:
         members = [member for member in self.members if member.unreduced is not None]
         if self.switches.unused_as_zeros and members:
             members = [member for member in self.members if member.shard.requires_grad]
         if members:
-            self._reduce_among_shards(members)
+            self._reduce_among_shards(members, coming)
         members = [member for member in self.members if member.unreplicated is not None]
         if members and (self.switches.all_reduce or self.spread.replicas is None):
             self._reduce_among_replicas(members)
 
-    def _reduce_among_shards(self, members: Sequence[Member]) -> None:
+    def _scatter_sum(self, scattering: _on_devices.Scattering, coming: Unit | None) -> Sequence[Tensor]:
+        """On the devices, the next unit is gathered while this one's gradients are computed."""
+        group, (what, cuts, wholes, scale) = self.spread.shards, scattering
+        if not self.spread.on_devices:
+            return list(map(wrap_host, _movement.scatter_sum(group, what, cuts, _on_host(wholes), scale)))
+        if group is None:
+            return [(whole.float() if whole.dtype.itemsize < 4 else whole) * scale for whole in wholes]
+        if (coming is not None and coming.switches.unshard_in_backward and coming.spread.device == self.spread.device
+                and coming._must_gather() and (ahead := coming._gathering())[0] is group):
+            gathered, parts = _on_devices.move(group, ahead[1], scattering)
+            coming._take(gathered)
+            return parts
+        return _on_devices.move(group, scattering=scattering)[1]
+
+    def _reduce_among_shards(self, members: Sequence[Member], coming: Unit | None) -> None:
         dtype = self.precision.reduce_dtype
-        wholes = _on_host([cast_floats(zeros(item.cut.shape, item.whole), dtype) if item.unreduced is None
-                           else item.unreduced for item in members])
-        parts = _movement.scatter_sum(self.spread.shards, f"reducing {self._names(members)}",
-                                      [member.cut for member in members], wholes,
-                                      1 / (self.switches.divisor or self.spread.size))
+        wholes = [cast_floats(zeros(item.cut.shape, item.whole), dtype) if item.unreduced is None else item.unreduced
+                  for item in members]
+        parts = self._scatter_sum(_on_devices.Scattering(f"reducing {self._names(members)}",
+                                                         [member.cut for member in members], wholes,
+                                                         1 / (self.switches.divisor or self.spread.size)), coming)
         for member, part in zip(members, parts):
-            grad, earlier = wrap_host(part, member.local._layout.spec.device), member.unreplicated
+            grad, earlier = _moved(part, member.local._layout.spec.device), member.unreplicated
             member.unreduced, member.unreplicated = None, grad if earlier is None else primitives.add(earlier, grad)
 
     def _reduce_among_replicas(self, members: Sequence[Member]) -> None:

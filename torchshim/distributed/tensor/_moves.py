@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial as bound
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from torchshim._tensor.modes import grad_enabled, mode
 from torchshim._tensor.nodes import Edge, Node
 from torchshim._tensor.storage import filled
 from torchshim._tensor.tensor import Tensor, wrap
-from torchshim.distributed._c10d import exchanges, reductions
+from torchshim.distributed._c10d import exchanges, plans, reductions
+from torchshim.distributed._c10d.group import Planner
 from torchshim.distributed._transport.base import Transport
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import _geometry
@@ -65,9 +67,10 @@ class _Journey:
         self.piece, self.mesh, self.shape, self.what = piece, mesh, shape, what
         self.here = _geometry.position(mesh)
 
-    def _run(self, axis: int, move: Callable[..., Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def _run(self, axis: int, move: Callable[..., Any], inputs: Sequence[Tensor], outputs: Sequence[Tensor],
+             planner: Planner) -> None:
         if not self.piece.is_meta:
-            self.mesh.get_group(axis)._run(self.what, move, inputs, outputs)
+            self.mesh.get_group(axis)._run(self.what, move, inputs, outputs, planner=planner)
 
     def _spans_before(self, dim: int, cuts: Sequence[Cut]) -> list[list[Span]]:
         """How the last of some cuts divided what the others had left."""
@@ -80,7 +83,7 @@ class _Journey:
         parts = [_blank(self.piece, {dim: _geometry.total(own)}) for own in spans]
         sizes = [part._layout.spec.nbytes for part in parts]
         self._run(cuts[-1].axis, lambda transport, array: exchanges.all_gather(transport, array, sizes), [self.piece],
-                  parts)
+                  parts, bound(plans.all_gather, plans.shapes_of(parts)))
         self.piece = _joined(parts, dim, spans)
 
     def exchange(self, dim: int, cuts: Sequence[Cut], new_dim: int, cut: Cut) -> None:
@@ -90,7 +93,8 @@ class _Journey:
         parts = [_blank(self.piece, {dim: length, new_dim: gets[self.here[cut.axis]]}) for length in had]
         sizes = np.outer(had, gets) * _blank(self.piece, {dim: 1, new_dim: 1})._layout.spec.nbytes
         self._run(cut.axis, lambda transport, *arrays: exchanges.all_to_all(transport, arrays, sizes),
-                  [taken(self.piece, new_dim, own) for own in new], parts)
+                  [taken(self.piece, new_dim, own) for own in new], parts,
+                  bound(plans.all_to_all, sizes // self.piece.dtype.itemsize, plans.shapes_of(parts)))
         self.piece = _joined(parts, dim, old)
 
     def _reduction(self, partial: Partial) -> reductions.Reduction:
@@ -101,7 +105,8 @@ class _Journey:
         """Combine the ranks' terms."""
         result, reduction = _blank(self.piece, {}), self._reduction(partial)
         self._run(axis, lambda transport, array: [reductions.reduced(transport.all_reduce, array, reduction,
-                                                                      transport.size)], [self.piece], [result])
+                                                                      transport.size)], [self.piece], [result],
+                  bound(plans.all_reduce, reduction))
         self.piece = result
 
     def cut(self, dim: int, cut: Cut, partial: Partial | None) -> None:
@@ -116,7 +121,8 @@ class _Journey:
         def move(transport: Transport, *arrays: np.ndarray) -> list[np.ndarray]:
             return [exchanges.reduce_scatter(transport, arrays, reduction)]
 
-        self._run(cut.axis, move, [taken(self.piece, dim, own) for own in spans], [result])
+        self._run(cut.axis, move, [taken(self.piece, dim, own) for own in spans], [result],
+                  bound(plans.reduce_scatter, reduction))
         self.piece = result
 
     def spread(self, axis: int, partial: Partial) -> None:

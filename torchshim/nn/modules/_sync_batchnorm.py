@@ -39,7 +39,8 @@ class SyncBatchNorm(_BatchNorm):
         momentum = self._count_batch()
         running: Any = (self.running_mean, self.running_var) if self.track_running_stats else (None, None)
         moments = all_gather(replicas.moments(input), self.process_group)
-        if (count := sum(host_array(item)[0, 0] for item in moments)) < 2:
+        # Reading the counts waits for the device, so it is left to a rank that has too few values by itself.
+        if input.numel() < 2 * input.shape[1] and (count := sum(host_array(item)[0, 0] for item in moments)) < 2:
             raise ValueError(f"all ranks together have {count:g} values per channel, "
                              "too few for a variance in training. Use a larger batch, or eval().")
         output, *updated = replicas.normalize(input, torch.stack(moments), self.weight, self.bias, *running, momentum,

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from torchshim._engine.backends.xla import compilation
+from torchshim._engine.backends.xla import compilation, private, teams
 from torchshim._engine.backends.xla.lowering import Order
 from torchshim._engine.backends.xla.scalars import split
 from torchshim._engine.ir.program import Equation, Program, splice
 from torchshim._engine.ir.segments import Segment
-from torchshim._engine.ir.values import Spec, as_host
+from torchshim._engine.ir.values import HOST_TYPES, Spec, as_host
 from torchshim._engine.runtime.switches import Switches
 
 
@@ -37,6 +37,7 @@ class Request(NamedTuple):
     backend: Any
     device: Any
     switches: Switches
+    ending: teams.Ending | None = None
 
 
 class Executable:
@@ -54,11 +55,18 @@ class Executable:
                      for slot in (*request.donated, *request.kept)]
         signature += self.packer.signature + [((), np.dtype(bool))] * request.provisional
         # The function must not refer to this object, or JAX's caches would keep the machine code.
-        self.job = self._compile(functools.partial(_step, request, target.lowering, program,
-                                                   len(self.packer.signature), self.orders), signature, persist)
+        step = functools.partial(_step, request, target.lowering, program, len(self.packer.signature), self.orders)
+        if request.ending is not None:
+            step = functools.partial(request.ending.after, step)
+            signature += [(spec.shape, spec.dtype) for spec in request.ending.further]
+        self.job = self._compile(step, signature, persist)
 
     def _compile(self, step: Any, signature: compilation.Signature, persist: bool) -> Any:
-        return compilation.Job(step, signature, self.target, persist, len(self.request.donated))
+        target, ending = self.target, self.request.ending
+        if ending is not None:
+            target = teams.target_for(ending.exchange.team, target)
+            step = teams.on_mesh(step, target.mesh)
+        return compilation.Job(step, signature, target, persist, len(self.request.donated))
 
     def packed(self, scalars: Sequence[Any]) -> list[np.ndarray] | None:
         """The arrays that carry the scalars. None leaves this run to the cold path."""
@@ -66,7 +74,11 @@ class Executable:
 
     def launch(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """Start the program, with 64-bit types switched on. The last alarm comes last, if it is provisional."""
-        return self.job.compiled(*arguments)
+        return self.job.compiled(*arguments) if self.request.ending is None else self._launch_together(arguments)
+
+    def _launch_together(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return private.run_own_part(self.job.compiled, [
+            jax.device_put(item, self.target.device) if isinstance(item, HOST_TYPES) else item for item in arguments])
 
 
 def _arranged(spec: Spec, order: Order | None) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ from jax._src import xla_bridge
 from jax._src.interpreters import pxla
 from jax._src.lib import _jax, xla_client
 
+_NEVER = 10 ** 8  # seconds. A missed heartbeat would abort the other processes, which may want to save their work.
+
 
 def has_started() -> bool:
     """Whether JAX has made its clients, and with them its threads."""
@@ -27,17 +29,34 @@ def cpu_devices(count: int, asynchronous: bool) -> list[Any]:
     return client.devices()
 
 
-def coordinator(address: str, size: int, seconds: int) -> Any:
-    """The service through which so many processes connect. It listens on `address` alone, until its `shutdown`."""
-    return _jax.get_distributed_runtime_service(address, size, heartbeat_timeout=seconds)
+def coordinator(address: str, size: int) -> Any:
+    """The service through which so many processes connect. It listens on `address` alone."""
+    return _jax.get_distributed_runtime_service(address, size, heartbeat_timeout=_NEVER)
 
 
-def joined_cpu_devices(address: str, index: int, size: int, host: str, seconds: int) -> tuple[list[Any], Any]:
-    """One CPU device for each process of a coordinator, in order, and this process's link to the coordinator."""
-    link = _jax.get_distributed_runtime_client(address, index, init_timeout=seconds, heartbeat_timeout=seconds,
+def link_to(address: str, index: int, seconds: int) -> Any:
+    """A process's link to a coordinator, once all have connected. It aborts the process if its connection ever ends."""
+    link = _jax.get_distributed_runtime_client(address, index, init_timeout=seconds, heartbeat_timeout=_NEVER,
                                                shutdown_on_destruction=False)
     link.connect()
-    client: Any = xla_client.make_cpu_client(
-        asynchronous=False, distributed_client=link, node_id=index, num_nodes=size, num_devices=1,
-        collectives=_jax.make_gloo_tcp_collectives(link, hostname=host))
-    return sorted(client.devices(), key=lambda device: device.process_index), link
+    return link
+
+
+def joined_cpu_client(link: Any, index: int, size: int, host: str) -> Any:
+    """A client with one CPU device for each process of a coordinator. Gloo listens on `host`."""
+    return xla_client.make_cpu_client(asynchronous=False, distributed_client=link, node_id=index, num_nodes=size,
+                                      num_devices=1, collectives=_jax.make_gloo_tcp_collectives(link, hostname=host))
+
+
+def joined_gpu_client(link: Any, index: int, size: int, device: Any) -> Any:
+    """A client with one GPU for each process of a coordinator. It opens only `device`."""
+    plugin = next(name for name, client in xla_bridge.backends().items() if client is device.client)
+    options = {**xla_client.generate_pjrt_gpu_plugin_options(), "node_id": index, "num_nodes": size,
+               "visible_devices": [device.local_hardware_id], **({"platform_name": "ROCM"} if plugin == "rocm" else {})}
+    return xla_client.make_c_api_client(plugin, options, link)
+
+
+def run_own_part(compiled: Any, arrays: list[Any]) -> list[Any]:
+    """Run a program of a mesh on this process's arrays, without making a global array of each argument and result."""
+    results = compiled.runtime_executable().execute_sharded(arrays).disassemble_into_single_device_arrays()
+    return [shards[0] for shards in results]
