@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ipaddress
 import os
 import re
 import socket
@@ -73,6 +74,19 @@ def free_port(address: str = LOOPBACK) -> int:
         return probe.getsockname()[1]
 
 
+def is_loopback(address: str) -> bool:
+    """Whether a numeric address leads only to this host."""
+    return ipaddress.ip_address(address).is_loopback
+
+
+def serving_address(host: str) -> str:
+    """Where to listen, so that other hosts reach this one as `host`. Here its own name may mean loopback."""
+    own = socket.gethostname()
+    if own == "localhost" or host.partition(".")[0] != own.partition(".")[0]:
+        return host
+    return "0.0.0.0" if is_loopback(socket.gethostbyname(host)) else host
+
+
 def _launcher_pid(variable: str) -> int:
     """The nearest ancestor that lacks a rank's variable, so that shell wrappers in between do not count."""
     pid = os.getppid()
@@ -85,7 +99,11 @@ def _launcher_pid(variable: str) -> int:
 def _mpi_master(place: Place, launcher: int) -> tuple[str, int]:
     if place.size == place.local_size:
         return LOOPBACK, _PORTS[launcher % len(_PORTS)]
-    from mpi4py import MPI  # pylint: disable=import-outside-toplevel  # importing it starts MPI
+    try:
+        from mpi4py import MPI  # pylint: disable=import-outside-toplevel  # importing it starts MPI
+    except ImportError as error:
+        raise ImportError("ranks on several hosts find each other through mpi4py. Install it with `pip install mpi4py`, "
+                          "or set MASTER_ADDR and MASTER_PORT.") from error
     return MPI.COMM_WORLD.bcast((socket.gethostname(), free_port()))
 
 
