@@ -1,7 +1,7 @@
 """Check and time torchshim on a GPU, and write a report. Start it through tools/test-gpu.
 
     tools/test-gpu                            # everything
-    tools/test-gpu samples tests              # only the checks
+    tools/test-gpu samples tests ranks        # only the checks
     tools/test-gpu speed --only gpt124m mlp   # only some rows of the table
     tools/test-gpu --virtual --only mlp       # a rehearsal on a virtual GPU, against PyTorch's CPU
 
@@ -20,8 +20,9 @@ import time
 from pathlib import Path
 
 from benchmarks.compare import same
+from torchshim._ranks.environment import LOOPBACK, free_port
 
-PARTS = ("samples", "tests", "speed")
+PARTS = ("samples", "tests", "ranks", "speed")
 TESTS = ("testing/devices/test_training.py", "testing/engine/test_hot_loops.py",
          "testing/engine/test_verification.py", "testing/devices/test_unheard_checks.py",
          "testing/devices/test_random_laws.py", "testing/nn/test_long_attention.py")
@@ -31,6 +32,7 @@ FIXED = {"gpt124m": "gpt124m --steps 40",
          "mlp": "mlp --steps 400", "gpt": "gpt --steps 100"}
 ROWS = {**FIXED, "ragged": "ragged --steps 6", "decode": "decode --steps 12"}
 SHIM = (sys.executable, "-m", "torchshim", "run")
+COUNT = "import torchshim; print(max(1, torchshim.cuda.device_count()))"
 DESCRIBE = """
 import jax, platform, torch, os
 print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores, Python {platform.python_version()},",
@@ -38,10 +40,11 @@ print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} CPU cores, Python {plat
 """
 
 
-def start(args, name, command):
+def start(args, name, command, **variables):
     """A process whose errors go to a log."""
     with open(args.logs / f"{name}.log", "w", encoding="utf-8") as log:
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True)
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
+                                env={**os.environ, **variables})
 
 
 def finish(process, deadline, line=None):
@@ -77,6 +80,26 @@ def checks(args):
     if "samples" in args.parts:
         lines += ["## Entries of op_db", ", ".join(f"{title}: {count}" for title, count in counts.items())]
     return lines, not any(process.returncode for process in processes.values())
+
+
+def ranks(args):
+    """Run the tests of "nccl" in a job with a rank for each GPU, and in one of two ranks if there are more."""
+    found = 2 if args.virtual else int(subprocess.check_output([sys.executable, "-c", COUNT], text=True))
+    lines, good = [], True
+    for count in sorted({min(found, 2), found}):
+        job = {"WORLD_SIZE": str(count), "LOCAL_WORLD_SIZE": str(count), "MASTER_ADDR": LOOPBACK,
+               "MASTER_PORT": str(free_port()), "TORCHSHIM_VIRTUAL_GPUS": str(count * args.virtual)}
+        command = [sys.executable, "-u", "-m", "pytest", "-qx", "--tb=short", "-p", "no:cacheprovider", "-m",
+                   "not thorough" if args.virtual else "", "testing/distributed/accelerators"]
+        processes = [start(args, f"rank-{rank}-of-{count}", command, RANK=str(rank), LOCAL_RANK=str(rank), **job)
+                     for rank in range(count)]
+        deadline = time.monotonic() + 2 * args.limit
+        for rank, process in enumerate(processes):
+            text = finish(process, deadline)
+            if process.returncode or not rank:
+                lines += [f"## nccl, rank {rank} of {count}: exit status {process.returncode}", "```", text.strip(), "```"]
+            good = good and not process.returncode
+    return lines, good
 
 
 def measure(args):
@@ -137,7 +160,7 @@ def main():
         os.environ.update(TORCHSHIM_CACHE_DIR=cache, XLA_PYTHON_CLIENT_PREALLOCATE="false",
                           TORCHSHIM_VIRTUAL_GPUS=str(int(args.virtual)))
         describing = start(args, "machine", [sys.executable, "-c", DESCRIBE])
-        results = [part(args) for part, names in ((checks, PARTS[:2]), (speed, PARTS[2:]))
+        results = [part(args) for part, names in ((checks, PARTS[:2]), (ranks, ["ranks"]), (speed, ["speed"]))
                    if set(names) & set(args.parts)]
     lines = ["# torchshim on a GPU", describing.communicate()[0], *(line for part, _ in results for line in part),
              f"\nThis took {time.monotonic() - began:.0f} s."]

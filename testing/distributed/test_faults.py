@@ -44,6 +44,25 @@ def test_a_fault_ends_the_job(fault, backend, tmp_path):
     assert_ends(job, MESSAGES[fault])
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("fault", MESSAGES)
+def test_a_fault_ends_a_job_on_accelerators(fault, tmp_path):
+    job = Job(*launcher("xla"), FAULTS, "nccl", fault, tmp_path / "pid", TORCHSHIM_VIRTUAL_GPUS=2)
+    (tmp_path / "pid").write_text(str(job.process.pid))
+    assert_ends(job, MESSAGES[fault])
+
+
+@pytest.mark.parametrize("fault, victim, message", [
+    ("killed", 0, "rank 1 cannot finish a collective, because (rank 0 was killed|another rank has failed)"),
+    pytest.param("killed", 1, "rank 1 was killed", marks=pytest.mark.thorough),
+    pytest.param("raises", 0, "rank 0 failed: OutOfMemoryError: no room", marks=pytest.mark.thorough)])
+def test_a_rank_that_fails_within_a_program_leaves_the_other_its_model(fault, victim, message, tmp_path):
+    assert_ends(Job(*launcher("xla"), PROGRAMS / "device_faults.py", tmp_path / "model", fault, victim,
+                    TORCHSHIM_VIRTUAL_GPUS=2, TORCHSHIM_EXECUTOR="compile"), message)
+    saved = torchshim.load(tmp_path / "model")
+    assert (saved["running_mean"].tolist(), saved["num_batches_tracked"].item()) == ([1, 3], 3)
+
+
 @pytest.mark.parametrize("fault", ["killed", "raises"])
 def test_ranks_end_each_other_without_a_launcher(fault):
     port = free_port()
@@ -60,7 +79,8 @@ def test_ranks_do_not_outlive_a_killed_launcher(tmp_path):
 
 
 def test_a_rank_may_be_a_minute_late_and_go_on_after_the_others_have_left(tmp_path):
-    jobs = {backend: Job(*launcher(backend), FAULTS, backend, "late", tmp_path / backend) for backend in BACKENDS}
+    jobs = {backend: Job(*launcher(backend), FAULTS, backend, "late", tmp_path / backend,
+                         TORCHSHIM_VIRTUAL_GPUS=2 * (backend == "nccl")) for backend in (*BACKENDS, "nccl")}
     for backend, job in jobs.items():
         job.succeed()
         assert torchshim.load(tmp_path / backend).tolist() == [2, 2]

@@ -1,4 +1,4 @@
-"""Runs the tests in `ranks` on several ranks. The run that collects this file is their job of one rank."""
+"""Runs the tests in `ranks` and `accelerators` on several ranks. This run is a job of one rank for the former."""
 
 import re
 import sys
@@ -14,6 +14,16 @@ from testing.distributed.jobs import Job, mpirun
 def test_every_rank_agrees_with_pytorch(count, marks, tmp_path):
     output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", marks,
                  Path(__file__).with_name("ranks"), PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
+    assert len(re.findall(r"\d+ passed", output)) == count, output
+
+
+@pytest.mark.parametrize("count, marks", [
+    (2, "not thorough"), pytest.param(2, "thorough", marks=pytest.mark.thorough),
+    *(pytest.param(count, "", marks=pytest.mark.thorough) for count in (1, 3, 4))])
+def test_every_accelerator_agrees_with_pytorch(count, marks, tmp_path):
+    output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", marks,
+                 Path(__file__).with_name("accelerators"), PYTEST_DEBUG_TEMPROOT=tmp_path,
+                 TORCHSHIM_VIRTUAL_GPUS=count).succeed()
     assert len(re.findall(r"\d+ passed", output)) == count, output
 
 

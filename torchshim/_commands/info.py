@@ -51,9 +51,19 @@ def _mpi() -> dict[str, str | None]:
 
 def _transports(has_library: bool) -> dict[str, dict[str, dict[str, str] | None]]:
     """For each backend name and launcher, the transport by device type; None where several ranks cannot use it."""
-    return {name: {"mpirun": backends.transport_names(name, has_library) if has_library or name != "mpi" else None,
-                   "other launchers": backends.transport_names(name, False) if name != "mpi" else None}
-            for name in backends._NAMES}
+    backend_of = {"none": backends.UNNAMED, **dict(zip(backends._NAMES, backends._NAMES))}
+    return {name: {"mpirun": backends.transport_names(backend, has_library) if has_library or name != "mpi" else None,
+                   "other launchers": backends.transport_names(backend, False) if name != "mpi" else None}
+            for name, backend in backend_of.items()}
+
+
+def _meanings(devices: dict[str, str], library: str | None) -> dict[str, str]:
+    """What each transport is on this machine."""
+    xla = "no accelerator"
+    if "cuda:0" in devices:
+        xla = f"XLA's collectives on the devices, over {_engine.accelerator('cuda:0').interconnect}"
+    return {"xla": xla, "mpi": f"host memory, over {library}" if library else "not available",
+            "tcp": "host memory, over a connection between each pair of ranks"}
 
 
 def _described(by_device: dict[str, str] | None) -> str:
@@ -68,13 +78,13 @@ def main(options: argparse.Namespace) -> int:
     """Print the facts."""
     settings = {name: text for name, text in sorted(os.environ.items())  # before starting JAX adds to them
                 if name.startswith(("TORCHSHIM_", "JAX_", "XLA_"))}
-    mpi = _mpi()
+    mpi, devices = _mpi(), _devices()
     facts: dict[str, dict[str, Any]] = {
         "versions": {"python": platform.python_version(), "system": platform.platform(),
                      "pytorch api": torchshim.__version__.partition("+")[0],
                      **{package: _version(package) for package in _PACKAGES}},
-        "devices": _devices(), "mpi": mpi, "transports": _transports(mpi["library"] is not None),
-        "settings": settings}
+        "devices": devices, "mpi": mpi, "transports": _transports(mpi["library"] is not None),
+        "meanings": _meanings(devices, mpi["library"]), "settings": settings}
     if options.json:
         print(json.dumps(facts, indent=2))
         return 0

@@ -13,7 +13,7 @@ from torchshim._engine.ir.casts import is_floating
 from torchshim._engine.ir.values import (CPU, META, Failure, Later, NeedsLoop, OutOfMemoryError, Shape, Spec, Value,
                                          number, on_host, spec_of)
 from torchshim._engine.runtime import profiling, report
-from torchshim._engine.runtime.collectives import Collective, require_sound, resized
+from torchshim._engine.runtime.collectives import Collective, resized
 from torchshim._engine.runtime.joining import move_accelerator
 from torchshim._engine.runtime.process import quiet_fork
 from torchshim._engine.runtime.recorder import at_once, flush, flush_checks, lock, settle, switch, synchronize

@@ -128,7 +128,7 @@ DIFFERENCES = {
 
 @with_peers
 @pytest.mark.parametrize("wrap, name", [
-    pytest.param(wrap, name, marks=[pytest.mark.thorough] * (wrap is sharded or name == "changing shapes"))
+    pytest.param(wrap, name, marks=[pytest.mark.thorough] * ((wrap, name) != (replicated, "logging")))
     for wrap in (replicated, sharded) for name in DIFFERENCES])
 def test_ranks_may_differ(wrap, name):
     case = {"rows": lambda step: 8, "prepare": lambda model: None, "executor": "auto", **DIFFERENCES[name]}
@@ -153,6 +153,7 @@ def trains_as_pytorch(width):
 
 
 @with_peers
+@pytest.mark.thorough
 def test_no_rank_keeps_the_sum_of_a_program_that_one_rejects(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCHSHIM_CACHE_DIR", str(tmp_path))
     launch, check, spoilt = collectives._FusedRun._launch, verification.disagreement, []
@@ -172,6 +173,7 @@ def test_no_rank_keeps_the_sum_of_a_program_that_one_rejects(monkeypatch, tmp_pa
 
 
 @with_peers
+@pytest.mark.thorough
 def test_a_graph_that_is_read_between_the_offer_and_the_launch(monkeypatch):
     offer = collectives.Collective.offer
 
@@ -185,14 +187,19 @@ def test_a_graph_that_is_read_between_the_offer_and_the_launch(monkeypatch):
 
 
 @with_peers
-def test_a_rank_whose_check_fails_sends_nothing(executor):
+def test_a_call_whose_check_fails_on_one_rank_does_not_count(executor):
     del executor
-    table, shift = torchshim.arange(4.0, device="cuda"), torchshim.tensor(9.0 * (RANK == LAST), device="cuda")
-    if RANK == LAST:
-        with pytest.raises(IndexError):
-            dist.all_reduce(table[(table + shift).long()])
-    dist.all_reduce(total := table[(table + 0 * shift).long()])
-    assert total.tolist() == [0, SIZE, 2 * SIZE, 3 * SIZE]
+    table = torchshim.arange(4.0, device="cuda")
+
+    def summed(shift):
+        dist.all_reduce(total := table[(table + shift).long()])
+        return total.tolist()
+
+    for turn in range(4):
+        if RANK == LAST and turn:
+            with pytest.raises(IndexError):
+                summed(9.0)
+        assert summed(0.0) == [0, SIZE, 2 * SIZE, 3 * SIZE]
 
 
 def stays_on_the_device(steps):

@@ -47,6 +47,8 @@ def main(backend, fault):
     if fault == "absent":
         begin()
     dist.init_process_group(backend, timeout=timedelta(seconds=2 if fault == "absent" else 300))
+    if backend == "nccl":
+        torch.set_default_device(f"cuda:{dist.get_rank()}")
     if fault == "models":
         begin()
         torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2, bias=not odd))
@@ -57,7 +59,7 @@ def main(backend, fault):
         if not odd:
             return
         time.sleep(15)
-        torch.save(total, sys.argv[3])
+        torch.save((total + 0).cpu(), sys.argv[3])
     elif odd:
         misbehave(fault)
     elif fault == "raises":

@@ -103,6 +103,11 @@ class Accelerator(Backend):
         return clients.accelerators()[int(self.name.partition(":")[2])]
 
     @property
+    def interconnect(self) -> str:
+        """What carries collectives between such devices, for people."""
+        return {"gpu": "NCCL", "tpu": "the TPUs' interconnect"}.get(self.native.platform, "Gloo")
+
+    @property
     def hardware(self) -> str | None:
         """A name that no other process of a team may share. None if `joined_client` cannot be used."""
         if self.native.platform != "gpu":

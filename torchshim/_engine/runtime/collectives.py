@@ -28,7 +28,7 @@ from torchshim._engine.runtime.families import family_of
 from torchshim._engine.runtime.journal import Journal, journal_of
 from torchshim._engine.runtime.launching import Run
 from torchshim._engine.runtime.patterns import Member
-from torchshim._engine.runtime.recorder import flush_graph, lock, settle, thread_state
+from torchshim._engine.runtime.recorder import flush_graph, guarded, lock, thread_state
 from torchshim._engine.runtime.schedule import Link, Schedule, Step
 from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._engine.runtime.switches import InForce
@@ -41,7 +41,7 @@ _FREE_COPIES = 1 << 20  # bytes that could be overwritten in place
 class _Fusion(Schedule):
     """A graph as one program that ends with an exchange.
 
-    It donates nothing. So if another process dies during a run, or rejects its own first one, the graph is as it was.
+    It donates nothing. So if another process dies during a run, or a check fails, the graph is as it was.
     """
 
     def __init__(self, graph: Graph, wanted: Collection[int]) -> None:
@@ -109,7 +109,7 @@ class Collective:
         graph = thread_state.graphs.get(device)
         needed = graph is not None and graph.nodes and (cuts or any(value.graph is graph for value in operands))
         self.graph: Any = graph if needed else None
-        self.tried = True  # whether the program on offer has stood its first run
+        self.sure = True  # whether the program on offer has stood its first run, and has no check that could fail
         self._fusion: Any = None
         self._twin: Any = None
         self._program: Any = None
@@ -127,8 +127,8 @@ class Collective:
             return 0
         with lock:
             self._arrays = self._concrete([value for value in self.operands if value.graph is not graph])
-            # A check that failed unheard would send wrong numbers to processes that never hear of it.
-            if graph.busy or not graph.nodes or graph.guards or journal_of(self.backend).entries:
+            journal_of(self.backend).confirm()  # or wrong numbers could reach processes that never hear of it
+            if graph.busy or not graph.nodes:
                 return 0
             graph.seal()
             fusion = self._ready(graph, forced)
@@ -136,7 +136,7 @@ class Collective:
                 return 0
             if link.executable.packed(link.scalars(graph.arrays[::-1])) is None:
                 return 0
-            self._fusion, self.tried, self._twin = fusion, link.executable.tried, graph.snapshot()
+            self._fusion, self.sure, self._twin = fusion, link.executable.tried and not graph.guards, graph.snapshot()
             self._twin.arrays = list(graph.arrays)  # so that nobody donates them meanwhile
             return int.from_bytes(link.executable.job.digest[:7]) or 1
 
@@ -195,7 +195,7 @@ class Collective:
         fusion.coming, fusion.complete = None, True
 
     def launch_fused(self) -> list[Value] | None:
-        """Run the graph and the exchange. None says that the exchange was made with operands that failed the check."""
+        """Run the graph and the exchange. None says that a check has failed, so no process may use its results."""
         with lock:
             # A signal handler or another thread may have run the graph since, but the others count on this program.
             graph = self.graph if self.graph.nodes and not self.graph.busy else self._twin
@@ -208,6 +208,8 @@ class Collective:
                 graph.busy = False
             assert run.exchanged is not None
             report.current.fused_collectives += passed
+            if not graph.guards:
+                guarded.discard(graph)
             thread_state.uncut, thread_state.backward_pending, thread_state.ran_compiled = False, False, passed
         return self._values(run.exchanged) if passed else None
 
@@ -245,13 +247,6 @@ def resized(value: Value, shape: Shape) -> Value:
     backend = registry.backend_of(value.spec.device)
     return Value(spec_of(shape, value.spec.dtype, value.spec.device),
                  backend.resized(backend.exact(value.data), value.spec, shape))
-
-
-def require_sound(values: Sequence[Value]) -> None:
-    """Raise the error that one of these values is known to depend on."""
-    for value in values:
-        if value.failed:
-            settle(value, REASON)
 
 
 def forget() -> None:

@@ -25,6 +25,7 @@ from torchshim.distributed._transport.devices import Devices, Plan
 Move = Callable[..., Sequence[np.ndarray]]
 # The same for tensors on an accelerator: given the call and the inputs, what the devices must do.
 Planner = Callable[..., Plan]
+_ON_DEVICES = " on the accelerators"
 
 
 def seconds_of(timeout: Any) -> float:
@@ -42,7 +43,7 @@ class Call:
     def __init__(self, group: ProcessGroup, what: str, seconds: float | None) -> None:
         self.group, self.size, self.index = group, group.size(), group.rank()
         self._what, self._header, self._seconds = what, "", seconds or group._seconds
-        self.met = False
+        self._met = False
 
     def count(self) -> None:
         """Give the call its number. One that fails before that does not count, and can be made again."""
@@ -51,18 +52,23 @@ class Call:
             group._count = group._job.waits.calls[group._key] = group._count + 1
             self._header = f"call {group._count}, {self._what}"
 
-    def meet(self, offer: int = 0, number: int = 0) -> Agreement:
-        """Wait for every rank, and raise unless all are in the same call."""
+    def withdraw(self) -> None:
+        """Take back the number of a blocking call that has sent nothing. The others wait for the next one."""
+        group = self.group
+        if self._header:
+            group._count = group._job.waits.calls[group._key] = group._count - 1
+
+    def meet(self, offer: int = 0, number: int = 0, stage: str = "") -> Agreement:
+        """Wait for every rank, and raise unless all are at the same stage of the same call."""
         self.count()
-        if self.met:
-            return self.group._agree(f"{self._header}, going on", max(self._seconds, PATIENT_SECONDS), offer, number)
-        agreement = self.group._agree(self._header, self._seconds, offer, number)
-        self.met = True
+        seconds = max(self._seconds, PATIENT_SECONDS) if self._met else self._seconds
+        agreement = self.group._agree(self._header + stage, seconds, offer, number)
+        self._met = True
         return agreement
 
-    def on_host(self, function: Callable[..., Any], *arrays: np.ndarray) -> Any:
+    def on_host(self, function: Callable[..., Any], *arrays: np.ndarray, stage: str = "") -> Any:
         """Meet, and give `function(transport, *arrays)`."""
-        self.meet()
+        self.meet(stage=stage)
         transport = self.group._host
         try:
             return function(transport, *arrays)
@@ -160,19 +166,17 @@ class ProcessGroup:
             return self._carry_out(call, planner(call, *operands), True)
 
     def _begin_on_devices(self, what: str, inputs: Sequence[Tensor], async_op: bool) -> tuple[Call, list[Tensor]]:
-        """The call, and its inputs as they are now. A rank whose check has failed raises here, and sends nothing."""
+        """The call, and its inputs as they are now."""
         if self._unfinished:
             self._catch_up(inputs if async_op else None)
         values = list(map(value_of, inputs))
-        _engine.flush_checks("a collective")
-        _engine.require_sound(values)
         for value in values if async_op else ():
             _engine.vouch_for(value, "a collective")
-        return Call(self, f"{what} on the accelerators", None), list(map(wrap, values))
+        return Call(self, what + _ON_DEVICES, None), list(map(wrap, values))
 
-    def _carry_out(self, call: Call, plan: Plan, may_fuse: bool) -> Sequence[Tensor]:
+    def _carry_out(self, call: Call, plan: Plan, blocking: bool) -> Sequence[Tensor]:
         assert self._devices is not None
-        return plan.finish(self._devices.run(plan, self._ranks, self._key, call.meet, may_fuse))
+        return plan.finish(self._devices.run(plan, self._ranks, self._key, call, blocking))
 
     def _compute(self, what: str, function: Callable[[Transport], Any]) -> Any:
         """Run a blocking collective that involves no tensor, and return its result."""
@@ -206,6 +210,8 @@ class ProcessGroup:
         finally:
             self._job.waits.end()
         if headers := agreement.headers:
+            if all(_ON_DEVICES in item for item in headers):
+                headers = [item.replace(_ON_DEVICES, "") for item in headers]
             sides = "; ".join(f"{name_ranks([rank for rank, item in zip(self._ranks, headers) if item == version])}: "
                               f"{version}" for version in dict.fromkeys(headers))
             raise DistBackendError(f"ranks disagree on a collective, so no data was moved. {sides}")

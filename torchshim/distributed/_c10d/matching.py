@@ -22,7 +22,7 @@ from torchshim.distributed._c10d.work import Work, Worker, settle
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._control.peers import CONNECT_SECONDS
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._transport.base import BYTE
+from torchshim.distributed._transport.base import BYTE, aligned
 
 _SHORT_BYTES = 1 << 18
 
@@ -48,6 +48,8 @@ class _Transfer(Work):
                  what: str) -> None:
         super().__init__(outputs, what)
         self.matcher, self.group, self.peers = matcher, group, peers
+        # Taken here, since the heap of another thread gives large blocks back, and faults them in anew each time.
+        self.room = aligned(outputs[0]._layout.spec.nbytes, BYTE) if outputs else buffers.NOTHING
 
     def _check_waiting(self, start: float) -> None:
         job = self.group._job
@@ -70,7 +72,8 @@ def _deliver(arrived: _Arrival | None) -> None:
     """Finish the receive of a short message."""
     if arrived is not None:
         transfer, data = arrived
-        settle(transfer._outcome, lambda: buffers.write(transfer._outputs[0], np.frombuffer(data, BYTE).copy()))
+        transfer.room[:] = np.frombuffer(data, BYTE)
+        settle(transfer._outcome, lambda: buffers.write(transfer._outputs[0], transfer.room))
 
 
 class _Lane:
@@ -81,13 +84,13 @@ class _Lane:
         self._worker, self._connected = Worker(), False
 
     def submit(self, data: np.ndarray, transfer: _Transfer) -> None:
-        """Queue a transfer. On the receiving side only the size of `data` counts."""
+        """Queue a transfer. On the receiving side `data` is the room for it."""
 
         def move() -> list[np.ndarray]:
             if not self._connected:
                 self._transport.agree("the first message", CONNECT_SECONDS)
                 self._connected = True
-            return [self._transport.broadcast(data, 0)]
+            return [self._transport.fill(data, 0)]
 
         transfer._start(self._worker, move)
 
@@ -160,7 +163,7 @@ class Matcher:
             return None
         transfer._source, size = transfer.group._ranks.index(offer.sender), tensor._layout.spec.nbytes
         if size > _SHORT_BYTES:
-            self._lane(offer.transport, offer.sender, rank).submit(np.empty(size, BYTE), transfer)
+            self._lane(offer.transport, offer.sender, rank).submit(transfer.room, transfer)
             return None
         transfer._outcome.set_running_or_notify_cancel()
         return transfer, offer.data

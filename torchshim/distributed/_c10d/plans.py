@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from torchshim._engine import Shape
+from torchshim._engine import Shape, vouch_for
 from torchshim._ops.training import replicas
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, value_of
 from torchshim.distributed._c10d import exchanges
 from torchshim.distributed._c10d.group import Call
 from torchshim.distributed._c10d.reductions import Reduction
@@ -72,8 +72,10 @@ def all_to_all(counts: np.ndarray, shapes: Sequence[Shape], _: Call, *parts: Ten
 def checked_all_to_all(shapes: Sequence[Shape], call: Call, *parts: Tensor) -> Plan:
     """As `all_to_all`, where each rank knows only what it sends and expects."""
     sent, expected = ([math.prod(shape) for shape in side] for side in (shapes_of(parts), shapes))
-    return all_to_all(call.on_host(lambda transport: exchanges.checked_counts(transport, sent, expected)), shapes, call,
-                      *parts)
+    for part in parts:  # an error in them comes before the others count on this rank
+        vouch_for(value_of(part), "a collective")
+    counts = call.on_host(lambda transport: exchanges.checked_counts(transport, sent, expected), stage=", for its sizes")
+    return all_to_all(counts, shapes, call, *parts)
 
 
 def all_to_all_single(sent: Sequence[int], expected: Sequence[int], call: Call, tensor: Tensor) -> Plan:

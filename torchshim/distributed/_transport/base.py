@@ -41,7 +41,7 @@ class Transport(abc.ABC):
     """Collectives among some ranks of a job. `ranks` are the job's numbers; roots count within the group.
 
     The first call is `agree`. The other methods may take it that all ranks are present with matching arguments.
-    Arrays are flat, contiguous and not empty. A transport never writes to its arguments or reuses a result.
+    Arrays are flat, contiguous and not empty. Only `fill` writes to its argument, and no result is reused.
 
     Reductions are "SUM" and "PRODUCT" on float32, float64, int32 and int64, and "MIN", "MAX", "BAND", "BOR" and "BXOR"
     on the two integer types. Everything else moves bytes.
@@ -151,12 +151,14 @@ class Transport(abc.ABC):
 
     def broadcast(self, data: np.ndarray, root: int) -> np.ndarray:
         """The root's bytes. On the other ranks only the size of `data` counts."""
-        if root == self.index:
-            self._exchange([data] * self.size, [None] * self.size)
-            return data
-        result = aligned(data.size, BYTE)
-        self._exchange([None] * self.size, [result if index == root else None for index in range(self.size)])
-        return result
+        return self.fill(data if root == self.index else aligned(data.size, BYTE), root)
+
+    def fill(self, memory: np.ndarray, root: int) -> np.ndarray:
+        """Overwrite `memory` with the root's."""
+        nothing, sends = [None] * self.size, root == self.index
+        self._exchange([memory] * self.size if sends else nothing,
+                       [memory if index == root else None for index in range(self.size)])
+        return memory
 
     def all_gather(self, data: np.ndarray) -> np.ndarray:
         """Every rank's bytes, one row each."""

@@ -32,7 +32,7 @@ class _Seat(NamedTuple):
 
     client: str  # empty if no other process has a device in it
     number: int
-    label: str
+    interconnect: str
     hardware: str | None
 
 
@@ -95,13 +95,13 @@ def _give_up(job: Job, reason: str) -> None:
 def _seat(backend: Any) -> _Seat:
     device = backend.device
     spans = len({item.process_index for item in device.client.devices()}) > 1
-    return _Seat(_client_names.get(device.client, "JAX's own" if spans else ""), device.id, backend.label,
+    return _Seat(_client_names.get(device.client, "JAX's own" if spans else ""), device.id, backend.interconnect,
                  backend.hardware)
 
 
 def _obstacle(seats: list[_Seat]) -> str:
     """Why these ranks cannot make a client together; empty if they can."""
-    if not all(seat.hardware for seat in seats) or len({seat.label.split()[-1] for seat in seats}) > 1:
+    if not all(seat.hardware for seat in seats) or len({seat.interconnect for seat in seats}) > 1:
         return "JAX does not see the devices of all ranks. Call jax.distributed.initialize() before any computation"
     for seat in seats:
         if len(sharing := [rank for rank, other in enumerate(seats) if other.hardware == seat.hardware]) > 1:

@@ -10,7 +10,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 
@@ -22,8 +22,7 @@ from torchshim.distributed._errors import DistBackendError
 from torchshim.distributed._transport import coordinator, wire
 from torchshim.distributed._transport.base import Agreement
 
-Meet = Callable[..., Agreement]  # given an offer and a number
-_READY, _UNTRIED = 1, 2  # what a rank says of the program that it offers
+_SURE, _UNSURE = 1, 2  # what a rank says of the program that it offers
 _NEWS_SECONDS = 1.2
 
 
@@ -41,6 +40,16 @@ class Plan(NamedTuple):
     cuts: bool = False
 
 
+class Meeting(Protocol):
+    """How the ranks of a call meet."""
+
+    def meet(self, offer: int = 0, number: int = 0, stage: str = "") -> Agreement:
+        """Wait for all, and compare."""
+
+    def withdraw(self) -> None:
+        """Have the call not count."""
+
+
 class Turns:
     """One order for the launches of all groups, on which all ranks agree whatever threads make the calls.
 
@@ -54,12 +63,12 @@ class Turns:
         self._changed = threading.Condition()
 
     @contextlib.contextmanager
-    def taken(self, group: str, meet: Meet) -> Iterator[None]:
+    def taken(self, group: str, call: Meeting) -> Iterator[None]:
         """Within it, it is this call's turn."""
         try:
             with self._changed:
                 self._clock = proposal = self._times[group] = self._clock + 1
-            agreed = meet(0, proposal).largest
+            agreed = call.meet(0, proposal, ", about to launch").largest
             with self._changed:
                 self._clock, self._times[group] = max(self._clock, agreed), agreed
                 self._changed.notify_all()
@@ -91,7 +100,7 @@ class Devices:
         """Whether `run` works among these ranks."""
         return bool(self.members) or len(ranks) == 1
 
-    def run(self, plan: Plan, ranks: Sequence[int], group: str, meet: Meet, may_fuse: bool) -> list[Tensor]:
+    def run(self, plan: Plan, ranks: Sequence[int], group: str, call: Meeting, blocking: bool) -> list[Tensor]:
         """The results of a plan's body. The device may still be computing them."""
         if self._broken:
             raise DistBackendError(f"the job's accelerators can no longer be used together: {self._broken}")
@@ -105,36 +114,39 @@ class Devices:
                 name = self.own
         values = [value if value.spec.device == name else _engine.transfer(value, name) for value in values]
         exchange = _engine.Exchange(wire.traced, (plan.body, plan.statics), tuple(item.spec for item in values), team)
-        results = self._launch(_engine.Collective(exchange, values, name, plan.cuts), group, meet, may_fuse)[:-1]
+        results = self._launch(_engine.Collective(exchange, values, name, plan.cuts), group, call, blocking)[:-1]
         return [wrap(value if name == home else _engine.transfer(value, home)) for value in results]
 
-    def _launch(self, collective: _engine.Collective, group: str, meet: Meet, may_fuse: bool) -> list[_engine.Value]:
-        """Fused if all ranks offer the same program, and none rejects it on its first run. Else by itself."""
-        alone = len(collective.exchange.team) == 1
-        offer = collective.offer() if may_fuse else 0
-        if not offer:
-            collective.prepare()
-        agreement = meet(offer, offer and (_READY if collective.tried else _UNTRIED))
-        if agreement.largest and agreement.same_offer:
-            with self._committed(group, meet, alone):
-                results = collective.launch_fused()
-            if agreement.largest == _READY or not meet(0, int(results is None)).largest:
-                assert results is not None
-                return results
-        if agreement.largest:
-            collective.prepare()
-            meet()
-        with self._committed(group, meet, alone):
-            return collective.launch()
+    def _launch(self, collective: _engine.Collective, group: str, call: Meeting, blocking: bool) -> list[_engine.Value]:
+        """Fused if all ranks offer the same program, and no check fails in it. Else by itself."""
+        alone, may_offer = len(collective.exchange.team) == 1, blocking
+        while True:
+            try:
+                if not (offer := collective.offer() if may_offer else 0):
+                    collective.prepare()
+            except BaseException:
+                if blocking:
+                    call.withdraw()
+                raise
+            agreement, may_offer = call.meet(offer, offer and (_SURE if collective.sure else _UNSURE)), False
+            if not agreement.largest:
+                with self._committed(group, call, alone):
+                    return collective.launch()
+            if agreement.same_offer:
+                with self._committed(group, call, alone):
+                    results = collective.launch_fused()
+                if agreement.largest == _SURE or not call.meet(0, results is None, ", after its launch").largest:
+                    assert results is not None
+                    return results
 
     @contextlib.contextmanager
-    def _committed(self, group: str, meet: Meet, alone: bool) -> Iterator[None]:
+    def _committed(self, group: str, call: Meeting, alone: bool) -> Iterator[None]:
         """Within it, the other ranks launch too. Their devices would wait for ever, so a failure ends the job."""
         if alone:
             yield
             return
         try:
-            with self._turns.taken(group, meet):
+            with self._turns.taken(group, call):
                 yield
         except BaseException as error:
             self._broken = str(error) or type(error).__name__
