@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from pathlib import Path as _Path
 from typing import Any as _Any
 
+from torchshim import _deferred, _torchvision
 from torchshim._catalog.records import constrained as _constrained
 from torchshim.library import _aten, _operators
 from torchshim.library._overloads import OpOverloadPacket as _OpOverloadPacket, packet as _packet
@@ -23,16 +25,20 @@ class _Namespace:
         qualified = f"{self.__name__}::{name}"
         if self.__name__ == "aten" and name in _aten.index():
             return _packet(qualified)
+        if self.__name__ == "profiler":
+            _deferred.module("profiler._operators")
         if name.startswith("__") or not _operators.overloads(qualified):
             raise AttributeError(f"torch.ops.{self.__name__}.{name} is not defined: beside the operators of aten, "
                                  f"torch.ops holds only what torch.library has defined in Python. {_NATIVE}")
         return _packet(qualified)
 
 
-@_constrained(inert=f"It raises OSError. {_NATIVE}")
+@_constrained(differences=f"For torchvision's two libraries it defines torchshim's own operators. For any other it "
+              f"raises OSError. {_NATIVE}")
 def load_library(path: _Any) -> None:
-    """Raise OSError, as for any library that cannot be loaded."""
-    raise OSError(f"Could not load {path}: {_NATIVE}")
+    """Define the operators of a native library, if torchshim has its own for them."""
+    if not _torchvision.load(_Path(path)):
+        raise OSError(f"Could not load {path}: {_NATIVE}")
 
 
 def __getattr__(name: str) -> _Namespace:
