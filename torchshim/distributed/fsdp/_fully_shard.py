@@ -16,7 +16,7 @@ from torchshim.distributed.tensor import Shard
 from torchshim.nn.modules.container import ModuleDict, ModuleList
 from torchshim.nn.modules.module import Module
 
-_NO_OVERLAP = "It tunes the overlap of communication with computation, and here they take turns."
+_NO_OVERLAP = "It only tunes prefetching. An accelerator gathers one unit ahead, and the CPU none."
 
 
 class UnshardHandle:
@@ -178,7 +178,7 @@ def _roots(given: Any) -> list[Module]:
 @constrained(
     unsupported={"dp_mesh_dims": "Pass the data-parallel dimensions as `mesh`."},
     differences=(
-        "Nothing is prefetched: communication and computation take turns.",
+        "An accelerator gathers one unit ahead. On the CPU, communication and computation take turns.",
         "By default the outermost module keeps its whole parameters after a forward pass only if a backward pass can "
         "follow. With a number as `reshard_after_forward`, a module shows its ordinary shards between the two.",
         "It accepts what PyTorch refuses: 0-d parameters, which stay whole, parameters tied across calls, uneven "

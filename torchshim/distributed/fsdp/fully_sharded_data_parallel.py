@@ -32,7 +32,7 @@ from torchshim.optim.optimizer import Optimizer, StateDict
 __all__ = ["FullyShardedDataParallel", "OptimStateKeyType"]
 
 FSDP_WRAPPED_MODULE = "_fsdp_wrapped_module"
-_NO_OVERLAP = "It tunes the overlap of communication with computation, and here they take turns."
+_NO_OVERLAP = "It only tunes prefetching. An accelerator gathers one unit ahead, and the CPU none."
 _CONFIGS: dict[StateDictType, tuple[Any, Any]] = {
     StateDictType.FULL_STATE_DICT: (FullStateDictConfig, FullOptimStateDictConfig),
     StateDictType.SHARDED_STATE_DICT: (ShardedStateDictConfig, ShardedOptimStateDictConfig)}

@@ -35,7 +35,7 @@ _ONE_REDUCTION = "All gradients are reduced together, when the backward pass end
              "gradient_as_bucket_view": "It only saves memory; the engine decides where gradients lie.",
              "skip_all_reduce_unused_params": "It only saves time; unused parameters keep their gradients either way.",
              "batched_grad_copy": "Gradients are always packed in one step."},
-    differences=(f"{_ONE_REDUCTION} Communication does not overlap with it.",
+    differences=(f"{_ONE_REDUCTION} On the CPU, communication does not overlap with it.",
                  "`static_graph=True` acts as `find_unused_parameters=True`."))
 class DistributedDataParallel(Module, Joinable):
     """Wraps each rank's copy of a model, so that `backward()` leaves the gradients averaged over the ranks.
