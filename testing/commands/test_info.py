@@ -15,9 +15,11 @@ def test_versions_devices_and_transports(capsys, monkeypatch):
     facts = json.loads(capsys.readouterr().out)
     assert (facts["versions"]["jax"], facts["versions"]["torch"]) == (jax.__version__, pytorch.__version__)
     assert "cores" in facts["devices"]["cpu"] and "MPI" in facts["mpi"]["library"]
-    assert facts["transports"]["gloo"] == {"mpirun": {"cpu": "mpi", "cuda": "xla"},
-                                           "other launchers": {"cpu": "xla", "cuda": "xla"}}
-    assert facts["transports"]["nccl"]["mpirun"] == {"cpu": "xla", "cuda": "xla"}
+    assert facts["transports"]["none"] == {"mpirun": {"cpu": "mpi", "cuda": "xla"},
+                                           "other launchers": {"cpu": "tcp", "cuda": "xla"}}
+    assert facts["transports"]["gloo"]["other launchers"] == {"cpu": "tcp", "cuda": "tcp"}
+    assert facts["transports"]["nccl"]["mpirun"] == {"cpu": "tcp", "cuda": "xla"}
+    assert facts["meanings"]["xla"] == "no accelerator"
     assert facts["settings"]["TORCHSHIM_VIRTUAL_GPUS"] == "0"
 
 
@@ -26,6 +28,6 @@ def test_a_broken_installation_is_described(capsys, monkeypatch):
     monkeypatch.setenv("TORCHSHIM_VIRTUAL_GPUS", "two")
     assert cli.main(["info"]) == 0
     lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
-    assert {"library not installed", "gloo under mpirun: xla; else: xla",
+    assert {"library not installed", "gloo under mpirun: tcp; else: tcp",
             "mpi under mpirun: not available; else: not available",
             "error TORCHSHIM_VIRTUAL_GPUS must be a whole number, but is 'two'"} <= lines

@@ -41,14 +41,14 @@ def test_the_run_module_with_a_restart(tmp_path):
                  "--max-restarts=1", "-m", "testing.distributed.programs.placed", tmp_path, "--fail-once",
                  **UNSET).succeed()
     assert "rank 1 exited with status 1" in output and "restart 1 of 1" in output
-    reports(tmp_path, "xla")
+    reports(tmp_path, "tcp")
 
 
 def test_the_older_launcher_passes_the_local_rank(tmp_path):
     port = environment.free_port()
     Job(*RUN, "-m", "torch.distributed.launch", "--nproc-per-node", 2, "--master-port", port, PLACED, tmp_path,
         **UNSET).succeed()
-    assert [(item["arguments"][0], item["MASTER_PORT"]) for item in reports(tmp_path, "xla")] == [
+    assert [(item["arguments"][0], item["MASTER_PORT"]) for item in reports(tmp_path, "tcp")] == [
         ("--local-rank=0", str(port)), ("--local-rank=1", str(port))]
 
 
@@ -62,7 +62,7 @@ def test_ranks_join_the_store_of_pytorchs_torchrun():
 
 def test_spawn(tmp_path):
     Job(*RUN, PLACED, tmp_path, "--spawn", **UNSET).succeed()
-    reports(tmp_path, "xla")
+    reports(tmp_path, "tcp")
 
 
 @pytest.mark.parametrize("variables", [
@@ -75,7 +75,7 @@ def test_the_variables_of_other_launchers(variables, tmp_path):
     jobs = [Job(*RUN, PLACED, tmp_path, "xla", **UNSET, **{name: text.format(rank) for name, text in variables.items()})
             for rank in range(2)]
     assert [job.finish() for job in jobs] == [0, 0], [job.output for job in jobs]
-    reports(tmp_path, "xla")
+    reports(tmp_path, "tcp")
 
 
 def test_mpichs_library_is_not_started_under_open_mpi(monkeypatch):
@@ -89,8 +89,8 @@ def test_mpichs_library_is_not_started_under_open_mpi(monkeypatch):
 
 @pytest.mark.thorough
 @pytest.mark.skipif("OPEN_MPI_PREFIX" not in os.environ, reason="OPEN_MPI_PREFIX names no installation of Open MPI")
-@pytest.mark.parametrize("backend, own_library, transport", [("gloo", True, "on mpi"), ("xla", True, "on xla"),
-                                                             ("gloo", False, "on xla")])
+@pytest.mark.parametrize("backend, own_library, transport", [("gloo", True, "on mpi"), ("xla", True, "on tcp"),
+                                                             ("gloo", False, "on tcp")])
 def test_open_mpi(backend, own_library, transport, tmp_path):
     prefix = os.environ["OPEN_MPI_PREFIX"]
     start = [*mpirun()[:-1], f"{prefix}/bin/mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", 2, *RUN]

@@ -16,8 +16,10 @@ def test_a_new_client_has_devices_of_its_own():
 def test_a_process_joins_a_coordinator(monkeypatch):
     monkeypatch.setenv("no_grpc_proxy", "127.0.0.1")
     address = f"127.0.0.1:{free_port('127.0.0.1')}"
-    service = private.coordinator(address, 1, 30)
-    (device,), link = private.joined_cpu_devices(address, 0, 1, "127.0.0.1", 30)
+    service = private.coordinator(address, 1)
+    link = private.link_to(address, 0, 30)
+    (device,) = private.joined_cpu_client(link, 0, 1, "127.0.0.1").devices()
     link.shutdown()
     service.shutdown()
-    assert jax.device_put(np.ones(2), device).sum() == 2
+    array = jax.device_put(np.ones(2), device)
+    assert private.run_own_part(jax.jit(lambda item: item.sum()).lower(array).compile(), [array]) == [2]

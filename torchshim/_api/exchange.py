@@ -30,7 +30,7 @@ def from_jax(array: Any) -> Tensor:
     """A tensor with the contents of a JAX array, which is not copied. Writes to the tensor leave the array as it is."""
     name = _engine.name_of(_engine.device_holding(array))
     spec = spec_of(array.shape, dtypes.from_numpy(array.dtype)._numpy, name)
-    return wrap(Value(spec, np.asarray(array) if name == CPU else array))
+    return wrap(Value(spec, np.asarray(array) if name == CPU else _engine.accelerator(name).from_jax(array)))
 
 
 @public(TORCH, extension=_JAX)

@@ -16,7 +16,7 @@ __all__ = [*_multiprocessing.__all__, "ProcessContext", "ProcessException", "Pro
 
 _common("torch.multiprocessing",
         "A CPU tensor that is sent to another process shares its memory with it. One on an accelerator is copied.",
-        "A process forked after JAX has computed runs on NumPy alone, and cannot use the `xla` backend. Prefer the "
+        "A process forked after JAX has computed runs on NumPy alone, and cannot use an accelerator. Prefer the "
         '"spawn" start method.')
 
 _strategy = ["file_descriptor"]

@@ -42,6 +42,7 @@ class Report:
 
     The rest is about accelerators. `launches` counts programs and single kernels, and `waits` the reads for which the
     host had to wait for one. `bytes_copied` are those of inputs that could not be overwritten in place as planned.
+    `fused_collectives` are those that ran within the program of the graph before them.
     """
 
     compilations: list[Compilation] = dataclasses.field(default_factory=list)
@@ -56,6 +57,7 @@ class Report:
     bytes_to_device: int = 0
     bytes_to_host: int = 0
     bytes_copied: int = 0
+    fused_collectives: int = 0
     cuts: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     notes: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     changing: dict[tuple[str, str], list[tuple[int, ...]]] = dataclasses.field(default_factory=dict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import pickle
 import threading
 import warnings
@@ -23,12 +24,16 @@ Signature = Sequence[tuple[Sequence[int], Any]]  # a shape and a dtype for each 
 
 
 class Target(NamedTuple):
-    """What a program is compiled for. `threads` are those of a CPU device that has fewer than cores."""
+    """What a program is compiled for. `threads` are those of a CPU device that has fewer than cores.
+
+    A program for a `mesh` runs on `device` and on those of other processes at once.
+    """
 
     device: Any
     lowering: Lowering
     options: dict[str, Any]
     threads: int | None = None
+    mesh: Any = None
 
 
 class _Process:
@@ -50,21 +55,25 @@ class Job:
     def __init__(self, function: Callable[..., Any], signature: Signature, target: Target, persist: bool = False,
                  donated: int = 0) -> None:
         device = target.device
-        sharding, chosen = clients.sharding_on(device), known_options(device, **target.options)
+        devices = [device] if target.mesh is None else list(target.mesh.devices.flat)
+        sharding = clients.sharding_on(device) if target.mesh is None else jax.NamedSharding(target.mesh, jax.P())
+        chosen = known_options(device, **target.options)
         with jax_settings(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             # The text is the cache's key, so it must also show the arguments that the function does not read.
             jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
             lowered = jitted.lower(*(jax.ShapeDtypeStruct(*item, sharding=sharding) for item in signature))
         private.forget_lowerings()
-        self.path = cache.path_for(lowered, chosen, device, target.threads) if persist else None
+        self.digest = b"" if target.mesh is None else hashlib.sha256(lowered.as_text().encode()).digest()
+        key = chosen if target.mesh is None else {**chosen, "mesh": [item.id for item in devices]}
+        self.path = cache.path_for(lowered, key, device, target.threads) if persist else None
         self.compiled: Any = None
         self.error: Exception | None = None
         self.done = threading.Event()
         if self.path and (kept := cache.read(self.path)):
             with contextlib.suppress(jax.errors.JaxRuntimeError), jax_settings():
                 self.compiled = serialize_executable.deserialize_and_load(kept, lowered.in_tree, lowered.out_tree,
-                                                                          device.client, [device])
+                                                                          device.client, devices)
         self.from_disk = self.compiled is not None
         if self.from_disk:
             self.done.set()
