@@ -114,12 +114,13 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
         raise TypeError("load_state_dict takes a mapping of names to tensors, as state_dict() gives, "
                         f"but got {type(state).__name__}")
     metadata = getattr(state, "_metadata", None) or {}
-    by_plain_path = {uncompiled(path): notes for path, notes in metadata.items()}
+    of_compiled = {uncompiled(path): notes for path, notes in metadata.items() if _COMPILED in path}
     keys, errors = _IncompatibleKeys([], []), list[str]()
 
     def visit(module: Module, entries: dict[str, Any], prefix: str) -> None:
         _respell(module, entries, prefix)
-        notes = {**by_plain_path.get(uncompiled(prefix[:-1]), {}),
+        path = uncompiled(prefix[:-1])
+        notes = {**(of_compiled.get(path) or metadata.get(path, {})),
                  **({"assign_to_params_buffers": True} if assign else {})}
         module._load_from_state_dict(entries, prefix, notes, True, keys.missing_keys, keys.unexpected_keys, errors)
         for name, child in module._modules.items():
