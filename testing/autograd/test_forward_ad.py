@@ -8,6 +8,7 @@ import pytest
 
 import torchshim
 from testing.oracle import agree, agree_on, fail_alike, submodule
+from torchshim._engine.runtime import policy
 from torchshim.autograd import forward_ad
 
 
@@ -367,3 +368,25 @@ def test_gradcheck_checks_forward_mode(slope):
                                              check_rev_over_rev=False, check_undefined_grad=False))
 
     agree(program)
+
+
+def convolutional(torch):
+    nn = torch.nn
+    return nn.Sequential(nn.Conv2d(16, 64, 3, 2, 1), nn.BatchNorm2d(64), nn.SiLU(), nn.Conv2d(64, 64, 3, groups=64),
+                         nn.Conv2d(64, 128, 1), nn.GroupNorm(8, 128), nn.ConvTranspose2d(128, 8, 2, 2), nn.AvgPool2d(2))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("build, shape", [
+    (convolutional, (8, 16, 64, 64)),
+    (lambda torch: torch.nn.TransformerEncoderLayer(128, 2, 256, 0.0, "gelu", batch_first=True), (1, 1100, 128))])
+def test_compiled_tangents_at_a_real_size(build, shape):
+    def program(torch):
+        fw, attention, model = submodule(torch, "autograd.forward_ad"), submodule(torch, "nn.attention"), build(torch)
+        with fw.dual_level(), torch.no_grad(), attention.sdpa_kernel(attention.SDPBackend.MATH):
+            duals = {name: fw.make_dual(item, torch.randn_like(item) / 20) for name, item in model.named_parameters()}
+            output = torch.func.functional_call(model, duals, fw.make_dual(torch.randn(shape), torch.randn(shape)))
+            return [item / item.abs().max() for item in fw.unpack_dual(output)]
+
+    with policy.using_executor("compile"):
+        agree(program)

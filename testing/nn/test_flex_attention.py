@@ -1,12 +1,14 @@
 """FlexAttention. PyTorch has no backward pass for it on the CPU, so gradients are those of its definition."""
 
 import importlib
+import itertools
 import tracemalloc
 
 import pytest
 
 import torchshim
 from testing.oracle import agree, agree_on, agree_with_gradients, fail_alike, submodule
+from testing.padding import padding
 from torchshim._engine.runtime import policy, report
 
 ours = importlib.import_module("torchshim.nn.attention.flex_attention")
@@ -194,14 +196,15 @@ def test_decoding_with_rows_of_one_mask_compiles_once():
 
 
 @pytest.mark.thorough
-def test_changing_lengths(device):
-    def program(torch, where, length):
-        x = torch.randn(1, 2, length, 4).to(where).requires_grad_()
-        output = attend(torch, x, x, x, lambda score, b, h, q, k: score + (k - q) / 9, causal)[0]
+def test_changing_lengths_with_poisoned_padding():
+    def program(torch, length, mask_mod):
+        x = torch.randn(1, 2, length, 4, requires_grad=True)
+        output = attend(torch, x * 2, x, x, lambda score, b, h, q, k: score + (k - q) / 9, mask_mod)[0]
         return output, torch.autograd.grad(output.square().sum(), x)
 
-    for length in (5, 6, 7, 9, 1, 128, 129):
-        agree_on(device, lambda torch, where, length=length: program(torch, where, length))
+    with padding():
+        for arguments in itertools.product((9, 10, 11, 13, 12, 1, 129), (None, causal)):
+            agree(lambda torch, given=arguments: program(torch, *given))
 
 
 @pytest.mark.parametrize("function", [

@@ -23,7 +23,7 @@ def test_operator_agrees_with_pytorch(name):
 DUAL = [name for name in PROVIDED if database.ENTRIES[name].supports_forward_ad]
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=() if place % 16 == 0 else pytest.mark.thorough)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=() if place % 32 == 0 else pytest.mark.thorough)
                                   for place, name in enumerate(DUAL)])
 def test_tangents_agree_with_pytorch(name):
     assert not list(map(checks.describe, checks.check_tangents(name, "interpret", limit=3).failures))
