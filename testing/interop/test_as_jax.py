@@ -61,7 +61,7 @@ def with_function(t):
 
         @staticmethod
         def backward(ctx, grad):  # pylint: disable=arguments-differ
-            return grad.clamp(-0.05, 0.05) * ctx.saved_tensors[0].cos()
+            return grad.clamp_(-0.05, 0.05) * ctx.saved_tensors[0].cos()
 
     return module_of(t, lambda self, x: Rounded.apply(3 * self.layer(x)), layer=t.nn.Linear(4, 4))
 
@@ -322,6 +322,12 @@ def test_trained_arrays_go_back_with_load_state_dict():
     model.load_state_dict(jax.tree.map(lambda item: item + 1, params | buffers))
     assert_close(dict(model.state_dict()), expected, 0)
     assert model.images[1].num_batches_tracked.dtype is torchshim.int64
+
+
+def test_calls_without_jit_are_told_apart():
+    apply = as_jax(lambda x, factor: x if factor is None else x * factor)[0]
+    results = [apply({}, {}, jnp.ones(size), factor)[0].tolist() for size in (1, 2) for factor in (None, 2, 3)]
+    assert results == [[1], [2], [3], [1, 1], [2, 2], [3, 3]]
 
 
 def test_call_without_jit_compiles_once(caplog):

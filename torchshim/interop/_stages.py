@@ -118,7 +118,8 @@ class _Derivative:
 
     def _pulled(self, seeds: Places, vectors: Sequence[Tensor], taped: bool) -> Partial:
         outputs = [self.outputs[place] for place in seeds]
-        return pull_back(outputs, self._inputs(), list(map(_conjugate, vectors)), taped)
+        copies = [_conjugate(item).clone() for item in vectors]  # a hand-written backward pass may write to them
+        return pull_back(outputs, self._inputs(), copies, taped)
 
     def _stage(self, vectors: Sequence[Tensor], values: Sequence[Value], taped: Callable[[], Partial]) -> Stage:
         operands = [*self.stage.operands, *self.residuals]

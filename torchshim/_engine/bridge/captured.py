@@ -72,7 +72,8 @@ class Captured(Routine):  # pylint: disable=abstract-method  # the tape, in a hi
             lines.append((kernel, *map(name, reads)))
             for place in range(len(kernel.outputs)):
                 names.setdefault(first + place, (len(lines), place))
-        return self.settings, tuple(lines), tuple(map(name, self._outputs))
+        specs = tuple(self.capture.values[slot].spec for slot in self._inputs)
+        return self.settings, specs, tuple(lines), tuple(map(name, self._outputs))
 
     @functools.cached_property
     def program(self) -> Program:

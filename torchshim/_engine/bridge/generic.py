@@ -204,4 +204,5 @@ def _close(first: Any, second: Any) -> bool:
         return np.array_equal(first, second)
     limit = 1e-4 if first.dtype.itemsize > 2 else 2e-2
     first, second = (np.asarray(item).astype(np.complex128) for item in (first, second))
-    return np.allclose(first, second, 0, limit * np.abs(second[np.isfinite(second)]).max(initial=0), equal_nan=True)
+    finite = np.abs(second[np.isfinite(second)])  # where there are none, nothing is shown
+    return not second.size or bool(finite.size) and np.allclose(first, second, 0, limit * finite.max(), equal_nan=True)
