@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torchshim as _torch
@@ -10,9 +11,10 @@ from torchshim._catalog.missing import module_getattr as _module_getattr
 from torchshim._tensor import overrides as _overrides
 from torchshim._tensor.modes import mode as _mode
 
-# PyTorch defines these here, and editors often import them from here.
+# PyTorch defines these here, and editors often import them from here. OneFlow has the last two here.
 _PUBLIC = frozenset({"Event", "Future", "Generator", "OutOfMemoryError", "PyTorchFileReader", "Size", "Stream",
-                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format"})
+                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format",
+                     "amp_black_identity", "amp_white_identity"})
 
 TensorBase = _TensorBase = _torch.Tensor
 _TensorMeta = type(_torch.Tensor)
@@ -27,6 +29,20 @@ def DisableTorchFunctionSubclass() -> contextlib.AbstractContextManager[None]:
 def DisableTorchFunction() -> contextlib.AbstractContextManager[None]:
     """A context in which no `__torch_function__` is called at all."""
     return _overrides.setting("enabled", False)
+
+
+@contextlib.contextmanager
+def _ExcludeDispatchKeyGuard(keyset: Any) -> Iterator[None]:
+    """A context without autocast for some types of device, as an operator's own autocast kernel needs."""
+    names = [key.name.lower() for key in keyset.keys]
+    if not all(name.startswith("autocast") for name in names):
+        raise NotImplementedError(f"torchshim can exclude only the dispatch keys of autocast, but got {sorted(names)}")
+    previous = _mode.autocast
+    _mode.autocast = {kind: (on and f"autocast{kind}" not in names, dtype) for kind, (on, dtype) in previous.items()}
+    try:
+        yield
+    finally:
+        _mode.autocast = previous
 
 
 def _is_torch_function_enabled() -> bool:
