@@ -1,5 +1,7 @@
 """Comparing what JAX computes from a module with what PyTorch computes from the same one."""
 
+import types
+
 import jax
 import numpy as np
 import pytest
@@ -65,7 +67,7 @@ def agree_under(transform, build, *arrays, tolerance=1e-4):
 
 def module_of(torch, forward, **members):
     """A module with these members, whose `forward` is a function of it and the inputs."""
-    model = type("Model", (torch.nn.Module,), {"forward": forward})()
+    model = types.new_class("Model", (torch.nn.Module,), exec_body=lambda body: body.update(forward=forward))()
     for name, item in members.items():
         setattr(model, name, item)
     return model

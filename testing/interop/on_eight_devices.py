@@ -8,6 +8,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
 
 import torchshim as torch
 from torchshim import nn
+from torchshim._engine.runtime import policy
 from torchshim.interop import as_jax
 
 jax.config.update("jax_num_cpu_devices", 8)
@@ -44,8 +45,9 @@ def by_pmap():
 
 results = {"auto": on_mesh(AxisType.Auto), "explicit": on_mesh(AxisType.Explicit), "shard_map": by_shard_map(),
            "pmap": by_pmap()}
-model(torch.tensor(ids).long()).square().mean().backward()
-expected = {name: item.grad.numpy() for name, item in model.named_parameters()}
+with jax.set_mesh(jax.make_mesh((8,), ("data",), (AxisType.Explicit,))), policy.using_executor("compile"):
+    model(torch.tensor(ids).long()).square().mean().backward()  # the user's mesh is nothing to eager code
+    expected = {name: item.grad.numpy() for name, item in model.named_parameters()}
 for way, gradients in results.items():
     for key, gradient in expected.items():
         np.testing.assert_allclose(gradients[key], gradient, 0, 1e-4 * np.abs(gradient).max(), err_msg=f"{way} {key}")

@@ -130,8 +130,8 @@ LARGE = {
 }
 
 
-@pytest.mark.parametrize("name", thorough_but(MODELS, "tied weights", "batch statistics", "views and writes", "function",
-                                              "hooks", "frozen layer", "closure", "readable constants"))
+@pytest.mark.parametrize("name", thorough_but(MODELS, "tied weights", "batch statistics", "views and writes", "hooks",
+                                              "function", "frozen layer", "closure", "readable constants"))
 def test_module_agrees_under_jit(name):
     agree_under(jax.jit, *MODELS[name])
 

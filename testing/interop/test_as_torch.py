@@ -3,6 +3,7 @@
 import copy
 import functools
 import io
+import operator
 
 import jax
 import jax.numpy as jnp
@@ -165,7 +166,7 @@ def test_model_of_a_jax_library_trains_as_under_optax(library):
         function, params = net.apply, net.init(key, x)
         model = JaxModule(function, params)
     else:
-        function, params = lambda net, x: net(x), lib.Linear(4, 3, rngs=lib.Rngs(0))
+        function, params = operator.call, lib.Linear(4, 3, rngs=lib.Rngs(0))
         model = JaxModule(function, params)
     optimizer, losses = optax.adam(0.05), []
     state = optimizer.init(params)
