@@ -12,7 +12,7 @@ from torchshim import _inert
 from torchshim._catalog.missing import pytorch_index
 from torchshim._catalog.records import Constraints, constraints_of
 
-_OWN_NAMESPACES = ("torch.moe",)
+_OWN_NAMESPACES = ("torch.interop", "torch.moe")
 
 
 @dataclasses.dataclass

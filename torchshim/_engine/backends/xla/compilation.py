@@ -58,7 +58,7 @@ class Job:
         devices = [device] if target.mesh is None else list(target.mesh.devices.flat)
         sharding = clients.sharding_on(device) if target.mesh is None else jax.NamedSharding(target.mesh, jax.P())
         chosen = known_options(device, **target.options)
-        with jax_settings(), warnings.catch_warnings():
+        with jax_settings(), private.without_mesh(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Some donated buffers were not usable")
             # The text is the cache's key, so it must also show the arguments that the function does not read.
             jitted = jax.jit(function, donate_argnums=tuple(range(donated)), out_shardings=sharding, keep_unused=True)
@@ -138,7 +138,8 @@ def finished(jobs: Iterable[Job]) -> list[Job]:
 def known_options(device: Any, **given: Any) -> dict[str, Any]:
     """Our compiler options with these, less those that this version of XLA does not know."""
     wanted = _OPTIONS | given
-    probe = jax.jit(lambda: 0, out_shardings=clients.sharding_on(device)).lower()
+    with private.without_mesh():
+        probe = jax.jit(lambda: 0, out_shardings=clients.sharding_on(device)).lower()
 
     def accepted(chosen: dict[str, Any]) -> bool:
         try:

@@ -4,9 +4,11 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
-from jax._src import xla_bridge
+from jax._src import mesh, sharding_impls, xla_bridge
 from jax._src.interpreters import pxla
 from jax._src.lib import _jax, xla_client
 
@@ -16,6 +18,14 @@ _NEVER = 10 ** 8  # seconds. A missed heartbeat would abort the other processes,
 def has_started() -> bool:
     """Whether JAX has made its clients, and with them its threads."""
     return xla_bridge.backends_are_initialized()
+
+
+@contextlib.contextmanager
+def without_mesh() -> Iterator[None]:
+    """Leave the mesh that the user has set, which our own devices need not match. `set_mesh` cannot within a trace."""
+    with (sharding_impls._internal_use_concrete_mesh(mesh.empty_concrete_mesh),
+          mesh.use_abstract_mesh(mesh.empty_abstract_mesh)):
+        yield
 
 
 def forget_lowerings() -> None:
