@@ -13,7 +13,7 @@ from testing.libraries.cases.image_models import build, digest, gradients, prepa
 def reloaded(extractor):
     """PyTorch overflows its stack when it pickles a long extractor, so its side takes a copy."""
     if "torchshim" not in torch.__version__:
-        return copy.deepcopy(extractor)
+        return copy.deepcopy(extractor).eval()  # torchvision puts every deep copy in training mode
     file = io.BytesIO()
     torch.save(extractor, file)
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
