@@ -2,7 +2,10 @@
 
 import collections
 import io
+import operator
+import pickle
 import sys
+import weakref
 
 import pytest
 
@@ -145,3 +148,112 @@ def test_mpi4py_without_a_library_looks_absent(tmp_path):
             print(error)
     """, MPI4PY_LIBMPI=str(tmp_path / "absent.so"))
     assert "cannot load MPI library" in done.stdout
+
+
+def test_swapped_tensors_keep_only_their_identities():
+    def program(torch):
+        weight, plain = torch.nn.Parameter(torch.ones(2)), torch.arange(3.0)
+        weight.note = "kept"
+        (weight * 2).sum().backward()
+        torch.utils.swap_tensors(weight, plain)
+        (plain * 3).sum().backward()
+        return weight, type(weight).__name__, weight.grad, plain, type(plain).__name__, plain.grad, plain.note
+
+    agree(program)
+    fail_alike(lambda torch: [weakref.ref(x := torch.ones(1)), torch.utils.swap_tensors(x, torch.ones(1))])
+
+
+def test_tensor_is_swapped_into_a_module():
+    def program(torch):
+        layer, swap = torch.nn.BatchNorm1d(2), submodule(torch, "nn.utils._named_member_accessor").swap_tensor
+        return swap(layer, "weight", torch.zeros(2)), swap(layer, "running_var", torch.zeros(2)), layer.state_dict()
+
+    agree(program)
+
+
+def test_weak_mapping_goes_by_identity():
+    def program(torch):
+        first, second = torch.ones(2), torch.ones(2)
+        table = submodule(torch, "utils.weak").WeakIdKeyDictionary({first: 1, second: 2})
+        seen = [table[first], table[second], first.clone() in table, 3 in table, table == table.copy()]
+        del first
+        return seen, list(table.items())
+
+    agree(program)
+
+
+def test_context_decorates_functions_and_generators():
+    def program(torch):
+        seen = []
+
+        class Noting(submodule(torch, "utils._contextlib")._DecoratorContextManager):
+            def __enter__(self):
+                seen.append("in")
+
+            def __exit__(self, *_):
+                seen.append("out")
+
+        @Noting()
+        def echo():
+            seen.append((yield 1))
+            yield 2
+
+        running = echo()
+        return Noting()(abs)(-1), next(running), running.send("sent"), running.close(), seen
+
+    agree(program)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_gradients_of_convolutions_by_hand(rank):
+    def program(torch, image, weight, grad):
+        by_input, by_weight = (getattr(torch.nn.grad, f"conv{rank}d_{name}") for name in ("input", "weight"))
+        return torch.cat([by_input(image.shape, weight, grad, 2, 1, groups=2).flatten(),
+                          by_weight(image, weight.shape, grad, 2, 1, groups=2).flatten()])
+
+    agree_with_gradients(program, (2, 4, *[4] * rank), (2, 2, *[3] * rank), (2, 2, *[2] * rank))
+
+
+def test_helpers_for_traced_code_take_plain_numbers():
+    agree(lambda torch: [(item, type(item)) for item in (
+        torch.sym_int(2.7), torch.sym_float(2), torch.sym_not(0), torch.sym_sqrt(4), torch.sym_max(3, 2.0),
+        torch.sym_min(1, 2), torch.sym_ite(False, 1, 2), torch.sym_sum([1, 2]))])
+    agree(lambda torch: (torch._shape_as_tensor(torch.ones(2, 3)), torch.cond(False, torch.sin, torch.cos, (torch.ones(1),))))
+    count, total = torchshim.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, x * 2), (0, torchshim.ones(1)))
+    assert (count, total.item()) == (3, 8)
+
+
+def test_boolean_mask_becomes_one_to_add():
+    agree(lambda torch: [torch.nn.functional._canonical_mask(
+        mask, "mask", torch.nn.functional._none_or_dtype(mask), "other", torch.float64)
+        for mask in (None, torch.tensor([True, False]), torch.ones(2))])
+
+
+@pytest.mark.parametrize("path, same", [
+    ("functional.einsum", "einsum"), ("functional.F", "nn.functional"), ("nn.modules.batchnorm.SyncBatchNorm", "nn.SyncBatchNorm"),
+    ("cuda.amp.grad_scaler.GradScaler", "cuda.amp.GradScaler"), ("cuda.amp.autocast_mode.autocast", "cuda.amp.autocast"),
+    ("nn.functional.has_torch_function_unary", "overrides.has_torch_function_unary"),
+    ("DisableTorchFunctionSubclass", "_C.DisableTorchFunctionSubclass")])
+def test_module_shows_what_pytorchs_imports(path, same):
+    agree(lambda torch: operator.attrgetter(path)(torch) is operator.attrgetter(same)(torch))
+
+
+def test_dtypes_that_no_tensor_has_serve_comparisons():
+    agree(lambda torch: (str(torch.qint8), str(torch.uint4), torch.ones(1).dtype == torch.quint8,
+                         pickle.loads(pickle.dumps(torch.qint8)) is torch.qint8))
+    for call in (lambda: torchshim.zeros(1, dtype=torchshim.qint8), lambda: torchshim.ones(1).to(torchshim.uint4)):
+        with pytest.raises(TypeError):
+            call()
+
+
+def test_distributed_checkpoint_fills_an_empty_dict(tmp_path):
+    def program(torch):
+        dcp, utils = submodule(torch, "distributed.checkpoint"), submodule(torch, "distributed.checkpoint.format_utils")
+        dcp.save({"model": {"a": torch.ones(2)}, "step": 3}, checkpoint_id=tmp_path / torch.__name__, no_dist=True)
+        found = [{}, {}]
+        for state, keys in zip(found, (None, {"model"})):
+            utils._load_state_dict(state, dcp.FileSystemReader(tmp_path / torch.__name__), no_dist=True,
+                                   planner=utils._EmptyStateDictLoadPlanner(keys=keys))
+        return [dict(sorted(state.items())) for state in found]
+
+    agree(program)

@@ -19,6 +19,7 @@ ELSEWHERE = {
     "compile": "compiler",
     "ScriptFunction": "jit", "ScriptModule": "jit",
     "vmap": "func",
+    "DisableTorchFunction": "_C", "DisableTorchFunctionSubclass": "_C",
     "Future": "futures", "PyTorchFileReader": "serialization._records",
     "Event": "cuda._generic", "Stream": "cuda._generic",
 }

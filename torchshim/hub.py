@@ -1,7 +1,8 @@
-"""Downloading and caching weights."""
+"""Downloading and caching weights, and the code of published models."""
 
 from __future__ import annotations
 
+import builtins
 import hashlib
 import os
 import re
@@ -15,13 +16,13 @@ from typing import Any
 from urllib.parse import urlparse
 
 import torchshim as torch
-from torchshim._catalog.records import common
+from torchshim import _hub_repositories
+from torchshim._catalog.records import common, constrained
 from torchshim._namespace import populate as _populate
 
-__all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
+__all__ = ["download_url_to_file", "get_dir", "help", "list", "load", "load_state_dict_from_url", "set_dir"]
 
-common("torch.hub", "Files are downloaded into PyTorch's own cache folder, so the two share them. Running code from a "
-       "repository (`load`, `list`, `help`) is not provided.")
+common("torch.hub", "Files are downloaded into PyTorch's own cache folder, so the two share them.")
 
 HASH_REGEX = re.compile(r"-([a-f0-9]*)\.")
 _SILENCE_SECONDS = 120
@@ -85,6 +86,49 @@ def load_state_dict_from_url(url: str, model_dir: str | None = None, map_locatio
             if len(archive.namelist()) == 1:  # a checkpoint that was zipped for the download
                 path = Path(archive.extract(archive.namelist()[0], folder))
     return torch.load(path, map_location=map_location, weights_only=weights_only)
+
+
+def _folder(github: str, force_reload: bool, trust_repo: Any, verbose: bool, skip_validation: bool) -> Path:
+    def download(url: str, target: str) -> None:
+        if not skip_validation and re.fullmatch(r"[0-9a-f]{7,40}|(refs/)?pull/.*", github.partition(":")[2]):
+            raise ValueError(f"{github} names a commit, which may be a stranger's in a fork. Name a branch or a tag, "
+                             "or pass skip_validation=True.")
+        if verbose:
+            print(f"Fetching {url}", file=sys.stderr)
+        download_url_to_file(url, target, progress=False)
+
+    return _hub_repositories.checkout(Path(get_dir()), github, force_reload, trust_repo, download)
+
+
+_VALIDATION = "Without `skip_validation`, the reference must be a branch or a tag by its name."
+
+
+@constrained(differences=_VALIDATION)
+def load(repo_or_dir: str, model: str, *args: Any, source: str = "github", trust_repo: Any = "check",
+         force_reload: bool = False, verbose: bool = True, skip_validation: bool = False, **kwargs: Any) -> Any:
+    """Call the function `model` of a `hubconf.py`, in "OWNER/NAME[:REF]" on GitHub or in a local folder."""
+    if source.lower() not in ("github", "local"):
+        raise ValueError(f'source must be "github" or "local", not {source!r}')
+    folder = (Path(repo_or_dir) if source.lower() == "local"
+              else _folder(repo_or_dir, force_reload, trust_repo, verbose, skip_validation))
+    with _hub_repositories.hubconf(folder) as module:
+        return _hub_repositories.entry_point(module, model)(*args, **kwargs)
+
+
+@constrained(differences=_VALIDATION)
+def list(github: str, force_reload: bool = False, skip_validation: bool = False, trust_repo: Any = "check",
+         verbose: bool = True) -> builtins.list[str]:
+    """The names that `load` takes for a repository."""
+    with _hub_repositories.hubconf(_folder(github, force_reload, trust_repo, verbose, skip_validation)) as module:
+        return sorted(name for name, item in vars(module).items() if callable(item) and not name.startswith("_"))
+
+
+@constrained(differences=_VALIDATION)
+def help(github: str, model: str, force_reload: bool = False, skip_validation: bool = False,
+         trust_repo: Any = "check") -> str | None:
+    """The docstring of one of them."""
+    with _hub_repositories.hubconf(_folder(github, force_reload, trust_repo, True, skip_validation)) as module:
+        return _hub_repositories.entry_point(module, model).__doc__
 
 
 _populate(globals())

@@ -18,3 +18,7 @@ def test_both_sides_have_the_pinned_libraries(sides):
     assert ours.pop("torch") == "2.13.0+torchshim"
     assert theirs.pop("torch").partition("+")[0] == "2.13.0"
     assert ours == theirs == PINNED
+
+
+def test_installing_torchshim_brings_no_mpi():
+    assert "No module named 'mpi4py'" in run(BARE_PYTHON, "-c", "import mpi4py", check=False).stderr

@@ -8,6 +8,7 @@ import io
 import pickle
 import sys
 import traceback
+import types
 from collections.abc import Mapping
 from multiprocessing.connection import Connection
 
@@ -32,8 +33,11 @@ class Packer(pickle.Pickler):
 
 
 def show_libraries_to_pytorch(folder):
-    """Let the oracle import the libraries. The CPU build of PyTorch cannot load torchvision's own operators."""
+    """Let the oracle import the libraries. The CPU build of PyTorch cannot load their own operators."""
     sys.path.append(folder)
+    sys.modules["mpi4py"] = None  # Lightning would start MPI
+    sys.modules["torchaudio._extension"] = types.SimpleNamespace(  # it then filters in Python
+        _IS_TORCHAUDIO_EXT_AVAILABLE=False, fail_if_no_align=lambda function: function)
     for name in ("nms", "qnms"):
         torch.library.define(f"torchvision::{name}", "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor")
     torch.set_num_threads(1)

@@ -89,6 +89,24 @@ def constant(value: Any) -> Maker:
     return lambda name: value
 
 
+class _Token:
+    """Equal to nothing else."""
+
+    __module__: str
+    __name__: str
+
+    def __repr__(self) -> str:
+        return f"{self.__module__.replace('torchshim', 'torch', 1)}.{self.__name__}"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+
+def token(reason: str) -> Maker:
+    """An object to compare with, such as a dtype that no tensor has."""
+    return lambda name: _labelled(_Token(), name, f"It serves comparisons, and no function takes it. {reason}")
+
+
 def own_class(cls: type, sentence: str) -> Maker:
     """A class that needs a few members to get through an import."""
     return lambda name: _labelled(cls, name, sentence)

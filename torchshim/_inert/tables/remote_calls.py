@@ -1,4 +1,4 @@
-"""The inert names of remote procedure calls, and of averaging models in the place of gradients."""
+"""The inert names of remote procedure calls, of local SGD, and of other ways to start and wrap ranks."""
 
 from torchshim._inert.makers import Table, answering, each, empty_class, refusing
 
@@ -10,8 +10,16 @@ TABLE: Table = {
         "FileStore", "GradBucket", "HashStore", "PrefixStore", "ProcessGroup", "ReduceOp", "Store", "TCPStore", "Work")
     } | {"Reducer": "torch.distributed._ddp.reducer.Reducer"},
     "torch._C._distributed_rpc": {"_is_current_rpc_agent_set": answering(False, _RPC)},
+    "torch.distributed.algorithms.model_averaging": {},
+    "torch.distributed.algorithms.model_averaging.averagers": each("ModelAverager PeriodicModelAverager",
+                                                                   empty_class(_LOCAL_SGD)),
     "torch.distributed.algorithms.ddp_comm_hooks.post_localSGD_hook": {
         "PostLocalSGDState": empty_class(_LOCAL_SGD), "post_localSGD_hook": refusing(_LOCAL_SGD)},
+    "torch.distributed.fsdp._common_utils": {"_FSDPState": empty_class("Test for FullyShardedDataParallel itself.")},
+    "torch.distributed.launcher": {name: f"torch.distributed.launcher.api.{name}"
+                                   for name in ("LaunchConfig", "elastic_launch")},
+    "torch.distributed.launcher.api": each("LaunchConfig elastic_launch", empty_class(
+        "Start ranks with torchrun's command line, or with `torch.multiprocessing.spawn`.")),
     "torch.distributed.optim": {"DistributedOptimizer": empty_class(_RPC),
                                 "PostLocalSGDOptimizer": empty_class(_LOCAL_SGD)},
     "torch.distributed.rpc": {

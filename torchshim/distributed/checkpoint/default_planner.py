@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
 
@@ -37,6 +39,14 @@ class DefaultLoadPlanner:
                  allow_partial_load: bool = False) -> None:
         del flatten_sharded_tensors
         self.flatten_state_dict, self.allow_partial_load = flatten_state_dict, allow_partial_load
+
+
+class _EmptyStateDictLoadPlanner(DefaultLoadPlanner):
+    """Has `_load_state_dict` fill an empty dict with whole tensors: all entries, or those under one of `keys`."""
+
+    def __init__(self, keys: Collection[str] | None = None) -> None:
+        super().__init__()
+        self.keys = keys
 
 
 _populate(globals())

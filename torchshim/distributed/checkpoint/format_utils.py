@@ -9,10 +9,11 @@ import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed.checkpoint import _background, _boxes, _entries, _full, _objects, _reading
+from torchshim.distributed.checkpoint import _boxes, _entries, _full, _objects, _reading
 from torchshim.distributed.checkpoint._team import Team
-from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
+from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner, _EmptyStateDictLoadPlanner
 from torchshim.distributed.checkpoint.filesystem import FileSystemReader
+from torchshim.distributed.checkpoint.state_dict_loader import _load_state_dict
 from torchshim.distributed.checkpoint.state_dict_saver import save
 
 __all__ = ["BroadcastingTorchSaveReader", "DynamicMetaLoadPlanner", "dcp_to_torch_save", "torch_save_to_dcp"]
@@ -22,14 +23,9 @@ _RESTRICTED = "No code from the file is run: its objects are built as those of a
 
 def dcp_to_torch_save(dcp_checkpoint_dir: Any, torch_save_path: Any) -> None:
     """Write all of a distributed checkpoint to one file. Run it in one process, which must have room for it."""
-    _background.wait()
-
-    def read() -> dict[str, Any]:
-        source = _reading.Source(FileSystemReader(dcp_checkpoint_dir))
-        paths = source.metadata.planner_data or {}
-        return _entries.nest({tuple(paths.get(name, (name,))): source.whole(name) for name in source.entries})
-
-    torch.save(Team(None, "loading a distributed checkpoint").first(read), torch_save_path)
+    state: dict[str, Any] = {}
+    _load_state_dict(state, FileSystemReader(dcp_checkpoint_dir), no_dist=True, planner=_EmptyStateDictLoadPlanner())
+    torch.save(state, torch_save_path)
 
 
 @constrained(differences=_RESTRICTED)
