@@ -1,6 +1,7 @@
 """Small private functions and older paths that libraries use, and that do real work."""
 
 import collections
+import importlib
 import io
 import operator
 import pickle
@@ -136,7 +137,8 @@ def test_aliased_module_is_called_torch(tmp_path):
     run_script(tmp_path, """
         import torch
         from torch import linalg
-        assert torch.__name__ == "torch" and linalg is torch.linalg
+        import functorch
+        assert torch.__name__ == "torch" and linalg is torch.linalg and functorch.vmap is torch.vmap
     """)
 
 
@@ -255,5 +257,18 @@ def test_distributed_checkpoint_fills_an_empty_dict(tmp_path):
             utils._load_state_dict(state, dcp.FileSystemReader(tmp_path / torch.__name__), no_dist=True,
                                    planner=utils._EmptyStateDictLoadPlanner(keys=keys))
         return [dict(sorted(state.items())) for state in found]
+
+    agree(program)
+
+
+def test_functorch_makes_functions_of_models():
+    def program(torch):
+        functorch = importlib.import_module("functorch" if torch is not torchshim else "torchshim._alias.bootstrap.functorch")
+        x, models = torch.randn(4, 2), [torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)) for _ in "ab"]
+        plain, weights = functorch.make_functional(models[0][0], disable_autograd_tracking=True)
+        whole, parameters, buffers = functorch.make_functional_with_buffers(models[0])
+        ensemble, *stacked = functorch.combine_state_for_ensemble(models)
+        return (functorch.grad(lambda given: plain(given, x).sin().sum())(weights), whole(parameters, buffers, x), buffers,
+                models[0].state_dict(), functorch.vmap(ensemble, (0, 0, None))(*stacked, x))
 
     agree(program)

@@ -37,7 +37,7 @@ def test_kornia(sides, call, dtype):
         f"T.GriffinLim({SHORT}, n_iter=2, rand_init=False)(T.Spectrogram({SHORT})(x))",
         f"T.TimeStretch(32, 33, 1.3)(T.Spectrogram({SHORT}, power=None)(x))", "T.ComputeDeltas()(x)",
         f"F.pitch_shift(x, 200, 2, {SHORT}, window=torch.hann_window(64))", "T.Fade(50, 50)(x)",
-        "T.FFTConvolve()(x, x[:, :9])", "T.AddNoise()(x, x.flip(0), x[:, 0])", "T.Speed(200, 1.1)(x)[0]",
+        "T.FFTConvolve()(x, x[:, :9])", "T.AddNoise()(x, x.flip(0), x[:, 0])", "T.Speed(200, 1.1).double()(x)[0]",
         "T.SlidingWindowCmn(10, 2)(x.view(2, 30, 20))", "F.filtfilt(x, 1 + x[:, :3] / 4 - torch.arange(3) / 2, x[:, 3:6])",
         "T.Preemphasis()(x) + T.Deemphasis()(x)", "torchaudio.compliance.kaldi.fbank(x[:1], num_mel_bins=8)",
         "torchaudio.models.Conformer(20, 2, 8, 1, 3)(x.view(2, 30, 20), torch.tensor([30, 20]))"])

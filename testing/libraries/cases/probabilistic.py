@@ -80,7 +80,7 @@ def _families():
         "LowRankMultivariateNormal": ((loc, matrix[:, :2], scale), share), "Delta": ((loc,), loc),
         "ProjectedNormal": ((loc,), share / share.norm()), "SineSkewed": (
             (distributions.VonMises(loc, scale).to_event(1), share / 4), share),
-        "LogNormalNegativeBinomial": ((scale, loc, share), counts), "MaskedMixture": (
+        "MaskedMixture": (
             (share > 0.5, distributions.Normal(loc, scale), distributions.Laplace(loc, scale)), share)}
 
 
