@@ -41,10 +41,8 @@ def train(accelerator, folder, resume):
 
 
 def halfway(folder):
-    """The weights in the checkpoint, merged if they are sharded."""
+    """The weights in the checkpoint."""
     state = Path(folder, "state")
-    if (state / "pytorch_model_fsdp_0").exists():
-        accelerate.utils.merge_fsdp_weights(str(state / "pytorch_model_fsdp_0"), str(state))
     weights = (safetensors.torch.load_file(state / "model.safetensors") if (state / "model.safetensors").exists()
                else torch.load(state / "pytorch_model_fsdp.bin"))
     return {name: item.tolist() for name, item in sorted(weights.items())}
@@ -56,6 +54,8 @@ def main(folder, options=None):
     accelerator = accelerate.Accelerator(cpu=not options, fsdp_plugin=plugin, gradient_accumulation_steps=2)
     assert accelerator.distributed_type == ("FSDP" if options else "MULTI_CPU")
     result = {"whole": train(accelerator, folder, False), "resumed": train(accelerator, folder, True)}
+    if (shards := Path(folder, "state", "pytorch_model_fsdp_0")).exists():
+        accelerate.utils.merge_fsdp_weights(str(shards), str(shards.parent))
     if accelerator.is_main_process:
         Path(folder, "result.json").write_text(json.dumps({**result, "halfway": halfway(folder)}), "utf-8")
     accelerator.end_training()
