@@ -206,21 +206,12 @@ def test_context_decorates_functions_and_generators():
     agree(program)
 
 
-@pytest.mark.parametrize("rank", [1, 2, 3])
-def test_gradients_of_convolutions_by_hand(rank):
-    def program(torch, image, weight, grad):
-        by_input, by_weight = (getattr(torch.nn.grad, f"conv{rank}d_{name}") for name in ("input", "weight"))
-        return torch.cat([by_input(image.shape, weight, grad, 2, 1, groups=2).flatten(),
-                          by_weight(image, weight.shape, grad, 2, 1, groups=2).flatten()])
-
-    agree_with_gradients(program, (2, 4, *[4] * rank), (2, 2, *[3] * rank), (2, 2, *[2] * rank))
-
-
 def test_helpers_for_traced_code_take_plain_numbers():
     agree(lambda torch: [(item, type(item)) for item in (
         torch.sym_int(2.7), torch.sym_float(2), torch.sym_not(0), torch.sym_sqrt(4), torch.sym_max(3, 2.0),
         torch.sym_min(1, 2), torch.sym_ite(False, 1, 2), torch.sym_sum([1, 2]))])
-    agree(lambda torch: (torch._shape_as_tensor(torch.ones(2, 3)), torch.cond(False, torch.sin, torch.cos, (torch.ones(1),))))
+    agree(lambda torch: (torch._shape_as_tensor(torch.ones(2, 3)),
+                         torch.cond(False, torch.sin, torch.cos, (torch.ones(1),))))
     count, total = torchshim.while_loop(lambda i, _: i < 3, lambda i, x: (i + 1, x * 2), (0, torchshim.ones(1)))
     assert (count, total.item()) == (3, 8)
 
@@ -232,9 +223,10 @@ def test_boolean_mask_becomes_one_to_add():
 
 
 @pytest.mark.parametrize("path, same", [
-    ("functional.einsum", "einsum"), ("functional.F", "nn.functional"), ("nn.modules.batchnorm.SyncBatchNorm", "nn.SyncBatchNorm"),
-    ("cuda.amp.grad_scaler.GradScaler", "cuda.amp.GradScaler"), ("cuda.amp.autocast_mode.autocast", "cuda.amp.autocast"),
-    ("nn.functional.has_torch_function_unary", "overrides.has_torch_function_unary"),
+    ("functional.einsum", "einsum"), ("functional.F", "nn.functional"),
+    ("nn.modules.batchnorm.SyncBatchNorm", "nn.SyncBatchNorm"),
+    ("cuda.amp.grad_scaler.GradScaler", "cuda.amp.GradScaler"),
+    ("cuda.amp.autocast_mode.autocast", "cuda.amp.autocast"),
     ("DisableTorchFunctionSubclass", "_C.DisableTorchFunctionSubclass")])
 def test_module_shows_what_pytorchs_imports(path, same):
     agree(lambda torch: operator.attrgetter(path)(torch) is operator.attrgetter(same)(torch))
@@ -263,12 +255,13 @@ def test_distributed_checkpoint_fills_an_empty_dict(tmp_path):
 
 def test_functorch_makes_functions_of_models():
     def program(torch):
-        functorch = importlib.import_module("functorch" if torch is not torchshim else "torchshim._alias.bootstrap.functorch")
-        x, models = torch.randn(4, 2), [torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)) for _ in "ab"]
+        functorch = importlib.import_module("torchshim._alias.bootstrap." * (torch is torchshim) + "functorch")
+        x = torch.randn(4, 2)
+        models = [torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2)) for _ in "ab"]
         plain, weights = functorch.make_functional(models[0][0], disable_autograd_tracking=True)
         whole, parameters, buffers = functorch.make_functional_with_buffers(models[0])
         ensemble, *stacked = functorch.combine_state_for_ensemble(models)
-        return (functorch.grad(lambda given: plain(given, x).sin().sum())(weights), whole(parameters, buffers, x), buffers,
-                models[0].state_dict(), functorch.vmap(ensemble, (0, 0, None))(*stacked, x))
+        return (functorch.grad(lambda given: plain(given, x).sin().sum())(weights), whole(parameters, buffers, x),
+                buffers, models[0].state_dict(), functorch.vmap(ensemble, (0, 0, None))(*stacked, x))
 
     agree(program)

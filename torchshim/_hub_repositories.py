@@ -37,7 +37,8 @@ def checkout(cache: Path, repository: str, reload: bool, trust: Any, download: C
         raise ValueError(f'a repository is given as "OWNER/NAME" or "OWNER/NAME:REF", not as {repository!r}. '
                          'For a folder, pass source="local".')
     owner, name = path.split("/")
-    folders = [cache / f"{owner}_{name}_{branch.replace('/', '_')}" for branch in ([ref] if ref else ["main", "master"])]
+    branches = [ref.replace("/", "_")] if ref else ["main", "master"]
+    folders = [cache / f"{owner}_{name}_{branch}" for branch in branches]
     folder = next((item for item in folders if item.exists()), folders[0])
     cache.mkdir(parents=True, exist_ok=True)
     if trust is False or not folder.exists():

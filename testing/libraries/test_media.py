@@ -15,12 +15,15 @@ def calls(quick, others):
 @calls(["color.rgb_to_grayscale(x)", "filters.gaussian_blur2d(x, (3, 3), (1.5, 1.5))", "filters.sobel(x)",
         "geometry.rotate(x, torch.tensor([10.0, 40.0]))", "morphology.dilation(x, torch.ones(3, 3))",
         "losses.focal_loss(x, y, 0.5, reduction='mean')", "losses.ssim_loss(x, x.flip(0), 5)",
-        "augmentation.AugmentationSequential(augmentation.RandomHorizontalFlip(), augmentation.RandomAffine(20, p=1))(x)"],
+        "augmentation.AugmentationSequential(augmentation.RandomHorizontalFlip(), "
+        "augmentation.RandomAffine(20, p=1))(x)"],
        ["color.rgb_to_hsv(x)", "color.rgb_to_lab(x)", "filters.canny(x)", "filters.median_blur(x, 3)",
         "filters.bilateral_blur(x, 3, 0.1, (1.0, 1.0))", "enhance.equalize_clahe(x.detach(), grid_size=(2, 2))",
         "enhance.adjust_hue(x, 0.5)", "geometry.resize(x, (9, 7), antialias=True)", "geometry.pyrdown(x)",
-        "geometry.warp_perspective(x, geometry.get_perspective_transform(x[:, 0, :4, :2] * 16, x[:, 0, :4, :2] * 15), (8, 8))",
-        "geometry.axis_angle_to_rotation_matrix(x[:, :, 0, 0])", "geometry.find_homography_dlt(x[:, 0, :, :2], x[:, 1, :, :2])",
+        "geometry.warp_perspective(x, geometry.get_perspective_transform(x[:, 0, :4, :2] * 16, "
+        "x[:, 0, :4, :2] * 15), (8, 8))",
+        "geometry.axis_angle_to_rotation_matrix(x[:, :, 0, 0])",
+        "geometry.find_homography_dlt(x[:, 0, :, :2], x[:, 1, :, :2])",
         "losses.dice_loss(x, y)", "losses.total_variation(x)", "feature.harris_response(x)",
         "feature.SIFTDescriptor(16)(x[:, :1])", "contrib.distance_transform((x > 0.8).double())",
         "torch.vmap(filters.sobel)(x[None])", "augmentation.RandomResizedCrop((8, 8))(x)",
@@ -38,7 +41,8 @@ def test_kornia(sides, call, dtype):
         f"T.TimeStretch(32, 33, 1.3)(T.Spectrogram({SHORT}, power=None)(x))", "T.ComputeDeltas()(x)",
         f"F.pitch_shift(x, 200, 2, {SHORT}, window=torch.hann_window(64))", "T.Fade(50, 50)(x)",
         "T.FFTConvolve()(x, x[:, :9])", "T.AddNoise()(x, x.flip(0), x[:, 0])", "T.Speed(200, 1.1).double()(x)[0]",
-        "T.SlidingWindowCmn(10, 2)(x.view(2, 30, 20))", "F.filtfilt(x, 1 + x[:, :3] / 4 - torch.arange(3) / 2, x[:, 3:6])",
+        "T.SlidingWindowCmn(10, 2)(x.view(2, 30, 20))",
+        "F.filtfilt(x, 1 + x[:, :3] / 4 - torch.arange(3) / 2, x[:, 3:6])",
         "T.Preemphasis()(x) + T.Deemphasis()(x)", "torchaudio.compliance.kaldi.fbank(x[:1], num_mel_bins=8)",
         "torchaudio.models.Conformer(20, 2, 8, 1, 3)(x.view(2, 30, 20), torch.tensor([30, 20]))"])
 def test_torchaudio(sides, call, dtype):

@@ -26,8 +26,9 @@ def summary():
 def _batch(kind):
     scores, labels, image = torch.randn(12, 4), torch.randint(4, (12,)), torch.rand(2, 3, 24, 24)
     return {"classes": (scores, labels), "binary": (scores[:, 0].sigmoid(), labels % 2),
-            "labels": (scores.sigmoid(), (torch.rand(12, 4) > 0.5).long()), "numbers": (scores[:, 0], scores[:, :2].sum(1)),
-            "images": (image, (image + 0.1 * torch.rand_like(image)).clamp(0, 1)), "tokens": (scores[None], labels[None]),
+            "labels": (scores.sigmoid(), (torch.rand(12, 4) > 0.5).long()),
+            "numbers": (scores[:, 0], scores[:, :2].sum(1)), "tokens": (scores[None], labels[None]),
+            "images": (image, (image + 0.1 * torch.rand_like(image)).clamp(0, 1)),
             "sounds": (image[0, 0], image[0, 1]), "clusters": (scores.argmax(1), labels),
             "queries": (scores[:, 0].sigmoid(), labels > 1, torch.arange(12) % 2)}[kind]
 

@@ -30,7 +30,7 @@ def markov_chain():
     """In float64, since a chain magnifies rounding."""
     torch.set_default_dtype(torch.float64)
     try:
-        chain = infer.MCMC(infer.NUTS(regression, max_tree_depth=3), num_samples=4, warmup_steps=4, disable_progbar=True)
+        chain = infer.MCMC(infer.NUTS(regression, max_tree_depth=3), 4, warmup_steps=4, disable_progbar=True)
         chain.run(*observations(torch.float64))
         return dict(sorted(chain.get_samples().items()))
     finally:
@@ -66,7 +66,8 @@ def _families():
     loc, scale, share = torch.randn(3), torch.rand(3) + 0.5, torch.rand(3) * 0.8 + 0.1
     counts, matrix = torch.tensor([0.0, 2, 1]), torch.eye(3) + 0.2
     return {
-        "OrderedLogistic": ((loc[0], loc.sort()[0]), torch.tensor(2)), "AsymmetricLaplace": ((loc, scale, scale), share),
+        "OrderedLogistic": ((loc[0], loc.sort()[0]), torch.tensor(2)),
+        "AsymmetricLaplace": ((loc, scale, scale), share),
         "BetaBinomial": ((scale, scale, 4), counts), "DirichletMultinomial": ((scale, 3), counts),
         "GammaPoisson": ((scale, share), counts), "InverseGamma": ((scale, share), scale),
         "ExtendedBinomial": ((4, share), counts), "Logistic": ((loc, scale), share),
