@@ -45,7 +45,7 @@ def test_catalog_lists_each_name_as_inert():
 
 
 def test_real_work_raises_and_gives_the_reason():
-    for item in described(("Calling it raises", "It serves")).values():
+    for item in described(("Calling it raises", "It serves annotations")).values():
         with pytest.raises(NotImplementedError, match=rf"{item.__name__} exists here only so that imports work\. \S"):
             item(torchshim.nn.ReLU(), option=1)
 

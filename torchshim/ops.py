@@ -9,6 +9,7 @@ from torchshim import _deferred, _torchvision
 from torchshim._catalog.records import constrained as _constrained
 from torchshim.library import _aten, _operators
 from torchshim.library._overloads import OpOverloadPacket as _OpOverloadPacket, packet as _packet
+from torchshim.library._torchaudio import load as _load_audio
 
 __all__ = ["load_library"]
 
@@ -33,11 +34,11 @@ class _Namespace:
         return _packet(qualified)
 
 
-@_constrained(differences=f"For torchvision's two libraries it defines torchshim's own operators. For any other it "
-              f"raises OSError. {_NATIVE}")
+@_constrained(differences=f"For torchvision's and torchaudio's libraries it defines torchshim's own operators. For any "
+              f"other it raises OSError. {_NATIVE}")
 def load_library(path: _Any) -> None:
     """Define the operators of a native library, if torchshim has its own for them."""
-    if not _torchvision.load(_Path(path)):
+    if not (_torchvision.load(_Path(path)) or _load_audio(_Path(path))):
         raise OSError(f"Could not load {path}: {_NATIVE}")
 
 

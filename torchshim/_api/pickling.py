@@ -51,7 +51,11 @@ def _rebuild_tensor_v3(storage: Any, storage_offset: int, size: Sequence[int], s
         raise TypeError(f"a tensor is rebuilt from a storage, not from {type(storage).__name__}")
     inner = storage._storage
     layout = checked_layout(size, stride, storage_offset, dtype, inner.layout.spec.device)
-    if layout.span:
+    if layout.span and layout.spec.device == "meta":  # loaders that put off the reading give an empty storage
+        needed = (storage_offset + layout.span) * dtype.itemsize
+        if needed > inner.layout.spec.nbytes:
+            memory.resize(inner, needed)
+    elif layout.span:
         inner.check_bounds(layout, storage_offset)
     memory.fit(inner, layout, storage_offset)
     conjugated, negated = (bool(metadata and metadata.get(flag)) for flag in _FLAGS.values())

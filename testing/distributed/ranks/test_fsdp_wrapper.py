@@ -279,3 +279,20 @@ def test_misuse():
         loss_of(torchshim, model)
     with pytest.raises(ValueError, match="not the model's"):
         model.optim_state_dict(model, adamw(torchshim, language_model(torchshim)))
+
+
+@pytest.mark.ranks(1, 2)
+def test_optimizer_may_be_made_before_a_wrapper_that_keeps_the_parameters():
+    def program(torch):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 2))
+        optimizer, losses = torch.optim.Adam(model.parameters(), 0.1), []
+        model = wrap(torch, model, auto_wrap_policy=policies(torch).ModuleWrapPolicy([torch.nn.Linear]))
+        for _ in range(3):
+            losses.append(model(torch.ones(2, 3) * (RANK + 1)).square().mean())
+            optimizer.zero_grad()
+            losses[-1].backward()
+            optimizer.step()
+        return losses
+
+    assert_same(program(torchshim), program(pytorch))

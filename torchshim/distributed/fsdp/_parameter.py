@@ -20,6 +20,7 @@ from torchshim.distributed.tensor import DTensor, distribute_tensor
 from torchshim.distributed.tensor._dtensor import from_piece
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter, is_lazy
+from torchshim.utils._swapping import exchange
 
 Site = tuple[Module, str]  # where a parameter is registered; a tied one has several
 
@@ -107,6 +108,13 @@ class Member:
                     twin.shard = found
                     twin.show(twin._shown)
                 return
+
+    def inhabit(self, original: Tensor) -> None:
+        """Have the object that was the parameter be the shard, for an optimizer that already holds it."""
+        exchange(original, self.shard)
+        for twin in self.twins:
+            twin.shard = original
+            twin.show(twin._shown)
 
     def fill(self, contents: Tensor) -> None:
         """Make `contents` the whole, also for the operations on the tape that have saved it."""

@@ -65,15 +65,15 @@ def _export(wrapper: FullyShardedDataParallel, state: dict[str, Any], prefix: st
 
 
 @constrained(
-    ignored={"backward_prefetch": _NO_OVERLAP, "forward_prefetch": _NO_OVERLAP, "limit_all_gathers": _NO_OVERLAP,
-             "use_orig_params": "Parameters always keep their names and shapes."},
+    ignored={"backward_prefetch": _NO_OVERLAP, "forward_prefetch": _NO_OVERLAP, "limit_all_gathers": _NO_OVERLAP},
     differences=("There is no `FlatParameter`: `parameters()` gives DTensors, as under `fully_shard`.",
                  "`register_comm_hook` is absent."))
 class FullyShardedDataParallel(Wrapper):
     """Divides the parameters of `module` among the ranks. They are whole only while it computes.
 
     `auto_wrap_policy` chooses descendants that get wrappers of their own. Modules on the meta device get their values
-    one wrapper at a time, from `param_init_fn` or their `reset_parameters`.
+    one wrapper at a time, from `param_init_fn` or their `reset_parameters`. With `use_orig_params` the shards are the
+    very objects that the parameters were, so the optimizer may be made first.
     """
 
     _child = FSDP_WRAPPED_MODULE
@@ -87,8 +87,11 @@ class FullyShardedDataParallel(Wrapper):
                  sync_module_states: bool = False, forward_prefetch: bool = False, limit_all_gathers: bool = True,
                  use_orig_params: bool = False, ignored_states: Iterable[Any] | None = None,
                  device_mesh: Any = None) -> None:
-        del backward_prefetch, forward_prefetch, limit_all_gathers, use_orig_params
+        del backward_prefetch, forward_prefetch, limit_all_gathers
         super().__init__(module)
+        sharded = {member.shard for unit in units_in(module) for member in unit.members}
+        originals = {item: (owner, name) for owner in module.modules()
+                     for name, item in owner.named_parameters(recurse=False) if use_orig_params and item not in sharded}
         strategy = self.sharding_strategy = ShardingStrategy(sharding_strategy or ShardingStrategy.FULL_SHARD)
         precision = self.mixed_precision = mixed_precision or MixedPrecision()
         self.cpu_offload = cpu_offload or CPUOffload()
@@ -108,6 +111,10 @@ class FullyShardedDataParallel(Wrapper):
             _construction.synchronize(claim, spread)
         self._fsdp_unit = claim.shard(spread, MixedPrecisionPolicy(
             precision.param_dtype, precision.reduce_dtype, None, precision.cast_root_forward_inputs))
+        members = {site: member for unit in units_in(self) for member in unit.members for site in member.sites}
+        for original, site in originals.items():
+            if site in members:
+                members[site].inhabit(original)
         self._fsdp_unit.switches.keep_for_backward = strategy not in (ShardingStrategy.FULL_SHARD,
                                                                       ShardingStrategy.HYBRID_SHARD)
         for inner in self.fsdp_modules(module):

@@ -55,6 +55,10 @@ def transformer_auto_wrap_policy(module: Module, recurse: bool, nonwrapped_numel
     return ModuleWrapPolicy(transformer_layer_cls)(module, recurse, nonwrapped_numel)
 
 
+def _or_policy(module: Module, recurse: bool, nonwrapped_numel: int, policies: Any) -> bool:
+    return any(policy(module=module, recurse=recurse, nonwrapped_numel=nonwrapped_numel) for policy in policies)
+
+
 def size_based_auto_wrap_policy(module: Module, recurse: bool, nonwrapped_numel: int, min_num_params: int = 100_000_000,
                                 force_leaf_modules: Iterable[type] | None = None,
                                 exclude_wrap_modules: Iterable[type] | None = None) -> bool:

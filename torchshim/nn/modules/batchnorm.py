@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.missing import module_getattr
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn import functional as F, init
 from torchshim.nn.modules.lazy import LazyModuleMixin
@@ -151,3 +152,6 @@ class LazyBatchNorm3d(_LazyNormBase, _BatchNorm):
 
     cls_to_become = BatchNorm3d
     _input_ranks = BatchNorm3d._input_ranks
+
+
+__getattr__ = module_getattr(__name__)  # for SyncBatchNorm, which needs `torchshim.distributed`
