@@ -97,7 +97,8 @@ def ranks(args):
         for rank, process in enumerate(processes):
             text = finish(process, deadline)
             if process.returncode or not rank:
-                lines += [f"## nccl, rank {rank} of {count}: exit status {process.returncode}", "```", text.strip(), "```"]
+                lines += [f"## nccl, rank {rank} of {count}: exit status {process.returncode}", "```",
+                          text.strip(), "```"]
             good = good and not process.returncode
     return lines, good
 

@@ -36,12 +36,13 @@ def every_collective(torch, own, many):
     c10d.all_to_all_single(swapped, many)
     if torch is torchshim:
         c10d.all_to_all(exchanged, list(many.chunk(SIZE)))
-    return (summed, reduced if RANK == LAST else None, copied, everywhere, joined, at_root, piece, part, listed, swapped,
-            torch.cat(exchanged) if torch is torchshim else swapped)
+    return (summed, reduced if RANK == LAST else None, copied, everywhere, joined, at_root, piece, part, listed,
+            swapped, torch.cat(exchanged) if torch is torchshim else swapped)
 
 
-@pytest.mark.parametrize("dtype, width", [("float32", 5), *(pytest.param(*case, marks=pytest.mark.thorough) for case in [
-    ("bfloat16", 5), ("int64", 5), ("uint8", 5), ("float32", 0), ("float32", 1_000_003)])])
+@pytest.mark.parametrize("dtype, width", [("float32", 5), *(
+    pytest.param(*case, marks=pytest.mark.thorough)
+    for case in [("bfloat16", 5), ("int64", 5), ("uint8", 5), ("float32", 0), ("float32", 1_000_003)])])
 def test_every_collective_stays_on_the_device(dtype, width):
     def program(torch, device):
         own, many = (tensor(torch, (rows, width), dtype).to(device) for rows in (3, 3 * SIZE))

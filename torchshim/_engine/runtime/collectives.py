@@ -145,8 +145,8 @@ class Collective:
         wanted = frozenset(graph.alive())
         slots = tuple(value.slot if value.graph is graph else None for value in self.operands)
         key = graph.structure(), InForce.switches, self.backend, wanted, self.exchange, slots
-        fusion = _fusions.pop(key, None)
-        count = _sightings[name] = _sightings.pop(name := hash(key), 0) + 1
+        fusion, name = _fusions.pop(key, None), hash(key)
+        count = _sightings[name] = _sightings.pop(name, 0) + 1
         if len(_sightings) > _KEPT_SIGHTINGS:
             _sightings.popitem(last=False)
         if fusion is None:

@@ -1,8 +1,8 @@
 """Pairing sends with receives.
 
 The sender mails an offer. The receiver matches it with its oldest fitting receive, and answers. A short message travels
-with its offer. For a long one, both then queue the transfer on the lane for that pair and direction, in the order of the
-answers, so no order of calls can deadlock a lane.
+with its offer. For a long one, both then queue the transfer on the lane for that pair and direction, in the order of
+the answers, so no order of calls can deadlock a lane.
 """
 
 from __future__ import annotations

@@ -74,7 +74,8 @@ def checked_all_to_all(shapes: Sequence[Shape], call: Call, *parts: Tensor) -> P
     sent, expected = ([math.prod(shape) for shape in side] for side in (shapes_of(parts), shapes))
     for part in parts:  # an error in them comes before the others count on this rank
         vouch_for(value_of(part), "a collective")
-    counts = call.on_host(lambda transport: exchanges.checked_counts(transport, sent, expected), stage=", for its sizes")
+    counts = call.on_host(lambda transport: exchanges.checked_counts(transport, sent, expected),
+                          stage=", for its sizes")
     return all_to_all(counts, shapes, call, *parts)
 
 

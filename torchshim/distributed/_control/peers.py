@@ -6,12 +6,13 @@ import contextlib
 import json
 import secrets
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from torchshim.distributed._control.sockets import Connection, Listener
+from torchshim.distributed._control.sockets import Connection, Listener, NearbyListener
 from torchshim.distributed._errors import DistNetworkError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Peers:
     def __init__(self, job: Job) -> None:
         self.handlers: dict[str, Handler] = {}  # by topic; all are set before `open`
         self._job, self._token = job, secrets.token_hex(16)
-        self._listener: Listener | None = None
+        self._listeners: list[Listener] = []
         self._doors: dict[int, list[Any]] = {}
         self._mail: dict[tuple[int, str], Connection] = {}
         self._connecting = threading.Lock()
@@ -40,8 +41,10 @@ class Peers:
         """Begin to listen, and tell the others where."""
         job = self._job
         if others := [rank for rank in range(len(job.cards)) if rank != job.rank]:
-            self._listener = Listener(job.cards[job.rank].address, 0, self._serve)
-            job.post(others, "door", [self._listener.port, self._token])
+            name = f"torchshim-{secrets.token_hex(16)}" if sys.platform == "linux" else ""
+            self._listeners = [Listener(job.cards[job.rank].address, 0, self._serve)]
+            self._listeners += [NearbyListener(name, 0, self._serve)] if name else []
+            job.post(others, "door", [self._listeners[0].port, name, self._token])
 
     def _serve(self, connection: Connection) -> None:
         greeting = connection.receive()
@@ -58,11 +61,13 @@ class Peers:
 
     def _connect(self, rank: int, kind: bytes, name: str) -> Connection:
         job, start = self._job, time.monotonic()
+        own, theirs = job.cards[job.rank], job.cards[rank]
         while True:
             if rank in self._doors:
-                port, token = self._doors[rank]
+                port, nearby, token = self._doors[rank]
                 with contextlib.suppress(OSError, DistNetworkError):  # it has gone, and the hub will say how
-                    connection = Connection.to(job.cards[rank].address, port, 2)
+                    connection = (Connection.nearby(nearby) if nearby and (own.host, own.address) == (
+                        theirs.host, theirs.address) else Connection.to(theirs.address, port, 2))
                     connection.send([token.encode(), kind, b"%d" % job.rank, name.encode()])
                     if connection.socket.recv(len(_WELCOME)):  # and no more, since raw bytes may follow
                         return connection
@@ -89,7 +94,7 @@ class Peers:
 
     def close(self) -> None:
         """Stop listening and sending."""
-        if self._listener is not None:
-            self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         for connection in list(self._mail.values()):
             connection.close()

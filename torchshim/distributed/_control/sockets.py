@@ -40,8 +40,9 @@ class Connection:
 
     def __init__(self, connected: socket.socket) -> None:
         connected.settimeout(None)
-        connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if connected.family in (socket.AF_INET, socket.AF_INET6):
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         self.socket = connected
         self._sending = threading.Lock()
         self._unread = bytearray()
@@ -64,6 +65,13 @@ class Connection:
                 if time.monotonic() > deadline or isinstance(error, socket.gaierror):
                     raise DistNetworkError(f"could not connect to {host}:{port} in {seconds:g} s: {error}") from None
             time.sleep(0.02)
+
+    @classmethod
+    def nearby(cls, name: str) -> Connection:
+        """Connect to a `NearbyListener`. Raises OSError if there is none."""
+        connection = cls(socket.socket(socket.AF_UNIX))
+        connection.socket.connect(f"\0{name}")
+        return connection
 
     def send(self, fields: Sequence[Any]) -> None:
         """Send a message, whose fields are bytes or views of bytes."""
@@ -111,16 +119,21 @@ class Listener:
     """Listens on one address, and calls `serve(connection)` in a thread for each client."""
 
     def __init__(self, host: str, port: int, serve: Callable[[Connection], None]) -> None:
+        self.port = port
+        self._socket = self._listen(host, port)
+        _open.add(self._socket)
+        self._thread = background(self._accept, serve)
+
+    def _listen(self, host: str, port: int) -> socket.socket:
         try:
             # IPv4 first: "localhost" may also mean ::1, which containers often lack.
             family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda item: item[0])
-            self._socket = socket.create_server(address, family=family, backlog=1024)
+            server = socket.create_server(address, family=family, backlog=1024)
         except OSError as error:
             raise DistNetworkError(f"could not listen on {host}:{port}: {error}. The address must be one of this "
                                    "host's, and the port (MASTER_PORT) must be free.") from None
-        self.port: int = self._socket.getsockname()[1]
-        _open.add(self._socket)
-        self._thread = background(self._accept, serve)
+        self.port = server.getsockname()[1]
+        return server
 
     def _accept(self, serve: Callable[[Connection], None]) -> None:
         with contextlib.suppress(OSError):
@@ -139,3 +152,10 @@ class Listener:
             if self._thread is not threading.current_thread():
                 self._thread.join(1)
         self._socket.close()
+
+
+class NearbyListener(Listener):
+    """Listens on a name among Linux's abstract Unix sockets, which move bytes in half the time that loopback takes."""
+
+    def _listen(self, host: str, port: int) -> socket.socket:
+        return socket.create_server(f"\0{host}", family=socket.AF_UNIX, backlog=1024)  # type: ignore[arg-type]

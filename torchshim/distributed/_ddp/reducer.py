@@ -1,8 +1,8 @@
 """Averaging gradients over the ranks at the end of a backward pass.
 
-On accelerators the sums end the backward pass's program. On the host, packing is recorded with the backward pass and the
-collectives follow it. Either way, unpacking is recorded with the update, so a step is two compiled graphs. A reduction
-for each gradient, as it became ready, would cut the backward pass into many.
+On accelerators the sums end the backward pass's program. On the host, packing is recorded with the backward pass and
+the collectives follow it. Either way, unpacking is recorded with the update, so a step is two compiled graphs. A
+reduction for each gradient, as it became ready, would cut the backward pass into many.
 """
 
 from __future__ import annotations

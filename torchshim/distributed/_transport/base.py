@@ -20,7 +20,7 @@ FOLDS = {"SUM": "add", "PRODUCT": "multiply", "MIN": "minimum", "MAX": "maximum"
 PATIENT_SECONDS = 1800  # for ranks that are known to have arrived
 _ALIGNMENT = 64  # XLA takes over a host array without a copy only at this alignment
 _CACHED_BYTES = 1 << 20  # what arrives is added while it is in the cache
-_SHORT_BYTES = 1 << 16  # below this, a second round of messages costs more than sending everything to everybody
+SHORT_BYTES = 1 << 16  # below this, a second round of messages costs more than sending everything to everybody
 _UNIT_DIMENSION = re.compile(r"(?<=\[)(1(, |(?=\])))+|, 1(?=[,\]])")
 # The largest of each field over the ranks tells everything: all gave the same if that of x is minus that of -x.
 _BALLOT = struct.Struct("<5q")
@@ -138,7 +138,7 @@ class Transport(abc.ABC):
     def all_reduce(self, array: np.ndarray, op: str) -> np.ndarray:
         """The elementwise reduction over the ranks, with the same bits on each."""
         result = aligned(array.size, array.dtype)
-        if self.size == 2 or array.nbytes * self.size <= _SHORT_BYTES:
+        if self.size == 2 or array.nbytes * self.size <= SHORT_BYTES:
             return self._reduce_parts([array] * self.size, op, result)
         totals = np.array_split(result, self.size)
         self._exchange([self._reduce_parts(np.array_split(array, self.size), op, totals[self.index])] * self.size,

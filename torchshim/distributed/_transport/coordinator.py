@@ -1,7 +1,7 @@
 """Giving the ranks' accelerators one client of JAX, so that XLA can run a collective among any of them.
 
 `jax.distributed.initialize` would have to run before any computation, could not run twice, and its coordinator would
-abort a rank that outlives another, even one that is saving its work. So the job has a coordinator of its own, on rank 0.
+abort a rank that outlives another, even one that is saving its work. So rank 0 runs a coordinator of the job's own.
 """
 
 from __future__ import annotations

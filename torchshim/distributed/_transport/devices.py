@@ -1,7 +1,7 @@
 """The `xla` transport: collectives that run on the ranks' accelerators.
 
-A device that waits for an absent rank cannot be called back. So the hosts settle everything first: that all ranks are in
-the same call, that each is ready to launch, which program that is, and its place among the calls of other groups.
+A device that waits for an absent rank cannot be called back. So the hosts settle everything first: that all ranks are
+in the same call, that each is ready to launch, which program that is, and its place among the calls of other groups.
 """
 
 from __future__ import annotations

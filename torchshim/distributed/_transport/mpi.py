@@ -17,7 +17,7 @@ import numpy as np
 from torchshim._ranks import ending, environment
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError
-from torchshim.distributed._transport.base import BYTE, Buffers, Check, Transport, aligned
+from torchshim.distributed._transport.base import BYTE, SHORT_BYTES, Buffers, Check, Transport, aligned
 
 _ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and its mpirun, or use the backend "
            "'gloo', which needs neither.")
@@ -104,9 +104,12 @@ class MpiTransport(Transport):
                     requests.append(begin(buffer[first:first + _PIECE_BYTES] if size > _PIECE_BYTES else buffer, index))
                     peers.append(index)
 
-        def check_peers(start: float) -> None:
+        if self._mpi.Request.Testall(requests):
+            return
+
+        def check_peers(since: float) -> None:
             if awaited := {index for index, request in zip(peers, requests) if not request.Get_status()}:
-                check(sorted(awaited), start)
+                check(sorted(awaited), since)
 
         try:
             _poll(functools.partial(self._mpi.Request.Testall, requests), total, check_peers)
@@ -119,7 +122,7 @@ class MpiTransport(Transport):
         return getattr(self._mpi, "PROD" if op == "PRODUCT" else op)
 
     def all_reduce(self, array: np.ndarray, op: str) -> np.ndarray:
-        if self.size == 2:  # MPI's own way passes over memory twice as often
+        if self.size == 2 and array.nbytes > SHORT_BYTES:  # MPI's own way takes twice as long at 25 MB
             return super().all_reduce(array, op)
         result, step = aligned(array.size, array.dtype), _PIECE_BYTES // array.itemsize
         for first in range(0, array.size, step):

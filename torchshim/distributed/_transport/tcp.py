@@ -1,4 +1,7 @@
-"""The `tcp` transport: host buffers over a connection for each pair of ranks, moved by the calling thread."""
+"""The `tcp` transport: host buffers over a connection for each pair of ranks, moved by the calling thread.
+
+Within a Linux host, the connection is a Unix socket.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Moving a unit's tensors between shards and wholes on the host, with one agreement among the ranks and one cut of the graph.
+"""Moving a unit's tensors between shards and wholes on the host, with one agreement and one cut of the graph.
 
 Small tensors travel end to end in one buffer. A large one travels alone, straight from and into its own memory:
 copying it through a buffer would cost more than its message does, and hold it twice.
