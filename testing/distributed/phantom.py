@@ -34,7 +34,8 @@ def phantom_job(size):
     """Gives the null device. Every graph is compiled."""
     with (registry.null_device() as null, policy.using_executor("compile"), mock.patch.object(Peers, "open"),
           mock.patch.dict(backends.TRANSPORTS, tcp=Echo)):
-        world = World(Job(0, [Card("", "", "", None, size, "nccl")] * size, None), torch.distributed.HashStore(), "nccl")
+        job = Job(0, [Card("", "", "", None, size, "nccl")] * size, None)
+        world = World(job, torch.distributed.HashStore(), "nccl")
         world.devices.members = [null.device] * size
         world.default = world.make_group(range(size), "nccl", timedelta(seconds=1))
         with mock.patch.object(World, "current", world):
@@ -61,6 +62,6 @@ def training(model, batch, length):
     optimizer, tokens = torch.optim.AdamW(model.parameters()), torch.zeros(batch, length, dtype=torch.int64)
     while True:
         optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(model(tokens.cuda()).float().flatten(0, 1), tokens.cuda().flatten()).backward()
+        steps.F.cross_entropy(model(tokens.cuda()).float().flatten(0, 1), tokens.cuda().flatten()).backward()
         optimizer.step()
         yield

@@ -53,4 +53,4 @@ def test_programs_for_eight_h100s(tmp_path):
                                      PYTHONPATH=os.pathsep.join(map(str, (tmp_path, ROOT)))).stdout.splitlines()))
     for name, wanted in (("replicated", {"all-reduce"}), ("sharded", {"all-gather", "reduce-scatter"})):
         assert any(wanted <= set(item) and {"gemm", "cublas"} & set(item) for item in found[name]["programs"]), found
-    assert 22e9 < found["11 billion"]["peak"] < 40e9, found
+    assert 22e9 < found["11 billion"]["peak"] < 28e9, found
