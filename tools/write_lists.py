@@ -3,13 +3,15 @@
 With `--check`, write nothing and exit 1 if a list is stale.
 """
 
+import collections
 import importlib
 import sys
 import textwrap
 from pathlib import Path
 
+from torchshim._catalog.missing import pytorch_index
 from torchshim._catalog.records import COMMON
-from torchshim._catalog.survey import other_inert_names, survey
+from torchshim._catalog.survey import counterpart, other_inert_names, survey
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by tools/write_lists.py. Change the metadata in the code, not this file. -->"
@@ -26,22 +28,70 @@ def opening(namespace):
     return [f"## {namespace.name}", "", *common, *[""] * bool(common)]
 
 
+def from_root(module):
+    """A module of the tests or tools."""
+    sys.path.insert(0, str(ROOT))
+    return importlib.import_module(module)
+
+
+def untested_names(namespaces):
+    """By namespace, the names that are provided and that no test calls."""
+    tests = from_root("tools.tested_names")
+    called = tests.called()
+    return {item.name: [name for name in item.supported if tests.key(counterpart(item.name), name) not in called]
+            for item in namespaces}
+
+
+def counts_table(rows):
+    """Rows of counts by name, and their total."""
+    return ["| Namespace | Supported | Untested | Inert | Missing | In PyTorch |", "|---|--:|--:|--:|--:|--:|",
+            *(f"| {name} | {' | '.join(map(str, row))} |" for name, row in rows.items()),
+            f"| **Total** | {' | '.join(f'**{sum(column)}**' for column in zip(*rows.values()))} |", ""]
+
+
+def overview(namespaces, untested):
+    """The counts. Further namespaces of which nothing is provided share a row with their neighbours."""
+    core, further = {}, collections.defaultdict(lambda: (0,) * 5)
+    for item in namespaces:
+        row = (len(item.supported) - len(untested[item.name]), len(untested[item.name]), len(item.inert),
+               len(item.missing), item.total)
+        label = f"[{item.name}](#{item.name.replace('.', '').lower()})"
+        if item.name in pytorch_index()["core"] or not item.total:
+            core[label] = row
+            continue
+        if not has_section(item):
+            depth = 3 if item.name.startswith(("torch.distributed.", "torch.utils.")) else 2
+            label = f"{'.'.join(item.name.split('.')[:depth])}.\\*"
+        further[label] = tuple(map(sum, zip(further[label], row)))
+    totals = [sum(column) for column in zip(*core.values(), *further.values())]
+    return [f"In all, {totals[0]} of {totals[-1]} names are supported.", "", "## The core namespaces", "",
+            *counts_table(core), "## All other public namespaces", "",
+            "A name counts here once, at its shortest path, and only if no core namespace has it. A row with a star",
+            "sums up the modules, at that path and below, of which nothing is provided.", "",
+            *counts_table(further)]
+
+
+def has_section(namespace):
+    """Whether a namespace's names are listed."""
+    return (namespace.name in pytorch_index()["core"] or namespace.name in COMMON
+            or len(namespace.missing) < namespace.total)
+
+
 def supported_list(namespaces):
     """The lines of SupportedList.md."""
+    untested = untested_names(namespaces)
     lines = ["# Supported list", "", NOTICE, "",
-             "PyTorch 2.13's public names, and their state in torchshim. A supported name is compared with PyTorch by",
-             "a test; one marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so",
-             "that imports work, and does not do PyTorch's work. A missing name raises an error that says so.",
-             "Extensions are names that PyTorch does not have.", "",
-             "| Namespace | Supported | Inert | Missing | In PyTorch |", "|---|--:|--:|--:|--:|"]
-    counts = {item.name: (len(item.supported), len(item.inert), len(item.missing), item.total) for item in namespaces}
-    lines += [f"| [{name}](#{name.replace('.', '').lower()}) | {' | '.join(map(str, row))} |"
-              for name, row in counts.items()]
-    lines += [f"| **Total** | {' | '.join(f'**{sum(column)}**' for column in zip(*counts.values()))} |", ""]
-    for item in namespaces:
+             "PyTorch 2.13's public names, and their state in torchshim. A supported name is",
+             "[called by a test](docs/testing.md#what-supported-rests-on), and an untested one is provided without that.",
+             "One marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so that imports",
+             "work, and does not do PyTorch's work. A missing name raises an error that says so. Extensions are names",
+             "that PyTorch does not have.", "", *overview(namespaces, untested)]
+    for item in filter(has_section, namespaces):
         marked = {name.partition(".")[0] for name, _ in item.constraints()}
         lines += opening(item)
-        lines += paragraph("Supported", [f"`{name}`" + "\\*" * (name in marked) for name in item.supported])
+        for title, wanted in (("Supported", False), ("Untested", True)):
+            lines += paragraph(title, [f"`{name}`" + "\\*" * (name in marked) for name in item.supported
+                                       if (name in untested[item.name]) == wanted])
         for title, names in (("Extensions", item.extensions), ("Inert", item.inert), ("Missing", item.missing)):
             lines += paragraph(title, [f"`{name}`" for name in names])
     return [*lines, "## Other inert names", "",
@@ -68,8 +118,7 @@ def table(heading, pairs):
 
 def database_differences():
     """What the comparison with PyTorch's own test databases knows to differ."""
-    sys.path.insert(0, str(ROOT))
-    known = importlib.import_module("testing.opinfo.known")
+    known = from_root("testing.opinfo.known")
     kinds = {known.Difference: "Differs", known.Tolerance: "Rounding", known.Compare: "Not unique",
              known.Widened: "Closer to the exact result"}
     return [(name, f"{kinds[type(entry)]}{f' ({entry.dtypes})' if entry.dtypes else ''}: {entry.reason}")
@@ -84,7 +133,7 @@ def constraint_list(namespaces):
     for item in namespaces:
         rows = table("Constraints", [(name, " ".join(sentences(record))) for name, record in item.constraints()])
         if rows or COMMON.get(item.name):
-            count = f"{len(item.supported)} of PyTorch's {item.total} names are supported."
+            count = f"{len(item.supported)} of PyTorch's {item.total} names are provided."
             lines += [*opening(item), count, "", *rows]
     return [*lines, "## On PyTorch's operator database", "",
             "What the tests know to differ on the samples of `op_db`, under its names.", "",

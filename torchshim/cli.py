@@ -27,6 +27,7 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", metavar="path", nargs="+", help="a Python file, a notebook, or a folder of them")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--strict", action="store_true", help="exit with 1 for a warning too")
+    parser.add_argument("--no-libraries", action="store_true", help="do not follow imports into other modules")
     parser.add_argument("-q", "--quiet", action="store_true", help="leave out the notes")
 
 
@@ -39,6 +40,7 @@ def _add_verify(parser: argparse.ArgumentParser) -> None:
                         help="stop once PyTorch's values fill N MiB of the temporary folder (default: %(default)s)")
     parser.add_argument("--seed", metavar="N", type=at_least(0), default=0,
                         help="for torch, NumPy and `random` (default: %(default)s)")
+    parser.add_argument("--no-compiled", action="store_true", help="leave out the run with whole steps compiled")
     parser.add_argument("--rtol", type=_tolerance, help="the relative tolerance (default: by dtype, 1e-4 for float32)")
     parser.add_argument("--atol", type=_tolerance, help="the absolute tolerance (default: a hundredth of --rtol)")
     parser.add_argument("-m", "--module", action="store_true", help="the program is a module's name, as in `python -m`")

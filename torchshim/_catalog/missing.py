@@ -17,9 +17,27 @@ _IMPORT_FROM = dis.opmap["IMPORT_FROM"]
 
 
 @functools.cache
+def _stored(name: str) -> dict[str, Any]:
+    return json.loads(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
 def pytorch_index() -> dict[str, Any]:
-    """PyTorch's public "names" by namespace, and its public "modules"."""
-    return json.loads(Path(__file__).with_name("pytorch_names.json").read_text(encoding="utf-8"))
+    """PyTorch's public "names" by namespace, which of those are the "core", and the names "private to Tensor"."""
+    return _stored("pytorch_names.json")
+
+
+def pytorch_contents() -> dict[str, dict[str, str]]:
+    """The names in all of PyTorch's "modules", and the "methods" of its classes. Private ones are among them."""
+    return _stored("pytorch_contents.json")
+
+
+def in_pytorch(owner: str, name: str) -> bool:
+    """Whether a module of PyTorch's, or Tensor, has a member."""
+    if owner == "torch.Tensor":
+        return name in pytorch_index()["names"][owner] or name in pytorch_index()["private to Tensor"]
+    modules = pytorch_contents()["modules"]
+    return (f"{owner}.{name}" in modules or f" {name} " in f" {modules.get(owner, '')} "
+            or name in pytorch_index()["names"].get(owner, ()))
 
 
 def pytorch_name(name: str) -> str:
@@ -44,24 +62,28 @@ def module_getattr(module: str) -> Callable[[str], Any]:
             return importlib.import_module(f"{module}.{name}")
         if name.startswith("__"):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        namespace, index, inert = pytorch_name(module), pytorch_index(), _inert()
+        namespace, inert = pytorch_name(module), _inert()
         if f"{namespace}.{name}" in inert.TABLE:
             return importlib.import_module(f"{module}.{name}")
         if name in inert.TABLE.get(namespace, ()):
             return vars(sys.modules[module]).setdefault(name, inert.member(namespace, name))
-        if path == []:
-            raise AttributeError(f"{namespace} exists here only so that imports work, and has no {name!r}. "
-                                 "SupportedList.md shows what torchshim provides.")
-        if name not in index["names"].get(namespace, ()) and f"{namespace}.{name}" not in index["modules"]:
-            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        remark = f" {namespace} exists here only so that imports work, and has no {name!r}." * (path == [])
+        if not in_pytorch(namespace, name):
+            raise AttributeError(remark.strip() or f"module {module!r} has no attribute {name!r}")
         caller: Any = sys._getframe(1)
-        if caller.f_globals.get("__name__") == "torchshim._namespace":
+        while caller.f_code.co_name in ("lookup", "__getattr__") and caller.f_back:  # a module's own may come first
             caller = caller.f_back
         # `from module import name` would replace an AttributeError by an ImportError that says less.
         importing = caller.f_code.co_code[caller.f_lasti] == _IMPORT_FROM
-        raise (ImportError if importing else AttributeError)(_message(f"{namespace}.{name}"))
+        raise (ImportError if importing else AttributeError)(_message(f"{namespace}.{name}") + remark)
 
     return lookup
+
+
+def explain_absent_names(module: Any) -> None:
+    """Give one of torchshim's modules that `__getattr__`, if PyTorch has a module of its name."""
+    if "__getattr__" not in vars(module) and pytorch_name(module.__name__) in pytorch_contents()["modules"]:
+        module.__getattr__ = module_getattr(module.__name__)
 
 
 class _Absent:
@@ -76,7 +98,7 @@ class _Absent:
 
 def explain_absent_members(cls: type, base: type, namespace: str) -> None:
     """Have each member of PyTorch's class that `cls` lacks raise an AttributeError that says so."""
-    for name in pytorch_index()["names"][namespace]:
+    for name in (*pytorch_index()["names"][namespace], *pytorch_index()["private to Tensor"]):
         if not hasattr(cls, name):
             setattr(base, name, _Absent(f"{namespace}.{name}"))
 
@@ -92,7 +114,7 @@ class MissingModuleFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             return None
         if pytorch_name(fullname) in _inert().TABLE:
             return importlib.machinery.ModuleSpec(fullname, self, is_package=True)
-        if pytorch_name(fullname) in pytorch_index()["modules"]:
+        if pytorch_name(fullname) in pytorch_contents()["modules"]:
             raise ModuleNotFoundError(_message(pytorch_name(fullname)), name=fullname)
         return None
 

@@ -51,19 +51,25 @@ def counterpart(namespace: str) -> Any:
         return None
 
 
+def _is_inert(namespace: str, name: str, record: Constraints) -> bool:
+    """A constant from the tables cannot carry a record."""
+    return bool(record.inert) or callable(_inert.TABLE.get(namespace, {}).get(name))
+
+
 def survey() -> list[Namespace]:
     """Every namespace in the index of PyTorch's names, and those that only torchshim has."""
-    found = []
-    for name, theirs in sorted({**dict.fromkeys(_OWN_NAMESPACES, ()), **pytorch_index()["names"]}.items()):
+    found, index = [], pytorch_index()
+    for name, theirs in sorted({**dict.fromkeys(_OWN_NAMESPACES, ()), **index["names"]}.items()):
         namespace, owner = Namespace(name), counterpart(name)
-        for member in sorted({*theirs, *(item for item in dir(owner) if not item.startswith("_"))}):
+        own = dir(owner) if name in index["core"] or not theirs else ()  # elsewhere it would be what a module imports
+        for member in sorted({*theirs, *(item for item in own if not item.startswith("_"))}):
             if not hasattr(owner, member) or inspect.ismodule(getattr(owner, member)):
                 namespace.missing += [member] * (member in theirs)
                 continue
             item = getattr(owner, member)
             record = constraints_of(item) or Constraints()
             if member in theirs:
-                (namespace.inert if record.inert else namespace.supported)[member] = item
+                (namespace.inert if _is_inert(name, member, record) else namespace.supported)[member] = item
             elif record.extension:
                 namespace.extensions[member] = item
         found.append(namespace)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import gc
 import json
 import re
 import sys
@@ -12,18 +13,23 @@ from typing import Any
 
 from torchshim._commands.check import sources
 from torchshim._commands.check.catalog import ERROR, NOTE, WARNING
+from torchshim._commands.check.libraries import Libraries, home_of
 from torchshim._commands.check.walker import Walker
 
 _WAIVER = re.compile(r"#.*\btorchshim:\s*ignore\b")
 
 
-def _findings(path: str, unread: list[sources.Unread]) -> Iterator[dict[str, Any]]:
+def _findings(path: str, unread: list[sources.Unread], libraries: Libraries | None) -> Iterator[dict[str, Any]]:
     """What one file uses. Whatever cannot be read of it goes to `unread`."""
-    walker = Walker()
+    walker = Walker(home_of(path)[1])
     try:
         walker.walk(sources.read(path, unread))
     except RecursionError:
         unread.append(sources.Unread(path, None, None, "its expressions are nested too deeply"))
+    if libraries is not None:
+        libraries.begin(path)
+        walker.found += [(source, node, finding) for source, node, *use in walker.uses
+                         for finding in libraries.findings(*use)]
     for source, node, finding in sorted(walker.found, key=lambda item: (item[0].cell or 0, item[1].lineno,
                                                                        item[1].col_offset)):
         if not any(_WAIVER.search(line) for line in source.lines[node.lineno - 1:node.end_lineno]):
@@ -44,8 +50,13 @@ def main(options: argparse.Namespace) -> int:
     """Print the findings, and return the exit status."""
     unread: list[sources.Unread] = []
     paths = sources.find(options.paths, unread)
-    findings = [item for path in paths for item in _findings(path, unread)
-                if not (options.quiet and item["severity"] == NOTE)]
+    libraries = None if options.no_libraries else Libraries(paths)
+    gc.disable()  # it would take longer to look through the syntax trees than it takes to make them
+    try:
+        findings = [item for path in paths for item in _findings(path, unread, libraries)
+                    if not (options.quiet and item["severity"] == NOTE)]
+    finally:
+        gc.enable()
     counts = collections.Counter(item["severity"] for item in findings)
     if options.json:
         print(json.dumps({"files": len(paths), "findings": findings, "unread": [item._asdict() for item in unread]},

@@ -13,12 +13,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torchshim
-from torchshim._catalog.missing import pytorch_index
+from torchshim._catalog.missing import in_pytorch, pytorch_contents, pytorch_index
 from torchshim._catalog.records import Constraints, constraints_of
 from torchshim._tensor.publish import _NUMPY_SPELLINGS
 from torchshim._tensor.tensor import Tensor
 
 ERROR, WARNING, NOTE = "error", "warning", "note"
+ONLY_IN_PYTORCH = "PyTorch has it, and torchshim does not."
 
 
 class Finding(NamedTuple):
@@ -29,6 +30,7 @@ class Finding(NamedTuple):
     name: str
     argument: str | None
     message: str
+    via: str | None = None  # the line of a library where it arises
 
 
 class Known(NamedTuple):
@@ -44,13 +46,18 @@ ROOT = Known("torch", torchshim)
 TENSOR = Known("torch.Tensor", Tensor, instance=True)
 
 
+def library(name: str, instance: bool = False) -> Known:
+    """Something from another module, as "module:attributes". This function stands for its object."""
+    return Known(name, library, instance)
+
+
 def _in_pytorch(owner: str, name: str) -> bool:
-    return name in pytorch_index()["names"].get(owner, ()) or f"{owner}.{name}" in pytorch_index()["modules"]
+    return in_pytorch(owner, name) or name in pytorch_contents()["methods"].get(owner, "").split()
 
 
 def missing(owner: str, name: str) -> Finding:
     """The finding for a name that is not there."""
-    message = "PyTorch has it, and torchshim does not."
+    message = ONLY_IN_PYTORCH
     if not _in_pytorch(owner, name):
         close = difflib.get_close_matches(name, pytorch_index()["names"].get(owner, ()), 1, 0.8)
         message = "torchshim does not have it." + (f" Did you mean {close[0]}?" if close else "")
@@ -81,6 +88,8 @@ def module(name: str) -> Known | Finding | None:
 
 def member(owner: Known, name: str) -> Known | Finding | None:
     """What `owner.name` is; None where only running the program would tell."""
+    if owner.item is library:
+        return library(owner.name + "." * (not owner.name.endswith(":")) + name)
     if not inspect.ismodule(owner.item) and not inspect.isclass(owner.item):
         return None
     try:
@@ -91,7 +100,8 @@ def member(owner: Known, name: str) -> Known | Finding | None:
         if inspect.ismodule(owner.item):
             return _module(f"{owner.name}.{name}")
         # An instance may have any attribute, and a class one that is only set for its instances.
-        return missing(owner.name, name) if owner.item is Tensor and _in_pytorch(owner.name, name) else None
+        passes_on = getattr(owner.item, "__getattr__", None) not in (None, torchshim.nn.Module.__getattr__)
+        return missing(owner.name, name) if not passes_on and _in_pytorch(owner.name, name) else None
     method = owner.instance and inspect.isfunction(inspect.getattr_static(owner.item, name, None))
     return Known(f"{owner.name}.{name}", item, bound=method)
 
@@ -104,7 +114,7 @@ def exported(owner: Known) -> set[str]:
 
 def of_unknown_receiver(name: str) -> Finding | None:
     """For a method called on who knows what: a warning, if only a tensor is likely to have one of that name."""
-    if "_" in name.strip("_") and _in_pytorch(TENSOR.name, name) and not hasattr(Tensor, name):
+    if "_" in name.strip("_") and name[0] != "_" and _in_pytorch(TENSOR.name, name) and not hasattr(Tensor, name):
         return Finding(WARNING, "missing", f"{TENSOR.name}.{name}", None,
                        "If this is a tensor: PyTorch has the method, and torchshim does not.")
     return None
@@ -125,6 +135,8 @@ def result(callee: Known) -> Known | None:
     """What a call gives, where that is certain."""
     if callee.instance:
         return None
+    if callee.item is library:  # if it is a function, no method of its result will be found
+        return callee._replace(instance=True)
     if inspect.isclass(callee.item):
         return TENSOR if issubclass(callee.item, Tensor) else callee._replace(instance=True)
     signature = _signature(callee.item) if inspect.isfunction(callee.item) else None
@@ -156,7 +168,7 @@ def _differs_from(default: Any, node: ast.expr) -> bool | None:
 def of_arguments(callee: Known, call: ast.Call) -> Iterator[tuple[Any, Finding]]:
     """The findings for the arguments of a call, each with its node."""
     plain = inspect.isroutine(callee.item) or inspect.isclass(callee.item)
-    if callee.instance or not plain or (signature := _signature(callee.item)) is None:
+    if callee.instance or callee.item is library or not plain or (signature := _signature(callee.item)) is None:
         return
     parameters, record = signature.parameters, constraints_of(callee.item) or Constraints()
     given: dict[str, tuple[Any, ast.expr]] = {item.arg: (item, item.value) for item in call.keywords if item.arg}

@@ -5,15 +5,16 @@ from __future__ import annotations
 import ast
 import collections
 import contextlib
+import importlib.util
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from torchshim._commands.check import catalog
-from torchshim._commands.check.catalog import ERROR, TENSOR, WARNING, Finding, Known
+from torchshim._commands.check.catalog import ERROR, TENSOR, WARNING, Finding, Known, library
 from torchshim._commands.check.sources import Source
 
-# None stands for anything that is not torch's. It hides the same name in an outer scope.
+# None stands for anything that is neither torch's nor from another module. It hides the same name in an outer scope.
 Scope = collections.ChainMap[str, Known | None]
 
 _CAUGHT = re.compile(r"\b(Import|ModuleNotFound|Attribute|NotImplemented)Error\b|\b(Base)?Exception\b")
@@ -40,6 +41,10 @@ def _local_names(body: Iterable[ast.AST]) -> set[str]:
     return names - outer
 
 
+def _body_of(function: Any) -> list[ast.AST]:
+    return [function.body] if isinstance(function, ast.Lambda) else function.body
+
+
 def _merged(one: Known | None, other: Known | None) -> Known | None:
     """What a name is after two branches. `torch` itself counts even if only one of them imports it."""
     if one and other:
@@ -47,13 +52,22 @@ def _merged(one: Known | None, other: Known | None) -> Known | None:
     return catalog.ROOT if catalog.ROOT is (one or other) else None
 
 
+def catches(node: Any) -> bool:
+    """Whether a `try` goes on after the error of a missing name."""
+    return any(item.type is None or _CAUGHT.search(ast.unparse(item.type)) for item in node.handlers
+               if not isinstance(item.body[-1], ast.Raise))
+
+
 class Walker(ast.NodeVisitor):
     """Visits statements in the order in which they run. A visit to an expression gives what it is known to be."""
 
     # pylint: disable=missing-function-docstring  # a visit_ method is named for its node
 
-    def __init__(self) -> None:
+    def __init__(self, package: str) -> None:
         self.found: list[tuple[Source, Any, Finding]] = []
+        self.uses: list[tuple[Source, Any, Known, bool, bool]] = []  # of other modules; whether called, and guarded
+        self.stars: list[str] = []  # the other modules that it imports everything from
+        self._package = package
         self._source: Any = None
         self._scope: Scope = collections.ChainMap()
         self._enclosing = self._scope  # what a new function sees: not the body of a class
@@ -90,9 +104,18 @@ class Walker(ast.NodeVisitor):
         if not self._silent:
             self.found.append((self._source, node, finding))
 
+    def _use(self, node: Any, known: Known, called: bool = False) -> None:
+        if not self._silent:
+            self.uses.append((self._source, node, known, called, self._guarded))
+
+    def _guarding(self) -> Any:
+        return self._with(_guarded=True)
+
     def _settled(self, node: Any, found: Known | Finding | None) -> Known | None:
         """Report a name that is not there, after which nothing is known of it."""
         if not isinstance(found, Finding):
+            if found and found.item is library:
+                self._use(node, found)
             return found
         if found.name not in self._own_attributes:
             self._report(node, found)
@@ -100,20 +123,28 @@ class Walker(ast.NodeVisitor):
 
     # Imports
 
+    def _imported(self, node: Any, name: str) -> Known | None:
+        return self._settled(node, catalog.module(name) or library(f"{name}:"))
+
     def visit_Import(self, node: ast.Import) -> None:
         for item in node.names:
             top = item.name.partition(".")[0]
-            known = self._settled(item, catalog.module(item.name))
-            self._scope[item.asname or top] = known if item.asname else self._settled(item, catalog.module(top))
+            known = self._imported(item, item.name)
+            self._scope[item.asname or top] = known if item.asname else self._imported(item, top)
             self._uses_torch |= catalog.module(top) is not None
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
-        owner = None if node.level else self._settled(node, catalog.module(node.module or ""))
-        self._uses_torch |= owner is not None
+        owner = None
+        with contextlib.suppress(ImportError):  # a relative import outside a package
+            owner = self._imported(node, importlib.util.resolve_name("." * node.level + (node.module or ""),
+                                                                     self._package))
+        self._uses_torch |= owner is not None and owner.item is not library
         for item in node.names:
             self._lazy_annotations |= (node.module, item.name) == ("__future__", "annotations")
             if item.name != "*":
                 self._scope[item.asname or item.name] = owner and self._settled(item, catalog.member(owner, item.name))
+            elif owner and owner.item is library:
+                self.stars.append(owner.name[:-1])
             elif owner:
                 for name in catalog.exported(owner):  # looked up when it is used
                     self._scope[name] = Known(f"{owner.name}.*", owner)
@@ -129,10 +160,13 @@ class Walker(ast.NodeVisitor):
         elif isinstance(node, ast.Attribute):
             owner = self._resolve(node.value)
             known = owner and self._settled(node, catalog.member(owner, node.attr))
-            if not owner and called and self._uses_torch and node.attr not in self._own_attributes:
+            if (not owner or owner.item is library and owner.instance) and called and self._uses_torch and (
+                    node.attr not in self._own_attributes):
                 self._settled(node, catalog.of_unknown_receiver(node.attr))
         else:
             return self.visit(node)
+        if called and known and known.item is library:
+            self._use(node, known, True)
         for finding in catalog.of_use(known, called) if known else ():
             self._report(node, finding)
         return None if known and isinstance(known.item, property) else known
@@ -218,6 +252,13 @@ class Walker(ast.NodeVisitor):
     def visit_withitem(self, node: ast.withitem) -> None:
         self._visit_all([node.context_expr, node.optional_vars])
 
+    def visit_With(self, node: ast.With) -> None:
+        self._visit_all(node.items)
+        texts = [ast.unparse(item.context_expr) for item in node.items]
+        suppressed = any("suppress(" in text and _CAUGHT.search(text) for text in texts)
+        with self._guarding() if suppressed else contextlib.nullcontext():
+            self._visit_all(node.body)
+
     def _loop(self, node: Any) -> None:
         self._visit_all([node.iter, node.target, *node.body, *node.orelse])
 
@@ -230,21 +271,32 @@ class Walker(ast.NodeVisitor):
 
     visit_ExceptHandler = visit_MatchAs = visit_MatchStar = _capture
 
+    def _parameters(self, node: Any) -> dict[str, Known | None]:
+        """The names that a function starts with."""
+        given = node.args
+        names: dict[str, Known | None] = dict.fromkeys(_local_names(_body_of(node)))
+        names.update({item.arg: None for item in (given.vararg, given.kwarg) if item})
+        with self._with(_silent=True):
+            names.update({item.arg: self._annotation(item.annotation)
+                          for item in (*given.posonlyargs, *given.args, *given.kwonlyargs)})
+        return names
+
+    def _define(self, node: Any) -> None:
+        if not self._silent:
+            self._bodies.append((_body_of(node), self._source, self._enclosing.new_child(self._parameters(node)),
+                                 self._guarded))
+
     def _function(self, node: Any) -> None:
         given, plain = node.args, not isinstance(node, ast.Lambda)
         for decorator in node.decorator_list if plain else ():
             self._resolve(decorator, called=True)
         self._visit_all([*given.defaults, *given.kw_defaults])
-        body = node.body if plain else [node.body]
-        names: dict[str, Known | None] = dict.fromkeys(_local_names(body))
-        names.update({item.arg: None for item in (given.vararg, given.kwarg) if item})
-        for item in (*given.posonlyargs, *given.args, *given.kwonlyargs):
-            names[item.arg] = self._annotation(item.annotation)
         if plain:
-            self._annotation(node.returns)
+            if not self._lazy_annotations:
+                self._visit_all([*(item.annotation for item in (*given.posonlyargs, *given.args, *given.kwonlyargs)),
+                                 node.returns])
             self._scope[node.name] = None
-        if not self._silent:
-            self._bodies.append((body, self._source, self._enclosing.new_child(names), self._guarded))
+        self._define(node)
 
     visit_FunctionDef = visit_AsyncFunctionDef = visit_Lambda = _function
 
@@ -275,8 +327,7 @@ class Walker(ast.NodeVisitor):
             own[name] = _merged(known, own.get(name, known))
 
     def _try(self, node: Any) -> None:
-        caught = any(item.type is None or _CAUGHT.search(ast.unparse(item.type)) for item in node.handlers
-                     if not isinstance(item.body[-1], ast.Raise))
+        caught = catches(node)
         with self._with(_guarded=self._guarded or caught):
             self._visit_all(node.body)
         succeeded = dict(self._scope.maps[0])

@@ -16,6 +16,9 @@ from torchshim._alias import _BOOTSTRAP
 from torchshim._ranks.ending import describe_status
 
 _SHOWN_LINES = 30
+_COMPILED, _INTERPRETED = "torchshim with whole steps compiled", "torchshim with whole steps interpreted"
+_EXECUTORS = {_COMPILED: {"TORCHSHIM_EXECUTOR": "compile"}, _INTERPRETED: {"TORCHSHIM_EXECUTOR": "interpret"}}
+_NOISE_FACTOR = 8
 
 
 def _environment(seed: int) -> dict[str, str]:
@@ -33,13 +36,34 @@ def _run_side(side: str, options: argparse.Namespace, folder: Path) -> dict[str,
     job = {**vars(options), "side": side, "records": str(folder / "records"), "verdict": str(verdict)}
     with log.open("wb") as output:
         status = subprocess.run([sys.executable, "-u", "-m", "torchshim._commands.verify.child", json.dumps(job)],
-                                stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=_environment(options.seed),
-                                check=False).returncode
+                                stdin=subprocess.DEVNULL, stdout=output, stderr=output, check=False,
+                                env=_environment(options.seed) | _EXECUTORS.get(side, {})).returncode
     if verdict.exists():
         return json.loads(verdict.read_text("utf-8"))
     print(f"On {side}, {options.program} {describe_status(status)}. The end of its output:",
           *log.read_text("utf-8", "replace").splitlines()[-_SHOWN_LINES:], sep="\n")
     return None
+
+
+def _counted(verdict: dict[str, Any]) -> str:
+    return ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in verdict["counts"].items())
+
+
+def _compare_compiled(options: argparse.Namespace, folder: Path) -> int:
+    if (compiled := _run_side(_COMPILED, options, folder)) is None:
+        return 1
+    if compiled["excess"] <= 1:
+        print(f"It also agrees with whole steps compiled ({compiled['compiles']} programs): {_counted(compiled)}.")
+        return 0
+    if (plain := _run_side(_INTERPRETED, options, folder)) is None:
+        return 1
+    print(f"With whole steps compiled, it does not stay within the tolerance. {compiled['departure']}")
+    if compiled["excess"] > _NOISE_FACTOR * plain["excess"]:
+        print("Interpreted, the same steps are far closer, so the fault is in the compiled program. "
+              "TORCHSHIM_EXECUTOR=interpret avoids it.")
+        return 1
+    print(f"That says nothing about compilation, since rounding builds up as far without it. {plain['departure']}")
+    return 0
 
 
 def _compare(options: argparse.Namespace, folder: Path) -> int:
@@ -56,7 +80,7 @@ def _compare(options: argparse.Namespace, folder: Path) -> int:
     ours = _run_side("torchshim", options, folder)
     if ours is None:
         return 1
-    counts = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in ours["counts"].items())
+    counts = _counted(ours)
     if "departure" in ours:
         print(ours["departure"])
         print(f"Before it, these agreed: {counts}." if counts else "It was the first value.")
@@ -64,7 +88,7 @@ def _compare(options: argparse.Namespace, folder: Path) -> int:
         print(f"torchshim agrees with PyTorch {reference['version']} up to {reference['end']}: {counts}.")
     for note in ours["notes"]:
         print(note)
-    return int("departure" in ours)
+    return int("departure" in ours or not options.no_compiled and _compare_compiled(options, folder))
 
 
 def main(options: argparse.Namespace) -> int:

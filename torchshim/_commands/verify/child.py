@@ -17,6 +17,7 @@ from torchshim._commands.run import run_program
 from torchshim._commands.verify.randomness import align_randomness
 from torchshim._commands.verify.sides import Comparer, Recorder, Side
 from torchshim._commands.verify.watching import Watcher
+from torchshim._commands.verify.whole_steps import WholeSteps
 from torchshim._ranks.ending import die_with_parent
 from torchshim._tracebacks import starts_program
 
@@ -55,7 +56,7 @@ def main(job: argparse.Namespace) -> None:
         side.torch = _load_pytorch(side)
     else:
         alias()
-        side = Comparer(job)
+        side = (Comparer if job.side == "torchshim" else WholeSteps)(job)
         side.torch = sys.modules["torchshim"]
     Watcher(side).install()
     align_randomness(side, job.seed)

@@ -31,6 +31,7 @@ class Seen(NamedTuple):
     label: str
     tensor: Any
     origin: str = ""  # the line where its module is called, if the present line does not show that
+    outermost: bool = False  # whether it is the output of a module that no other has called
 
 
 class Side:
@@ -189,20 +190,28 @@ class Comparer(Side):
         if self._next[:2] == (None, False):
             self.stop()
 
+    def _rtol(self, item: Seen) -> float:
+        default = tolerance.precision(item.tensor)[0]
+        if item.kind not in ("parameter", "update"):
+            default = self._coarsest = max(self._coarsest, default)
+        return default if self.job.rtol is None else self.job.rtol
+
+    def _atol(self, rtol: float, scale: float) -> float:
+        """A gradient that should cancel to zero is rounding noise at the size of the others."""
+        return (rtol / 100 if self.job.atol is None else self.job.atol) + rtol * scale / 10
+
+    def _take_over(self, item: Seen, expected: np.ndarray) -> None:
+        if 0 not in item.tensor.stride():
+            item.tensor.data.copy_(self.torch.from_numpy(expected))
+
     def _allowance(self, item: Seen, expected: np.ndarray, scale: float) -> np.ndarray | None:
         if expected.dtype.kind not in "fc":
             return None
-        dtype = str(item.tensor.dtype).removeprefix("torch.")
-        default, spacing = tolerance.PRECISIONS.get(dtype, tolerance.PRECISIONS["bfloat16"])
-        if item.kind not in ("parameter", "update"):
-            default = self._coarsest = max(self._coarsest, default)
-        rtol = default if self.job.rtol is None else self.job.rtol
+        rtol, spacing = self._rtol(item), tolerance.precision(item.tensor)[1]
         if item.kind == "update":  # judged by the size of the change, which is far below that of the parameter
             start = self._before.pop(id(item.tensor), 0)
             return tolerance.allowance(expected - start, rtol, 0) + 2 * spacing * np.abs(expected)
-        # A gradient that should cancel to zero is rounding noise at the size of the others.
-        atol = (rtol / 100 if self.job.atol is None else self.job.atol) + rtol * scale / 10
-        return tolerance.allowance(expected, rtol, atol)
+        return tolerance.allowance(expected, rtol, self._atol(rtol, scale))
 
     def see(self, values: Sequence[Seen]) -> None:
         _, stream, scale = self._next
@@ -218,8 +227,8 @@ class Comparer(Side):
                 allowed = self._allowance(item, expected, scale)
             if details := tolerance.departure(ours, expected, allowed):
                 self._depart(f"{item.label} departs from PyTorch's.", details, item.origin, stream)
-            if not np.array_equal(ours, expected) and 0 not in item.tensor.stride():
-                item.tensor.data.copy_(self.torch.from_numpy(expected))
+            if not np.array_equal(ours, expected):
+                self._take_over(item, expected)
             self.counts[item.kind] += 1
         self._advance()
 

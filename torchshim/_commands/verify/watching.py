@@ -116,7 +116,8 @@ class Watcher:
         finally:
             self._calls.pop()
         if not hidden:
-            self._see(Seen("output", f"the output{path} of {title}", tensor) for path, tensor in self._tensors(result))
+            self._see(Seen("output", f"the output{path} of {title}", tensor, outermost=not self._calls)
+                      for path, tensor in self._tensors(result))
             if module.training:
                 self._see(Seen("buffer", f"the buffer {path}", buffer)
                           for path, buffer in module.named_buffers(name, recurse=False))
