@@ -5,10 +5,15 @@ from __future__ import annotations
 import functools as _functools
 from typing import Any as _Any
 
+import numpy as _np
+
+import torchshim as _torch
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._dynamo.eval_frame import OptimizedModule as _OptimizedModule
+from torchshim._engine import capturing as _capturing
 from torchshim._namespace import populate as _populate
 from torchshim.nn.modules.module import Module as _Module
+from torchshim.utils._pytree import tree_map_only as _tree_map_only
 
 _MODES = (None, "default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 _ALWAYS = "The engine compiles every hot graph, whether asked or not."
@@ -40,12 +45,32 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
     return _OptimizedModule(model) if wanted else model
 
 
+@_constrained(differences="NumPy itself does the work, so a tensor that requires grad raises.")
+def wrap_numpy(fn: _Any) -> _Any:
+    """A function of NumPy arrays as a function of tensors."""
+
+    @_functools.wraps(fn)
+    def on_tensors(*args: _Any, **kwargs: _Any) -> _Any:
+        args, kwargs = _tree_map_only(_torch.Tensor, lambda tensor: tensor.numpy(), (args, kwargs))
+        return _tree_map_only((_np.ndarray, _np.generic), _torch.as_tensor, fn(*args, **kwargs))
+
+    return on_tensors
+
+
 def is_compiling() -> bool:
+    """Whether `interop.as_jax` or `export` is tracing this code, so that tensors have no values to read."""
+    return _capturing() is not None
+
+
+def is_exporting() -> bool:
+    """Whether `export` is tracing this code, or `interop.as_jax` for symbolic sizes."""
+    return is_compiling() and _capturing().exporting
+
+
+def is_dynamo_compiling() -> bool:
     """Always False: the user's code always runs as ordinary Python."""
     return False
 
-
-is_dynamo_compiling = is_exporting = is_compiling
 
 # These come from the table of `_inert`, on first use.
 allow_in_graph: _Any
@@ -55,5 +80,5 @@ disable: _Any
 reset: _Any
 
 __all__ = ["allow_in_graph", "assume_constant_result", "compile", "cudagraph_mark_step_begin", "disable",
-           "is_compiling", "is_dynamo_compiling", "is_exporting", "reset"]
+           "is_compiling", "is_dynamo_compiling", "is_exporting", "reset", "wrap_numpy"]
 _populate(globals())

@@ -6,6 +6,7 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from torchshim import _deferred, _engine
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.parameter import Parameter, is_lazy
@@ -113,12 +114,13 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
         raise TypeError("load_state_dict takes a mapping of names to tensors, as state_dict() gives, "
                         f"but got {type(state).__name__}")
     metadata = getattr(state, "_metadata", None) or {}
-    by_plain_path = {uncompiled(path): notes for path, notes in metadata.items()}
+    of_compiled = {uncompiled(path): notes for path, notes in metadata.items() if _COMPILED in path}
     keys, errors = _IncompatibleKeys([], []), list[str]()
 
     def visit(module: Module, entries: dict[str, Any], prefix: str) -> None:
         _respell(module, entries, prefix)
-        notes = {**by_plain_path.get(uncompiled(prefix[:-1]), {}),
+        path = uncompiled(prefix[:-1])
+        notes = {**(of_compiled.get(path) or metadata.get(path, {})),
                  **({"assign_to_params_buffers": True} if assign else {})}
         module._load_from_state_dict(entries, prefix, notes, True, keys.missing_keys, keys.unexpected_keys, errors)
         for name, child in module._modules.items():
@@ -131,6 +133,8 @@ def load_tree(root: Module, state: Mapping[str, Any], strict: bool, assign: bool
 
     editable: Any = collections.OrderedDict(state)  # hooks may rename entries
     editable._metadata = metadata
+    if any(map(_engine.is_jax_array, state.values())):
+        _deferred.module("interop._state").take_arrays(root, editable)
     visit(root, editable, "")
     for kind, found in (("Unexpected", keys.unexpected_keys), ("Missing", keys.missing_keys)):
         if strict and found:
