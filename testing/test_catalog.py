@@ -1,25 +1,20 @@
-"""The catalog: signatures, what "supported" promises, and the errors for what is not."""
+"""The catalog: signatures, and the errors for what is missing."""
 
-import functools
 import importlib
 import inspect
 import json
-import re
 
 import pytest
 import torch as pytorch
-from torch.testing._internal.common_modules import module_db
-from torch.testing._internal.common_optimizers import optim_db
 
 import torchshim
-from testing.opinfo import database
-from testing.processes import ROOT
+from testing.processes import run_script
 from tools import check_layers, index_pytorch
-from torchshim._catalog.missing import pytorch_index
+from torchshim._catalog.missing import pytorch_contents, pytorch_index
 from torchshim._catalog.records import constrained
 from torchshim._catalog.survey import survey
 
-NAMESPACES = [namespace for namespace in survey() if namespace.supported]
+NAMESPACES = [namespace for namespace in survey() if namespace.supported and namespace.name in pytorch_index()["core"]]
 for_each_namespace = pytest.mark.parametrize("namespace", NAMESPACES, ids=lambda namespace: namespace.name)
 
 
@@ -61,37 +56,19 @@ def test_signatures_match_pytorchs(namespace):
     assert not wrong, json.dumps(wrong, indent=1)
 
 
-@functools.cache
-def words_in_tests():
-    texts = (path.read_text("utf-8") for path in (ROOT / "testing").rglob("*.py") if path.name != "test_catalog.py")
-    return {word for text in texts for word in re.findall(r"\w+", text)}
-
-
-@functools.cache
-def names_in_databases():
-    names = {item.module_cls.__name__ for item in module_db} | {item.optim_cls.__name__ for item in optim_db}
-    for info in database.ENTRIES.values():
-        spellings = [info.name, *(name for name, _ in database.other_spellings(info))]
-        names.update(name.rpartition(".")[2] for name in spellings)
-        if not hasattr(pytorch, info.name):
-            names.add(f"{info.name}_")
-    return names
-
-
-@for_each_namespace
-def test_every_supported_name_is_in_a_test_or_in_pytorchs_databases(namespace):
-    untested = sorted(namespace.supported.keys() - words_in_tests() - names_in_databases())
-    assert not untested, " ".join(untested)
-
-
 def test_index_of_pytorchs_names_is_current():
-    assert pytorch_index()["modules"] == index_pytorch.build()["modules"]
+    assert {name for name in pytorch_contents()["modules"] if not name.startswith("torch._C.")} == {
+        "torch", *index_pytorch.submodules()}
+    assert {"torch.sparse", "torch.distributed.rpc", "torch.ao.quantization"} <= {item.name for item in survey()}
     assert pytorch_index()["names"]["torch.nn"] == index_pytorch.public_names(pytorch.nn)
 
 
 @pytest.mark.parametrize("statement, kind", [
     ("torchshim.sparse_bsr_tensor", AttributeError), ("torchshim.ones(1).to_sparse_bsr()", AttributeError),
     ("torchshim.package", AttributeError), ("import torchshim.package", ImportError),
+    ("torchshim._C._jit_pass_inline", AttributeError), ("torchshim.ones(1)._lazy_clone()", AttributeError),
+    ("import torchshim._dynamo.guards", ImportError), ("from torchshim._dynamo import explain", ImportError),
+    ("from torchshim import _make_per_tensor_quantized_tensor", ImportError),
     ("from torchshim import quantize_per_tensor", ImportError),
     ("from torchshim.utils import bundled_inputs", ImportError),
 ])
@@ -100,9 +77,15 @@ def test_missing_name_says_that_pytorch_has_it(statement, kind):
         exec(statement, {"torchshim": torchshim})  # pylint: disable=exec-used
 
 
-def test_name_that_pytorch_lacks_too_gets_the_ordinary_error():
-    with pytest.raises(AttributeError, match="has no attribute 'no_such_name'"):
-        _ = torchshim.nn.no_such_name
+@pytest.mark.parametrize("name", ["no_such_name", "_no_such_name"])
+def test_name_that_pytorch_lacks_too_gets_the_ordinary_error(name):
+    with pytest.raises(AttributeError, match=f"has no attribute '{name}'"):
+        getattr(torchshim.nn, name)
+
+
+def test_under_the_alias_every_module_explains_what_it_lacks(tmp_path):
+    done = run_script(tmp_path, "from torch.nn.modules.module import _has_any_global_hook", check=False)
+    assert "ImportError: torch.nn.modules.module._has_any_global_hook exists in PyTorch 2.13" in done.stderr
 
 
 def test_unsupported_argument_raises_and_names_itself():

@@ -1,5 +1,6 @@
 """`torchshim verify`."""
 
+import re
 import textwrap
 from pathlib import Path
 
@@ -22,9 +23,40 @@ def thorough(*values):
 
 
 def test_a_script_with_dropout_agrees(verify):
-    status, output = verify(PROGRAMS / "dropouts.py")
+    status, output = verify("--no-compiled", PROGRAMS / "dropouts.py")
     assert status == 0, output
     assert "up to the end of the script" in output and "104 updates" in output and "Dropout was off" in output
+
+
+def test_a_difference_in_the_compiled_step_alone_is_found(verify):
+    status, output = verify(PROGRAMS / "whole_steps.py", "gradient", "compile")
+    assert status == 1 and "agrees with PyTorch" in output and "the fault is in the compiled program" in output, output
+    assert "the gradient of Sequential.0.weight departs" in output and "The error is 0.0" in output
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("words, expected, text", [
+    (["update", "compile"], 1, "the update of Sequential.0.weight by SGD departs"),
+    (["output", "compile"], 1, "The error is inf"), (["gradient", "compile", "interpret"], 0, "says nothing about")])
+def test_other_differences_in_whole_steps(verify, words, expected, text):
+    status, output = verify(PROGRAMS / "whole_steps.py", *words)
+    assert status == expected and text in output, output
+
+
+@pytest.mark.thorough
+def test_whole_steps_are_not_cut_at_each_module(verify):
+    status, output = verify(PROGRAMS / "whole_steps.py")
+    programs, counts = re.search(r"whole steps compiled \((\d+) programs\): (.*)", output).groups()
+    assert status == 0 and 2 <= int(programs) <= 8, output
+    assert all(text in counts for text in ("3 outputs", "6 buffers", "32 gradients", "16 updates"))
+    assert verify(PROGRAMS / "dropouts.py")[0] == 0
+
+
+@pytest.mark.parametrize("ours, theirs, error", [
+    ([3, 4.1], [3, 4], 0.02), ([1.5, -1e9], [1, -1e9], 0.5 ** 1.5), ([np.nan, -np.inf], [np.nan, -np.inf], 0),
+    ([1, np.inf], [1, 1], np.inf), ([1, 1], [1, np.nan], np.inf), ([], [], 0), ([0], [0], 0), ([True], [0], np.inf)])
+def test_the_distance_of_two_arrays(ours, theirs, error):
+    assert tolerance.distance(np.array(ours), np.array(theirs), 0) == pytest.approx(error)
 
 
 @pytest.mark.parametrize("place, headline, line", [

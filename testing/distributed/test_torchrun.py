@@ -18,7 +18,7 @@ from testing.distributed.jobs import DEADLINE, PROGRAMS
 from testing.processes import ROOT
 from torchshim import cli
 from torchshim._ranks.environment import free_port
-from torchshim.distributed import run as torchrun
+from torchshim.distributed import launch, run as torchrun
 from torchshim.distributed._control import options
 
 PLACE = "echo $RANK $WORLD_SIZE $LOCAL_RANK $LOCAL_WORLD_SIZE $GROUP_RANK $GROUP_WORLD_SIZE"
@@ -79,6 +79,12 @@ def test_every_option_of_pytorchs_is_known():
 def test_pytorchs_defaults_are_taken_from_other_launchers():
     found = options.settle(torchrun.get_args_parser(), their_parser().parse_args([__file__]))
     assert (found.nnodes, found.nproc_per_node, found.max_restarts, found.tee) == (1, 1, 0, {None: 0})
+
+
+def test_the_parsers_leave_the_programs_options_alone():
+    words = ["--nproc", "2", "-r", "1", __file__, "--n", "--use-env", "-t"]
+    for found in (torchrun.parse_args(words), launch.parse_args(["--use_env", *words])):
+        assert (found.nproc_per_node, found.redirects, found.training_script_args) == ("2", "1", words[5:])
 
 
 def test_the_variables_of_a_rank(start):

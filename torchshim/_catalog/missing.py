@@ -80,10 +80,10 @@ def module_getattr(module: str) -> Callable[[str], Any]:
     return lookup
 
 
-def explain_absent_names(module: Any) -> None:
+def explain_absent_names(module: str) -> None:
     """Give one of torchshim's modules that `__getattr__`, if PyTorch has a module of its name."""
-    if "__getattr__" not in vars(module) and pytorch_name(module.__name__) in pytorch_contents()["modules"]:
-        module.__getattr__ = module_getattr(module.__name__)
+    if pytorch_name(module) in pytorch_contents()["modules"] and "__getattr__" not in vars(sys.modules[module]):
+        vars(sys.modules[module])["__getattr__"] = module_getattr(module)
 
 
 class _Absent:
