@@ -249,7 +249,8 @@ def in_databases():
         if operators.function(torchshim, info):
             method = info.name if member(torchshim.Tensor, info.name) is not ABSENT else f"{info.name}_"
             plain = "." in info.name or callable(member(torchshim, info.name))
-            paths += [info.name if plain else f"Tensor.{method}", *(name for name, _ in operators.other_spellings(info))]
+            paths.append(info.name if plain else f"Tensor.{method}")
+            paths += [name for name, _ in operators.other_spellings(info)]
     return {key(*place) for path in paths for place in along([ROOT], path.split("."))}
 
 

@@ -82,10 +82,10 @@ def supported_list(namespaces):
     untested = untested_names(namespaces)
     lines = ["# Supported list", "", NOTICE, "",
              "PyTorch 2.13's public names, and their state in torchshim. A supported name is",
-             "[called by a test](docs/testing.md#what-supported-rests-on), and an untested one is provided without that.",
-             "One marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so that imports",
-             "work, and does not do PyTorch's work. A missing name raises an error that says so. Extensions are names",
-             "that PyTorch does not have.", "", *overview(namespaces, untested)]
+             "[called by a test](docs/testing.md#what-supported-rests-on), and an untested one is only provided.",
+             "One marked * has an entry in [ConstraintList.md](ConstraintList.md). An inert name exists so that",
+             "imports work, and does not do PyTorch's work. A missing name raises an error that says so. Extensions",
+             "are names that PyTorch does not have.", "", *overview(namespaces, untested)]
     for item in filter(has_section, namespaces):
         marked = {name.partition(".")[0] for name, _ in item.constraints()}
         lines += opening(item)

@@ -32,7 +32,7 @@ MARKED = {
         import torch.package  # error torch.package
         import torch.nn.functional as F, torchshim as shim
         from torch import nn, qint8 as q  # error torch.qint8
-        from torch.utils.cpp_extension import load  # error torch.utils.cpp_extension
+        from torch.utils.bundled_inputs import load  # error torch.utils.bundled_inputs
         from torch.nn import *
         from .torch import anything
         import torchvision.sparse
@@ -47,8 +47,8 @@ MARKED = {
         import torch
         torch.gather(x, 0, y, sparse_grad=False)
         torch.gather(x, 0, y, sparse_grad=flag)  # warning torch.gather sparse_grad
-        torch.Tensor.to_dense(x, torch.int8)  # error torch.Tensor.to_dense dtype
-        torch.Tensor.to_dense(*sizes, torch.int8, **more)
+        torch.Tensor.to_dense(x, 8)  # error torch.Tensor.to_dense dtype
+        torch.Tensor.to_dense(*sizes, 8, **more)
         torch.sum(x, axis=0, keepdims=True, out=y), torch.zeros(2, dtype=torch.int8, device="cpu")
         torch.nn.Linear(3, 4, biass=False)  # error torch.nn.Linear biass
         torch.sort(x, stable=True)  # note torch.sort stable

@@ -6,7 +6,8 @@ import sys
 import torch
 from torch import nn
 
-PLACE = sys.argv[1] if "torchshim" in torch.__version__ and os.environ.get("TORCHSHIM_EXECUTOR") in sys.argv[2:] else None
+OURS = "torchshim" in torch.__version__
+PLACE = sys.argv[1] if OURS and os.environ.get("TORCHSHIM_EXECUTOR") in sys.argv[2:] else None
 
 net = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 4), nn.Tanh(), nn.Linear(4, 1))
 optimizer = torch.optim.SGD(net.parameters(), 0.101 if PLACE == "update" else 0.1)
