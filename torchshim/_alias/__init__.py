@@ -15,7 +15,7 @@ from typing import Any
 
 import torchshim
 from torchshim._alias._mpi import MpiFinder
-from torchshim._catalog.missing import pytorch_name
+from torchshim._catalog.missing import explain_absent_names, pytorch_name
 from torchshim._catalog.records import constrained
 
 # It holds a `torch.py` that calls `alias`, and the record that pip and `importlib.metadata` find for "torch". On
@@ -66,6 +66,7 @@ def _register_loaded() -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == "torchshim":
             sys.modules[pytorch_name(name)] = module
+            explain_absent_names(name)
 
 
 def inheritance() -> dict[str, str]:
