@@ -7,6 +7,10 @@ from typing import Any
 
 from torchshim._tensor.tensor import Tensor as _Tensor
 
+def _canonical_mask(mask: _Tensor | None, mask_name: builtins.str, other_type: Any, other_name: builtins.str, target_type: Any, check_other: builtins.bool = ..., *, out: Any = ...) -> Any:
+    r"""A mask to add to the scores: a boolean one becomes -inf where it is true."""
+def _none_or_dtype(input: _Tensor | None, *, out: Any = ...) -> Any:
+    r"""A tensor's dtype, or None for None."""
 def adaptive_avg_pool1d(input: _Tensor, output_size: Any, *, out: Any = ...) -> _Tensor:
     r"""Average the last 1 dimensions down to `output_size`, with evenly spread windows."""
 def adaptive_avg_pool2d(input: _Tensor, output_size: Any, *, out: Any = ...) -> _Tensor:

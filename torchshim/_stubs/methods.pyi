@@ -153,7 +153,18 @@ class TensorBase:
         r"""self ^ other"""
     _backward_hooks: Any
     _base: _Tensor | None
+    def _coalesced_(self, coalesced: builtins.bool) -> _Tensor:
+        r"""Say whether a COO tensor is coalesced. Nothing is checked."""
+    def _indices(self) -> _Tensor:
+        r"""The coordinates of each entry of a COO tensor, coalesced or not."""
     _make_subclass: Any
+    _make_wrapper_subclass: Any
+    def _nnz(self) -> builtins.int:
+        r"""The number of entries of a sparse tensor; in a compressed layout, of each matrix."""
+    def _typed_storage(self) -> Any:
+        r"""The memory behind the tensor, as elements of its dtype."""
+    def _values(self) -> _Tensor:
+        r"""The value of each entry of a COO tensor, coalesced or not, without history."""
     def abs(self) -> _Tensor:
         r"""The absolute value."""
     def abs_(self) -> _Tensor:
@@ -328,6 +339,8 @@ class TensorBase:
         r"""The tensor as torch.uint8."""
     def cauchy_(self, median: builtins.float = ..., sigma: builtins.float = ..., *, generator: Any = ...) -> _Tensor:
         r"""Fill with draws from a Cauchy distribution."""
+    def ccol_indices(self) -> _Tensor:
+        r"""Where each column of a CSC tensor starts among the entries, and where the last ends."""
     def cdouble(self, memory_format: Any = ...) -> _Tensor:
         r"""The tensor as torch.complex128."""
     def ceil(self) -> _Tensor:
@@ -364,6 +377,10 @@ class TensorBase:
         r"""The in-place form of `clip`."""
     def clone(self, *, memory_format: Any = ...) -> _Tensor:
         r"""A copy with its own storage."""
+    def coalesce(self) -> _Tensor:
+        r"""A COO tensor with its entries sorted, and those at one place summed; itself if it is coalesced."""
+    def col_indices(self) -> _Tensor:
+        r"""The column of each entry of a CSR tensor."""
     def conj(self) -> _Tensor:
         r"""A view that shows the complex conjugate; a real tensor itself."""
     def conj_physical(self) -> _Tensor:
@@ -398,6 +415,8 @@ class TensorBase:
         r"""The tensor on the CPU."""
     def cross(self, other: _Tensor, dim: builtins.int | None = ...) -> _Tensor:
         r"""The cross products of the 3-vectors along a dimension, by default the first of length 3."""
+    def crow_indices(self) -> _Tensor:
+        r"""Where each row of a CSR tensor starts among the entries, and where the last ends."""
     def cuda(self, device: Any = ..., non_blocking: builtins.bool = ..., memory_format: Any = ...) -> _Tensor:
         r"""The tensor on an accelerator, by default the current one."""
     def cummax(self, dim: builtins.int) -> Any:
@@ -420,7 +439,7 @@ class TensorBase:
     def deg2rad_(self) -> _Tensor:
         r"""The in-place form of `deg2rad`."""
     def dense_dim(self) -> builtins.int:
-        r"""The number of dense dimensions, which is all of them."""
+        r"""The number of dense dimensions: all, or those of one value of a sparse tensor."""
     def det(self) -> _Tensor:
         r"""The determinant of each matrix."""
     def detach(self) -> _Tensor:
@@ -630,12 +649,16 @@ class TensorBase:
         r"""The in-place form of `index_reduce`."""
     def index_select(self, dim: builtins.int, index: _Tensor) -> _Tensor:
         r"""The slices at some indices of a dimension."""
+    def indices(self) -> _Tensor:
+        r"""The coordinates of the entries of a coalesced COO tensor, with a row for each dimension."""
     def inner(self, other: _Tensor) -> _Tensor:
         r"""Contract the last dimensions of two tensors. With a 0-d tensor it is the plain product."""
     def int(self, memory_format: Any = ...) -> _Tensor:
         r"""The tensor as torch.int32."""
     def inverse(self) -> _Tensor:
         r"""The inverse of each matrix."""
+    def is_coalesced(self) -> builtins.bool:
+        r"""Whether the entries of a COO tensor are known to be sorted and distinct."""
     def is_complex(self) -> builtins.bool:
         r"""Whether the dtype is a complex one."""
     def is_conj(self) -> builtins.bool:
@@ -989,6 +1012,8 @@ class TensorBase:
         r"""Give the tensor another shape over the same storage, which grows if need be. New elements are zero."""
     def resize_as_(self, the_template: _Tensor, *, memory_format: Any = ...) -> _Tensor:
         r"""`resize_` to the shape of another tensor."""
+    def resize_as_sparse_(self, the_template: _Tensor) -> _Tensor:
+        r"""`sparse_resize_` to the dimensions of another COO tensor."""
     def resolve_conj(self) -> _Tensor:
         r"""A copy of a conjugated view; any other tensor itself."""
     def resolve_neg(self) -> _Tensor:
@@ -1004,6 +1029,8 @@ class TensorBase:
         r"""Round to a number of decimal places, and a tie to the even digit."""
     def round_(self, *, decimals: builtins.int = ...) -> _Tensor:
         r"""The in-place form of `round`."""
+    def row_indices(self) -> _Tensor:
+        r"""The row of each entry of a CSC tensor."""
     def rsqrt(self) -> _Tensor:
         r"""1 / sqrt(input)."""
     def rsqrt_(self) -> _Tensor:
@@ -1061,12 +1088,20 @@ class TensorBase:
         r"""A copy with `src` at a slice of a dimension."""
     def slogdet(self) -> Any:
         r"""The sign of each determinant, and the logarithm of its absolute value."""
+    def smm(self, mat: _Tensor) -> _Tensor:
+        r"""The product of a COO and a dense matrix, as a COO matrix."""
     def softmax(self, dim: builtins.int, dtype: Any = ...) -> _Tensor:
         r"""exp(input), scaled to sum to 1 along a dimension. The input is first converted to `dtype`, if given."""
     def sort(self, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ...) -> Any:
         r"""The elements in order along a dimension, and the indices that they came from."""
     def sparse_dim(self) -> builtins.int:
-        r"""The number of sparse dimensions, which is none."""
+        r"""The number of sparse dimensions. Those of a batch of compressed matrices do not count."""
+    def sparse_mask(self, mask: _Tensor) -> _Tensor:
+        r"""A sparse tensor with the entries of `mask`, and at each the element of this tensor."""
+    def sparse_resize_(self, size: Sequence[builtins.int], sparse_dim: builtins.int, dense_dim: builtins.int) -> _Tensor:
+        r"""Give a COO tensor another shape. If it has entries, its dimensions may only grow."""
+    def sparse_resize_and_clear_(self, size: Sequence[builtins.int], sparse_dim: builtins.int, dense_dim: builtins.int) -> _Tensor:
+        r"""Drop every entry of a COO tensor, and give it another shape."""
     def split(self, split_size: Any, dim: builtins.int = ...) -> builtins.tuple[_Tensor, ...]:
         r"""Views of consecutive pieces, of one size (the last may be smaller) or of the given sizes."""
     def split_with_sizes(self, split_sizes: Sequence[builtins.int], dim: builtins.int = ...) -> builtins.tuple[_Tensor, ...]:
@@ -1083,6 +1118,8 @@ class TensorBase:
         r"""A view without the dimensions of size one, or without those of them that are named."""
     def squeeze_(self, *dims: Any, dim: Any = ...) -> _Tensor:
         r"""The in-place form of `squeeze`."""
+    def sspaddmm(self, mat1: _Tensor, mat2: _Tensor, *, beta: Any = ..., alpha: Any = ...) -> _Tensor:
+        r"""beta * input + alpha * smm(mat1, mat2), for a COO matrix `input`."""
     def std(self, dim: Any = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Any:
         r"""The standard deviation over some dimensions, or over all. The divisor is the count less `correction` (1)."""
     def stft(self, n_fft: builtins.int, hop_length: builtins.int | None = ..., win_length: builtins.int | None = ..., window: _Tensor | None = ..., center: builtins.bool = ..., pad_mode: builtins.str = ..., normalized: builtins.bool = ..., onesided: builtins.bool | None = ..., return_complex: builtins.bool | None = ..., align_to_window: builtins.bool | None = ...) -> _Tensor:
@@ -1133,12 +1170,20 @@ class TensorBase:
         r"""As `repeat`, where counts that are missing at the front are one."""
     def to(self, *args: Any, **kwargs: Any) -> _Tensor:
         r"""The tensor with another device, dtype or memory format; itself if nothing changes and `copy` is not set."""
-    def to_dense(self, dtype: Any = ..., *, masked_grad: Any = ...) -> _Tensor:
-        r"""The tensor itself, since it is dense."""
+    def to_dense(self, dtype: Any = ..., *, masked_grad: builtins.bool | None = ...) -> _Tensor:
+        r"""The tensor with every element stored. Unless `masked_grad` is False, only the entries get a gradient."""
     def to_global(self, placement: Any = ..., sbp: Any = ..., *, grad_sbp: Any = ...) -> _Tensor:
         r"""A global tensor. A local tensor is this rank's piece of it; a global one moves, and keeps what is left out."""
     def to_local(self) -> _Tensor:
         r"""This rank's piece of a global tensor. A local tensor is returned as it is."""
+    def to_sparse(self, sparse_dim: builtins.int | None = ..., *, layout: Any = ..., blocksize: Any = ..., dense_dim: builtins.int | None = ...) -> _Tensor:
+        r"""The tensor in a sparse layout, by default COO. Of a dense one, the slices that are not all zero are stored."""
+    def to_sparse_coo(self) -> _Tensor:
+        r"""The tensor with the coordinates of each entry."""
+    def to_sparse_csc(self, dense_dim: builtins.int | None = ...) -> _Tensor:
+        r"""The tensor with compressed columns."""
+    def to_sparse_csr(self, dense_dim: builtins.int | None = ...) -> _Tensor:
+        r"""The tensor with compressed rows."""
     def tolist(self) -> Any:
         r"""The elements as nested lists of Python numbers."""
     def topk(self, k: builtins.int, dim: builtins.int = ..., largest: builtins.bool = ..., sorted: builtins.bool = ...) -> Any:
@@ -1195,6 +1240,8 @@ class TensorBase:
         r"""The in-place form of `unsqueeze`."""
     def untyped_storage(self) -> Any:
         r"""The bytes behind the tensor."""
+    def values(self) -> _Tensor:
+        r"""The value of each entry of a coalesced sparse tensor, on its memory."""
     def var(self, dim: Any = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ...) -> Any:
         r"""The variance over some dimensions, or over all. The divisor is the count less `correction` (1)."""
     def vdot(self, other: _Tensor) -> _Tensor:

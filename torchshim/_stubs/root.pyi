@@ -50,6 +50,10 @@ def _check_tensor_all_with(error_type: Any, cond: _Tensor, message: Any = ..., *
     r"""Raise an error of this type unless every element is true."""
 def _check_with(error_type: Any, cond: builtins.bool, message: Any, *, out: Any = ...) -> None:
     r"""Raise an error of this type, with the text that `message` gives, unless the condition holds."""
+def _convert_indices_from_coo_to_csr(input: _Tensor, size: builtins.int, *, out_int32: builtins.bool = ..., out: Any = ...) -> _Tensor:
+    r"""For sorted rows, where each of `size` rows starts, and where the last ends."""
+def _convert_indices_from_csr_to_coo(crow_indices: _Tensor, col_indices: _Tensor, *, out_int32: builtins.bool = ..., transpose: builtins.bool = ..., out: Any = ...) -> _Tensor:
+    r"""The coordinates of the entries of a matrix with compressed rows."""
 def _foreach_abs(*arguments: Any, **options: Any) -> Any:
     r"""`abs` for each tensor of a list."""
 def _foreach_abs_(*arguments: Any, **options: Any) -> Any:
@@ -184,6 +188,10 @@ def _foreach_zero_(*arguments: Any, **options: Any) -> Any:
     r"""`zero_` for each tensor of a list."""
 def _sample_dirichlet(input: _Tensor, generator: Any = ..., *, out: Any = ...) -> _Tensor:
     r"""A draw from the Dirichlet distribution for each row of concentrations in `input`."""
+def _segment_reduce(data: _Tensor, reduce: builtins.str, *, lengths: _Tensor | None = ..., indices: _Tensor | None = ..., offsets: _Tensor | None = ..., axis: builtins.int = ..., unsafe: builtins.bool = ..., initial: Any = ..., out: Any = ...) -> _Tensor:
+    r"""The 'sum', 'mean', 'prod', 'max' or 'min' of each segment, starting from `initial`."""
+def _shape_as_tensor(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The shape, as a tensor on the CPU."""
 def _softmax_backward_data(grad_output: _Tensor, output: _Tensor, dim: builtins.int, input_dtype: Any, *, out: Any = ...) -> _Tensor:
     r"""The gradient of the input of `softmax`, for hand-written backward functions."""
 def _standard_gamma(input: _Tensor, generator: Any = ..., *, out: Any = ...) -> _Tensor:
@@ -392,6 +400,7 @@ def celu_(input: _Tensor, alpha: builtins.float = ..., *, out: Any = ...) -> _Te
 cfloat: Any
 def chain_matmul(*matrices: _Tensor, out: _Tensor | None = ...) -> _Tensor:
     r"""The product of several matrices, in the cheapest order."""
+chalf: Any
 def channel_shuffle(input: _Tensor, groups: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""Cut the channels of (batch, channels, ...) into groups, and take one from each in turn."""
 channels_last: Any
@@ -431,11 +440,14 @@ def combinations(input: _Tensor, r: builtins.int = ..., with_replacement: builti
 def complex(real: _Tensor, imag: _Tensor, *, out: _Tensor | None = ...) -> _Tensor:
     r"""real + imag * i."""
 complex128: Any
+complex32: Any
 complex64: Any
 def concat(tensors: Sequence[_Tensor], dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""Join tensors along a dimension. Tensors of shape (0,) are passed over."""
 def concatenate(tensors: Sequence[_Tensor], dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""Join tensors along a dimension. Tensors of shape (0,) are passed over."""
+def cond(pred: Any, true_fn: Any, false_fn: Any, operands: Any = ..., *, out: Any = ...) -> Any:
+    r"""The result of one of two functions on the operands."""
 def conj(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""A view that shows the complex conjugate; a real tensor itself."""
 def conj_physical(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -538,6 +550,8 @@ def dropout(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any
     r"""Dropout of elements with probability `p`, if `train`."""
 def dropout_(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any = ...) -> _Tensor:
     r"""Dropout of elements with probability `p`, if `train`, in place."""
+def dsmm(input: _Tensor, mat2: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The old name of `mm` for a sparse matrix."""
 def dsplit(input: _Tensor, indices_or_sections: Any = ..., *, sections: builtins.int | None = ..., indices: Sequence[builtins.int] | None = ..., out: Any = ...) -> builtins.tuple[_Tensor, ...]:
     r"""`tensor_split` along the third dimension. A number of pieces must divide the size."""
 def dstack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
@@ -734,8 +748,12 @@ def histogram(input: _Tensor, bins: Any = ..., *, range: Sequence[builtins.float
     r"""The counts, or summed weights, in a number of equal bins or between given edges; and the edges."""
 def histogramdd(input: _Tensor, bins: Any, range: Sequence[builtins.float] | None = ..., weight: _Tensor | None = ..., density: builtins.bool = ..., *, out: Any = ...) -> Any:
     r"""The `histogram` of points whose coordinates lie along the last dimension."""
+def hsmm(mat1: _Tensor, mat2: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The product of a COO and a dense matrix, as a COO tensor of the rows that have an entry."""
 def hsplit(input: _Tensor, indices_or_sections: Any = ..., *, sections: builtins.int | None = ..., indices: Sequence[builtins.int] | None = ..., out: Any = ...) -> builtins.tuple[_Tensor, ...]:
     r"""`tensor_split` along the second dimension, or a vector's only one. A number of pieces must divide the size."""
+def hspmm(mat1: _Tensor, mat2: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The product of a COO and a dense matrix, as a COO tensor of the rows that have an entry."""
 def hstack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
     r"""Join along the second dimension, or vectors along their only one."""
 def hypot(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1131,6 +1149,8 @@ def reshape(input: _Tensor, *sizes: Any, shape: Any = ..., out: Any = ...) -> _T
     r"""The same elements in another shape: a view where the strides allow it, else a copy."""
 def resize_as_(input: _Tensor, the_template: _Tensor, *, memory_format: Any = ..., out: Any = ...) -> _Tensor:
     r"""`resize_` to the shape of another tensor."""
+def resize_as_sparse_(input: _Tensor, the_template: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""`sparse_resize_` to the dimensions of another COO tensor."""
 def resolve_conj(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""A copy of a conjugated view; any other tensor itself."""
 def resolve_neg(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1167,6 +1187,8 @@ def rsqrt_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `rsqrt`."""
 def rsub(input: Any, other: Any, alpha: Any = ..., *, out: Any = ...) -> _Tensor:
     r"""other - alpha * input."""
+def saddmm(input: _Tensor, mat1: _Tensor, mat2: _Tensor, *, beta: Any = ..., alpha: Any = ..., out: Any = ...) -> _Tensor:
+    r"""beta * input + alpha * smm(mat1, mat2), for a COO matrix `input`."""
 def scalar_tensor(s: Any, *, requires_grad: builtins.bool = ..., **options: Any) -> _Tensor:
     r"""A 0-d tensor, by default of the default floating dtype whatever the number."""
 def scatter(input: _Tensor, dim: builtins.int, index: _Tensor, src: Any = ..., *, value: Any = ..., reduce: builtins.str | None = ..., out: Any = ...) -> _Tensor:
@@ -1179,6 +1201,8 @@ def searchsorted(sorted_sequence: _Tensor, input: Any, *, out_int32: builtins.bo
     r"""Where each value would go in the sorted last dimension: before its equals, or on the right after them."""
 def seed(*, out: Any = ...) -> builtins.int:
     r"""Restart the default stream of every device from an unpredictable seed, and return that."""
+def segment_reduce(data: _Tensor, reduce: builtins.str, *, lengths: _Tensor | None = ..., indices: _Tensor | None = ..., offsets: _Tensor | None = ..., axis: builtins.int = ..., unsafe: builtins.bool = ..., initial: Any = ..., out: Any = ...) -> _Tensor:
+    r"""The 'sum', 'mean', 'prod', 'max' or 'min' of each segment, starting from `initial`."""
 def select(input: _Tensor, dim: builtins.int, index: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""The view at one index of a dimension, which is dropped."""
 def select_copy(input: _Tensor, dim: builtins.int, index: builtins.int, *, out: Any = ...) -> _Tensor:
@@ -1251,15 +1275,25 @@ def slice_scatter(input: _Tensor, src: _Tensor, dim: builtins.int = ..., start: 
     r"""A copy with `src` at a slice of a dimension."""
 def slogdet(input: _Tensor, *, out: Any = ...) -> Any:
     r"""The sign of each determinant, and the logarithm of its absolute value."""
+def smm(input: _Tensor, mat: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The product of a COO and a dense matrix, as a COO matrix."""
 def softmax(input: _Tensor, dim: builtins.int, dtype: Any = ..., *, out: Any = ...) -> _Tensor:
     r"""exp(input), scaled to sum to 1 along a dimension. The input is first converted to `dtype`, if given."""
 def sort(input: _Tensor, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ..., out: Any = ...) -> Any:
     r"""The elements in order along a dimension, and the indices that they came from."""
 sparse_bsc: Any
 sparse_bsr: Any
+def sparse_compressed_tensor(compressed_indices: Any, plain_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., *, dtype: Any = ..., layout: Any = ..., device: Any = ..., pin_memory: builtins.bool = ..., requires_grad: builtins.bool = ..., check_invariants: builtins.bool | None = ..., out: Any = ...) -> _Tensor:
+    r"""A tensor in a compressed `layout`. Row or column k has the entries from `compressed_indices[k]` to the next."""
 sparse_coo: Any
+def sparse_coo_tensor(indices: Any = ..., values: Any = ..., size: Sequence[builtins.int] | None = ..., *, dtype: Any = ..., device: Any = ..., pin_memory: builtins.bool = ..., requires_grad: builtins.bool = ..., check_invariants: builtins.bool | None = ..., is_coalesced: builtins.bool | None = ..., out: Any = ...) -> _Tensor:
+    r"""A tensor with `values[k]` at the place `indices[:, k]`, on the memory of both. Values at one place add up."""
 sparse_csc: Any
+def sparse_csc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., **options: Any) -> _Tensor:
+    r"""`sparse_compressed_tensor` with compressed columns."""
 sparse_csr: Any
+def sparse_csr_tensor(crow_indices: Any, col_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., **options: Any) -> _Tensor:
+    r"""`sparse_compressed_tensor` with compressed rows."""
 def split(tensor: _Tensor, split_size_or_sections: Any, dim: builtins.int = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, ...]:
     r"""Views of consecutive pieces, of one size (the last may be smaller) or of the given sizes."""
 def split_copy(input: _Tensor, split_size: builtins.int, dim: builtins.int = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, ...]:
@@ -1268,6 +1302,8 @@ def split_with_sizes(input: _Tensor, split_sizes: Sequence[builtins.int], dim: b
     r"""Views of consecutive pieces with the given sizes."""
 def split_with_sizes_copy(input: _Tensor, split_sizes: Sequence[builtins.int], dim: builtins.int = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, ...]:
     r"""As `split_with_sizes`, giving a contiguous copy in place of each view."""
+def spmm(input: _Tensor, mat2: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The old name of `mm` for a sparse matrix."""
 def sqrt(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The square root."""
 def sqrt_(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1280,6 +1316,8 @@ def squeeze(input: _Tensor, *dims: Any, dim: Any = ..., out: Any = ...) -> _Tens
     r"""A view without the dimensions of size one, or without those of them that are named."""
 def squeeze_copy(input: _Tensor, *dims: Any, dim: Any = ..., out: Any = ...) -> _Tensor:
     r"""As `squeeze`, giving a contiguous copy in place of each view."""
+def sspaddmm(input: _Tensor, mat1: _Tensor, mat2: _Tensor, *, beta: Any = ..., alpha: Any = ..., out: Any = ...) -> _Tensor:
+    r"""beta * input + alpha * smm(mat1, mat2), for a COO matrix `input`."""
 def stack(tensors: Sequence[_Tensor], dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""Join tensors of one shape along a new dimension."""
 def std(input: _Tensor, dim: Any = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: Any = ...) -> Any:
@@ -1303,6 +1341,22 @@ def swapaxes(input: _Tensor, axis0: builtins.int, axis1: builtins.int, *, out: A
     r"""A view with two dimensions swapped."""
 def swapdims(input: _Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""A view with two dimensions swapped."""
+def sym_float(a: Any, *, out: Any = ...) -> builtins.float:
+    r"""`float(a)`."""
+def sym_int(a: Any, *, out: Any = ...) -> builtins.int:
+    r"""`int(a)`."""
+def sym_ite(b: Any, t: Any, f: Any, *, out: Any = ...) -> Any:
+    r"""`t if b else f`."""
+def sym_max(a: Any, b: Any, *, out: Any = ...) -> Any:
+    r"""The larger of two numbers; a float if either is one."""
+def sym_min(a: Any, b: Any, *, out: Any = ...) -> Any:
+    r"""The smaller of two numbers; a float if either is one."""
+def sym_not(a: Any, *, out: Any = ...) -> builtins.bool:
+    r"""`not a`."""
+def sym_sqrt(a: Any, *, out: Any = ...) -> builtins.float:
+    r"""The square root of a number."""
+def sym_sum(*args: Any, out: Any = ...) -> Any:
+    r"""The sum of several numbers, or of a list of them."""
 def t(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The transpose of a matrix. A vector or a scalar stays as it is."""
 def t_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1421,6 +1475,8 @@ def vstack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
     r"""Join along the first dimension, with vectors as rows."""
 def where(condition: _Tensor, input: Any = ..., other: Any = ..., *, out: Any = ...) -> Any:
     r"""`input` where `condition` holds and `other` elsewhere. Given alone, the condition's true indices by dimension."""
+def while_loop(cond_fn: Any, body_fn: Any, carried_inputs: Any, *, out: Any = ...) -> Any:
+    r"""Replace the carried values by `body_fn(*values)` for as long as `cond_fn(*values)` holds."""
 def xlogy(input: Any, other: Any, *, out: Any = ...) -> _Tensor:
     r"""input * log(other), and zero where `input` is."""
 def xlogy_(input: Any, other: Any, *, out: Any = ...) -> _Tensor:
@@ -1431,10 +1487,18 @@ def zeros(*sizes: Any, size: Any = ..., requires_grad: builtins.bool = ..., out:
     r"""A tensor of zeros."""
 def zeros_like(input: _Tensor, *, requires_grad: builtins.bool = ..., memory_format: Any = ..., **options: Any) -> _Tensor:
     r"""A tensor of zeros, by default with the shape, dtype, device and strides of `input`."""
+from torchshim._C import DisableTorchFunction as DisableTorchFunction
+from torchshim._C import DisableTorchFunctionSubclass as DisableTorchFunctionSubclass
 from torchshim.cuda._generic import Event as Event
+from torchshim.futures import Future as Future
 from torchshim.amp import GradScaler as GradScaler
+from torchshim.serialization._records import PyTorchFileReader as PyTorchFileReader
+from torchshim.jit import ScriptFunction as ScriptFunction
+from torchshim.jit import ScriptModule as ScriptModule
 from torchshim.cuda._generic import Stream as Stream
 from torchshim._alias import alias as alias
+from torchshim.amp._identities import amp_black_identity as amp_black_identity
+from torchshim.amp._identities import amp_white_identity as amp_white_identity
 from torchshim.amp import autocast as autocast
 from torchshim.compiler import compile as compile
 from torchshim.serialization import load as load
@@ -1451,10 +1515,14 @@ import torchshim.cuda as cuda
 import torchshim.distributed as distributed
 import torchshim.distributions as distributions
 import torchshim.env as env
+import torchshim.export as export
 import torchshim.fft as fft
 import torchshim.func as func
+import torchshim.functional as functional
 import torchshim.futures as futures
+import torchshim.fx as fx
 import torchshim.hub as hub
+import torchshim.interop as interop
 import torchshim.jit as jit
 import torchshim.library as library
 import torchshim.linalg as linalg
@@ -1466,11 +1534,13 @@ import torchshim.ops as ops
 import torchshim.optim as optim
 import torchshim.overrides as overrides
 import torchshim.profiler as profiler
+import torchshim.quasirandom as quasirandom
 import torchshim.random as random
 import torchshim.return_types as return_types
 import torchshim.sbp as sbp
 import torchshim.serialization as serialization
 import torchshim.signal as signal
+import torchshim.sparse as sparse
 import torchshim.special as special
 import torchshim.storage as storage
 import torchshim.testing as testing
@@ -1478,4 +1548,4 @@ import torchshim.torch_version as torch_version
 import torchshim.types as types
 import torchshim.utils as utils
 import torchshim.version as version
-__all__ = ['BFloat16Storage', 'BFloat16Tensor', 'BoolStorage', 'BoolTensor', 'ByteStorage', 'ByteTensor', 'CharStorage', 'CharTensor', 'ComplexDoubleStorage', 'ComplexFloatStorage', 'DoubleStorage', 'DoubleTensor', 'FloatStorage', 'FloatTensor', 'Generator', 'HalfStorage', 'HalfTensor', 'IntStorage', 'IntTensor', 'LongStorage', 'LongTensor', 'OutOfMemoryError', 'ShortStorage', 'ShortTensor', 'Size', 'Storage', 'Tensor', 'TypedStorage', 'UntypedStorage', '_assert', '_assert_async', '_check', '_check_is_size', '_check_tensor_all', '_check_tensor_all_with', '_check_with', '_foreach_abs', '_foreach_abs_', '_foreach_add', '_foreach_add_', '_foreach_addcdiv', '_foreach_addcdiv_', '_foreach_addcmul', '_foreach_addcmul_', '_foreach_ceil', '_foreach_ceil_', '_foreach_clamp_max', '_foreach_clamp_max_', '_foreach_clamp_min', '_foreach_clamp_min_', '_foreach_copy_', '_foreach_cos', '_foreach_cos_', '_foreach_div', '_foreach_div_', '_foreach_erf', '_foreach_erf_', '_foreach_exp', '_foreach_exp_', '_foreach_expm1', '_foreach_expm1_', '_foreach_floor', '_foreach_floor_', '_foreach_lerp', '_foreach_lerp_', '_foreach_log', '_foreach_log1p', '_foreach_log1p_', '_foreach_log_', '_foreach_max', '_foreach_maximum', '_foreach_maximum_', '_foreach_minimum', '_foreach_minimum_', '_foreach_mul', '_foreach_mul_', '_foreach_neg', '_foreach_neg_', '_foreach_norm', '_foreach_pow', '_foreach_pow_', '_foreach_reciprocal', '_foreach_reciprocal_', '_foreach_round', '_foreach_round_', '_foreach_rsqrt', '_foreach_rsqrt_', '_foreach_sigmoid', '_foreach_sigmoid_', '_foreach_sign', '_foreach_sign_', '_foreach_sin', '_foreach_sin_', '_foreach_sqrt', '_foreach_sqrt_', '_foreach_sub', '_foreach_sub_', '_foreach_tanh', '_foreach_tanh_', '_foreach_trunc', '_foreach_trunc_', '_foreach_zero_', '_sample_dirichlet', '_softmax_backward_data', '_standard_gamma', '_standard_gamma_grad', 'abs', 'abs_', 'absolute', 'acos', 'acos_', 'acosh', 'acosh_', 'adaptive_avg_pool1d', 'adaptive_max_pool1d', 'add', 'addbmm', 'addcdiv', 'addcmul', 'addmm', 'addmv', 'addmv_', 'addr', 'adjoint', 'affine_grid_generator', 'alias_copy', 'all', 'allclose', 'alpha_dropout', 'alpha_dropout_', 'amax', 'amin', 'aminmax', 'angle', 'any', 'arange', 'arccos', 'arccos_', 'arccosh', 'arccosh_', 'arcsin', 'arcsin_', 'arcsinh', 'arcsinh_', 'arctan', 'arctan2', 'arctan_', 'arctanh', 'arctanh_', 'are_deterministic_algorithms_enabled', 'argmax', 'argmin', 'argsort', 'argwhere', 'as_strided', 'as_strided_', 'as_strided_copy', 'as_strided_scatter', 'as_tensor', 'asarray', 'asin', 'asin_', 'asinh', 'asinh_', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'atleast_1d', 'atleast_2d', 'atleast_3d', 'autocast_decrement_nesting', 'autocast_increment_nesting', 'avg_pool1d', 'baddbmm', 'bartlett_window', 'batch_norm', 'bernoulli', 'bfloat16', 'bilinear', 'binary_cross_entropy_with_logits', 'bincount', 'binomial', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'blackman_window', 'block_diag', 'bmm', 'bool', 'broadcast_shapes', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'can_cast', 'cartesian_prod', 'cat', 'cdist', 'cdouble', 'ceil', 'ceil_', 'celu', 'celu_', 'cfloat', 'chain_matmul', 'channel_shuffle', 'channels_last', 'channels_last_3d', 'cholesky', 'cholesky_inverse', 'cholesky_solve', 'chunk', 'clamp', 'clamp_', 'clamp_max', 'clamp_max_', 'clamp_min', 'clamp_min_', 'clear_autocast_cache', 'clip', 'clip_', 'clone', 'column_stack', 'combinations', 'complex', 'complex128', 'complex64', 'concat', 'concatenate', 'conj', 'conj_physical', 'conj_physical_', 'constant_pad_nd', 'contiguous_format', 'conv1d', 'conv2d', 'conv3d', 'conv_tbc', 'conv_transpose1d', 'conv_transpose2d', 'conv_transpose3d', 'convolution', 'copysign', 'corrcoef', 'cos', 'cos_', 'cosh', 'cosh_', 'cosine_embedding_loss', 'cosine_similarity', 'count_nonzero', 'cov', 'cross', 'ctc_loss', 'cummax', 'cummin', 'cumprod', 'cumsum', 'cumulative_trapezoid', 'default_generator', 'deg2rad', 'deg2rad_', 'det', 'detach', 'detach_', 'detach_copy', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diagonal_copy', 'diagonal_scatter', 'diff', 'digamma', 'dist', 'div', 'divide', 'dot', 'double', 'dropout', 'dropout_', 'dsplit', 'dstack', 'dtype', 'e', 'einsum', 'embedding', 'embedding_renorm_', 'empty', 'empty_like', 'empty_permuted', 'empty_strided', 'enable_grad', 'eq', 'equal', 'erf', 'erf_', 'erfc', 'erfc_', 'erfinv', 'exp', 'exp2', 'exp2_', 'exp_', 'expand_copy', 'expm1', 'expm1_', 'eye', 'feature_alpha_dropout', 'feature_alpha_dropout_', 'feature_dropout', 'feature_dropout_', 'fill', 'fill_', 'finfo', 'fix', 'fix_', 'flatten', 'flip', 'fliplr', 'flipud', 'float', 'float16', 'float32', 'float64', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2', 'float8_e5m2fnuz', 'float8_e8m0fnu', 'float_power', 'floor', 'floor_', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'frac_', 'frexp', 'frobenius_norm', 'from_dlpack', 'from_file', 'from_jax', 'from_numpy', 'frombuffer', 'full', 'full_like', 'gather', 'gcd', 'gcd_', 'ge', 'geqrf', 'ger', 'get_autocast_cpu_dtype', 'get_autocast_dtype', 'get_autocast_gpu_dtype', 'get_default_device', 'get_default_dtype', 'get_deterministic_debug_mode', 'get_device', 'get_device_module', 'get_float32_matmul_precision', 'get_num_interop_threads', 'get_num_threads', 'get_rng_state', 'gradient', 'greater', 'greater_equal', 'grid_sampler', 'grid_sampler_2d', 'grid_sampler_3d', 'group_norm', 'gru', 'gru_cell', 'gt', 'half', 'hamming_window', 'hann_window', 'hardshrink', 'hash_tensor', 'heaviside', 'hinge_embedding_loss', 'histc', 'histogram', 'histogramdd', 'hsplit', 'hstack', 'hypot', 'i0', 'i0_', 'igamma', 'igammac', 'iinfo', 'imag', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_put_', 'index_reduce', 'index_select', 'inf', 'inference_mode', 'initial_seed', 'inner', 'instance_norm', 'int', 'int16', 'int32', 'int64', 'int8', 'inverse', 'is_anomaly_check_nan_enabled', 'is_anomaly_enabled', 'is_autocast_cache_enabled', 'is_autocast_cpu_enabled', 'is_autocast_enabled', 'is_complex', 'is_conj', 'is_deterministic_algorithms_warn_only_enabled', 'is_floating_point', 'is_grad_enabled', 'is_inference', 'is_inference_mode_enabled', 'is_neg', 'is_nonzero', 'is_same_size', 'is_signed', 'is_storage', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isneginf', 'isposinf', 'isreal', 'istft', 'jagged', 'kaiser_window', 'kl_div', 'kron', 'kthvalue', 'layer_norm', 'layout', 'lcm', 'lcm_', 'ldexp', 'ldexp_', 'le', 'legacy_contiguous_format', 'lerp', 'less', 'less_equal', 'lgamma', 'linspace', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'log_softmax', 'logaddexp', 'logaddexp2', 'logcumsumexp', 'logdet', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logit_', 'logspace', 'logsumexp', 'long', 'lstm', 'lstm_cell', 'lt', 'lu', 'lu_solve', 'lu_unpack', 'manual_seed', 'margin_ranking_loss', 'masked_fill', 'masked_scatter', 'masked_select', 'matmul', 'matrix_exp', 'matrix_power', 'max', 'max_pool1d', 'max_pool1d_with_indices', 'max_pool2d', 'max_pool3d', 'maximum', 'mean', 'median', 'memory_format', 'meshgrid', 'min', 'minimum', 'mm', 'mode', 'moveaxis', 'movedim', 'msort', 'mul', 'multinomial', 'multiply', 'mv', 'mvlgamma', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nanmedian', 'nanquantile', 'nansum', 'narrow', 'narrow_copy', 'native_batch_norm', 'native_channel_shuffle', 'native_group_norm', 'native_layer_norm', 'ne', 'neg', 'neg_', 'negative', 'negative_', 'newaxis', 'nextafter', 'no_grad', 'nonzero', 'nonzero_static', 'norm', 'normal', 'not_equal', 'nuclear_norm', 'numel', 'ones', 'ones_like', 'orgqr', 'ormqr', 'outer', 'pairwise_distance', 'pca_lowrank', 'pdist', 'permute', 'permute_copy', 'pi', 'pinverse', 'pixel_shuffle', 'pixel_unshuffle', 'placement', 'poisson', 'poisson_nll_loss', 'polar', 'polygamma', 'positive', 'pow', 'prelu', 'preserve_format', 'prod', 'promote_types', 'put', 'qr', 'quantile', 'rad2deg', 'rad2deg_', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'range', 'ravel', 'real', 'reciprocal', 'reciprocal_', 'relu', 'relu_', 'remainder', 'renorm', 'repeat_interleave', 'report', 'reshape', 'resize_as_', 'resolve_conj', 'resolve_neg', 'result_type', 'rms_norm', 'rnn_relu', 'rnn_relu_cell', 'rnn_tanh', 'rnn_tanh_cell', 'roll', 'rot90', 'round', 'round_', 'row_stack', 'rrelu', 'rrelu_', 'rsqrt', 'rsqrt_', 'rsub', 'scalar_tensor', 'scatter', 'scatter_add', 'scatter_reduce', 'searchsorted', 'seed', 'select', 'select_copy', 'select_scatter', 'selu', 'selu_', 'set_anomaly_enabled', 'set_autocast_cache_enabled', 'set_autocast_cpu_dtype', 'set_autocast_cpu_enabled', 'set_autocast_dtype', 'set_autocast_enabled', 'set_autocast_gpu_dtype', 'set_default_device', 'set_default_dtype', 'set_default_tensor_type', 'set_deterministic_debug_mode', 'set_float32_matmul_precision', 'set_grad_enabled', 'set_num_interop_threads', 'set_num_threads', 'set_printoptions', 'set_rng_state', 'sgn', 'short', 'sigmoid', 'sigmoid_', 'sign', 'signbit', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice_copy', 'slice_scatter', 'slogdet', 'softmax', 'sort', 'sparse_bsc', 'sparse_bsr', 'sparse_coo', 'sparse_csc', 'sparse_csr', 'split', 'split_copy', 'split_with_sizes', 'split_with_sizes_copy', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_copy', 'stack', 'std', 'std_mean', 'stft', 'strided', 'sub', 'subtract', 'sum', 'svd', 'svd_lowrank', 'swapaxes', 'swapdims', 't', 't_copy', 'take', 'take_along_dim', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor', 'tensor_split', 'tensordot', 'threshold', 'threshold_', 'tile', 'to_dlpack', 'to_jax', 'topk', 'trace', 'transpose', 'transpose_copy', 'trapezoid', 'trapz', 'triangular_solve', 'tril', 'tril_indices', 'triplet_margin_loss', 'triu', 'triu_indices', 'true_divide', 'trunc', 'trunc_', 'typename', 'uint16', 'uint32', 'uint64', 'uint8', 'unbind', 'unbind_copy', 'unflatten', 'unfold_copy', 'unique', 'unique_consecutive', 'unravel_index', 'unsafe_chunk', 'unsafe_split', 'unsafe_split_with_sizes', 'unsqueeze', 'unsqueeze_copy', 'use_deterministic_algorithms', 'vander', 'var', 'var_mean', 'vdot', 'view_as_complex', 'view_as_complex_copy', 'view_as_real', 'view_as_real_copy', 'view_copy', 'vsplit', 'vstack', 'where', 'xlogy', 'xlogy_', 'zero_', 'zeros', 'zeros_like', 'Event', 'GradScaler', 'Stream', 'alias', 'autocast', 'compile', 'load', 'save', 'vmap', 'accelerator', 'amp', 'autograd', 'backends', 'cli', 'compiler', 'cpu', 'cuda', 'distributed', 'distributions', 'env', 'fft', 'func', 'futures', 'hub', 'jit', 'library', 'linalg', 'masked', 'moe', 'multiprocessing', 'nn', 'ops', 'optim', 'overrides', 'profiler', 'random', 'return_types', 'sbp', 'serialization', 'signal', 'special', 'storage', 'testing', 'torch_version', 'types', 'utils', 'version']
+__all__ = ['BFloat16Storage', 'BFloat16Tensor', 'BoolStorage', 'BoolTensor', 'ByteStorage', 'ByteTensor', 'CharStorage', 'CharTensor', 'ComplexDoubleStorage', 'ComplexFloatStorage', 'DoubleStorage', 'DoubleTensor', 'FloatStorage', 'FloatTensor', 'Generator', 'HalfStorage', 'HalfTensor', 'IntStorage', 'IntTensor', 'LongStorage', 'LongTensor', 'OutOfMemoryError', 'ShortStorage', 'ShortTensor', 'Size', 'Storage', 'Tensor', 'TypedStorage', 'UntypedStorage', '_assert', '_assert_async', '_check', '_check_is_size', '_check_tensor_all', '_check_tensor_all_with', '_check_with', '_convert_indices_from_coo_to_csr', '_convert_indices_from_csr_to_coo', '_foreach_abs', '_foreach_abs_', '_foreach_add', '_foreach_add_', '_foreach_addcdiv', '_foreach_addcdiv_', '_foreach_addcmul', '_foreach_addcmul_', '_foreach_ceil', '_foreach_ceil_', '_foreach_clamp_max', '_foreach_clamp_max_', '_foreach_clamp_min', '_foreach_clamp_min_', '_foreach_copy_', '_foreach_cos', '_foreach_cos_', '_foreach_div', '_foreach_div_', '_foreach_erf', '_foreach_erf_', '_foreach_exp', '_foreach_exp_', '_foreach_expm1', '_foreach_expm1_', '_foreach_floor', '_foreach_floor_', '_foreach_lerp', '_foreach_lerp_', '_foreach_log', '_foreach_log1p', '_foreach_log1p_', '_foreach_log_', '_foreach_max', '_foreach_maximum', '_foreach_maximum_', '_foreach_minimum', '_foreach_minimum_', '_foreach_mul', '_foreach_mul_', '_foreach_neg', '_foreach_neg_', '_foreach_norm', '_foreach_pow', '_foreach_pow_', '_foreach_reciprocal', '_foreach_reciprocal_', '_foreach_round', '_foreach_round_', '_foreach_rsqrt', '_foreach_rsqrt_', '_foreach_sigmoid', '_foreach_sigmoid_', '_foreach_sign', '_foreach_sign_', '_foreach_sin', '_foreach_sin_', '_foreach_sqrt', '_foreach_sqrt_', '_foreach_sub', '_foreach_sub_', '_foreach_tanh', '_foreach_tanh_', '_foreach_trunc', '_foreach_trunc_', '_foreach_zero_', '_sample_dirichlet', '_segment_reduce', '_shape_as_tensor', '_softmax_backward_data', '_standard_gamma', '_standard_gamma_grad', 'abs', 'abs_', 'absolute', 'acos', 'acos_', 'acosh', 'acosh_', 'adaptive_avg_pool1d', 'adaptive_max_pool1d', 'add', 'addbmm', 'addcdiv', 'addcmul', 'addmm', 'addmv', 'addmv_', 'addr', 'adjoint', 'affine_grid_generator', 'alias_copy', 'all', 'allclose', 'alpha_dropout', 'alpha_dropout_', 'amax', 'amin', 'aminmax', 'angle', 'any', 'arange', 'arccos', 'arccos_', 'arccosh', 'arccosh_', 'arcsin', 'arcsin_', 'arcsinh', 'arcsinh_', 'arctan', 'arctan2', 'arctan_', 'arctanh', 'arctanh_', 'are_deterministic_algorithms_enabled', 'argmax', 'argmin', 'argsort', 'argwhere', 'as_strided', 'as_strided_', 'as_strided_copy', 'as_strided_scatter', 'as_tensor', 'asarray', 'asin', 'asin_', 'asinh', 'asinh_', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'atleast_1d', 'atleast_2d', 'atleast_3d', 'autocast_decrement_nesting', 'autocast_increment_nesting', 'avg_pool1d', 'baddbmm', 'bartlett_window', 'batch_norm', 'bernoulli', 'bfloat16', 'bilinear', 'binary_cross_entropy_with_logits', 'bincount', 'binomial', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'blackman_window', 'block_diag', 'bmm', 'bool', 'broadcast_shapes', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'can_cast', 'cartesian_prod', 'cat', 'cdist', 'cdouble', 'ceil', 'ceil_', 'celu', 'celu_', 'cfloat', 'chain_matmul', 'chalf', 'channel_shuffle', 'channels_last', 'channels_last_3d', 'cholesky', 'cholesky_inverse', 'cholesky_solve', 'chunk', 'clamp', 'clamp_', 'clamp_max', 'clamp_max_', 'clamp_min', 'clamp_min_', 'clear_autocast_cache', 'clip', 'clip_', 'clone', 'column_stack', 'combinations', 'complex', 'complex128', 'complex32', 'complex64', 'concat', 'concatenate', 'cond', 'conj', 'conj_physical', 'conj_physical_', 'constant_pad_nd', 'contiguous_format', 'conv1d', 'conv2d', 'conv3d', 'conv_tbc', 'conv_transpose1d', 'conv_transpose2d', 'conv_transpose3d', 'convolution', 'copysign', 'corrcoef', 'cos', 'cos_', 'cosh', 'cosh_', 'cosine_embedding_loss', 'cosine_similarity', 'count_nonzero', 'cov', 'cross', 'ctc_loss', 'cummax', 'cummin', 'cumprod', 'cumsum', 'cumulative_trapezoid', 'default_generator', 'deg2rad', 'deg2rad_', 'det', 'detach', 'detach_', 'detach_copy', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diagonal_copy', 'diagonal_scatter', 'diff', 'digamma', 'dist', 'div', 'divide', 'dot', 'double', 'dropout', 'dropout_', 'dsmm', 'dsplit', 'dstack', 'dtype', 'e', 'einsum', 'embedding', 'embedding_renorm_', 'empty', 'empty_like', 'empty_permuted', 'empty_strided', 'enable_grad', 'eq', 'equal', 'erf', 'erf_', 'erfc', 'erfc_', 'erfinv', 'exp', 'exp2', 'exp2_', 'exp_', 'expand_copy', 'expm1', 'expm1_', 'eye', 'feature_alpha_dropout', 'feature_alpha_dropout_', 'feature_dropout', 'feature_dropout_', 'fill', 'fill_', 'finfo', 'fix', 'fix_', 'flatten', 'flip', 'fliplr', 'flipud', 'float', 'float16', 'float32', 'float64', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2', 'float8_e5m2fnuz', 'float8_e8m0fnu', 'float_power', 'floor', 'floor_', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'frac_', 'frexp', 'frobenius_norm', 'from_dlpack', 'from_file', 'from_jax', 'from_numpy', 'frombuffer', 'full', 'full_like', 'gather', 'gcd', 'gcd_', 'ge', 'geqrf', 'ger', 'get_autocast_cpu_dtype', 'get_autocast_dtype', 'get_autocast_gpu_dtype', 'get_default_device', 'get_default_dtype', 'get_deterministic_debug_mode', 'get_device', 'get_device_module', 'get_float32_matmul_precision', 'get_num_interop_threads', 'get_num_threads', 'get_rng_state', 'gradient', 'greater', 'greater_equal', 'grid_sampler', 'grid_sampler_2d', 'grid_sampler_3d', 'group_norm', 'gru', 'gru_cell', 'gt', 'half', 'hamming_window', 'hann_window', 'hardshrink', 'hash_tensor', 'heaviside', 'hinge_embedding_loss', 'histc', 'histogram', 'histogramdd', 'hsmm', 'hsplit', 'hspmm', 'hstack', 'hypot', 'i0', 'i0_', 'igamma', 'igammac', 'iinfo', 'imag', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_put_', 'index_reduce', 'index_select', 'inf', 'inference_mode', 'initial_seed', 'inner', 'instance_norm', 'int', 'int16', 'int32', 'int64', 'int8', 'inverse', 'is_anomaly_check_nan_enabled', 'is_anomaly_enabled', 'is_autocast_cache_enabled', 'is_autocast_cpu_enabled', 'is_autocast_enabled', 'is_complex', 'is_conj', 'is_deterministic_algorithms_warn_only_enabled', 'is_floating_point', 'is_grad_enabled', 'is_inference', 'is_inference_mode_enabled', 'is_neg', 'is_nonzero', 'is_same_size', 'is_signed', 'is_storage', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isneginf', 'isposinf', 'isreal', 'istft', 'jagged', 'kaiser_window', 'kl_div', 'kron', 'kthvalue', 'layer_norm', 'layout', 'lcm', 'lcm_', 'ldexp', 'ldexp_', 'le', 'legacy_contiguous_format', 'lerp', 'less', 'less_equal', 'lgamma', 'linspace', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'log_softmax', 'logaddexp', 'logaddexp2', 'logcumsumexp', 'logdet', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logit_', 'logspace', 'logsumexp', 'long', 'lstm', 'lstm_cell', 'lt', 'lu', 'lu_solve', 'lu_unpack', 'manual_seed', 'margin_ranking_loss', 'masked_fill', 'masked_scatter', 'masked_select', 'matmul', 'matrix_exp', 'matrix_power', 'max', 'max_pool1d', 'max_pool1d_with_indices', 'max_pool2d', 'max_pool3d', 'maximum', 'mean', 'median', 'memory_format', 'meshgrid', 'min', 'minimum', 'mm', 'mode', 'moveaxis', 'movedim', 'msort', 'mul', 'multinomial', 'multiply', 'mv', 'mvlgamma', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nanmedian', 'nanquantile', 'nansum', 'narrow', 'narrow_copy', 'native_batch_norm', 'native_channel_shuffle', 'native_group_norm', 'native_layer_norm', 'ne', 'neg', 'neg_', 'negative', 'negative_', 'newaxis', 'nextafter', 'no_grad', 'nonzero', 'nonzero_static', 'norm', 'normal', 'not_equal', 'nuclear_norm', 'numel', 'ones', 'ones_like', 'orgqr', 'ormqr', 'outer', 'pairwise_distance', 'pca_lowrank', 'pdist', 'permute', 'permute_copy', 'pi', 'pinverse', 'pixel_shuffle', 'pixel_unshuffle', 'placement', 'poisson', 'poisson_nll_loss', 'polar', 'polygamma', 'positive', 'pow', 'prelu', 'preserve_format', 'prod', 'promote_types', 'put', 'qr', 'quantile', 'rad2deg', 'rad2deg_', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'range', 'ravel', 'real', 'reciprocal', 'reciprocal_', 'relu', 'relu_', 'remainder', 'renorm', 'repeat_interleave', 'report', 'reshape', 'resize_as_', 'resize_as_sparse_', 'resolve_conj', 'resolve_neg', 'result_type', 'rms_norm', 'rnn_relu', 'rnn_relu_cell', 'rnn_tanh', 'rnn_tanh_cell', 'roll', 'rot90', 'round', 'round_', 'row_stack', 'rrelu', 'rrelu_', 'rsqrt', 'rsqrt_', 'rsub', 'saddmm', 'scalar_tensor', 'scatter', 'scatter_add', 'scatter_reduce', 'searchsorted', 'seed', 'segment_reduce', 'select', 'select_copy', 'select_scatter', 'selu', 'selu_', 'set_anomaly_enabled', 'set_autocast_cache_enabled', 'set_autocast_cpu_dtype', 'set_autocast_cpu_enabled', 'set_autocast_dtype', 'set_autocast_enabled', 'set_autocast_gpu_dtype', 'set_default_device', 'set_default_dtype', 'set_default_tensor_type', 'set_deterministic_debug_mode', 'set_float32_matmul_precision', 'set_grad_enabled', 'set_num_interop_threads', 'set_num_threads', 'set_printoptions', 'set_rng_state', 'sgn', 'short', 'sigmoid', 'sigmoid_', 'sign', 'signbit', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice_copy', 'slice_scatter', 'slogdet', 'smm', 'softmax', 'sort', 'sparse_bsc', 'sparse_bsr', 'sparse_compressed_tensor', 'sparse_coo', 'sparse_coo_tensor', 'sparse_csc', 'sparse_csc_tensor', 'sparse_csr', 'sparse_csr_tensor', 'split', 'split_copy', 'split_with_sizes', 'split_with_sizes_copy', 'spmm', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_copy', 'sspaddmm', 'stack', 'std', 'std_mean', 'stft', 'strided', 'sub', 'subtract', 'sum', 'svd', 'svd_lowrank', 'swapaxes', 'swapdims', 'sym_float', 'sym_int', 'sym_ite', 'sym_max', 'sym_min', 'sym_not', 'sym_sqrt', 'sym_sum', 't', 't_copy', 'take', 'take_along_dim', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor', 'tensor_split', 'tensordot', 'threshold', 'threshold_', 'tile', 'to_dlpack', 'to_jax', 'topk', 'trace', 'transpose', 'transpose_copy', 'trapezoid', 'trapz', 'triangular_solve', 'tril', 'tril_indices', 'triplet_margin_loss', 'triu', 'triu_indices', 'true_divide', 'trunc', 'trunc_', 'typename', 'uint16', 'uint32', 'uint64', 'uint8', 'unbind', 'unbind_copy', 'unflatten', 'unfold_copy', 'unique', 'unique_consecutive', 'unravel_index', 'unsafe_chunk', 'unsafe_split', 'unsafe_split_with_sizes', 'unsqueeze', 'unsqueeze_copy', 'use_deterministic_algorithms', 'vander', 'var', 'var_mean', 'vdot', 'view_as_complex', 'view_as_complex_copy', 'view_as_real', 'view_as_real_copy', 'view_copy', 'vsplit', 'vstack', 'where', 'while_loop', 'xlogy', 'xlogy_', 'zero_', 'zeros', 'zeros_like', 'DisableTorchFunction', 'DisableTorchFunctionSubclass', 'Event', 'Future', 'GradScaler', 'PyTorchFileReader', 'ScriptFunction', 'ScriptModule', 'Stream', 'alias', 'amp_black_identity', 'amp_white_identity', 'autocast', 'compile', 'load', 'save', 'vmap', 'accelerator', 'amp', 'autograd', 'backends', 'cli', 'compiler', 'cpu', 'cuda', 'distributed', 'distributions', 'env', 'export', 'fft', 'func', 'functional', 'futures', 'fx', 'hub', 'interop', 'jit', 'library', 'linalg', 'masked', 'moe', 'multiprocessing', 'nn', 'ops', 'optim', 'overrides', 'profiler', 'quasirandom', 'random', 'return_types', 'sbp', 'serialization', 'signal', 'sparse', 'special', 'storage', 'testing', 'torch_version', 'types', 'utils', 'version']

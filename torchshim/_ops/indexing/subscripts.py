@@ -16,7 +16,7 @@ from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.indexing import slice_writes, updates
 from torchshim._ops.reductions.axes import require_in_range
 from torchshim._ops.shapes import joining, views
-from torchshim._tensor import dtypes, primitives
+from torchshim._tensor import dtypes, mapping, primitives
 from torchshim._tensor.aliasing import Place, make_view
 from torchshim._tensor.definitions import Array, Operand, Raw, broadcast_shapes
 from torchshim._tensor.dispatch import as_number, kernel
@@ -90,13 +90,22 @@ def _entry(item: Any) -> Any:
                      "Use ints, slices, `...`, None, or tensors or lists of integers or bools.")
 
 
+def _is_mapped_position(item: Any) -> bool:
+    """Whether an entry is a 0-d index that differs between the examples of a mapped call, and so cannot be read."""
+    return isinstance(item, Tensor) and not item.ndim and item.dtype in (dtypes.int64, dtypes.int32) and bool(
+        mapping.levels_of(item))
+
+
 def _parse(input: Tensor, index: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the basic entries select, and the index tensor or mask that starts at each of its dimensions."""
     if index.__class__ is list and len(index) < 32 and any(
             item is None or item is ... or isinstance(item, (Tensor, slice, list, tuple, np.ndarray))
             for item in index):
         index = tuple(index)  # as PyTorch still reads a short list of sequences
-    entries = [_entry(item) for item in (index if isinstance(index, tuple) else (index,))]
+    given = index if isinstance(index, tuple) else (index,)
+    entries = [item if _is_mapped_position(item) else _entry(item) for item in given]
+    if any(isinstance(item, Tensor) and item.ndim or item.__class__ is bool for item in entries):
+        entries = list(map(_entry, entries))  # beside an index with dimensions, a 0-d one must select as an int does
     widths = [0 if item is None or item is ... or item.__class__ is bool
               else item.ndim if isinstance(item, Tensor) and item.dtype in _MASKS else 1 for item in entries]
     spare = len(input._layout.shape) - sum(widths)
