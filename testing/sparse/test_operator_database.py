@@ -30,6 +30,11 @@ def ours(item):
         return str(item) if isinstance(item, pytorch.device) else item
     if item.layout is pytorch.strided:
         return torchshim.tensor(to_numpy(item)).to(ours(item.dtype))
+    return rebuilt(item)
+
+
+def rebuilt(item):
+    """A sparse tensor with the same entries."""
     if item.is_sparse:
         return torchshim.sparse_coo_tensor(ours(item._indices()), ours(item._values()), item.shape,
                                            is_coalesced=item.is_coalesced())
