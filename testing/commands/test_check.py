@@ -31,7 +31,7 @@ MARKED = {
     "imports": """
         import torch.package  # error torch.package
         import torch.nn.functional as F, torchshim as shim
-        from torch import nn, qint8 as q  # error torch.qint8
+        from torch import nn, q_scale as q  # error torch.q_scale
         from torch.utils.bundled_inputs import load  # error torch.utils.bundled_inputs
         from torch.nn import *
         from .torch import anything
@@ -113,20 +113,20 @@ MARKED = {
         except ImportError:
             torch = package = None
         package.PackageImporter
-        torch.qint8  # error torch.qint8
-        torch.qint8  # torchshim: ignore
-        if hasattr(torch, "qint8"):
-            torch.qint8  # warning torch.qint8
+        torch.q_scale  # error torch.q_scale
+        torch.q_scale  # torchshim: ignore
+        if hasattr(torch, "q_scale"):
+            torch.q_scale  # warning torch.q_scale
         if torch.cuda.is_available():
-            torch.qint8  # error torch.qint8
+            torch.q_scale  # error torch.q_scale
         if TYPE_CHECKING:
             from torch.package import PackageImporter
-        def f(x: torch.qint8): ...  # error torch.qint8
+        def f(x: torch.q_scale): ...  # error torch.q_scale
     """,
     "lazy annotations": """
         from __future__ import annotations
         import torch
-        def f(x: torch.qint8 = torch.quint8) -> torch.qint8: ...  # error torch.quint8
+        def f(x: torch.q_scale = torch.q_zero_point) -> torch.q_scale: ...  # error torch.q_zero_point
     """,
 }
 

@@ -21,8 +21,8 @@ LIBRARY = {
         import torch, shelf
         def helper(x, exact=False):
             if exact:
-                return torch.qint8
-            return torch.quint8
+                return torch.q_scale
+            return torch.q_zero_point
         def direct(x):
             return torch.quantize_per_tensor(x)
     """,
@@ -53,26 +53,26 @@ LIBRARY = {
         except ImportError:
             pass
         else:
-            torch.qint8
+            torch.q_scale
         with contextlib.suppress(AttributeError):
-            torch.qint8
-        if hasattr(torch, "qint8"):
-            torch.qint8
+            torch.q_scale
+        if hasattr(torch, "q_scale"):
+            torch.q_scale
         if __name__ == "__main__":
-            torch.qint8
-        def never_called(x: "torch.qint8"):
-            torch.qint8
+            torch.q_scale
+        def never_called(x: "torch.q_scale"):
+            torch.q_scale
     """,
     "shelf/versions.py": """
         import torch
         if torch.__version__ >= "2.1":
-            torch.qint32
+            torch.q_per_channel_axis
         if is_torch_available():
-            torch.qint8
+            torch.q_scale
         try:
-            from torch import quint8
+            from torch import q_zero_point
         except ImportError:
-            from torch import quint4x2
+            from torch import q_per_channel_scales
     """,
     "outer.py": "import shelf.private",
     "broken.py": "def (",
@@ -102,7 +102,8 @@ def check_command(tmp_path, monkeypatch, capsys):
     ("import outer  # torchshim: ignore", []),
     ("from shelf import One", [f"1 error {MISSING}"]),
     ("import shelf; x = shelf.Two", ["2 error torch.package"]),
-    ("import shelf.versions", ["1 warning torch.qint32", "1 error torch.qint8", "1 error torch.quint4x2"]),
+    ("import shelf.versions", ["1 warning torch.q_per_channel_axis", "1 error torch.q_scale",
+                               "1 error torch.q_per_channel_scales"]),
     ("from shelf.basics import direct; direct(x)", ["2 error torch.quantize_per_tensor"]),
     ("import shelf; model = shelf.Model(); model(x); model.save(x); model.fit()",
      ["2 error torch.nn.Linear", "3 error torch.quantize_per_tensor", "4 error torch.Tensor._lazy_clone"])])

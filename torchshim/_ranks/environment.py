@@ -102,7 +102,7 @@ def _mpi_master(place: Place, launcher: int) -> tuple[str, int]:
     try:
         from mpi4py import MPI  # pylint: disable=import-outside-toplevel  # importing it starts MPI
     except ImportError as error:
-        raise ImportError("ranks on several hosts find each other through mpi4py. Install it with `pip install mpi4py`, "
+        raise ImportError("ranks on several hosts find each other through mpi4py. Run `pip install mpi4py`, "
                           "or set MASTER_ADDR and MASTER_PORT.") from error
     return MPI.COMM_WORLD.bcast((socket.gethostname(), free_port()))
 

@@ -193,7 +193,7 @@ class FMoE(Module):
         """The outputs for tokens that are sorted by expert. A subclass may override it, and then sees no padding."""
         if isinstance(self.experts, ModuleList):
             return _experts.run_in_turn(list(self.experts), inp, torch.as_tensor(fwd_expert_count).tolist(), False)
-        return self.experts(inp, fwd_expert_count)
+        return self.experts(inp, fwd_expert_count)  # pylint: disable=not-callable
 
     def _has_own_expert_fn(self) -> bool:
         return getattr(self.expert_fn, "__func__", None) is not FMoE.expert_fn

@@ -28,8 +28,8 @@ def _findings(path: str, unread: list[sources.Unread], libraries: Libraries | No
         unread.append(sources.Unread(path, None, None, "its expressions are nested too deeply"))
     if libraries is not None:
         libraries.begin(path)
-        walker.found += [(source, node, finding) for source, node, *use in walker.uses
-                         for finding in libraries.findings(*use)]
+        walker.found += [(source, node, finding) for source, node, known, called, guarded in walker.uses
+                         for finding in libraries.findings(known, called, guarded)]
     for source, node, finding in sorted(walker.found, key=lambda item: (item[0].cell or 0, item[1].lineno,
                                                                        item[1].col_offset)):
         if not any(_WAIVER.search(line) for line in source.lines[node.lineno - 1:node.end_lineno]):

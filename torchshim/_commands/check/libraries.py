@@ -91,8 +91,8 @@ class Libraries:
                 spec = importlib.machinery.PathFinder.find_spec(name, [*self._folders, *sys.path])
                 if spec is None and name not in sys.modules:  # an editable installation has a finder of its own
                     spec = importlib.util.find_spec(name)
-            folders = spec and spec.submodule_search_locations
-            self._found[self._folders, name] = spec and _Module(
+            folders = None if spec is None else spec.submodule_search_locations
+            self._found[self._folders, name] = None if spec is None else _Module(
                 name, spec.origin if (spec.origin or "").endswith(".py") else None,
                 None if folders is None else tuple(folders))
         return self._found[self._folders, name]
@@ -132,7 +132,7 @@ class Libraries:
         """Where "module:attributes" is defined. The modules on the way there go to `imported`."""
         name, _, rest = path.partition(":")
         module = None
-        for outer in itertools.accumulate(name.split("."), "{}.{}".format):
+        for outer in itertools.accumulate(name.split("."), lambda left, right: f"{left}.{right}"):
             if (module := self._find(outer)) is None:
                 return None
             imported.append((module, ""))

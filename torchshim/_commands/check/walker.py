@@ -160,8 +160,8 @@ class Walker(ast.NodeVisitor):
         elif isinstance(node, ast.Attribute):
             owner = self._resolve(node.value)
             known = owner and self._settled(node, catalog.member(owner, node.attr))
-            if (not owner or owner.item is library and owner.instance) and called and self._uses_torch and (
-                    node.attr not in self._own_attributes):
+            unknown = not owner or owner.item is library and owner.instance
+            if unknown and called and self._uses_torch and node.attr not in self._own_attributes:
                 self._settled(node, catalog.of_unknown_receiver(node.attr))
         else:
             return self.visit(node)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import math
 import os
 import re
@@ -18,6 +19,8 @@ _WAITS = ("join_timeout", "timeout")
 # These tune an elastic job's heartbeats and last call, or choose between stores that behave alike.
 _IDLE_SETTINGS = ("read_timeout", "last_call_timeout", "close_timeout", "heartbeat_timeout", "keep_alive_interval",
                   "keep_alive_max_attempt", "use_libuv")
+_INHERITED = {"virtual_gpus": "TORCHSHIM_VIRTUAL_GPUS", "check_replicas": CHECK_VARIABLE,
+              "shutdown_timeout": ending.TIMEOUT_VARIABLE}
 _LAUNCHERS = re.compile(r"torch(shim)?\.distributed\.(run|launch)")
 
 
@@ -207,7 +210,7 @@ def asks_for_ranks(args: argparse.Namespace) -> bool:
 
 def settle(parser: argparse.ArgumentParser, args: argparse.Namespace, launching: bool = True) -> argparse.Namespace:
     """The options' values, checked. Those that every process inherits are put in force."""
-    options, inherited = argparse.Namespace(**vars(args)), set()
+    options, inherited = copy.copy(args), set()
     for item in _OPTIONS:
         source, given = _flag(item.name), getattr(args, item.name, None)  # other launchers fill these in themselves
         if given is None and launching and (given := os.environ.get(_variable(item))):
@@ -226,10 +229,8 @@ def settle(parser: argparse.ArgumentParser, args: argparse.Namespace, launching:
                      "Start the outer program with `torchshim run --no-launch`.")
     _check_program(parser, options)
     _settle_hosts(parser, options)
-    for name, number in (("TORCHSHIM_VIRTUAL_GPUS", options.virtual_gpus), (CHECK_VARIABLE, options.check_replicas),
-                         (ending.TIMEOUT_VARIABLE, options.shutdown_timeout)):
-        if number is not None:
-            os.environ[name] = str(number)
+    os.environ.update({variable: str(number) for name, variable in _INHERITED.items()
+                       if (number := getattr(options, name)) is not None})
     return options
 
 

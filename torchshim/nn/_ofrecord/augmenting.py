@@ -62,7 +62,7 @@ class CropMirrorNormalize(Module):
         spare = np.subtract(picture.shape, shape)
         if spare.min() < 0 or spare[2]:
             raise ValueError(f"{origin} has a picture of {picture.shape}, which holds no window of {shape}")
-        top, left = (spare[:2].astype(np.float32) * np.float32([self.crop_pos_y, self.crop_pos_x])).astype(int)
+        top, left = np.multiply(spare[:2], [self.crop_pos_y, self.crop_pos_x], dtype=np.float32).astype(int)
         window = picture[top:top + shape[0], left:left + shape[1]][:, ::-1 if mirror else 1]
         window = (window - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)
         return window.transpose(2, 0, 1) if self.output_layout == "NCHW" else window

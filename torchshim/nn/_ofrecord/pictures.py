@@ -53,7 +53,8 @@ class _Cropper:
     def _cut(self, picture: np.ndarray, draws: np.random.Generator) -> np.ndarray:
         rows, columns = picture.shape[:2]
         for _ in range(self._attempts):
-            area, ratio = rows * columns * draws.uniform(*self._area), math.exp(draws.uniform(*np.log(self._ratio)))
+            area = rows * columns * draws.uniform(self._area[0], self._area[1])
+            ratio = math.exp(draws.uniform(*np.log(self._ratio)))
             height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < height <= rows and 0 < width <= columns:
                 top, left = draws.integers(rows - height + 1), draws.integers(columns - width + 1)
