@@ -1,16 +1,15 @@
 """`Trainer`, with accelerate under it, trains as it does on PyTorch."""
 
 import json
-import sys
 
 import pytest
 
 from testing.distributed.jobs import Job, mpirun
-from testing.libraries.sides import BARE, BARE_RUN, LIBRARIES
+from testing.libraries.ranks import CASES, on_two_pytorch_ranks, result_in
+from testing.libraries.sides import BARE, BARE_RUN
 from testing.oracle import assert_same
-from testing.processes import ROOT
 
-SCRIPT = ROOT / "testing" / "libraries" / "cases" / "trainer_job.py"
+SCRIPT = CASES / "trainer_job.py"
 
 
 def train(side, folder, checkpoint=None, **options):
@@ -39,25 +38,9 @@ def test_training_options(sides, tmp_path, options):
     assert_same(train(sides.ours, tmp_path / "ours", **options), train(sides.pytorch, tmp_path / "theirs", **options))
 
 
-def result_in(folder):
-    return json.loads((folder / "result.json").read_text("utf-8"))
-
-
 @pytest.fixture(name="on_pytorch", scope="module")
 def two_ranks_on_pytorch(tmp_path_factory):
-    """The ranks meet through a file, since PyTorch's launcher would listen on every interface."""
-    folder = tmp_path_factory.mktemp("pytorch")
-    program = f"""if True:
-        import os, runpy, torch
-        from testing.libraries.worker import show_libraries_to_pytorch
-        show_libraries_to_pytorch({LIBRARIES!r})
-        torch.distributed.init_process_group("gloo", "file://{folder}/store", None, 2, int(os.environ["RANK"]))
-        runpy.run_path("{SCRIPT}", run_name="__main__")"""
-    jobs = [Job(sys.executable, "-c", program, folder, RANK=rank, LOCAL_RANK=rank, WORLD_SIZE=2, LOCAL_WORLD_SIZE=2,
-                MASTER_ADDR="127.0.0.1", GLOO_SOCKET_IFNAME="lo") for rank in range(2)]
-    for job in jobs:
-        job.succeed()
-    return result_in(folder)
+    return on_two_pytorch_ranks(SCRIPT, tmp_path_factory.mktemp("pytorch"))
 
 
 ON_GPUS = json.dumps({"use_cpu": False})
