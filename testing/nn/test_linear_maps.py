@@ -112,3 +112,15 @@ def test_bad_input(program):
 
 def test_embedding_rows_are_renormalised_in_place():
     agree(lambda torch: torch.embedding_renorm_(torch.randn(5, 3) * 3, torch.tensor([0, 3, 3]), 1.0, 2.0))
+
+
+@pytest.mark.usefixtures("executor")
+def test_the_maximum_of_a_bag_passes_over_a_later_nan():
+    def program(torch):
+        nan, inf = float("nan"), float("inf")
+        weight = torch.tensor([[1, nan, -inf], [nan, 2, nan], [3, 5, -inf]], requires_grad=True)
+        result = torch.nn.functional.embedding_bag(torch.tensor([0, 1, 2, 1, 2, 2, 0]), weight,
+                                                   torch.tensor([0, 3, 5]), mode="max")
+        return result, torch.autograd.grad(result.sum(), weight)
+
+    agree(program)

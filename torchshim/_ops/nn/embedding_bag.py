@@ -32,10 +32,15 @@ def _bags(ids: Array, offsets: Array | None, include_last_offset: bool) -> tuple
 
 
 def _maxima(rows: Array, bags: Array, count: int) -> Array:
-    """Each bag's maximum, taken from its first row that has it, so that only that row gets the gradient."""
+    """Each bag's maximum, taken from its first row that has it, so that only that row gets the gradient.
+
+    A NaN counts only in a bag's first row, where nothing is greater than it.
+    """
     fixed, shape = lax.stop_gradient(rows), (count + 1, rows.shape[1])
-    tops = jnp.full(shape, -np.inf, rows.dtype).at[bags].max(fixed)
-    places = jnp.where(fixed < tops[bags], len(rows), lax.broadcasted_iota(np.int64, rows.shape, 0))
+    unknown, places = jnp.isnan(fixed), lax.broadcasted_iota(np.int64, rows.shape, 0)
+    tops = jnp.full(shape, -np.inf, rows.dtype).at[bags].max(jnp.where(unknown, -np.inf, fixed))
+    heads = jnp.full(count + 1, len(rows), np.int64).at[bags].min(lax.iota(np.int64, len(rows)))
+    places = jnp.where((fixed >= tops[bags]) | unknown & (places == heads[bags, None]), places, len(rows))
     firsts = jnp.full(shape, len(rows), np.int64).at[bags].min(places)[:count]
     return jnp.take_along_axis(jnp.pad(rows, ((0, 1), (0, 0))), firsts, 0)
 
