@@ -63,7 +63,7 @@ def test_drawing(sides):
     sides.agree("image_tools.drawings")
 
 
-def test_box_operators_and_roi_align(sides):
+def test_box_operators(sides):
     sides.agree("image_tools.python_operators")
 
 
