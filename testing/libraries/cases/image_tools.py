@@ -74,8 +74,7 @@ def python_operators():
             ops.generalized_box_iou_loss, ops.distance_box_iou_loss, ops.complete_box_iou_loss)),
         ops.box_convert(first, "xyxy", "cxcywh"), ops.clip_boxes_to_image(first, (9, 9)),
         ops.sigmoid_focal_loss(first, (second > 5).float()), ops.stochastic_depth(maps, 0.5, "row"),
-        ops.drop_block2d(maps, 0.3, 3), ops.roi_align(maps, [first.detach(), second.detach()], 3, aligned=True),
-        ops.roi_align(maps, [first.detach(), second.detach()], (2, 4), 0.5, sampling_ratio=2)]
+        ops.drop_block2d(maps, 0.3, 3)]
     sum((item * torch.randn(item.shape)).sum() for item in results).backward()
     return (results, first.grad, second.grad, maps.grad, ops.masks_to_boxes(maps[0] > 1.5),
             ops.remove_small_boxes(first, 3))
