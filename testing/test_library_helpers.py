@@ -99,6 +99,7 @@ def test_questions_about_modes_and_memory():
 
         class Passing(torch.overrides.TorchFunctionMode):
             def __torch_function__(self, func, types, args=(), kwargs=None):
+                del types
                 return func(*args, **kwargs or {})
 
         x = torch.ones(300)

@@ -49,7 +49,11 @@ def test_subclass_gives_its_own_iterator():
                 return module._DatasetKind.create_fetcher(self._dataset_kind, self._dataset, self._auto_collation,
                                                           self._collate_fn, self._drop_last).fetch(self._next_index())
 
-        return list(type("Loader", (module.DataLoader,), {"_get_iterator": lambda self: Skipping(self)})(range(9), 2))
+        class Loader(module.DataLoader):
+            def _get_iterator(self):
+                return Skipping(self)
+
+        return list(Loader(range(9), 2))
 
     agree(program)
 
@@ -84,10 +88,10 @@ def test_workers_can_be_shut_down_and_start_again():
 
 def test_exception_travels_with_its_type_and_traceback():
     def program(torch):
-        try:
+        with pytest.raises(KeyError) as caught:
             raise KeyError("absent")
-        except KeyError:
-            wrapped = pickle.loads(pickle.dumps(submodule(torch, "_utils").ExceptionWrapper(where="far away")))
+        wrapped = submodule(torch, "_utils").ExceptionWrapper((caught.type, caught.value, caught.tb), "far away")
+        wrapped = pickle.loads(pickle.dumps(wrapped))
         with pytest.raises(KeyError, match=r"(?s)far away.*\n.*in program.*absent"):
             wrapped.reraise()
         return wrapped.where, submodule(torch, "utils.data._utils.worker")._generate_state(2 ** 40 + 5, 3)

@@ -109,11 +109,11 @@ class Distribution:
         batch_shape = Size(batch_shape)
         if torch.broadcast_shapes(batch_shape, self._batch_shape) != batch_shape:
             raise RuntimeError(f"the batch shape {list(self._batch_shape)} cannot be expanded to {list(batch_shape)}")
-        own = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
+        own: Any = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(f"{__package__}."))
         new = self._get_checked_instance(own, _instance)
         # A subclass that names other parameters expands those itself, and leaves the inherited ones to this method.
         inherited = {} if own.arg_constraints is Distribution.arg_constraints else own.arg_constraints
-        declared = {**self.arg_constraints, **(inherited.__get__(self) if isinstance(inherited, property) else inherited)}
+        declared = {**self.arg_constraints, **(inherited if isinstance(inherited, dict) else inherited.fget(self))}
         for name, item in vars(self).items():
             if name in vars(new):
                 continue

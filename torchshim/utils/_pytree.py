@@ -15,8 +15,9 @@ Context = Any
 DumpableContext = Any
 IsLeaf = Callable[[Any], bool] | None
 KeyPath = tuple[Any, ...]
-FlattenFunc = FlattenFn = Callable[[Any], tuple[list[Any], Context]]
-UnflattenFunc = UnflattenFn = Callable[[Iterable[Any], Context], Any]
+FlattenFn = Callable[[Any], tuple[list[Any], Context]]
+UnflattenFn = Callable[[Iterable[Any], Context], Any]
+FlattenFunc, UnflattenFunc = FlattenFn, UnflattenFn  # their older names
 
 
 class NodeDef(NamedTuple):

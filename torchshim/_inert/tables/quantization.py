@@ -5,7 +5,7 @@ from torchshim._inert.makers import Table, constant, each, empty_class, refusing
 _QUANTIZED = "There are no quantized tensors: run the floating-point model."
 _CLASSES = ("DeQuantStub FakeQuantize FakeQuantizeBase HistogramObserver MinMaxObserver MovingAverageMinMaxObserver "
             "ObserverBase PerChannelMinMaxObserver QConfig QuantStub QuantWrapper")
-_FUNCTIONS = ("convert fuse_modules get_default_qat_qconfig get_default_qconfig prepare prepare_qat quantize_dynamic")
+_FUNCTIONS = "convert fuse_modules get_default_qat_qconfig get_default_qconfig prepare prepare_qat quantize_dynamic"
 _DTYPES = ("qint8 qint32 quint8 quint2x4 quint4x2 bits1x8 bits2x4 bits4x2 bits8 bits16 float4_e2m1fn_x2 "
            + " ".join(f"{sign}int{bits}" for sign in ("", "u") for bits in range(1, 8)))
 _SCHEMES = ("per_channel_affine per_channel_affine_float_qparams per_channel_symmetric per_tensor_affine "

@@ -6,9 +6,10 @@ _RPC = "There are no remote calls: use the collectives, or `send` and `recv`."
 _LOCAL_SGD = "There is no local SGD: DDP averages the gradients of every step."
 
 TABLE: Table = {
-    "torch._C._distributed_c10d": {name: f"torch.distributed.{name}" for name in (
-        "FileStore", "GradBucket", "HashStore", "PrefixStore", "ProcessGroup", "ReduceOp", "Store", "TCPStore", "Work")
-    } | {"Reducer": "torch.distributed._ddp.reducer.Reducer"},
+    "torch._C._distributed_c10d": {
+        **{name: f"torch.distributed.{name}" for name in ("FileStore GradBucket HashStore PrefixStore ProcessGroup "
+                                                          "ReduceOp Store TCPStore Work").split()},
+        "Reducer": "torch.distributed._ddp.reducer.Reducer"},
     "torch._C._distributed_rpc": {"_is_current_rpc_agent_set": answering(False, _RPC)},
     "torch.distributed.algorithms.model_averaging": {},
     "torch.distributed.algorithms.model_averaging.averagers": each("ModelAverager PeriodicModelAverager",

@@ -1,4 +1,4 @@
-"""The parts of the DataLoader. They keep PyTorch's private names, since libraries build loaders of their own on them."""
+"""The parts of the DataLoader. They keep PyTorch's private names, since libraries build their own loaders on them."""
 
 import atexit as _atexit
 

@@ -20,8 +20,8 @@ class ExceptionWrapper:
     """The exception that is being handled, as its type and its traceback, since the object itself may not pickle."""
 
     def __init__(self, exc_info: Any = None, where: str = "in background") -> None:
-        self.exc_type, error, _ = exc_info or sys.exc_info()
-        self.exc_msg, self.where = formatted(error), where
+        caught: Any = exc_info or sys.exc_info()
+        self.exc_type, self.exc_msg, self.where = caught[0], formatted(caught[1]), where
 
     def __getstate__(self) -> dict[str, Any]:
         kind = self.exc_type
