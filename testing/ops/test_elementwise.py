@@ -220,3 +220,26 @@ def test_derivatives_hold_where_their_formulas_cancel_or_overflow(name, points, 
     np.testing.assert_allclose(to_numpy(slope), first(np.array(points)), 1e-4, 1e-30)
     (curvature,) = torchshim.autograd.grad(slope.sum(), x)
     np.testing.assert_allclose(to_numpy(curvature), second(np.array(points)), 1e-2, 1e-30)
+
+
+KINKS = "logaddexp logaddexp2 clamp_min clamp_max copysign maximum pow".split()
+
+
+@pytest.mark.parametrize("name", KINKS)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_narrower_operand_that_is_broadcast_has_the_same_gradient_at_a_kink(name, order):
+    def program(torch):
+        operands = (torch.tensor([[1.0], [2.0]], requires_grad=True),
+                    torch.tensor([0.0, 1.0, 2.0], dtype=torch.float64, requires_grad=True))
+        return torch.autograd.grad(getattr(torch, name)(*operands[::order]).sum(), operands)
+
+    agree(program)
+
+
+@pytest.mark.parametrize("name", KINKS)
+def test_a_mapped_call_has_the_same_gradient_at_a_kink(name):
+    def program(torch):
+        operands = [torch.tensor(row, requires_grad=True) for row in ([0.0, 1.0, 2.0], [1.0, 1.0, 2.0])]
+        return torch.autograd.grad(torch.vmap(getattr(torch, name))(*operands).sum(), operands)
+
+    agree(program)

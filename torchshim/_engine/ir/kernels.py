@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -57,6 +58,10 @@ class Kernel:
     def function(self, *arrays: Any) -> Sequence[Any]:
         """The kernel as a JAX function."""
         raise NotImplementedError
+
+    def differentiable(self, *arrays: Any) -> Sequence[Any]:
+        """As `function`, which may leave out the hand-written derivatives that this keeps."""
+        return self.function(*arrays)
 
     @functools.cached_property
     def program(self) -> Program:
@@ -132,6 +137,9 @@ class ElementwiseKernel(Kernel):
     def function(self, *arrays: Any) -> Sequence[Any]:
         return [jnp.broadcast_to(item, self.shape) for item in self.scalar.program.evaluate(arrays, _bind_broadcast)]
 
+    def differentiable(self, *arrays: Any) -> Sequence[Any]:
+        return [jnp.broadcast_to(item, self.shape) for item in self.scalar.program.evaluate(arrays, _bind_mapped)]
+
     def run(self, *arrays: Any) -> Sequence[Any]:  # type: ignore[override]  # pylint: disable=invalid-overridden-method
         results, shape = self.scalar.run(*arrays), self.shape
         for item in results:
@@ -146,6 +154,15 @@ def _bind_broadcast(equation: Equation, *operands: Any) -> Sequence[Any]:
         return subprograms(equation)[0].evaluate(operands, _bind_broadcast)
     shape = np.broadcast_shapes(*map(np.shape, operands))
     return equation.bind(*(item if np.shape(item) == shape else jnp.broadcast_to(item, shape) for item in operands))
+
+
+def _bind_mapped(equation: Equation, *operands: Any) -> Sequence[Any]:
+    if equation.primitive.name not in CUSTOM_CALLS:
+        return _bind_broadcast(equation, *operands)
+    function, arrays = equation.bind, jnp.broadcast_arrays(*operands)
+    for _ in arrays[0].shape:
+        function = jax.vmap(function)
+    return function(*arrays)
 
 
 class _Tracing(threading.local):

@@ -68,7 +68,7 @@ class _Halves(NamedTuple):
 
 
 def _split(kernel: Kernel, wanted: tuple[int, ...], seeded: tuple[int, ...], residuals: bool) -> Derivative:
-    halves = _halves(kernel.function, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
+    halves = _halves(kernel.differentiable, kernel.inputs, kernel.outputs, wanted, seeded, residuals)
     names = iter([kernel.name] * residuals + [f"{kernel.name} backward"])
     return _assembled(kernel, halves, lambda half, inputs: ProgramKernel(next(names), half, inputs, kernel.device))
 

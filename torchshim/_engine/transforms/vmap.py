@@ -54,7 +54,7 @@ def _record(kernel: Kernel, values: Sequence[Value]) -> list[Value]:
     specs = tuple(whole.spec for whole in wholes)
     mapped = kernel.derivatives.get((axes, specs))
     if mapped is None:
-        mapped = kernel.derivatives[axes, specs] = _mapped(kernel, kernel.function, axes, specs)
+        mapped = kernel.derivatives[axes, specs] = _mapped(kernel, kernel.differentiable, axes, specs)
     return [_example(levels, result) for result in recorder.record(mapped, wholes)]
 
 

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.ir.kernels import Check, ElementwiseKernel, Kernel, trace_kernel
+from torchshim._engine.ir.kernels import Check, Kernel, trace_kernel
 from torchshim._engine.ir.values import NUMBER, Batch, Borrowed, NeedsLoop, Spec, Value, from_host
 from torchshim._ops.random.mapped import Run
 from torchshim._tensor.aliasing import edge_of
@@ -50,16 +50,6 @@ class _Step(NamedTuple):
     stopped: tuple[int, ...] = ()
 
 
-def _function_of(kernel: Kernel) -> Callable[..., Sequence[Array]]:
-    """An elementwise kernel's own `function` would lose hand-written derivatives."""
-    if not isinstance(kernel, ElementwiseKernel):
-        return kernel.function
-    function = kernel.scalar.function
-    for _ in kernel.shape:
-        function = jax.vmap(function)
-    return lambda *arrays: function(*(jnp.broadcast_to(item, kernel.shape) for item in arrays))
-
-
 def _mapped(function: Callable[..., Sequence[Array]], inputs: Sequence[Varying]) -> list[Varying]:
     axes = tuple(sorted({axis for item in inputs for axis in item.axes}))
     for axis in reversed(axes):
@@ -81,7 +71,7 @@ class Mod:
             inputs = [slots[slot] for slot in step.reads]
             for place in step.stopped:
                 inputs[place] = Varying(lax.stop_gradient(inputs[place].array), inputs[place].axes)
-            slots.update(enumerate(_mapped(_function_of(step.kernel), inputs), step.first))
+            slots.update(enumerate(_mapped(step.kernel.differentiable, inputs), step.first))
         return slots
 
     def __call__(self, arguments: Sequence[Varying], captured: Sequence[Array]) -> Array:
