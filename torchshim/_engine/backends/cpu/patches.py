@@ -104,9 +104,8 @@ def convolve(image: Any, kernel: Any, params: Params, *axes: tuple[int, ...]) ->
     """XLA's own convolution, given the axes of the image, the kernel and the result."""
     if image.dtype.itemsize > 4 and all_ones(params, "lhs_dilation"):
         # XLA's loops for these types skip the padding, where an infinite weight must give NaN.
-        sides = dict(zip(axes[0][2:], params["padding"]))
-        image = stored(lax.pad(image, image.dtype.type(0), [(*sides.get(axis, (0, 0)), 0)
-                                                            for axis in range(image.ndim)]))
+        sides = {axis: (low, high, 0) for axis, (low, high) in zip(axes[0][2:], params["padding"])}
+        image = stored(lax.pad(image, image.dtype.type(0), [sides.get(axis, (0, 0, 0)) for axis in range(image.ndim)]))
         params = {**params, "padding": ((0, 0),) * len(sides)}
     return lax.conv_general_dilated_p.bind(
         image, kernel, **{**params, "dimension_numbers": lax.ConvDimensionNumbers(*axes)})
