@@ -12,7 +12,7 @@ from testing.libraries.image_families import OTHER_TASKS, TIMM, TORCHVISION
 ARCHITECTURES = {name: task for task, table in TASKS.items() for name in table}
 CLASSIFIERS = {name: (library, name, *entry) for library, table in (("torchvision", TORCHVISION), ("timm", TIMM))
                for name, entry in table.items()}
-QUICK = {"mixtral", "bert", "test_resnet"}
+QUICK = {"mixtral", "bert", "beit_base_patch16_224"}
 # It asks whether any token has global attention, and takes shapes from how many do.
 UNTRACEABLE = "longformer"
 
