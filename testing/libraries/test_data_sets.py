@@ -10,7 +10,8 @@ def test_datasets_formats_and_streams(sides):
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["indexed", "stream"])
-@pytest.mark.parametrize("options", [{}, {"num_workers": 2}, {"num_workers": 2, "persistent_workers": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, pytest.param({"num_workers": 2}, marks=pytest.mark.thorough),
+                                     {"num_workers": 2, "persistent_workers": True}], ids=str)
 def test_stateful_loader_resumes_within_an_epoch(sides, stream, options):
     actual, expected = sides.both("data_sets.resumed", stream, **options)
     assert_same(actual, expected)
