@@ -13,10 +13,6 @@ SCRIPTS, LIBRARIES = (
     part.split() for part in re.split("#.*", Path(__file__).with_name("census.txt").read_text("utf-8"))[1:])
 # Quantized tensors, FX, TorchScript, ONNX and C++ extensions stay out. Their names only have to resolve.
 EXCLUDED = ("torch.ao.", "torch.fx.", "torch.jit.", "torch.onnx.", "torch.ops.")
-ABSENT = {
-    "torch.float4_e2m1fn_x2": "It packs two numbers in a byte. The libraries probe for it, and go on without.",
-    "torch.nested.nested_tensor": "Nested tensors need a ragged layout, and every tensor here is strided.",
-}
 WRAPPER = "torch.nn.parallel.DistributedDataParallel"
 
 
@@ -53,8 +49,8 @@ def test_public_names_that_scripts_use_are_supported():
     assert not [name for name, record in records.items() if record and record.inert]
 
 
-def test_every_other_name_resolves_or_has_a_reason():
-    assert unresolved(SCRIPTS + LIBRARIES) == ABSENT.keys()
+def test_every_other_name_resolves():
+    assert not unresolved(SCRIPTS + LIBRARIES)
 
 
 def test_attributes_of_the_ddp_wrapper(tmp_path):
