@@ -146,3 +146,11 @@ def test_what_cannot_be_batched_runs_example_by_example():
     lambda t, x: t.func.functional_call(t.nn.Linear(3, 3), {"other": x}, x, strict=True)])
 def test_misuse(misuse):
     fail_alike(lambda torch: misuse(torch, torch.ones(2, 3)))
+
+
+def test_a_container_that_batches_itself_is_refused():
+    batch = type("Batch", (dict,), {"_add_batch_dim": None})
+    with pytest.raises(NotImplementedError, match="cannot map a Batch"):
+        torchshim.vmap(len)([batch(x=torchshim.ones(2))])
+    with pytest.raises(NotImplementedError, match="cannot map a Batch"):
+        torchshim.vmap(lambda x: batch(x=x))(torchshim.ones(2))

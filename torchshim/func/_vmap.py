@@ -36,6 +36,14 @@ def _dims_for(dims: Any, tree: Any, name: str) -> list[int | None]:
     return [dim for dim, branch in zip(given, branches) for _ in tree_leaves(branch)]
 
 
+def _refuse_own_batching(item: Any) -> bool:
+    """An `is_leaf` that is never true. Such a container has a shape of its own, which its tensors do not tell."""
+    if hasattr(type(item), "_add_batch_dim"):
+        raise NotImplementedError(f"vmap cannot map a {type(item).__name__}, which batches itself through PyTorch's "
+                                  "insides. Pass and return a plain dict of its tensors, as from to_dict().")
+    return False
+
+
 def _batches(leaves: Sequence[Any], dims: Sequence[int | None]) -> dict[int, Tensor]:
     """The mapped arguments by position, each with its batch dimension first."""
     batches = {}
@@ -65,7 +73,7 @@ def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomne
 
     @functools.wraps(func, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
-        leaves, structure = tree_flatten(args)
+        leaves, structure = tree_flatten(args, _refuse_own_batching)
         batches = _batches(leaves, _dims_for(in_dims, args, "in_dims"))
         outer = mode.levels
         found: dict[str, Any] = {}
@@ -74,7 +82,7 @@ def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomne
             replaced = dict(zip(batches, tensors))
             result = func(*structure.unflatten(replaced.get(*item) for item in enumerate(leaves)), **kwargs)
             single = isinstance(result, Tensor) and isinstance(out_dims, tuple) and len(out_dims) == 1
-            outputs, found["structure"] = tree_flatten(result)
+            outputs, found["structure"] = tree_flatten(result, _refuse_own_batching)
             found["dims"] = _dims_for(out_dims[0] if single else out_dims, result, "out_dims")
             for output, dim in zip(outputs, found["dims"]):
                 if dim is not None and not isinstance(output, Tensor):
