@@ -96,6 +96,16 @@ def test_branch_on_a_dynamic_size_is_refused():
         export(model, (torchshim.ones(4),), dynamic_shapes=({0: Dim.DYNAMIC},))
 
 
+@pytest.mark.parametrize("test", [
+    lambda _, size: size == 100, lambda _, size: size in {30, 40}, lambda _, size: size % 50 == 0,
+    lambda _, size: 10 < size < 20, lambda self, size: size == self.special])
+def test_branch_that_singles_out_a_size_is_refused(test):
+    model = module_of(torchshim, lambda self, x: x + 1 if test(self, len(x)) else x - 1)
+    model.special = 77
+    with pytest.raises(SizeDependence, match="something else"):
+        export(model, (torchshim.ones(4),), dynamic_shapes=({0: Dim.DYNAMIC},))
+
+
 @pytest.mark.parametrize("mistake", [
     lambda t, m, x: t.export.export(t.sin, (x,)), lambda t, m, x: t.export.export(m, x),
     lambda t, m, x: t.export.export(m, (x,), dynamic_shapes={"x": None}),

@@ -68,8 +68,9 @@ class _Comparison:
             ours, theirs = (item.stride() if name == "stride()" else getattr(item, name) for item in pair)
             if ours != theirs:
                 return f"The tensors differ in the attribute {name!r}: {ours} != {theirs}."
-        if pair[0].is_meta or pair[1].is_meta:
-            return None
+        return None if pair[0].is_meta or pair[1].is_meta else self._contents(pair)
+
+    def _contents(self, pair: list[Tensor]) -> str | None:
         if pair[0].layout is not pair[1].layout:
             pair = [item.to_dense() for item in pair]
         elif is_sparse(pair[0]):

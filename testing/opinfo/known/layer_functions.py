@@ -1,6 +1,6 @@
 """Known differences in losses, attention and embeddings."""
 
-from testing.opinfo.known import HALVES, Difference, Tolerance, Widened
+from testing.opinfo.known import HALVES, Tolerance, Widened
 
 ENTRIES = [
     Widened("nn.functional.ctc_loss", "PyTorch's gradient is exp of differences between log-probabilities near -130, "

@@ -2,15 +2,16 @@
 
 Tensors have numbers for their sizes, so no symbol can pass through a model. It is run on a small grid of sizes instead,
 where each number in its program has to follow a formula. The result is then put to the test at other sizes: all smaller
-ones, a round one and the largest.
+ones, a round one, the largest, and those that the model's code compares with.
 """
 
 from __future__ import annotations
 
 import bisect
+import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +21,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.backends.xla.lowering import Lowering
-from torchshim._engine.bridge import outlines
+from torchshim._engine.bridge import outlines, suspects
 from torchshim._engine.bridge.captured import emitted
 from torchshim._engine.bridge.formulas import Grid
 from torchshim._engine.bridge.routines import Linear, Places, Routine, apart_from_jax
@@ -84,13 +85,14 @@ class _Symbols:
             axes.append(range(first, min(first + _POINTS, most + 1)))
         self.grid = Grid(axes)
 
-    def trials(self) -> Iterator[Point]:
+    def trials(self, suspected: Collection[int]) -> Iterator[Point]:
         """The points beside the grid, the smallest last."""
         start = self.grid.points[0]
         found = {tuple(max(least, min(size, most)) for least, most in self.bounds) for size in (1, 2)}
         for place, (least, most) in enumerate(self.bounds):
             sizes = {*range(least, min(start[place], least + _FIRST - 1)), _ROUND,
                      most if most < _UNBOUNDED else least + _LARGE - 1}
+            sizes.update(size for size in suspected if size < least + _LARGE)
             found.update((*start[:place], size, *start[place + 1:]) for size in sizes if least <= size <= most)
         return iter(sorted(found.difference(self.grid.points), key=min, reverse=True))
 
@@ -116,14 +118,16 @@ class Generic(Routine):
     @classmethod
     def of(cls, shapes: Sequence[Sequence[Any]], build: Callable[[Sequence[Shape]], Routine]) -> Generic:
         """From what gives a captured routine for operands of real shapes."""
-        symbols, routines = _Symbols(shapes), {}
+        symbols, suspected = _Symbols(shapes), set[int]()
+        routines: dict[Point, Routine] = {}
         for point in symbols.grid.points:
             try:
-                routines[point] = build(symbols.shapes_at(*point))
+                with contextlib.nullcontext(suspected) if routines else suspects.watching() as suspected:
+                    routines[point] = build(symbols.shapes_at(*point))
             except Exception as error:
                 error.add_note(f"The function was run at {symbols.shown(point)}, which its symbolic shapes allow.")
                 raise
-        for point in symbols.trials():
+        for point in symbols.trials(suspected):
             try:
                 routines[point] = build(symbols.shapes_at(*point))
             except TracedValueError:
