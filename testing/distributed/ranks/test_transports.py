@@ -62,3 +62,17 @@ def test_a_group_whose_exchange_was_interrupted_is_not_used_again(monkeypatch):
         group._compute("a test", lambda transport: transport.all_gather(np.zeros(1, np.uint8)))
     with pytest.raises(dist.DistBackendError, match="can no longer be used: KeyboardInterrupt interrupted call 1"):
         dist.barrier(group)
+
+
+@with_peers
+def test_what_a_group_left_unread_does_not_reach_the_next_one():
+    for _ in range(3):
+        group = dist.new_group()
+        total = torchshim.ones(3)
+        dist.all_reduce(total, group=group)
+        assert total.tolist() == [SIZE] * 3
+        transport = group._host
+        transport._swap([(index, bytes(40)) for index in transport.others], (), transport._check_progress)
+        dist.barrier()
+        dist.destroy_process_group(group)
+        dist.barrier()

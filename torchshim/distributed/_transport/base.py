@@ -6,6 +6,7 @@ import abc
 import hashlib
 import re
 import struct
+import threading
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -47,6 +48,8 @@ class Transport(abc.ABC):
     on the two integer types. Everything else moves bytes.
     """
 
+    _serial, _counting = 0, threading.Lock()
+
     def __init__(self, job: Job, ranks: Sequence[int], name: str) -> None:
         self.job, self.ranks, self.name = job, list(ranks), name
         self.index, self.size = self.ranks.index(job.rank), len(ranks)
@@ -65,8 +68,8 @@ class Transport(abc.ABC):
     def _swap(self, sends: Buffers, receives: Buffers, check: Check) -> None:
         """Send and receive all of these at once. Bytes from one rank to another keep their order."""
 
-    def _connect(self) -> None:
-        """Called once, when every rank has come."""
+    def _connect(self, serial: int) -> None:
+        """Called once, when every rank has come. `serial` is above that of each transport that one of them has had."""
 
     def close(self) -> None:
         """Free what the transport holds. Other ranks need not do so at the same time."""
@@ -77,8 +80,10 @@ class Transport(abc.ABC):
         Dimensions of size 1 in a header do not count. A rank sends at most three messages, whatever the group's size.
         """
         if not self._rounds:
-            self.job.exchange(self.ranks, f"first {self.name}", None, header, seconds)
-            self._connect()
+            serial = 1 + max(self.job.exchange(self.ranks, f"first {self.name}", Transport._serial, header, seconds))
+            with Transport._counting:
+                Transport._serial = max(Transport._serial, serial)
+            self._connect(serial)
         self._rounds += 1
         self._waiting = header, time.monotonic(), seconds
         digest = int.from_bytes(hashlib.blake2b(_UNIT_DIMENSION.sub("", header).encode(), digest_size=7).digest())

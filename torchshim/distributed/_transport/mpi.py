@@ -23,6 +23,7 @@ _ADVICE = ("Install both with `pip install mpi4py mpich`, which brings MPICH and
            "'gloo', which needs neither.")
 _SPIN_SECONDS = 0.002
 _SLOWEST_BYTES_A_SECOND = 1e7  # MPI only moves data while it is polled, so a transfer is not slept through
+_TAGS = 32767  # as many as every MPI has
 _PIECE_BYTES = 1 << 30  # MPI before version 4 counts in 32 bits
 
 _given_up: list[Any] = []  # requests, whose memory MPI may still touch
@@ -86,12 +87,14 @@ class MpiTransport(Transport):
         super().__init__(job, ranks, name)
         self._mpi: Any = sys.modules["mpi4py.MPI"]
         self._communicator: Any = None
+        self._tag = 0
         self._receives: list[Any] = []  # that were given up
 
-    def _connect(self) -> None:
-        world = self._mpi.COMM_WORLD
+    def _connect(self, serial: int) -> None:
+        # A new communicator may get the context of a freed one, and with it the messages that were never read there.
+        world, self._tag = self._mpi.COMM_WORLD, serial % _TAGS
         members = world.group.Incl([self.job.cards[rank].mpi_rank for rank in self.ranks])
-        self._communicator = world.Create_group(members, zlib.crc32(self.name.encode()) % 32767)
+        self._communicator = world.Create_group(members, zlib.crc32(self.name.encode()) % _TAGS)
         members.Free()
 
     def _swap(self, sends: Buffers, receives: Buffers, check: Check) -> None:
@@ -101,7 +104,8 @@ class MpiTransport(Transport):
             for index, buffer in buffers:
                 total += (size := len(buffer))
                 for first in range(0, size, _PIECE_BYTES):
-                    requests.append(begin(buffer[first:first + _PIECE_BYTES] if size > _PIECE_BYTES else buffer, index))
+                    piece = buffer[first:first + _PIECE_BYTES] if size > _PIECE_BYTES else buffer
+                    requests.append(begin(piece, index, self._tag))
                     peers.append(index)
 
         if self._mpi.Request.Testall(requests):

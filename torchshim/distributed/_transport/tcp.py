@@ -27,7 +27,7 @@ class TcpTransport(Transport):
         self._sockets: dict[int, socket.socket] = {}
         self._lost: set[int] = set()  # their ranks count as absent, until the hub or the timeout says more
 
-    def _connect(self) -> None:
+    def _connect(self, serial: int) -> None:
         self._reach([self._above, *self._below])
 
     def _reach(self, indices: Sequence[int]) -> None:
