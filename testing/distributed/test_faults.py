@@ -78,6 +78,7 @@ def test_ranks_do_not_outlive_a_killed_launcher(tmp_path):
     assert job.finish() == -9
 
 
+@pytest.mark.thorough
 def test_a_rank_may_be_a_minute_late_and_go_on_after_the_others_have_left(tmp_path):
     jobs = {backend: Job(*launcher(backend), FAULTS, backend, "late", tmp_path / backend,
                          TORCHSHIM_VIRTUAL_GPUS=2 * (backend == "nccl")) for backend in (*BACKENDS, "nccl")}

@@ -9,7 +9,7 @@ import pytest
 from testing.distributed.jobs import Job, mpirun
 
 
-@pytest.mark.parametrize("count", [2, 3, 4])
+@pytest.mark.parametrize("count", [2, 3, pytest.param(4, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("marks", ["not thorough", pytest.param("thorough", marks=pytest.mark.thorough)])
 def test_every_rank_agrees_with_pytorch(count, marks, tmp_path):
     output = Job(*mpirun(), "-n", count, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", marks,

@@ -131,7 +131,7 @@ def test_variables_start_no_ranks_within_a_rank(start, monkeypatch, capsys):
 
 def test_a_shell_script_that_calls_torchrun_gets_ours(start, tmp_path):
     (tmp_path / "train.py").write_text(
-        "import os, torch\nos.write(1, f\"{os.environ['RANK']} {torch.__name__}\\n\".encode())")
+        "import os, torch\nos.write(1, f\"{os.environ['RANK']} {torch.__spec__.name}\\n\".encode())")
     job = start("run --no-launch", "torchrun train.py", entry="cli", PET_NPROC_PER_NODE="2")
     assert job.lines() == ["0 torchshim", "1 torchshim"]
 
