@@ -6,7 +6,6 @@ import jax
 import numpy as np
 import torch
 import torchvision
-from torch.utils._pytree import tree_leaves
 
 from testing.libraries.cases import image_models, transformers_tiny
 from torchshim.interop import as_jax
@@ -33,9 +32,10 @@ def both_ways(model, call, *inputs):
     gradients, (outputs, buffers) = jax.jit(jax.grad(loss, has_aux=True))(params, buffers, *_arrays(inputs))
     traced = _arrays({"outputs": outputs, "gradients": gradients, "buffers": buffers})
     value, outputs = call(model, *inputs)
-    value.backward()
     state = model.state_dict(keep_vars=True)
-    return traced, _arrays({"outputs": outputs, "buffers": {name: state[name] for name in buffers}, "gradients": {
+    buffers = _arrays({name: state[name] for name in buffers})  # before a checkpoint's second run updates them again
+    value.backward()
+    return traced, _arrays({"outputs": outputs, "buffers": buffers, "gradients": {
         name: 0 * state[name] if state[name].grad is None else state[name].grad for name in params}})
 
 
@@ -54,7 +54,7 @@ def architecture(task, model_type):
 
 
 def _squares(function, *inputs):
-    outputs = dict(enumerate(item for item in tree_leaves(function(*inputs)) if item is not None))
+    outputs = dict(enumerate(jax.tree.leaves(function(*inputs))))  # in the order of JAX, which sorts a dict
     return sum((item * item).mean() for item in outputs.values()), outputs
 
 
