@@ -68,8 +68,9 @@ def test_a_signal_handler_may_save_or_raise_at_any_moment(printed, ending):
         """) == ["True"]
 
 
-def test_ctrl_c_ends_a_compilation(tmp_path):
-    (tmp_path / "script.py").write_text(textwrap.dedent("""
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_ctrl_c_ends_a_compilation(elsewhere, tmp_path):
+    (tmp_path / "script.py").write_text(textwrap.dedent(f"""
         import signal, threading, jax, torchshim as torch
         from torchshim._engine.runtime import policy, programs
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -80,6 +81,8 @@ def test_ctrl_c_ends_a_compilation(tmp_path):
         with policy.using_executor("compile"):
             (torch.ones(3) + 1).tolist()
             jax.stages.Lowered.compile = endless
+            if {elsewhere}:  # than in the wait for the compiler
+                programs._finish = lambda _: threading.Event().wait()
             (torch.ones(4) + 1).tolist()
         """), "utf-8")
     with subprocess.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE, stderr=subprocess.PIPE,

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import hashlib
 import pickle
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -115,6 +116,8 @@ class Job:
 def wait_for_all(ending: bool = False) -> None:
     """Return once XLA's compiler is idle, as a fork needs it. Where the process is `ending`, no more jobs begin."""
     _Process.ending = ending
+    if ending and isinstance(getattr(sys, "last_value", None), KeyboardInterrupt) and not hasattr(sys, "ps1"):
+        return  # Ctrl-C has ended the program, though not within `finish`
     for job in list(_unfinished):
         job.done.wait()
     _Process.ending = False
