@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import re
 
 import pytest
@@ -16,6 +17,7 @@ from torchshim.distributed.fsdp import fully_shard
 from torchshim.distributed.tensor import parallel
 
 STEPS, WIDTH = 24, 12 * SIZE
+SCATTER = "all-to-all" if SIZE > 2 and os.environ.get("TORCHSHIM_VIRTUAL_GPUS") != "0" else "reduce-scatter"
 
 
 def network(torch, width=WIDTH, norm="LayerNorm"):
@@ -61,7 +63,7 @@ def fused_programs():
     texts = [fusion.wiring.programs[0].job.compiled.as_text() for fusion in collectives._fusions.values()
              if fusion.wiring]
     return [{"dot" if name in ("gemm", "matmul", "ynn") else name for name in re.findall(
-        r"\b(dot|gemm|matmul|ynn|all-reduce|all-gather|reduce-scatter)[-(_]", text)} for text in texts]
+        r"\b(dot|gemm|matmul|ynn|all-reduce|all-gather|all-to-all|reduce-scatter)[-(_]", text)} for text in texts]
 
 
 @pytest.fixture(autouse=True)
@@ -72,7 +74,7 @@ def no_earlier_programs():
 @with_peers
 @pytest.mark.parametrize("wrap, norm, fused, expected", [
     (replicated, "BatchNorm1d", 1, [{"dot", "all-reduce"}]),
-    (sharded, "LayerNorm", 5, [{"dot", "all-gather"}, {"dot", "all-gather", "reduce-scatter"}])], ids=["ddp", "fsdp"])
+    (sharded, "LayerNorm", 5, [{"dot", "all-gather"}, {"dot", "all-gather", SCATTER}])], ids=["ddp", "fsdp"])
 def test_a_steady_step_has_its_collectives_in_its_programs(wrap, norm, fused, expected, monkeypatch):
     def program(torch, device):
         model = wrap(torch, network(torch, norm=norm).to(device))

@@ -17,6 +17,7 @@ from torchshim.distributed._c10d.reductions import Reduction, reduced
 from torchshim.distributed._transport.base import FOLDS
 
 _ROW = 64  # rows grow to a multiple of so many elements
+_GLOO_ROW_BYTES = 1 << 17
 _REDUCTIONS = {"SUM": lax.psum, "MIN": lax.pmin, "MAX": lax.pmax}
 
 
@@ -69,8 +70,24 @@ class Wire:
         """As a host transport's."""
         rows = flat.reshape(self.size, -1)
         if op == "SUM":
-            return self._send(lambda item: lax.psum_scatter(item, AXIS), rows)
+            return self._send(lambda item: lax.platform_dependent(item, cpu=_scatter_over_gloo, default=_scatter), rows)
         return functools.reduce(getattr(jnp, FOLDS[op]), self.all_to_all(rows))
+
+
+def _scatter(rows: Any) -> Any:
+    return lax.psum_scatter(rows, AXIS)
+
+
+def _scatter_over_gloo(rows: Any) -> Any:
+    """Gloo's own reduce-scatter is sound only for one message each way, which fits a socket's send buffer.
+
+    It reuses memory without waiting for its sends. It also fixes that buffer at the size of its longest message, and
+    under two of loopback's 64 KB segments, each segment of every later collective waits 40 ms to be acknowledged.
+    """
+    count, length = rows.shape
+    if count == 2 and (spare := _GLOO_ROW_BYTES // rows.dtype.itemsize - length) >= 0:
+        return _scatter(lax.optimization_barrier(jnp.pad(rows, [(0, 0), (0, spare)])))[:length]
+    return functools.reduce(jnp.add, lax.all_to_all(rows, AXIS, 0, 0, tiled=True))
 
 
 def traced(size: int, body: Callable[..., Sequence[Any]], statics: tuple[Any, ...], arrays: Sequence[Any]) -> list[Any]:
