@@ -148,6 +148,16 @@ def test_standard_hooks(name, tolerance):
     agree(program, tolerance)
 
 
+@pytest.mark.parametrize("name, tolerance", [("ALLREDUCE", None), ("FP16_COMPRESS", (2e-3, 1e-3))])
+def test_hooks_by_their_kind(name, tolerance):
+    def program(torch):
+        model = wrap(torch, network(torch))
+        model._register_builtin_comm_hook(getattr(torch.distributed.BuiltinCommHookType, name))
+        return train(torch, model)
+
+    agree(program, tolerance)
+
+
 def test_bfloat16_hooks_round_the_average():
     hooks = submodule(torchshim, "distributed.algorithms.ddp_comm_hooks.default_hooks")
     reference = network(pytorch, 0)

@@ -53,6 +53,21 @@ def by_device(backend: str) -> dict[str, str]:
     return {kind: named.get(kind, pairs[0][2]) for kind in ("cpu", "cuda")}
 
 
+@constrained(differences="Every backend serves `cpu` and `cuda`, so it names both.")
+class BackendConfig:
+    """Which backend serves each type of device, under a name such as "gloo" or "cpu:gloo,cuda:nccl"."""
+
+    def __init__(self, backend: str) -> None:
+        self.device_backend_map = by_device(Backend(backend))
+
+    def __repr__(self) -> str:
+        return ",".join(f"{kind}:{name}" for kind, name in self.device_backend_map.items())
+
+    def get_device_backend_map(self) -> dict[str, str]:
+        """The backend's name by the type of device."""
+        return self.device_backend_map
+
+
 def transport_names(backend: str, has_mpi: bool) -> dict[str, str]:
     """The transport for each type of device. A group has one for host memory, and "xla" for accelerators or not."""
     names = by_device(backend)

@@ -11,6 +11,7 @@ from torchshim import _engine
 from torchshim._ops.gradients import data
 from torchshim._ops.shapes import views
 from torchshim._tensor.aliasing import write_value
+from torchshim._tensor.routing import Routed
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
 from torchshim.distributed._transport.base import BYTE
 
@@ -18,15 +19,19 @@ NOTHING = np.empty(0, BYTE)
 
 
 def check_tensor(tensor: Any, name: str) -> None:
-    """Raise unless an argument is a tensor."""
+    """Raise unless an argument is a tensor with elements of its own."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"the argument `{name}` must be a Tensor, not {type(tensor).__name__}")
+    if isinstance(tensor._storage, Routed):  # here, since a rank that only receives would find out after the others
+        tensor._storage.refuse()
 
 
 def check_list(tensors: Any, name: str, count: int, like: Tensor | None = None) -> None:
     """Raise unless an argument is a list of `count` tensors of one dtype, that of `like` if given."""
     if not isinstance(tensors, (list, tuple)) or not all(isinstance(item, Tensor) for item in tensors):
         raise TypeError(f"the argument `{name}` must be a list of Tensors")
+    for item in tensors:
+        check_tensor(item, name)
     if len(tensors) != count:
         raise RuntimeError(f"`{name}` must have one tensor for each of the {count} ranks, but has {len(tensors)}")
     if len(found := {item.dtype for item in (*tensors, like) if item is not None}) > 1:

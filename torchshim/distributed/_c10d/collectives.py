@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from torchshim._catalog.records import constrained
+from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed._c10d import exchanges, plans
+from torchshim.distributed._c10d import exchanges, plans, sparse
 from torchshim.distributed._c10d.buffers import check_list, check_shapes, check_tensor, describe
 from torchshim.distributed._c10d.group import ProcessGroup, seconds_of
 from torchshim.distributed._c10d.membership import peer_of, taking_part
@@ -51,12 +52,23 @@ def _split(array: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
     return np.split(array, np.cumsum(counts)[:-1])
 
 
-@constrained(differences=_NAN)
+def _sum_sparse(group: ProcessGroup, tensor: Tensor, op: Any, async_op: bool) -> Work | None:
+    if op is not ReduceOp.SUM:
+        raise RuntimeError(f"sparse tensors can only be reduced with ReduceOp.SUM, not with {op!r}")
+    with no_grad():
+        tensor.copy_(sparse.summed(tensor, group))
+    return Work._finished([tensor], "all_reduce") if async_op else None
+
+
+@constrained(differences=(_NAN, "On a sparse tensor it waits for the other ranks, even with `async_op`."))
 def all_reduce(tensor: Tensor, op: Any = ReduceOp.SUM, group: Group = None, async_op: bool = False) -> Work | None:
     """Combine every rank's tensor elementwise, leaving the same bits on each."""
-    check_tensor(tensor, "tensor")
+    if not (is_sparse := isinstance(tensor, Tensor) and tensor.is_sparse):
+        check_tensor(tensor, "tensor")
     if (group := taking_part(group, "all_reduce")) is None:
         return None
+    if is_sparse:
+        return _sum_sparse(group, tensor, op, async_op)
     return _reduce(group, "all_reduce", [tensor], [tensor], op, async_op)
 
 
@@ -117,6 +129,31 @@ def all_gather(tensor_list: list[Tensor], tensor: Tensor, group: Group = None, a
     return group._run(f"all_gather of {_describe_all(tensor_list)}",
                       lambda transport, array: exchanges.all_gather(transport, array, sizes), [tensor],
                       list(tensor_list), async_op, planner=partial(plans.all_gather, plans.shapes_of(tensor_list)))
+
+
+def all_gather_coalesced(output_tensor_lists: list[list[Tensor]], input_tensor_list: list[Tensor], group: Group = None,
+                         async_op: bool = False) -> Any:
+    """Put the tensors of rank i, of one dtype, in the i-th list on every rank. With `async_op` it returns a future."""
+    if (group := taking_part(group, "all_gather_coalesced")) is None:
+        return None
+    check_list(input_tensor_list, "input_tensor_list", len(input_tensor_list))
+    if not input_tensor_list or len(output_tensor_lists) != group.size() or any(
+            len(row) != len(input_tensor_list) for row in output_tensor_lists):
+        raise RuntimeError(f"all_gather_coalesced needs at least one input, and for each of the {group.size()} ranks a "
+                           "list with an output for each input")
+    for row in output_tensor_lists:
+        check_list(row, "output_tensor_lists", len(row), input_tensor_list[0])
+        for output, like in zip(row, input_tensor_list):
+            check_shapes([output], "output_tensor_lists", like)
+    sizes = list(map(_nbytes, input_tensor_list))
+
+    def move(transport: Transport, *arrays: np.ndarray) -> list[np.ndarray]:
+        rows = exchanges.all_gather(transport, np.concatenate(arrays), [sum(sizes)] * transport.size)
+        return [piece for row in rows for piece in _split(row, sizes)]
+
+    work = group._run(f"all_gather_coalesced of {', '.join(map(describe, input_tensor_list))}", move, input_tensor_list,
+                      [item for row in output_tensor_lists for item in row], async_op, planner=plans.all_gather_each)
+    return work and work.get_future()
 
 
 def _check_whole(whole: Tensor, part: Tensor, count: int, name: str) -> None:

@@ -6,7 +6,7 @@ import collections
 import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NewType
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor, value_of, wrap
 from torchshim.distributed._c10d import buffers
 from torchshim.distributed._c10d.backends import open_transport
+from torchshim.distributed._c10d.debugging import DebugLevel, tell
 from torchshim.distributed._c10d.work import Work, Worker
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._errors import DistBackendError, name_ranks
@@ -25,6 +26,7 @@ from torchshim.distributed._transport.devices import Devices, Plan
 Move = Callable[..., Sequence[np.ndarray]]
 # The same for tensors on an accelerator: given the call and the inputs, what the devices must do.
 Planner = Callable[..., Plan]
+GroupName = NewType("GroupName", str)
 _ON_DEVICES = " on the accelerators"
 
 
@@ -51,6 +53,7 @@ class Call:
         if not self._header:
             group._count = group._job.waits.calls[group._key] = group._count + 1
             self._header = f"call {group._count}, {self._what}"
+            tell(DebugLevel.DETAIL, group._job.rank, "group", group.group_name, self._header)
 
     def withdraw(self) -> None:
         """Take back the number of a blocking call that has sent nothing. The others wait for the next one."""
@@ -78,10 +81,10 @@ class Call:
             raise
 
 
-@constrained(differences="Only `init_process_group` and `new_group` make one. Pass it to the functions of "
-             "`torch.distributed`: it has no collectives of its own as methods.")
+@constrained(differences="Only `init_process_group`, `new_group` and their kin make one. Its collectives take one "
+             "tensor of each rank, and their tensors by position.")
 class ProcessGroup:
-    """Some of a job's ranks, which make the same collective calls in the same order."""
+    """Some of a job's ranks, which make the same collective calls in the same order. `methods.py` adds those."""
 
     def __init__(self, job: Job, ranks: Sequence[int], key: str, backend: str, kinds: dict[str, str],
                  timeout: timedelta, devices: Devices) -> None:

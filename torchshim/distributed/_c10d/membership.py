@@ -47,7 +47,7 @@ def get_backend(group: ProcessGroup | None = None) -> str:
 
 def get_backend_config(group: ProcessGroup | None = None) -> str:
     """A group's backend for each type of device, as in "cpu:gloo,cuda:gloo"."""
-    return ",".join(f"{kind}:{name}" for kind, name in backends.by_device(get_backend(group)).items())
+    return repr(backends.BackendConfig(get_backend(group)))
 
 
 def get_process_group_ranks(group: ProcessGroup | None) -> list[int]:

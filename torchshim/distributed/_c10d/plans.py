@@ -48,6 +48,13 @@ def all_gather(shapes: Sequence[Shape], _: Call, tensor: Tensor) -> Plan:
                 lambda results: replicas.from_rows(results[0], shapes))
 
 
+def all_gather_each(call: Call, *tensors: Tensor) -> Plan:
+    """All tensors of the first rank, then those of the second, and so on."""
+    dtype, shapes = tensors[0].dtype, shapes_of(tensors) * call.size
+    return Plan(wire.all_gather, (), tensors,
+                lambda results: replicas.unpack(replicas.pack(results, dtype), None, shapes, dtype))
+
+
 def reduce_scatter_evenly(reduction: Reduction, _: Call, tensor: Tensor) -> Plan:
     """This rank's part of a tensor's reduction."""
     return Plan(wire.reduce_scatter, (reduction,), [tensor])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -24,6 +25,19 @@ class RedOpType(enum.Enum):
 
 ReduceOp = RedOpType
 setattr(ReduceOp, "RedOpType", RedOpType)
+
+
+class _OlderName:
+    """The name that `ReduceOp` used to have."""
+
+    def __getattr__(self, name: str) -> RedOpType:
+        if name not in RedOpType.__members__:
+            raise AttributeError(f"there is no reduction {name!r}")
+        warnings.warn("torch.distributed.reduce_op is deprecated: write ReduceOp", FutureWarning, stacklevel=2)
+        return RedOpType[name]
+
+
+reduce_op = _OlderName()
 
 _BITWISE = ("BAND", "BOR", "BXOR")
 _ON_BOOLS = {"SUM": "MAX", "PRODUCT": "MIN"}

@@ -73,6 +73,13 @@ class Work:
         self._reported = False
         self._source: int | None = None
 
+    @staticmethod
+    def _finished(results: Sequence[Tensor], what: str) -> Work:
+        work = Work((), what)
+        work._results = results
+        work._outcome.set_result(None)
+        return work
+
     def _start(self, worker: Worker, move: Callable[[], Sequence[np.ndarray | Tensor]]) -> None:
         """Have a worker call `move`, which gives the contents of each output."""
         self._outcome.set_running_or_notify_cancel()

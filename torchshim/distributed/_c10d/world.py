@@ -16,13 +16,15 @@ from torchshim._ranks import ending, environment
 from torchshim._tensor import devices
 from torchshim.distributed._c10d import backends
 from torchshim.distributed._c10d.backends import Backend
-from torchshim.distributed._c10d.group import ProcessGroup, seconds_of
+from torchshim.distributed._c10d.debugging import DebugLevel, get_debug_level, tell
+from torchshim.distributed._c10d.group import GroupName, ProcessGroup, seconds_of
 from torchshim.distributed._c10d.matching import Matcher
 from torchshim.distributed._control import rendezvous
 from torchshim.distributed._control.job import Job
 from torchshim.distributed._control.stores import HashStore, Store
 from torchshim.distributed._transport import mpi
 from torchshim.distributed._transport.devices import Devices
+from torchshim.distributed.rendezvous import rendezvous as meetings_at
 
 default_pg_timeout = timedelta(minutes=30)
 _NO_OPTIONS = "It holds settings for PyTorch's own backends."
@@ -56,7 +58,8 @@ class World:
         self._made[listed] += 1
         self.groups.append(ProcessGroup(self.job, ranks, f"{listed}/{self._made[listed]}", backend or Backend.GLOO,
                                         kinds, timeout, self.devices))
-        self.groups[-1].group_name = str(self._made.total() - 1)
+        self.groups[-1].group_name = GroupName(str(self._made.total() - 1))
+        tell(DebugLevel.INFO, self.job.rank, "made", self.groups[-1])
         return self.groups[-1]
 
     def close(self) -> None:
@@ -120,10 +123,10 @@ def _leave_for_good() -> None:
 def _meeting_place(init_method: str | None, store: Store | None, rank: int, size: int,
                    timeout: timedelta) -> tuple[Store, int, int]:
     if store is None:
-        return rendezvous.open_store(init_method or "env://", rank, size, timeout)
-    if init_method is not None:
+        store, rank, size = next(meetings_at(init_method or "env://", rank, size, timeout=timeout))
+    elif init_method is not None:
         raise AssertionError("init_method and store both say where the ranks meet. Pass only one of them.")
-    if rank == -1 or size == -1:
+    elif rank == -1 or size == -1:
         raise AssertionError("rank and world_size must be given together with a store")
     rendezvous.check_place(rank, size)
     return store, rank, size
@@ -152,6 +155,7 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
     if World.current is not None:
         raise ValueError("this process already has a default process group. "
                          "Check is_initialized(), or call destroy_process_group first.")
+    get_debug_level()  # a bad one raises before the others count on this rank
     timeout = default_pg_timeout if timeout is None else timeout
     seconds, given = seconds_of(timeout), Backend(backend) if backend else None
     backend = given or Backend.GLOO
@@ -171,7 +175,8 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
         if joined.has_mpi:
             mpi.start(world_size)
         wanted = backends.transport_names(given or backends.UNNAMED, False)["cuda"] == "xla"
-        joined.devices.join(_own_accelerator(job, device) if wanted and world_size > 1 else None, seconds)
+        index = _own_index(job, device)
+        joined.devices.join(_accelerator_name(index) if wanted and world_size > 1 else None, seconds)
         joined.default = joined.make_group(range(world_size), given, timeout)
     except BaseException:
         joined.close()
@@ -180,13 +185,18 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
     World.current = joined
 
 
-def _own_accelerator(job: Job, bound: devices.device | None) -> str | None:
-    """The device that the program has chosen so far, or else the one for this rank's place on its host."""
+def _own_index(job: Job, bound: devices.device | None) -> int:
+    """The accelerator that the program has chosen so far, or else this rank's place on its host."""
+    if bound is not None and bound.index is not None:
+        return bound.index
+    place = sum(card.host == job.cards[job.rank].host for card in job.cards[:job.rank])
+    return devices.Current.index or (int(text) if (text := os.environ.get("LOCAL_RANK", "")).isdecimal() else place)
+
+
+def _accelerator_name(index: int) -> str | None:
     if not may_have_accelerators() or not xla_usable() or not (count := accelerator_count()):
         return None
-    place = sum(card.host == job.cards[job.rank].host for card in job.cards[:job.rank])
-    chosen = bound or devices.Current.index or int(os.environ.get("LOCAL_RANK", place)) % count
-    return str(devices.device(chosen))
+    return f"cuda:{index % count}"
 
 
 def _bound_device(device_id: Any) -> devices.device | None:
@@ -276,3 +286,20 @@ def new_subgroups(group_size: int | None = None, group: ProcessGroup | None = No
         raise ValueError(f"group_size must be positive and divide the size of this rank's group, but is {size}")
     return new_subgroups_by_enumeration([parent._ranks[first:first + size] for first in range(0, parent.size(), size)],
                                         timeout, backend, pg_options, group_desc)
+
+
+@constrained(unsupported={"pg_options": _NO_OPTIONS}, differences="It works on every backend.")
+def split_group(parent_pg: ProcessGroup | None = None, split_ranks: Sequence[Sequence[int]] | None = None,
+                timeout: timedelta | None = None, pg_options: Any = None, group_desc: str | None = None,
+                backend: str | None = None) -> ProcessGroup | None:
+    """The part of a group that this rank is in, or None. `split_ranks` lists the parts, counting within the group."""
+    parent = member_of(parent_pg)
+    if parent is None:
+        return None
+    if not split_ranks or not all(split_ranks) or not all(0 <= rank < parent.size() for part in split_ranks
+                                                          for rank in part):
+        raise ValueError(f"split_ranks must be lists of ranks between 0 and {parent.size() - 1}, none of them empty, "
+                         f"but is {split_ranks}")
+    inherited = None if parent._kinds == world().default._kinds and world().backend is None else parent.name()
+    return new_subgroups_by_enumeration([[parent._ranks[rank] for rank in part] for part in split_ranks], timeout,
+                                        backend or inherited, pg_options, group_desc)[0]

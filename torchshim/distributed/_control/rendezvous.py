@@ -47,15 +47,11 @@ def check_place(rank: int, size: int) -> None:
         raise ValueError(f"rank must be at least 0 and below world_size, but rank={rank} and world_size={size}")
 
 
-def open_store(init_method: str, rank: int, size: int, timeout: timedelta) -> tuple[Store, int, int]:
-    """The store that a URL names, with the rank and size: as given, or else from the URL or the environment."""
+def open_store(init_method: str, timeout: timedelta) -> tuple[Store, int, int]:
+    """The store that a URL names, with the rank and size: from the URL, or else from the environment."""
     url = urllib.parse.urlparse(init_method)
-    if url.scheme not in ("env", "tcp", "file"):
-        raise RuntimeError(f"No rendezvous handler for {init_method!r}; init_method must start with env://, tcp:// or "
-                           "file://")
     method, query = f"{url.scheme}:// rendezvous", dict(urllib.parse.parse_qsl(url.query))
-    rank, size = (given if given != -1 else _number(query.get(name) or _variable(name.upper(), method), name)
-                  for given, name in ((rank, "rank"), (size, "world_size")))
+    rank, size = (_number(query.get(name) or _variable(name.upper(), method), name) for name in ("rank", "world_size"))
     check_place(rank, size)
     if url.scheme == "file":
         if not url.path:

@@ -7,13 +7,15 @@ reduction for each gradient, as it became ready, would cut the backward pass int
 
 from __future__ import annotations
 
+import enum
 import functools
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
+import torchshim as torch
 from torchshim._catalog.records import constrained
 from torchshim._ops.gradients import register_post_accumulate_grad_hook
 from torchshim._ops.shapes import joining, views
@@ -23,13 +25,19 @@ from torchshim._tensor.aliasing import write_value
 from torchshim._tensor.grad_mode import no_grad
 from torchshim._tensor.nodes import RemovableHandle
 from torchshim._tensor.tensor import Tensor, value_of, wrap_host
-from torchshim.distributed._c10d import buffers
+from torchshim.distributed._c10d import buffers, sparse
 from torchshim.distributed._c10d.collectives import all_reduce
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._c10d.reductions import ReduceOp, Reduction
 from torchshim.distributed._ddp.replicas import Named, into_buckets, zeros
 from torchshim.distributed._transport import wire
 from torchshim.distributed._transport.devices import Plan
+
+
+class BuiltinCommHookType(enum.Enum):
+    """The communication hooks that DDP's `_register_builtin_comm_hook` knows."""
+
+    ALLREDUCE, FP16_COMPRESS = 1, 2
 
 
 @constrained(differences="Buckets are filled from the last parameter to the first, and never rebuilt.")
@@ -76,11 +84,16 @@ def _remove(handles: Sequence[RemovableHandle]) -> None:
 
 
 class Reducer:
-    """Watches parameters, and reduces their gradients after the first backward pass that follows `expect`."""
+    """Watches parameters, and reduces their gradients after the first backward pass that follows `expect`.
 
-    def __init__(self, parameters: Named, group: ProcessGroup, caps: Sequence[float], allow_unused: bool) -> None:
-        self.parameters, self.group, self.allow_unused = parameters, group, allow_unused
-        self.buckets = into_buckets([item for _, item in reversed(parameters)], caps)
+    `tables` are the ids of those whose gradients may be sparse. Each of these is reduced by itself.
+    """
+
+    def __init__(self, parameters: Named, group: ProcessGroup, caps: Sequence[float], allow_unused: bool,
+                 tables: Container[int] = ()) -> None:
+        self.parameters, self.group, self.allow_unused, self._caps = parameters, group, allow_unused, caps
+        self._tables = [item for _, item in parameters if id(item) in tables]
+        self.buckets = into_buckets([item for _, item in reversed(parameters) if id(item) not in tables], caps)
         self.hook: Callable[[GradBucket], Any] | None = None
         self.divisor = group.size()
         self.steps = 0
@@ -88,6 +101,11 @@ class Reducer:
         self._ready: set[int] = set()  # the ids of those that got a gradient since the last reduction
         note = functools.partial(_on_gradient, weakref.ref(self))
         weakref.finalize(self, _remove, [register_post_accumulate_grad_hook(item, note) for _, item in parameters])
+
+    def set_hook(self, hook: Callable[[GradBucket], Any]) -> None:
+        """Have a hook reduce every gradient, none of which may then be sparse."""
+        self.hook, self._tables = hook, []
+        self.buckets = into_buckets([item for _, item in reversed(self.parameters)], self._caps)
 
     def expect(self) -> None:
         """Called at each forward pass whose gradients are to be reduced."""
@@ -141,7 +159,7 @@ class Reducer:
             return
         grads = [[zeros(item._layout.shape, item) if ready is None or item._grad is None else item._grad
                   for item in bucket] for bucket in self.buckets]
-        together = self.hook is None and self.group._keeps_on(grads[0][0]._layout.spec.device)
+        together = self.hook is None and grads and self.group._keeps_on(grads[0][0]._layout.spec.device)
         flats = self._sum_on_devices(grads) if together else list(map(self._pack, grads))  # all before one is read
         used = self._used_anywhere(ready or set()) if self.allow_unused else None
         if self.hook is None:
@@ -160,6 +178,18 @@ class Reducer:
                         backward.accumulate(parameter, piece)
                     else:
                         write_value(parameter._grad, value_of(piece))
+        for table in self._tables:
+            if used is None or id(table) in used:
+                self._reduce_table(table, ready is not None)
+
+    def _reduce_table(self, table: Tensor, active: bool) -> None:
+        own = table._grad if active else None
+        if own is None:
+            own = torch.sparse_coo_tensor(table.new_zeros((1, 0), dtype=torch.int64),
+                                          table.new_zeros((0, *table.shape[1:])), table.shape)
+        mean = sparse.summed((own if own.is_sparse else own.to_sparse(1)) / self.divisor, self.group)
+        if active:
+            table.grad = mean if own.is_sparse else mean.to_dense()
 
     def _pack(self, grads: list[Tensor]) -> Tensor:
         dtype = grads[0].dtype  # a sum of 16-bit floats could overflow before it is divided

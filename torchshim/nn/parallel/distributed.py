@@ -14,9 +14,11 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._c10d.membership import own_group
 from torchshim.distributed._ddp import replicas
-from torchshim.distributed._ddp.reducer import GradBucket, Reducer
+from torchshim.distributed._ddp.reducer import BuiltinCommHookType, GradBucket, Reducer
+from torchshim.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook, fp16_compress_hook
 from torchshim.distributed.algorithms.join import Join, Joinable, JoinHook
 from torchshim.nn.modules.module import Module
+from torchshim.nn.modules.sparse import Embedding, EmbeddingBag
 from torchshim.nn.parallel.data_parallel import _index_of
 from torchshim.nn.parallel.scatter_gather import _moved, gather, scatter_kwargs
 from torchshim.nn.parameter import is_lazy
@@ -109,7 +111,10 @@ class DistributedDataParallel(Module, Joinable):
 
     def _new_reducer(self) -> Reducer:
         trained = [pair for pair in self._named(self.module.named_parameters()) if pair[1].requires_grad]
-        return Reducer(trained, self.process_group, self._caps, self.find_unused_parameters or self.static_graph)
+        tables = {id(part.weight) for part in self.module.modules()
+                  if isinstance(part, (Embedding, EmbeddingBag)) and part.sparse}
+        return Reducer(trained, self.process_group, self._caps, self.find_unused_parameters or self.static_graph,
+                       tables)
 
     def __getstate__(self) -> dict[str, Any]:
         if self.process_group is not dist.group.WORLD:
@@ -183,7 +188,11 @@ class DistributedDataParallel(Module, Joinable):
             raise TypeError(f"a communication hook must be callable, but is {hook!r}")
         if self.reducer.hook is not None:
             raise RuntimeError("this model already has a communication hook, and takes only one")
-        self.reducer.hook = functools.partial(hook, state)
+        self.reducer.set_hook(functools.partial(hook, state))
+
+    def _register_builtin_comm_hook(self, comm_hook_type: BuiltinCommHookType) -> None:
+        compresses = BuiltinCommHookType(comm_hook_type) is BuiltinCommHookType.FP16_COMPRESS
+        self.register_comm_hook(self.process_group, fp16_compress_hook if compresses else allreduce_hook)
 
     def join(self, divide_by_initial_world_size: bool = True, enable: bool = True,
              throw_on_early_termination: bool = False) -> Join:
