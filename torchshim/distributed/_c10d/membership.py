@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import os
 import warnings
+from datetime import timedelta
 from typing import Any
 
 from torchshim.distributed._c10d import backends
@@ -106,6 +107,11 @@ def is_torchelastic_launched() -> bool:
 
 def _get_default_group() -> ProcessGroup:
     return world().default
+
+
+def _set_pg_timeout(timeout: timedelta, group: ProcessGroup | None = None) -> None:
+    """Change how long the calls of a group, by default the job's, wait for absent ranks."""
+    own_group(group).set_timeout(timeout)
 
 
 def _get_default_store() -> Any:

@@ -140,9 +140,8 @@ def _mpi_rank(backend: str, size: int) -> int | None:
     return place.rank if wanted and place and place.size == size and not mpi.obstacle() else None
 
 
-@constrained(unsupported={"pg_options": _NO_OPTIONS, "_ranks": "It is private to PyTorch."},
-             ignored={"group_name": "PyTorch does not use it either."},
-             differences="The timeout is 30 minutes for every backend.")
+@constrained(unsupported={"pg_options": _NO_OPTIONS}, ignored={"group_name": "PyTorch does not use it either."},
+             differences=("The timeout is 30 minutes for every backend.", "`_ranks` must be empty."))
 def init_process_group(backend: str | None = None, init_method: str | None = None, timeout: timedelta | None = None,
                        world_size: int = -1, rank: int = -1, store: Store | None = None, group_name: str = "",
                        pg_options: Any = None, device_id: Any = None, _ranks: Any = None) -> None:
@@ -151,7 +150,9 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
     They meet through `store`, or else through `init_method`: "env://" (the default), "tcp://HOST:PORT" or
     "file:///PATH". `timeout` bounds this call and every wait for another rank.
     """
-    del group_name, pg_options, _ranks
+    del group_name, pg_options
+    if _ranks:
+        raise NotImplementedError(f"the default group has every rank of the job, so _ranks cannot be {_ranks}")
     if World.current is not None:
         raise ValueError("this process already has a default process group. "
                          "Check is_initialized(), or call destroy_process_group first.")
