@@ -5,7 +5,7 @@ The layers above `_ops` may use only what is shown here.
 
 from torchshim._engine.backends.registry import (accelerator, accelerator_count, accelerators_started, backend_of,
                                                  may_have_accelerators, name_of)
-from torchshim._engine.backends.xla.clients import core_count, require_xla, xla_usable
+from torchshim._engine.backends.xla.clients import core_count, keep_to_gpu, require_xla, xla_usable
 from torchshim._engine.backends.xla.exchange import copy_of_dlpack, device_holding, is_jax_array
 from torchshim._engine.backends.xla.private import coordinator, link_to
 from torchshim._engine.backends.xla.teams import AXIS, Exchange, Team

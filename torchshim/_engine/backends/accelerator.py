@@ -98,9 +98,9 @@ class Accelerator(Backend):
 
     @property
     def native(self) -> Any:
-        """The device in JAX's own client. It is also `device`, until the process has joined others."""
+        """The device in a client of this process alone. It is also `device`, until the process has joined others."""
         clients.require_xla(f"Computing on {self.name}")
-        return clients.accelerators()[int(self.name.partition(":")[2])]
+        return clients.accelerator(int(self.name.partition(":")[2]))
 
     @property
     def interconnect(self) -> str:

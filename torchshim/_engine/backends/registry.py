@@ -29,12 +29,14 @@ def _virtual_count() -> int:
 
 def accelerator_count() -> int:
     """The number of "cuda" devices."""
-    return 1 if isinstance(_accelerators.get("cuda:0"), NullDevice) else _virtual_count() or len(clients.accelerators())
+    if isinstance(_accelerators.get("cuda:0"), NullDevice):
+        return 1
+    return _virtual_count() or clients.accelerator_count()
 
 
 def accelerators_started() -> bool:
     """Whether there is an accelerator, and counting them would start nothing."""
-    return bool(_virtual_count() or clients.accelerators.cache_info().currsize) and accelerator_count() > 0
+    return bool(_virtual_count() or clients.accelerator_count.cache_info().currsize) and accelerator_count() > 0
 
 
 def may_have_accelerators() -> bool:
@@ -60,7 +62,7 @@ def backend_of(name: str) -> Backend:
 
 def name_of(device: Any) -> str:
     """The name of one of JAX's devices. The arrays of a virtual GPU count as the host's."""
-    return CPU if device.platform == "cpu" else f"cuda:{clients.accelerators().index(device)}"
+    return CPU if device.platform == "cpu" else f"cuda:{clients.index_of(device)}"
 
 
 def wait() -> None:

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from jax._src import mesh, sharding_impls, xla_bridge
+from jax._src import config, hardware_utils, lib, mesh, sharding_impls, xla_bridge
 from jax._src.interpreters import pxla
 from jax._src.lib import _jax, xla_client
 
@@ -39,6 +39,25 @@ def cpu_devices(count: int, asynchronous: bool) -> list[Any]:
     return client.devices()
 
 
+def cuda_device_count() -> int:
+    """How many GPUs JAX's client for CUDA would have, if it is to be the default one. This opens none."""
+    xla_bridge._discover_and_register_pjrt_plugins()
+    first = (config.jax_platforms.value or "cuda").partition(",")[0]
+    usable = first in ("cuda", "gpu") and "cuda" in xla_bridge._backend_factories
+    if not (usable and lib.cuda_versions and hardware_utils.has_visible_nvidia_gpu()):
+        return 0
+    try:
+        return lib.cuda_versions.cuda_device_count()
+    except RuntimeError:  # JAX says why when it starts
+        return 0
+
+
+def cuda_device(index: int) -> Any:
+    """One GPU, in a new client that opens no other."""
+    options = {**xla_client.generate_pjrt_gpu_plugin_options(), "visible_devices": [index]}
+    return xla_client.make_c_api_client("cuda", options).devices()[0]
+
+
 def coordinator(address: str, size: int) -> Any:
     """The service through which so many processes connect. It listens on `address` alone."""
     return _jax.get_distributed_runtime_service(address, size, heartbeat_timeout=_NEVER)
@@ -60,7 +79,7 @@ def joined_cpu_client(link: Any, index: int, size: int, host: str) -> Any:
 
 def joined_gpu_client(link: Any, index: int, size: int, device: Any) -> Any:
     """A client with one GPU for each process of a coordinator. It opens only `device`."""
-    plugin = next(name for name, client in xla_bridge.backends().items() if client is device.client)
+    plugin = next((name for name, client in xla_bridge.backends().items() if client is device.client), "cuda")
     options = {**xla_client.generate_pjrt_gpu_plugin_options(), "node_id": index, "num_nodes": size,
                "visible_devices": [device.local_hardware_id], **({"platform_name": "ROCM"} if plugin == "rocm" else {})}
     return xla_client.make_c_api_client(plugin, options, link)
