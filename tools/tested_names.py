@@ -2,6 +2,7 @@
 
 A function or class counts where a test calls it, derives from it, or hands it to other code, as in a table of cases.
 Anything else counts where it is read. So does what `getattr` is asked for, and what PyTorch's databases have run.
+That finds too much, so tools/check_calls.py holds it against the calls that a run of the tests really made.
 """
 
 import ast
@@ -14,10 +15,12 @@ import warnings
 from pathlib import Path
 
 import torchshim
+from torchshim._catalog.survey import counterpart
 
 TESTS = Path(__file__).parents[1] / "testing"
+UNCALLED = TESTS / "uncalled.txt"
 # These hold names as data, and run none of them.
-NO_CALLS = re.compile(r"test_(catalog|census|check|tested_names)\.py$|/known/")
+NO_CALLS = re.compile(r"test_(catalog|census|check|tested_names|recorded_calls)\.py$|/known/")
 ORACLE = ("pytorch", "oracle")
 RECEIVERS = (torchshim.Tensor, torchshim.nn.Module)  # what a value of unknown origin may be
 FOREIGN = object()  # a value that is not torchshim's
@@ -254,6 +257,13 @@ def in_databases():
     return {key(*place) for path in paths for place in along([ROOT], path.split("."))}
 
 
-def called():
-    """The keys of all names that the tests call."""
-    return in_files() | in_databases()
+def uncalled():
+    """The full names that are known to be found wrongly."""
+    return {line for line in UNCALLED.read_text("utf-8").splitlines() if line and not line.startswith("#")}
+
+
+def untested(namespaces):
+    """The full names that are provided, and that no test calls."""
+    called = in_files() | in_databases()
+    return uncalled() | {f"{item.name}.{name}" for item in namespaces for name in item.supported
+                         if key(counterpart(item.name), name) not in called}

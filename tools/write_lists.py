@@ -36,10 +36,8 @@ def from_root(module):
 
 def untested_names(namespaces):
     """By namespace, the names that are provided and that no test calls."""
-    tests = from_root("tools.tested_names")
-    called = tests.called()
-    return {item.name: [name for name in item.supported if tests.key(counterpart(item.name), name) not in called]
-            for item in namespaces}
+    untested = from_root("tools.tested_names").untested(namespaces)
+    return {item.name: [name for name in item.supported if f"{item.name}.{name}" in untested] for item in namespaces}
 
 
 def counts_table(rows):

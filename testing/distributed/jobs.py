@@ -42,7 +42,8 @@ class Job:
 
     def __init__(self, *command, **variables):
         self.mark, self.output = uuid.uuid4().hex, ""
-        env = {**os.environ, "PYTHONPATH": str(ROOT), "TORCHSHIM_TEST_JOB": self.mark, **variables}
+        paths = os.pathsep.join(map(str, (ROOT, ROOT / "tools" / "startup")))
+        env = {**os.environ, "PYTHONPATH": paths, "TORCHSHIM_TEST_JOB": self.mark, **variables}
         # pylint: disable-next=consider-using-with
         self.process = subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                                         stderr=subprocess.STDOUT, text=True, cwd=ROOT,
