@@ -21,7 +21,9 @@ ELSEWHERE = {
     "ScriptFunction": "jit", "ScriptModule": "jit",
     "vmap": "func",
     "DisableTorchFunction": "_C", "DisableTorchFunctionSubclass": "_C",
-    "Future": "futures", "PyTorchFileReader": "serialization._records",
+    "Future": "futures", "fork": "jit", "wait": "jit",
+    "PyTorchFileReader": "serialization._records", "PyTorchFileWriter": "serialization._records",
+    "FileCheck": "testing._file_check", "thread_safe_generator": "random",
     "Event": "cuda._generic", "Stream": "cuda._generic",
 }
 

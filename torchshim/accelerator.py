@@ -8,7 +8,11 @@ from torchshim import cuda as _cuda
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor import devices as _devices
+from torchshim._tensor import dtypes as _dtypes
 from torchshim.cuda import device_count, empty_cache, is_available
+
+_COMPUTED = """bool uint8 uint16 uint32 uint64 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64
+    complex128 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float8_e8m0fnu"""
 
 
 def current_accelerator(check_available: bool = False) -> _devices.device | None:
@@ -59,6 +63,12 @@ def set_stream(stream: _cuda.Stream) -> None:
     _cuda.set_stream(stream)
 
 
+def get_device_capability(device: _Any = None, /) -> dict[str, _Any]:
+    """Under "supported_dtypes", the dtypes that a tensor on an accelerator can have."""
+    _cuda._devices.index_of(_present(device))
+    return {"supported_dtypes": {_dtypes.BY_NAME[name] for name in _COMPUTED.split()}}
+
+
 def _forward(name: str, counterpart: _Any) -> _Any:
     def function(device_index: _Any = None, /) -> _Any:  # pylint: disable=redefined-outer-name
         return counterpart(_present(device_index))
@@ -73,11 +83,12 @@ memory_allocated = _forward("memory_allocated", _cuda.memory_allocated)
 memory_reserved = _forward("memory_reserved", _cuda.memory_reserved)
 max_memory_allocated = _forward("max_memory_allocated", _cuda.max_memory_allocated)
 max_memory_reserved = _forward("max_memory_reserved", _cuda.max_memory_reserved)
+memory_stats = _forward("memory_stats", _cuda.memory_stats)
 reset_peak_memory_stats = _forward("reset_peak_memory_stats", _cuda.reset_peak_memory_stats)
 get_memory_info = _forward("get_memory_info", _cuda.mem_get_info)
 
 __all__ = ["current_accelerator", "current_device_idx", "current_device_index", "current_stream", "device_count",
-           "device_index", "empty_cache", "get_memory_info", "is_available", "max_memory_allocated",
-           "max_memory_reserved", "memory_allocated", "memory_reserved", "reset_peak_memory_stats", "set_device_idx",
-           "set_device_index", "set_stream", "synchronize"]
+           "device_index", "empty_cache", "get_device_capability", "get_memory_info", "is_available",
+           "max_memory_allocated", "max_memory_reserved", "memory_allocated", "memory_reserved", "memory_stats",
+           "reset_peak_memory_stats", "set_device_idx", "set_device_index", "set_stream", "synchronize"]
 _populate(globals())

@@ -29,5 +29,9 @@ def fork_rng(devices: _Any = None, enabled: bool = True, _caller: str = "fork_rn
         yield
 
 
-__all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state"]
+def thread_safe_generator() -> None:
+    """None, which as `generator=` means the default stream: a DataLoader's workers are processes, each with its own."""
+
+
+__all__ = ["fork_rng", "get_rng_state", "initial_seed", "manual_seed", "seed", "set_rng_state", "thread_safe_generator"]
 _populate(globals())

@@ -12,9 +12,9 @@ from torchshim._tensor import overrides as _overrides
 from torchshim._tensor.modes import mode as _mode
 
 # PyTorch defines these here, and editors often import them from here. OneFlow has the last two here.
-_PUBLIC = frozenset({"Event", "Future", "Generator", "OutOfMemoryError", "PyTorchFileReader", "Size", "Stream",
-                     "default_generator", "device", "dtype", "finfo", "iinfo", "layout", "memory_format",
-                     "amp_black_identity", "amp_white_identity"})
+_PUBLIC = frozenset({"Event", "FileCheck", "Future", "Generator", "OutOfMemoryError", "PyTorchFileReader",
+                     "PyTorchFileWriter", "Size", "Stream", "Tag", "default_generator", "device", "dtype", "finfo",
+                     "iinfo", "layout", "memory_format", "amp_black_identity", "amp_white_identity"})
 
 TensorBase = _TensorBase = _torch.Tensor
 _TensorMeta = type(_torch.Tensor)

@@ -43,24 +43,26 @@ def set_autocast_dtype(device_type: str, dtype: dtypes.dtype) -> None:
     configure(device_type, settings(device_type)[0], dtypes.as_dtype(dtype))
 
 
-def is_autocast_cpu_enabled() -> bool:
-    """Whether autocast is on for the CPU."""
-    return is_autocast_enabled("cpu")
+def _old_spellings(device_type: str) -> None:
+    """Publish the four functions above under their names for one type of device, such as `get_autocast_cpu_dtype`."""
 
+    def is_enabled() -> bool:
+        return is_autocast_enabled(device_type)
 
-def set_autocast_cpu_enabled(enabled: bool) -> None:
-    """Switch autocast on or off for the CPU."""
-    set_autocast_enabled("cpu", enabled)
+    def set_enabled(enabled: bool) -> None:
+        set_autocast_enabled(device_type, enabled)
 
+    def get_dtype() -> dtypes.dtype:
+        return get_autocast_dtype(device_type)
 
-def get_autocast_cpu_dtype() -> dtypes.dtype:
-    """The narrow dtype of autocast on the CPU."""
-    return get_autocast_dtype("cpu")
+    def set_dtype(dtype: dtypes.dtype) -> None:
+        set_autocast_dtype(device_type, dtype)
 
-
-def set_autocast_cpu_dtype(dtype: dtypes.dtype) -> None:
-    """Set the narrow dtype of autocast on the CPU."""
-    set_autocast_dtype("cpu", dtype)
+    for function in (is_enabled, set_enabled, get_dtype, set_dtype):
+        verb, noun = function.__name__.split("_")
+        function.__name__ = function.__qualname__ = f"{verb}_autocast_{device_type}_{noun}"
+        function.__doc__, function.__module__ = f'`{verb}_autocast_{noun}` for "{device_type}".', "torchshim"
+        export(TORCH, function.__name__, function)
 
 
 def get_autocast_gpu_dtype() -> dtypes.dtype:
@@ -103,7 +105,8 @@ def autocast_decrement_nesting() -> int:
 
 
 for _function in (is_autocast_enabled, set_autocast_enabled, get_autocast_dtype, set_autocast_dtype,
-                  is_autocast_cpu_enabled, set_autocast_cpu_enabled, get_autocast_cpu_dtype, set_autocast_cpu_dtype,
                   get_autocast_gpu_dtype, set_autocast_gpu_dtype, is_autocast_cache_enabled, set_autocast_cache_enabled,
                   clear_autocast_cache, autocast_increment_nesting, autocast_decrement_nesting):
     export(TORCH, _function.__name__, _function)
+for _kind in ("cpu", "ipu", "xla"):
+    _old_spellings(_kind)

@@ -64,6 +64,21 @@ def sym_sum(*args: Any) -> Any:
     return sum(args[0] if len(args) == 1 and isinstance(args[0], (list, tuple)) else args)
 
 
+@public(TORCH)
+def sym_constrain_range(size: Any, *, min: int | None = None, max: int | None = None) -> None:
+    """Raise unless a number lies between two bounds, both included."""
+    if min is not None and size < min or max is not None and size > max:
+        raise RuntimeError(f"{size} lies outside the range that was promised for it, from {min} to {max}")
+
+
+@public(TORCH)
+def sym_constrain_range_for_size(size: Any, *, min: int | None = None, max: int | None = None) -> None:
+    """`sym_constrain_range` for a size, which by default is at least 0."""
+    if max is not None and max <= 2:
+        raise RuntimeError(f"the upper bound of a size must be above 2, but got {max}")
+    sym_constrain_range(size, min=min or 0, max=max)
+
+
 @public(TORCH, differences="It reads `pred` on the host, so it cannot be mapped or traced.")
 def cond(pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], operands: Sequence[Any] = ()) -> Any:
     """The result of one of two functions on the operands."""

@@ -18,8 +18,8 @@ from torchshim._tensor.modes import mode as _mode
 from torchshim._tensor.nodes import Node, RemovableHandle
 from torchshim._tensor.tensor import Tensor
 
-__all__ = ["GradientEdge", "Node", "disable_saved_tensors_hooks", "get_gradient_edge", "increment_version",
-           "register_multi_grad_hook", "save_on_cpu", "saved_tensors_hooks"]
+__all__ = ["GradientEdge", "Node", "allow_mutation_on_saved_tensors", "disable_saved_tensors_hooks",
+           "get_gradient_edge", "increment_version", "register_multi_grad_hook", "save_on_cpu", "saved_tensors_hooks"]
 
 
 class GradientEdge(NamedTuple):
@@ -99,6 +99,14 @@ class save_on_cpu(saved_tensors_hooks):
         del pin_memory, device_type
         super().__init__(lambda tensor: (tensor.device, tensor if tensor.is_meta else saving.snapshot(tensor).cpu()),
                          lambda packed: packed[1].to(packed[0]))
+
+
+@constrained(differences="Built-in operations allow that anywhere, and the backward pass may come after the block.")
+@contextlib.contextmanager
+def allow_mutation_on_saved_tensors() -> Iterator[None]:
+    """What the tape saves in this block keeps its value, whatever is written to the tensor afterwards."""
+    with saved_tensors_hooks(saving.snapshot, lambda tensor: tensor):
+        yield
 
 
 @contextlib.contextmanager

@@ -10,11 +10,12 @@ from typing import Any
 
 from torchshim._engine import profiling
 from torchshim.autograd._session import Session
+from torchshim.autograd._step_counts import EnforceUnique, KinetoStepTracker
 from torchshim._catalog.missing import module_getattr
 from torchshim._catalog.records import constrained
 from torchshim.autograd.profiler_util import EventList, _nested_events, _write_trace
 
-__all__ = ["EventList", "emit_nvtx", "profile", "record_function"]
+__all__ = ["EnforceUnique", "EventList", "KinetoStepTracker", "emit_nvtx", "profile", "record_function"]
 
 _UNSUPPORTED = {
     "experimental_config": "It configures PyTorch's own tracer.",

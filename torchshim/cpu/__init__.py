@@ -7,6 +7,7 @@ from typing import Any as _Any
 from torchshim import _engine
 from torchshim._catalog.records import constrained as _constrained
 from torchshim._namespace import populate as _populate
+from torchshim.cpu._capabilities import get_capabilities
 from torchshim.cpu._streams import Event, Stream, StreamContext, current_stream, stream
 
 _ONE_CPU = {"device": "There is one CPU device."}
@@ -45,6 +46,6 @@ def synchronize(device: _Any = None) -> None:
     _engine.synchronize("cpu.synchronize()")
 
 
-__all__ = ["Event", "Stream", "StreamContext", "current_device", "current_stream", "device_count", "is_available",
-           "is_initialized", "set_device", "stream", "synchronize"]
+__all__ = ["Event", "Stream", "StreamContext", "current_device", "current_stream", "device_count", "get_capabilities",
+           "is_available", "is_initialized", "set_device", "stream", "synchronize"]
 _populate(globals())

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from torchshim import _engine
 from torchshim._catalog.records import constrained
 from torchshim.cuda import _devices
 
-__all__ = ["empty_cache", "max_memory_allocated", "max_memory_cached", "max_memory_reserved", "mem_get_info",
-           "memory_allocated", "memory_cached", "memory_reserved", "memory_stats", "memory_stats_as_nested_dict",
-           "memory_summary", "reset_peak_memory_stats"]
+__all__ = ["empty_cache", "get_allocator_backend", "get_per_process_memory_fraction", "max_memory_allocated",
+           "max_memory_cached", "max_memory_reserved", "mem_get_info", "memory_allocated", "memory_cached",
+           "memory_reserved", "memory_stats", "memory_stats_as_nested_dict", "memory_summary",
+           "reset_peak_memory_stats"]
+_JAX_FRACTION = 0.75
 
 
 def _figure(device: Any, *keys: str) -> int:
@@ -80,6 +83,21 @@ def mem_get_info(device: Any = None) -> tuple[int, int]:
     """The free and the total bytes."""
     total = _devices.get_device_properties(device).total_memory
     return total - memory_allocated(device), total
+
+
+@constrained(differences="JAX's variables set it before the start: XLA_PYTHON_CLIENT_MEM_FRACTION.")
+def get_per_process_memory_fraction(device: Any = None) -> float:
+    """The share of an accelerator's memory that this process may take."""
+    _devices.index_of(device)
+    grows = os.environ.get("XLA_PYTHON_CLIENT_PREALLOCATE", "false") == "false"
+    return float(os.environ.get("XLA_CLIENT_MEM_FRACTION") or os.environ.get("XLA_PYTHON_CLIENT_MEM_FRACTION")
+                 or (1 if grows else _JAX_FRACTION))
+
+
+@constrained(differences='XLA_PYTHON_CLIENT_ALLOCATOR chooses it, and "native" is any of XLA\'s own.')
+def get_allocator_backend() -> str:
+    """"cudaMallocAsync" if CUDA's asynchronous allocator is in use, and otherwise "native"."""
+    return "cudaMallocAsync" if os.environ.get("XLA_PYTHON_CLIENT_ALLOCATOR") == "cuda_async" else "native"
 
 
 @constrained(inert="JAX's allocator keeps the memory that it has taken, and reuses it.")

@@ -13,7 +13,7 @@ from torchshim._tensor import overrides
 from torchshim._tensor.modes import Duals
 from torchshim._tensor.tensor import Tensor
 from torchshim.autograd.function import Function
-from torchshim.library import _schemas, _traceable
+from torchshim.library import _batching, _schemas, _traceable
 from torchshim.library._overloads import OpOverload, OpOverloadPacket
 from torchshim.utils._pytree import tree_flatten, tree_leaves, tree_map_only
 
@@ -33,6 +33,8 @@ class Operator(OpOverload):
         self.backward: Callable[..., Any] | None = None
         self.setup_context: Callable[..., Any] | None = None
         self.casts: dict[str, Any] = {}
+        self.vmap: Callable[..., Any] | None = None
+        self.subclass_rules: dict[type, Callable[..., Any]] = {}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call([self], args, kwargs)
@@ -40,6 +42,8 @@ class Operator(OpOverload):
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Carry out a call whose arguments are complete."""
         tensors = [item for item in tree_leaves((args, kwargs)) if isinstance(item, Tensor)]
+        if self.vmap and (level := _batching.innermost_level(tensors)):
+            return _batching.apply_rule(self.vmap, level, *_schemas.without_defaults(self.signature, args, kwargs))
         kinds = {item.device.type for item in tensors} or {torch.device(kwargs.get("device") or "cpu").type}
         device = next(kind for kind in ("meta", "cuda", "cpu") if kind in kinds)
         if f"autocast{device}" in self.kernels and torch.is_autocast_enabled(device):
@@ -48,7 +52,7 @@ class Operator(OpOverload):
             if device in self.casts and torch.is_autocast_enabled(device):
                 args, kwargs = tree_map_only(Tensor, lambda item: self._cast(item, device), (args, kwargs))
                 stack.enter_context(torch.autocast(device, enabled=False))
-            kernel = self._kernel(device)
+            kernel = self._subclass_kernel(tensors) or self._kernel(device)
             if Duals.level and (self.opaque or self.backward):
                 Duals.level.refuse(self.qualified, *tensors)
             if (self.opaque or self.backward) and torch.is_grad_enabled() and any(t.requires_grad for t in tensors):
@@ -60,6 +64,13 @@ class Operator(OpOverload):
     def _cast(self, tensor: Tensor, device: str) -> Tensor:
         eligible = tensor.is_floating_point() and tensor.dtype is not torch.float64 and tensor.device.type == device
         return tensor.to(self.casts[device]) if eligible else tensor
+
+    def _subclass_kernel(self, tensors: list[Tensor]) -> Callable[[tuple[Any, ...], dict[str, Any]], Any] | None:
+        kinds = tuple(kind for kind in dict.fromkeys(map(type, tensors)) if kind in self.subclass_rules)
+        if not kinds:
+            return None
+        return lambda args, kwargs: self.subclass_rules[kinds[0]](
+            kinds[0], self, kinds, *_schemas.without_defaults(self.signature, args, kwargs))
 
     def _kernel(self, device: str) -> Callable[[tuple[Any, ...], dict[str, Any]], Any]:
         keys = (device, COMPOSITE) if device == "meta" and self.opaque else (device, ANY_DEVICE, COMPOSITE)

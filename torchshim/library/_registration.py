@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -25,7 +26,7 @@ def _resolved(op: Any) -> Operator:
     raise ValueError(f"An operator is given as a name, an overload or the result of custom_op, not as {type(op)}")
 
 
-def _set(table: dict[str, Any], key: str, value: Any, lib: Library | None) -> None:
+def _set(table: dict[Any, Any], key: Any, value: Any, lib: Library | None) -> None:
     """Enter a value, for as long as `lib` lasts."""
     if lib is not None:
         lib._undo.append(functools.partial(table.update, {key: table[key]}) if key in table
@@ -122,6 +123,32 @@ def register_fake(op: Any, func: Kernel | None = None, /, *, lib: Library | None
     return _add_kernel(operator, "meta", func, lib)
 
 
+def impl_abstract(qualname: Any, func: Kernel | None = None, *, lib: Library | None = None,
+                  _stacklevel: int = 1) -> Any:
+    """The old name of `register_fake`."""
+    warnings.warn("torch.library.impl_abstract is now called register_fake", FutureWarning, stacklevel=2)
+    return register_fake(qualname, func, lib=lib)
+
+
+@constrained(differences="An operator without a rule is mapped through its kernel. A rule's batches come first.")
+def register_vmap(op: Any, func: Kernel | None = None, /, *, lib: Library | None = None) -> Any:
+    """Register `func(info, in_dims, *args)`, which gives (result, out_dims) for whole batches, or be a decorator."""
+    if func is None:
+        return functools.partial(register_vmap, op, lib=lib)
+    _set(vars(_resolved(op)), "vmap", func, lib)
+    return func
+
+
+@constrained(differences="The class is a subclass of Tensor, since there are no dispatch modes.")
+def register_torch_dispatch(op: Any, torch_dispatch_class: Any, func: Kernel | None = None, /, *,
+                            lib: Library | None = None) -> Any:
+    """Register `func(cls, op, types, args, kwargs)` for calls on tensors of a class, or be a decorator."""
+    if func is None:
+        return functools.partial(register_torch_dispatch, op, torch_dispatch_class, lib=lib)
+    _set(_resolved(op).subclass_rules, torch_dispatch_class, func, lib)
+    return func
+
+
 def register_autograd(op: Any, backward: Kernel, /, *, setup_context: Kernel | None = None,
                       lib: Library | None = None) -> None:
     """Register `backward(ctx, *grads)`, and `setup_context(ctx, inputs, output)` to save what it needs."""
@@ -155,6 +182,8 @@ class CustomOpDef:
     register_fake = register_fake
     register_autograd = register_autograd
     register_autocast = register_autocast
+    register_vmap = register_vmap
+    register_torch_dispatch = register_torch_dispatch
 
 
 @constrained(ignored=_TAGS, differences="A kernel's outputs are not checked against the schema, or for aliasing.")

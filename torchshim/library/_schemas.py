@@ -9,6 +9,7 @@ from collections.abc import Callable
 from inspect import Parameter, Signature
 from typing import Any
 
+from torchshim._tensor import dtypes
 from torchshim._tensor.tensor import Tensor
 
 _SCHEMA = re.compile(r"\s*(?P<name>[\w:.]*)\((?P<arguments>.*?)\)\s*->\s*[(A-Za-z].*", re.DOTALL)
@@ -36,10 +37,12 @@ def parse(schema: str) -> tuple[str, Signature, bool]:
 
 
 def _default(text: str | None, schema: str) -> Any:
+    if text is not None and text.strip() in dtypes.BY_NAME:
+        return dtypes.BY_NAME[text.strip()]
     try:
         return Parameter.empty if text is None else ast.literal_eval(text.strip())
     except (SyntaxError, ValueError):
-        raise NotImplementedError(f'torchshim takes only Python literals as defaults, but "{schema}" has '
+        raise NotImplementedError(f'torchshim takes only literals and dtypes as defaults, but "{schema}" has '
                                   f'"{text}"') from None
 
 
@@ -70,7 +73,7 @@ def bind(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
     return bound.args, bound.kwargs
 
 
-def without_defaults(signature: Signature, args: tuple[Any, ...],
+def without_defaults(signature: Any, args: tuple[Any, ...],
                      kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """A call as a kernel gets it: keywords and last arguments that equal their defaults are left out."""
 

@@ -4,6 +4,7 @@ from torchshim._namespace import populate as _populate
 from torchshim.optim import lr_scheduler
 from torchshim.optim._adafactor import Adafactor
 from torchshim.optim._muon import Muon
+from torchshim.optim._swapping import swap_in_optimizer_params_and_state
 from torchshim.optim.adadelta import Adadelta
 from torchshim.optim.adagrad import Adagrad
 from torchshim.optim.adam import Adam
@@ -20,5 +21,6 @@ from torchshim.optim.sgd import SGD
 from torchshim.optim.sparse_adam import SparseAdam
 
 __all__ = [_name for _name, _item in list(globals().items()) if isinstance(_item, type)]
+__all__ += ["swap_in_optimizer_params_and_state"]
 
 _populate(globals())

@@ -138,6 +138,7 @@ class profile:
         """Say that the next step begins."""
         self._step.close()
         self.step_num += 1
+        _plain.KinetoStepTracker.increment_step("ProfilerStep")
         ended, self.current_action = self.current_action, self.schedule(self.step_num)
         if ended is ProfilerAction.RECORD_AND_SAVE or self.current_action not in _RECORDING:
             self._end_cycle()

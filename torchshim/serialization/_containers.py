@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from torchshim.serialization import _readers
+from torchshim.serialization import _options, _readers
 from torchshim.serialization._restricted import Surveyor, allowed_names
 
 ZIP_MARK = b"PK\x03\x04"
@@ -51,34 +51,51 @@ class _Sink:
         self.file.flush()
 
 
-def write_zip(file: Any, pickled: bytes, storages: Iterable[tuple[str, np.ndarray]], byteorder: bool) -> None:
-    """Write the zip format. Each record starts at a multiple of 64 bytes, so that it can be mapped."""
-    sink = _Sink(file)
-    archive = zipfile.ZipFile(sink, "w")  # type: ignore[call-overload]  # pylint: disable=consider-using-with
+class ZipWriter:
+    """Writes the zip format. Each record starts at a multiple of the alignment, so that it can be mapped."""
 
-    def add(name: str, data: Any) -> None:
-        entry, large = zipfile.ZipInfo(f"archive/{name}"), len(data) >= 1 << 30
-        padding = -(sink.written + _LOCAL_HEADER.size + len(entry.filename) + 4 + _ZIP64_FIELD * large) % _ALIGNMENT
+    def __init__(self, file: Any, folder: str = "archive", alignment: int = _ALIGNMENT) -> None:
+        self.folder, self._alignment, self._sink = folder, alignment, _Sink(file)
+        self.archive: Any = zipfile.ZipFile(self._sink, "w")  # type: ignore  # pylint: disable=consider-using-with
+
+    def add(self, name: str, data: Any, checksum: bool) -> None:
+        """Write a record of bytes."""
+        entry, large = zipfile.ZipInfo(f"{self.folder}/{name}"), len(data) >= 1 << 30
+        head = _LOCAL_HEADER.size + len(entry.filename.encode()) + 4 + _ZIP64_FIELD * large
+        padding = -(self._sink.written + head) % self._alignment
         entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
-        with archive.open(entry, "w", force_zip64=large) as record:
-            record.write(memoryview(data))
+        with self.archive.open(entry, "w", force_zip64=large) as record:
+            if checksum:
+                record.write(memoryview(data))
+            else:  # past the record, whose checksum stays zero
+                record._file_size = self.archive.fp.write(memoryview(data))
 
+    def abandon(self) -> None:
+        """Write no directory, so that what there is does not pass for a whole file."""
+        self.archive.fp = None
+
+
+def write_zip(file: Any, pickled: bytes, storages: Iterable[tuple[str, np.ndarray]], byteorder: bool) -> None:
+    """Write a checkpoint in the zip format."""
+    writer, checksums, blank = ZipWriter(file), _options.get_crc32_options(), _options.thread.skips_data
     try:
-        add("data.pkl", pickled)
+        writer.add("data.pkl", pickled, checksums)
         if byteorder:
-            add("byteorder", sys.byteorder.encode())
+            writer.add("byteorder", sys.byteorder.encode(), checksums)
         for key, data in storages:
-            add(f"data/{key}", data)
-        add("version", b"3\n")
+            writer.add(f"data/{key}", bytes(len(data)) if blank else data, checksums and not blank)
+        writer.add("version", b"3\n", checksums)
     except BaseException:
-        archive.fp = None  # no directory is written, so that what there is does not pass for a whole file
+        writer.abandon()
         raise
-    archive.close()
+    writer.archive.close()
 
 
 def write_stream(file: Any, pickled: bytes, storages: Iterable[tuple[int, np.ndarray]], keys: list[str],
                  protocol: int) -> None:
     """Write the older format: five pickles, and then each storage after the number of its elements."""
+    if _options.thread.skips_data:
+        raise RuntimeError("skip_data leaves room in the zip format only. Leave out _use_new_zipfile_serialization.")
     sink = _Sink(file)
     system = {"protocol_version": _STREAM_VERSION, "little_endian": True,
               "type_sizes": {"short": 2, "int": 4, "long": 4}}
@@ -146,7 +163,8 @@ class ZipReader:
         if "data.pkl" not in self._entries:
             raise RuntimeError("the file is a zip archive, but not a checkpoint: it has no data.pkl in its top folder")
         self._mapping = _readers.mapped(file) if mapped else None
-        order = self._record("byteorder").tobytes() if "byteorder" in self._entries else b"little"
+        order = (self._record("byteorder").tobytes() if "byteorder" in self._entries
+                 else _options.assumed_byteorder().encode())
         if order not in (b"little", b"big"):
             raise damaged(f"its byte order is {order[:20]!r}")
         self.byteorder = order.decode()
@@ -158,7 +176,7 @@ class ZipReader:
         if entry is None or entry.file_size != nbytes:
             raise damaged(f"storage {key!r} should have {nbytes} bytes, but the file holds "
                           f"{'none' if entry is None else entry.file_size}")
-        return self._record(f"data/{key}")
+        return np.zeros(nbytes, np.uint8) if _options.thread.skips_data else self._record(f"data/{key}")
 
     def _record(self, name: str) -> np.ndarray:
         entry, source = self._entries[name], self._source
@@ -226,7 +244,7 @@ class StreamReader:
         position, found = self._places.get(key, (0, None))
         if found != nbytes:
             raise damaged(f"storage {key!r} should have {nbytes} bytes, but the file holds {found or 'none'}")
-        return self._source.array(position, nbytes)
+        return np.zeros(nbytes, np.uint8) if _options.thread.skips_data else self._source.array(position, nbytes)
 
     def finish(self) -> None:
         """Leave the file after the checkpoint, where another may follow."""

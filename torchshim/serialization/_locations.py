@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import contextvars
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -17,15 +19,33 @@ from torchshim._tensor.tensor import Tensor, wrap_host
 MAP_LOCATION = Callable[[Any, str], Any] | devices.device | str | dict[str, str] | None
 
 _map_location: contextvars.ContextVar[Any] = contextvars.ContextVar("map_location", default=None)
+_PRIORITIES = {"cpu": 10, "cuda": 20, "meta": 22}
+_packages: list[tuple[Any, ...]] = []
 
 
 class AbsentDevice(RuntimeError):
     """A file asks for a device that this process does not have."""
 
 
+def register_package(priority: int, tagger: Callable[[Any], str | None],
+                     deserializer: Callable[[Any, str], Any]) -> None:
+    """Add a function that names a storage's location for `save`, and one that restores it there for `load`.
+
+    They are asked by rising priority until one gives something other than None. The CPU's own have 10, and cuda's 20.
+    """
+    bisect.insort(_packages, (priority, tagger, deserializer), key=lambda entry: entry[0])
+
+
+def _registered(role: int, location: str, *args: Any) -> Any:
+    """The first answer of the taggers (1) or deserializers (2) that come before the built-in one for a location."""
+    limit = _PRIORITIES.get(location.partition(":")[0], math.inf)
+    answers = (entry[role](*args) for entry in _packages if entry[0] < limit)
+    return next((answer for answer in answers if answer is not None), None)
+
+
 def location_tag(storage: Any) -> str:
     """The name under which a file records a storage's device."""
-    return str(storage.device)
+    return _registered(1, str(storage.device), storage.untyped()) or str(storage.device)
 
 
 def _present(location: str) -> str:
@@ -38,7 +58,15 @@ def _present(location: str) -> str:
 
 def default_restore_location(storage: Any, location: str) -> Any:
     """The storage on the device that a file names."""
-    return storage.to(device=_present(location))
+    restored = _registered(2, str(location), storage, location)
+    return storage.to(device=_present(location)) if restored is None else restored
+
+
+def validate_cuda_device(location: str) -> int:
+    """The index of the accelerator that a file names. Raises if this process does not have it."""
+    if not location.startswith("cuda"):
+        raise ValueError(f"expected the name of an accelerator, such as 'cuda:0', but got {location!r}")
+    return int(_present(location).partition(":")[2])
 
 
 def destination(map_location: Any, saved: str) -> str:
@@ -58,7 +86,7 @@ def check(map_location: Any) -> None:
 def restore(storage: UntypedStorage, saved: str, map_location: Any) -> UntypedStorage:
     """A storage that was just read, where `map_location` wants it."""
     chosen = map_location(storage, saved) if callable(map_location) else None
-    return default_restore_location(storage, destination(map_location, saved)) if chosen is None else chosen.untyped()
+    return (default_restore_location(storage, destination(map_location, saved)) if chosen is None else chosen).untyped()
 
 
 @contextlib.contextmanager

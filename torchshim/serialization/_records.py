@@ -1,19 +1,22 @@
-"""Reading single records of a checkpoint, for libraries that load its tensors only when they are needed."""
+"""Single records of a checkpoint, for libraries that load or save its tensors one at a time."""
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import weakref
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from torchshim._api.storage_objects import UntypedStorage
 from torchshim._catalog.records import constrained
-from torchshim._tensor import dtypes
+from torchshim._tensor import dtypes, memory
 from torchshim._tensor.tensor import Tensor, wrap_host
 from torchshim.serialization import _readers
-from torchshim.serialization._containers import ZipReader
+from torchshim.serialization._containers import ZipReader, ZipWriter
 
 
 @constrained(differences="It reads the files of `torch.save` in this machine's byte order, and no TorchScript archive.")
@@ -52,3 +55,52 @@ class PyTorchFileReader:
         if data.size != numel * dtype.itemsize:
             raise RuntimeError(f"the record {name!r} has {data.size} bytes, not {numel * dtype.itemsize}")
         return wrap_host(data.view(dtype._numpy))
+
+
+@constrained(differences="It has `write_record`, `write_end_of_file`, `get_all_written_records` and `archive_name`. A "
+             "file is whole only after `write_end_of_file`.")
+class PyTorchFileWriter:
+    """A new file in the zip format, given by its path or open."""
+
+    def __init__(self, file: Any, /, compute_crc32: bool = True, storage_alignment: int = 64) -> None:
+        is_path = isinstance(file, (str, os.PathLike))
+        self._own = open(file, "wb") if is_path else None  # pylint: disable=consider-using-with
+        self._writer = ZipWriter(self._own or file, Path(file).stem if is_path else "archive", storage_alignment)
+        self._checksums, self._names = compute_crc32, set[str]()
+        self._close = weakref.finalize(self, _close, self._writer, self._own)
+
+    def archive_name(self) -> str:
+        """The folder that holds the records."""
+        return self._writer.folder
+
+    def get_all_written_records(self) -> set[str]:
+        """The name of each record so far."""
+        return set(self._names)
+
+    def write_record(self, name: str, data: Any, size: int, /) -> None:
+        """Write the first `size` bytes of a text, of bytes or of a storage, or those at an address."""
+        if name in self._names or not self._close.alive:
+            raise RuntimeError(f"cannot write {name!r}: the file has that record already, or has been ended")
+        if isinstance(data, int):
+            data = ctypes.string_at(data, size)
+        elif isinstance(data, UntypedStorage):
+            data = memory.raw_bytes(data._storage)
+        content = memoryview(data.encode() if isinstance(data, str) else data)
+        if not 0 <= size <= len(content):
+            raise RuntimeError(f"the record {name!r} should get {size} bytes, but its data has {len(content)}")
+        self._writer.add(name, content[:size], self._checksums)
+        self._names.add(name)
+
+    def write_end_of_file(self) -> None:
+        """Add the records that every file has, and the directory."""
+        for name, text in (("version", "3\n"), ("byteorder", sys.byteorder)):
+            if name not in self._names:
+                self.write_record(name, text, len(text))
+        self._writer.archive.close()
+        self._close()
+
+
+def _close(writer: ZipWriter, file: Any) -> None:
+    writer.abandon()
+    if file is not None:
+        file.close()

@@ -18,7 +18,9 @@ from torchshim.utils.data._utils.fetch import _DatasetKind
 from torchshim.utils.data._utils.iterators import (_BaseDataLoaderIter, _MultiProcessingDataLoaderIter,
                                                    _SingleProcessDataLoaderIter)
 from torchshim.utils.data._utils.worker import get_worker_info
+from torchshim.utils.data.datapipes.datapipe import IterDataPipe
 from torchshim.utils.data.dataset import Dataset, IterableDataset
+from torchshim.utils.data.graph_settings import apply_shuffle_settings
 from torchshim.utils.data.sampler import BatchSampler, RandomSampler, Sampler, SequentialSampler
 
 __all__ = ["DataLoader", "Dataset", "IterableDataset", "default_collate", "default_convert", "get_worker_info"]
@@ -50,6 +52,9 @@ class DataLoader(Generic[_Item_co]):
                  multiprocessing_context: Any = None, generator: Generator | None = None, *,
                  prefetch_factor: int | None = None, persistent_workers: bool = False, pin_memory_device: str = "",
                  in_order: bool = True) -> None:
+        if isinstance(dataset, IterDataPipe):
+            apply_shuffle_settings(dataset, shuffle)
+            shuffle = None
         stream, ordered = isinstance(dataset, IterableDataset), shuffle or sampler is not None
         for wrong, message in (
                 (num_workers < 0 or timeout < 0, "num_workers and timeout must not be negative"),

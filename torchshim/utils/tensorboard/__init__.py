@@ -9,10 +9,12 @@ if _util.find_spec("tensorboard") is None:
                               'or `pip install ".[tensorboard]"` in a clone of torchshim.', name="tensorboard")
 
 # pylint: disable=wrong-import-position
+from tensorboard.summary.writer.record_writer import RecordWriter  # pylint: disable=wrong-import-order
+
 from torchshim._namespace import populate as _populate
 from torchshim.utils.tensorboard.writer import FileWriter, SummaryWriter
 
-__all__ = ["FileWriter", "SummaryWriter"]
+__all__ = ["FileWriter", "RecordWriter", "SummaryWriter"]
 
 _common("torch.utils.tensorboard", "Logging a tensor reads it, so log after `optimizer.step()` to keep the step whole.")
 

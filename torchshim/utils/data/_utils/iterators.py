@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import collections
+import functools
 from collections.abc import Iterator
 from typing import Any
 
+from torchshim.utils.data._utils import pipes
 from torchshim.utils.data._utils.fetch import _DatasetKind
 from torchshim.utils.data._utils.pool import Pool
 from torchshim.utils.data._utils.worker import BATCH, END
+from torchshim.utils.data.datapipes.datapipe import IterDataPipe
+from torchshim.utils.data.graph_settings import apply_sharding
 from torchshim.utils.data.sampler import _draw_seed
 
 
@@ -16,7 +20,7 @@ class _BaseDataLoaderIter(Iterator[Any]):
     """Counts the batches that a subclass gives from `_next_data`."""
 
     _pin_memory = False  # JAX stages transfers itself
-    _shared_seed = None  # it serves DataPipes
+    _shared_seed: int | None = None  # of this pass, if it is over an IterDataPipe
 
     def __init__(self, loader: Any) -> None:
         self._dataset, self._dataset_kind, self._collate_fn = loader.dataset, loader._dataset_kind, loader.collate_fn
@@ -25,14 +29,21 @@ class _BaseDataLoaderIter(Iterator[Any]):
         self._num_workers, self._timeout = loader.num_workers, loader.timeout
         self._persistent_workers = loader.persistent_workers
         self._index_sampler = loader._index_sampler
+        self._share_seed(loader)
         self._sampler_iter = iter(self._index_sampler)
         # It is drawn without workers too, so that the random stream is the same with and without them.
         self._base_seed = _draw_seed(loader.generator)
         self._num_yielded = 0
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
-        del loader, first_iter
+        del first_iter
         self._sampler_iter, self._num_yielded = iter(self._index_sampler), 0
+        self._share_seed(loader)
+
+    def _share_seed(self, loader: Any) -> None:
+        if isinstance(self._dataset, IterDataPipe):
+            self._shared_seed = pipes.shared_seed(loader.generator)
+            pipes.seed(self._dataset, self._shared_seed)
 
     def _next_index(self) -> Any:
         return next(self._sampler_iter)
@@ -62,6 +73,8 @@ class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
         if loader.timeout:
             raise AssertionError("a DataLoader's timeout needs num_workers > 0")
         super().__init__(loader)
+        if self._shared_seed is not None:
+            apply_sharding(self._dataset, *pipes.place())
         self._dataset_fetcher = _DatasetKind.create_fetcher(*self._fetcher_arguments())
 
     def _next_data(self) -> Any:
@@ -75,7 +88,8 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
 
     def __init__(self, loader: Any) -> None:
         super().__init__(loader)
-        self._in_order, self._epoch, self._sent = loader.in_order, 0, 0
+        self._in_order, self._sent = loader.in_order, 0
+        self._epoch: tuple[int, int | None] = 0, None  # its number, and the seed for a DataPipe's steps
         self._turns: collections.deque[int] = collections.deque()  # the workers whose streams have not ended
         self._waiting: dict[int, int] = {}  # the worker of each task not yet handed out, oldest first
         self._arrived: dict[int, tuple[str, Any]] = {}
@@ -83,10 +97,13 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         if self._pool is None or not self._pool.close.alive:
-            self._pool = Pool(self._fetcher_arguments(), self._num_workers, self._base_seed, loader.worker_init_fn,
+            initialise = loader.worker_init_fn if self._shared_seed is None else functools.partial(
+                pipes.shard_in_worker, loader.worker_init_fn, *pipes.place())
+            self._pool = Pool(self._fetcher_arguments(), self._num_workers, self._base_seed, initialise,
                               loader.multiprocessing_context)
+        first_seed = self._shared_seed
         super()._reset(loader, first_iter)
-        self._epoch += 1
+        self._epoch = self._epoch[0] + 1, first_seed if first_iter else self._shared_seed
         self._turns, self._waiting, self._arrived = collections.deque(range(self._num_workers)), {}, {}
         for _ in range((loader.prefetch_factor or 2) * self._num_workers):
             self._submit()

@@ -17,6 +17,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._api.pickling import dumps_compactly
+from torchshim.utils.data._utils import pipes
 from torchshim.utils.data._utils.failures import ExceptionWrapper
 from torchshim.utils.data._utils.fetch import _DatasetKind
 
@@ -116,6 +117,8 @@ def work(info: WorkerInfo, recipe: tuple[Any, ...], initialise: Callable[[int], 
         epoch, number, index = pickle.loads(task)
         try:
             if epoch != current and not broken:
+                if epoch[1] is not None:
+                    pipes.seed(info.dataset, epoch[1])
                 fetcher, current = _DatasetKind.create_fetcher(*recipe), epoch
             answer = dumps_compactly((epoch, number, *(broken or (BATCH, fetcher.fetch(index)))))
         except Exception as error:  # pylint: disable=broad-exception-caught
