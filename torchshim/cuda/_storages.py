@@ -9,10 +9,10 @@ from torchshim._tensor.publish import export
 
 
 class _OnAccelerator(StorageType):
-    def __call__(cls, *args: Any, wrap_storage: Any = None, **options: Any) -> TypedStorage:
+    def __call__(cls, *args: Any, wrap_storage: Any = None, dtype: Any = None, device: Any = None) -> TypedStorage:
         if wrap_storage is not None and not wrap_storage.is_cuda:
             raise RuntimeError(f"cuda.{cls.__name__} wraps a storage on an accelerator, not on {wrap_storage.device}")
-        storage = super().__call__(*args, wrap_storage=wrap_storage, **options)
+        storage = super().__call__(*args, wrap_storage=wrap_storage, dtype=dtype, device=device)
         return storage if storage.is_cuda else storage.cuda()
 
     def __instancecheck__(cls, instance: Any) -> bool:
