@@ -104,20 +104,13 @@ def test_a_state_dict_that_does_not_fit_is_left_alone(wanted, message, tmp_path)
     assert not state["first"].any() and not state["step"]
 
 
-class Renaming(dcp.DefaultSavePlanner):
-    """A planner with a step of its own."""
-
-    def set_up_planner(self, *_):
-        """Nothing calls it."""
-
-
 @pytest.mark.parametrize("state, options, kind, message", [
     ({"a.b": 1, "a": {"b": 2}}, {}, CheckpointException, "two entries .* 'a.b'"),
     ({"lock": threading.Lock()}, {}, CheckpointException, "cannot pickle"),
     ({"weight": torch.ones(1, device="meta")}, {}, CheckpointException, "meta device"),
     ([1], {}, CheckpointException, "must be a dict"),
     ({}, {"storage_writer": dcp.FileSystemWriter("unused", overwrite=False)}, CheckpointException, "overwrite=False"),
-    ({}, {"planner": Renaming()}, NotImplementedError, "defines set_up_planner"),
+    ({}, {"planner": dcp.DefaultLoadPlanner()}, TypeError, "must be a SavePlanner"),
     ({}, {"checkpoint_id": None}, RuntimeError, "name the checkpoint's folder"),
     ({}, {"checkpoint_id": "s3://bucket/run"}, ValueError, "folder of the file system"),
 ])

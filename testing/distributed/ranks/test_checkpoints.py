@@ -14,7 +14,9 @@ from torchshim import distributed as dist, moe, nn
 from torchshim._engine.runtime import policy
 from torchshim.distributed import checkpoint as dcp
 from torchshim.distributed.checkpoint import CheckpointException
+from torchshim.distributed.checkpoint._consolidate_hf_safetensors import consolidate_safetensors_files_on_every_rank
 from torchshim.distributed.checkpoint.format_utils import BroadcastingTorchSaveReader, DynamicMetaLoadPlanner
+from torchshim.distributed.checkpoint.staging import BlockingAsyncStager
 from torchshim.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 from torchshim.distributed.optim import ZeroRedundancyOptimizer
 from torchshim.distributed.tensor import DeviceMesh, DTensor, Partial, Shard, distribute_tensor
@@ -248,3 +250,21 @@ def test_saves_that_would_lose_something_fail_or_warn_on_every_rank(folder):
         dcp.save({"w": torchshim.tensor(RANK), "same": 1, "n": RANK}, checkpoint_id=folder)
     dcp.load(state := {"w": torchshim.tensor(5), "n": 5}, checkpoint_id=folder)
     assert contents(state) == {"w": 0, "n": 0}
+
+
+def tensors_only(*args, **kwargs):
+    return {name: item for name, item in spread(torchshim, *args, **kwargs).items() if not name.startswith("of rank")}
+
+
+@pytest.mark.ranks(2, 3, 4)
+@pytest.mark.parametrize("backend", ["mpi"], indirect=True)
+@pytest.mark.parametrize("distributed, joined", [(False, False), (True, False), (True, True)])
+def test_dtensors_go_through_safetensors_files(distributed, joined, folder):
+    state = tensors_only(0, grid=(2, 2) if SIZE == 4 else (SIZE,))
+    dcp.async_save(state, storage_writer=dcp.HuggingFaceStorageWriter(
+        folder, save_distributed=distributed, enable_consolidation=joined), async_stager=BlockingAsyncStager()).result()
+    assert (folder / "model-00001-of-00001.safetensors").exists() == (joined or not distributed)
+    consolidate_safetensors_files_on_every_rank(folder, folder / "again", dict(zip(state, (1, 2, 3, 1))))
+    for place in [folder, folder / "again", *[folder / "sharded"] * joined]:
+        dcp.load(loaded := tensors_only(1, 0), storage_reader=dcp.HuggingFaceStorageReader(place))
+        assert contents(loaded) == contents(state)

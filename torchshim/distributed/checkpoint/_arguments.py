@@ -1,33 +1,32 @@
-"""The arguments that `save` and `load` have in common."""
+"""What `save` and `load` have in common: their arguments, and the way in which the ranks come to their plans."""
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import inspect
+from collections.abc import Callable
+from typing import Any
 
-Kind = TypeVar("Kind")
-
-# The steps of PyTorch's planners, readers and writers. Nothing here would call them.
-_STEPS = frozenset("""
-    commit_tensor create_global_plan create_local_plan finish finish_plan load_bytes lookup_object lookup_tensor
-    prepare_global_plan prepare_local_plan read_data resolve_bytes resolve_data resolve_tensor set_up_planner
-    set_up_storage_reader set_up_storage_writer stage transform_object transform_tensor write_data""".split())
+from torchshim.distributed.checkpoint._team import Team
 
 
-def plain(given: Any, kind: type[Kind], name: str) -> Kind:
-    """An argument that must be a `kind` with no steps of its own."""
-    steps = sorted(_STEPS.intersection(dir(given)))
-    if steps or not isinstance(given, kind):
-        raise NotImplementedError(
-            f"torchshim supports only a plain {kind.__name__} as `{name}`, but got a {type(given).__name__}"
-            + f" that defines {', '.join(steps)}. Change the state dict around the call instead." * bool(steps))
+def checked(given: Any, kind: type, name: str) -> Any:
+    """An argument that must be a `kind`."""
+    if not isinstance(given, kind):
+        raise TypeError(f"`{name}` must be a {kind.__name__}, but is a {type(given).__name__}")
     return given
 
 
-def storage(given: Any, checkpoint_id: Any, kind: Any, name: str) -> Any:
+def storage(given: Any, checkpoint_id: Any, default: type, base: type, name: str) -> Any:
     """The reader or the writer of a call."""
     if given is None:
         if not checkpoint_id:
             raise RuntimeError(f"name the checkpoint's folder, as `checkpoint_id` or through `{name}`")
-        return kind(checkpoint_id)
-    plain(given, kind, name).reset(checkpoint_id)
+        return default(checkpoint_id)
+    checked(given, base, name).reset(checkpoint_id)
     return given
+
+
+def set_up(method: Callable[..., None], team: Team, *args: Any) -> None:
+    """Set up a reader or a writer. One that takes further keywords is told its rank."""
+    keywords = any(item.kind is item.VAR_KEYWORD for item in inspect.signature(method).parameters.values())
+    method(*args, not team.rank, **{"rank": team.rank, "use_collectives": True} if keywords else {})

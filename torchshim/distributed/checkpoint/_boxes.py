@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,16 @@ def box_of(offsets: Sequence[int], sizes: Sequence[int]) -> Box:
     return Box(torch.Size(offsets), torch.Size(sizes))
 
 
+def whole(sizes: Sequence[int]) -> Box:
+    """The box of all elements."""
+    return box_of([0] * len(sizes), sizes)
+
+
+def cut(tensor: Any, offsets: Sequence[int], sizes: Sequence[int]) -> Any:
+    """A view of a box of a tensor or an array."""
+    return tensor[(*(slice(start, start + size) for start, size in zip(offsets, sizes)), ...)]
+
+
 def overlap(left: Box, right: Box) -> Box | None:
     """What two boxes have in common, if anything."""
     starts = list(map(max, left.offsets, right.offsets))
@@ -24,16 +35,16 @@ def overlap(left: Box, right: Box) -> Box | None:
     return box_of(starts, sizes) if all(size > 0 for size in sizes) else None
 
 
-def within(part: Box, whole: Box) -> tuple[slice, ...]:
-    """The index of `part` in a tensor that holds `whole`."""
+def within(part: Box, outer: Box) -> tuple[slice, ...]:
+    """The index of `part` in a tensor that holds `outer`."""
     return tuple(slice(start - origin, start - origin + size)
-                 for start, origin, size in zip(part.offsets, whole.offsets, part.sizes))
+                 for start, origin, size in zip(part.offsets, outer.offsets, part.sizes))
 
 
-def tile(parts: Sequence[Box], whole: Box) -> bool:
-    """Whether boxes that lie within `whole` hold each of its elements once."""
+def tile(parts: Sequence[Box], outer: Box) -> bool:
+    """Whether boxes that lie within `outer` hold each of its elements once."""
     parts = [part for part in parts if math.prod(part.sizes)]
-    if sum(math.prod(part.sizes) for part in parts) != math.prod(whole.sizes):
+    if sum(math.prod(part.sizes) for part in parts) != math.prod(outer.sizes):
         return False
     if len(parts) < 2:
         return True

@@ -67,7 +67,7 @@ def loads(data: bytes, where: pathlib.Path) -> Metadata:
         if str(metadata.version or VERSION).partition(".")[0] != VERSION.partition(".")[0]:
             raise NotImplementedError(f"{where} has the format version {metadata.version}, and torchshim reads "
                                       f"{VERSION}. Upgrade torchshim.")
-        _check(metadata)
+        check(metadata)
         return metadata
     except NotImplementedError:
         raise
@@ -86,7 +86,8 @@ def _checked_offsets(name: str, entry: TensorStorageMetadata) -> list[Any]:
     return [box.offsets for box in entry.chunks]
 
 
-def _check(metadata: Metadata) -> None:
+def check(metadata: Metadata) -> None:
+    """Raise unless every entry of an index has its records, within the folder."""
     for name, entry in metadata.state_dict_metadata.items():
         for offset in _checked_offsets(name, entry) if isinstance(entry, TensorStorageMetadata) else [None]:
             place = metadata.storage_data[MetadataIndex(name, offset)]

@@ -39,7 +39,7 @@ def _local_names(names: Names, optimizers: Sequence[Optimizer]) -> dict[Tensor, 
     return known
 
 
-def _make_state(optimizer: Optimizer) -> None:
+def init_state(optimizer: Optimizer) -> None:
     """Have an optimizer that has not stepped make its state, so that a load has tensors to fill."""
     parameters = _parameters(optimizer)
     if optimizer.state or any(item.grad is not None for item in parameters):
@@ -64,7 +64,7 @@ def entries_of(names: Names, optimizers: Sequence[Optimizer]) -> Entries:
     entries: Entries = {}
     groups = []
     for optimizer in optimizers:
-        _make_state(keeper := _keeper(optimizer))
+        init_state(keeper := _keeper(optimizer))
         own = keeper.state_dict()
         numbered = dict(zip((number for group in own[GROUPS] for number in group["params"]), _parameters(keeper)))
         for number, state in own[STATE].items():

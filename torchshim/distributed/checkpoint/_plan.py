@@ -1,86 +1,77 @@
-"""Which rank writes what. Every rank works out the same plan from what all of them offer."""
+"""Which rank writes what, given all that each could write."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from torchshim.distributed.checkpoint import _boxes
-from torchshim.distributed.checkpoint._boxes import Box
-from torchshim.distributed.checkpoint._entries import Path
-from torchshim.distributed.checkpoint.metadata import (BytesStorageMetadata, Metadata, MetadataIndex, TensorProperties,
-                                                       TensorStorageMetadata)
+from torchshim.distributed.checkpoint.metadata import BytesStorageMetadata, MetadataIndex, TensorStorageMetadata
+from torchshim.distributed.checkpoint.planner import SavePlan, WriteItem
 
 # Under DDP each rank's statistics differ by its last batch, and rank 0's are the model's.
 _MAY_DIFFER = (".running_mean", ".running_var")
 
 
-class Offer(NamedTuple):
-    """An object, or a box of a tensor, that a rank holds."""
-
-    name: str
-    path: Path
-    nbytes: int
-    checksum: int | None  # None where the placements say that the copies are equal
-    properties: TensorProperties | None = None
-    shape: tuple[int, ...] = ()
-    box: Box | None = None
-
-    @property
-    def key(self) -> MetadataIndex:
-        """The name of its record."""
-        return MetadataIndex(self.name, None if self.box is None else self.box.offsets)
-
-    @property
-    def kind(self) -> str:
-        """What all ranks must agree on."""
-        return "an object" if self.properties is None else f"{self.properties.dtype._name}{list(self.shape)}"
+def _kind(item: WriteItem) -> str:
+    """What all ranks must agree on."""
+    data = item.tensor_data
+    return "an object" if data is None else f"{data.properties.dtype._name}{list(data.size)}"
 
 
-class Plan(NamedTuple):
-    """The index, still without the records' places; each record's writer; the names whose copies are not equal."""
-
-    metadata: Metadata
-    writers: dict[MetadataIndex, int]
-    differing: list[str]
+def _bytes(item: WriteItem) -> int:
+    if item.tensor_data is None:
+        return item.bytes_io_data.nbytes if item.bytes_io_data else 1
+    return math.prod(item.tensor_data.chunk.sizes) * item.tensor_data.properties.dtype.itemsize
 
 
-def plan(offers: Sequence[Sequence[Offer]], to_lowest_rank: bool) -> Plan:
-    """Check that the offers of all ranks make whole tensors, and share out the writing."""
-    by_name: dict[str, list[tuple[int, Offer]]] = {}
-    for rank, own in enumerate(offers):
-        for offer in own:
-            by_name.setdefault(offer.name, []).append((rank, offer))
-    made, loads = Plan(Metadata({}, {}), {}, []), [0] * len(offers)
-    for name, held in by_name.items():
-        first_rank, first = held[0]
-        records: dict[MetadataIndex, dict[int, Offer]] = {}
-        for rank, offer in held:
-            if offer.kind != first.kind:
-                raise ValueError(f"{name!r} is {first.kind} on rank {first_rank}, but {offer.kind} on rank {rank}. "
+def shared_out(plans: Sequence[SavePlan], to_lowest_rank: bool) -> tuple[list[SavePlan], list[str]]:
+    """The plans with one writer for each record, and the names whose copies are not equal."""
+    firsts: dict[str, tuple[int, str]] = {}
+    records: dict[MetadataIndex, dict[int, WriteItem]] = {}
+    for rank, plan in enumerate(plans):
+        for item in plan.items:
+            first_rank, kind = firsts.setdefault(item.index.fqn, (rank, _kind(item)))
+            if _kind(item) != kind:
+                raise ValueError(f"{item.index.fqn!r} is {kind} on rank {first_rank}, but {_kind(item)} on rank {rank}. "
                                  "Make it a DTensor, or give each rank's its own name.")
-            if offer.nbytes or not math.prod(offer.shape):
-                key = offer.key if offer.box is None else dataclasses.replace(offer.key, index=len(records))
-                records.setdefault(key, {})[rank] = offer
-        for key, copies in records.items():
-            equal = len({offer.checksum for offer in copies.values()}) == 1
-            if not equal and not f".{name}".endswith(_MAY_DIFFER):
-                made.differing.append(name)
-            writer = made.writers[key] = min(copies, key=loads.__getitem__ if equal and not to_lowest_rank else int)
-            loads[writer] += copies[writer].nbytes
-        made.metadata.planner_data[name] = first.path
-        made.metadata.state_dict_metadata[name] = _describe(
-            first, [copies[made.writers[key]].box for key, copies in records.items()])
-    return made
+            if _bytes(item) or not item.tensor_storage_size():
+                records.setdefault(item.index, {})[rank] = item
+    shares: list[list[WriteItem]] = [[] for _ in plans]
+    loads, differing = [0] * len(plans), []
+    for index, copies in records.items():
+        equal = len({item._checksum for item in copies.values()}) == 1
+        if not equal and not f".{index.fqn}".endswith(_MAY_DIFFER):
+            differing.append(index.fqn)
+        writer = min(copies, key=loads.__getitem__ if equal and not to_lowest_rank else int)
+        shares[writer].append(copies[writer])
+        loads[writer] += _bytes(copies[writer])
+    if lost := firsts.keys() - {index.fqn for index in records}:
+        raise _not_whole(min(lost))
+    return [dataclasses.replace(plan, items=items) for plan, items in zip(plans, shares)], differing
 
 
-def _describe(first: Offer, boxes: list[Box | None]) -> TensorStorageMetadata | BytesStorageMetadata:
-    if first.properties is None:
-        return BytesStorageMetadata()
-    chunks, whole = list(filter(None, boxes)), _boxes.box_of([0] * len(first.shape), first.shape)
-    if not _boxes.tile(chunks, whole):
-        raise ValueError(f"the ranks' parts of {first.name!r} do not make up its shape {list(first.shape)} exactly. "
-                         "All ranks of its mesh must take part in the save, with the same placements.")
-    return TensorStorageMetadata(first.properties, whole.sizes, chunks)
+def _not_whole(name: str) -> ValueError:
+    return ValueError(f"the ranks' parts of {name!r} do not make up its shape exactly. All ranks of its mesh must take "
+                      "part in the save, with the same placements.")
+
+
+def indexed(plans: Sequence[SavePlan]) -> tuple[list[SavePlan], dict[str, TensorStorageMetadata | BytesStorageMetadata]]:
+    """The plans with each box's place in its tensor's list, and the entries of the index. Tensors must be whole."""
+    entries: dict[str, TensorStorageMetadata | BytesStorageMetadata] = {}
+
+    def entered(item: WriteItem) -> WriteItem:
+        if (data := item.tensor_data) is None:
+            entries[item.index.fqn] = BytesStorageMetadata()
+            return item
+        entry = entries.setdefault(item.index.fqn, TensorStorageMetadata(data.properties, data.size, []))
+        assert isinstance(entry, TensorStorageMetadata), f"{item.index.fqn!r} is both a tensor and another object"
+        entry.chunks.append(data.chunk)
+        return dataclasses.replace(item, index=dataclasses.replace(item.index, index=len(entry.chunks) - 1))
+
+    numbered = [dataclasses.replace(plan, items=list(map(entered, plan.items))) for plan in plans]
+    for name, entry in entries.items():
+        if isinstance(entry, TensorStorageMetadata) and not _boxes.tile(entry.chunks, _boxes.whole(entry.size)):
+            raise _not_whole(name)
+    return numbered, entries

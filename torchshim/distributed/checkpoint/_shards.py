@@ -5,14 +5,17 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
+import numpy as np
+
 import torchshim as torch
 from torchshim import _engine
-from torchshim._tensor.tensor import Tensor, alias
+from torchshim._tensor.tensor import Tensor, alias, host_array, wrap_host
 from torchshim.distributed._c10d.group import ProcessGroup
-from torchshim.distributed.checkpoint._boxes import Box, box_of, within
+from torchshim.distributed.checkpoint._boxes import Box, box_of, whole, within
 from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor import DTensor, Partial, Shard, _geometry, distribute_tensor
 from torchshim.distributed.tensor._distribute import constant
+from torchshim.distributed.tensor._dtensor import from_piece
 
 
 def is_global(item: Any) -> bool:
@@ -34,11 +37,11 @@ def settled(tensor: Any) -> Tensor:
 def parts_of(tensor: Tensor) -> list[tuple[Box, Tensor]]:
     """Each box that this rank holds of a settled tensor, with a view of its elements."""
     if not isinstance(tensor, DTensor):
-        return [(box_of([0] * tensor.ndim, tensor.shape), alias(tensor))]
+        return [(whole(tensor.shape), alias(tensor))]
     if tensor.device_mesh.get_coordinate() is None:
         return []
     local, parts = alias(tensor._local_tensor), []
-    own = box_of([0] * local.ndim, local.shape)
+    own = whole(local.shape)
     spans = _geometry.global_spans(tensor.shape, tensor.device_mesh, tensor.placements)
     runs = [[(start, size, place) for (start, size), place in zip(
         along, itertools.accumulate((size for _, size in along), initial=0))] for along in spans]
@@ -46,6 +49,26 @@ def parts_of(tensor: Tensor) -> list[tuple[Box, Tensor]]:
         starts, sizes, places = zip(*corner) if corner else ((), (), ())
         parts.append((box_of(starts, sizes), local[within(box_of(places, sizes), own)]))
     return parts
+
+
+def compact(tensor: Tensor) -> Tensor:
+    """A plain tensor's elements alone, in one on the CPU that later writes do not reach."""
+    return wrap_host(np.array(host_array(tensor, "a checkpoint"), order="C"))
+
+
+def staged(tensor: Tensor) -> Tensor:
+    """A settled copy on the CPU. All ranks of a DTensor's mesh call this."""
+    tensor = settled(tensor)
+    if tensor.is_meta or isinstance(tensor, DTensor) and tensor.device_mesh.get_coordinate() is None:
+        return tensor
+    if isinstance(tensor, DTensor):
+        return from_piece(compact(tensor._local_tensor), tensor.device_mesh, tensor.placements, tensor.shape)
+    return compact(tensor)
+
+
+def is_unwritable(item: Any) -> bool:
+    """Whether something is a tensor that must be replaced to take loaded values."""
+    return isinstance(item, Tensor) and (item.is_meta or not is_settled(item))
 
 
 def blank_like(tensor: Tensor) -> Tensor:

@@ -6,21 +6,31 @@ The data files of each save have new names, and renaming `.metadata` switches fr
 from __future__ import annotations
 
 import contextlib
+import copy
+import dataclasses
 import enum
 import io
 import os
 import pathlib
 import re
 import time
+import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torchshim as torch
+from torchshim import _engine
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
-from torchshim.distributed.checkpoint import _index, _objects
+from torchshim._tensor.tensor import Tensor
+from torchshim.distributed.checkpoint import _boxes, _index, _objects, _shards
 from torchshim.distributed.checkpoint._index import _StorageInfo
-from torchshim.distributed.checkpoint.metadata import Metadata, MetadataIndex
+from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner
+from torchshim.distributed.checkpoint.metadata import Metadata, MetadataIndex, StorageMeta
+from torchshim.distributed.checkpoint.planner import (LoadItemType, LoadPlan, LoadPlanner, ReadItem, SavePlan,
+                                                      SavePlanner)
+from torchshim.distributed.checkpoint.storage import StorageReader, StorageWriter, WriteResult, _finished
+from torchshim.futures import Future
 from torchshim.serialization._containers import damaged
 
 __all__ = ["FileSystemReader", "FileSystemWriter", "SerializationFormat"]
@@ -57,6 +67,10 @@ class _Folder:
         """Turn to another folder, if one is given."""
         self.path = _Folder(checkpoint_id or self.path).path
 
+    def prepare_local_plan(self, plan: Any) -> Any:
+        """The plan as it is."""
+        return plan
+
     def _check_present(self, places: Iterable[_StorageInfo]) -> None:
         ends: dict[str, int] = {}
         for place in places:
@@ -74,7 +88,7 @@ class _Folder:
                                    "It only tunes PyTorch's speed."),
              differences=("The names of the data files end in an id of the save, so that the checkpoint that is there "
                           "stays whole until the new one is.", "All ranks must see the same folder."))
-class FileSystemWriter(_Folder):
+class FileSystemWriter(_Folder, StorageWriter):
     """Where and how `save` writes.
 
     sync_files: wait for the disk, so that a checkpoint also survives a power cut.
@@ -87,6 +101,34 @@ class FileSystemWriter(_Folder):
         del thread_count, per_thread_copy_ahead, cache_staged_state_dict, _extensions, serialization_format
         super().__init__(path)
         self.single_file_per_rank, self.sync_files, self.overwrite = single_file_per_rank, sync_files, overwrite
+        self.save_id, self._named = str(uuid.uuid4()), ""
+
+    def reset(self, checkpoint_id: Any = None) -> None:
+        super().reset(checkpoint_id)
+        self.save_id = str(uuid.uuid4())
+
+    def storage_meta(self) -> StorageMeta:
+        return StorageMeta(self._named or str(self.path), self.save_id)
+
+    def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        """Nothing is written before all ranks have a plan."""
+
+    def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
+        return [dataclasses.replace(plan, storage_data=(rank, self._token)) for rank, plan in enumerate(plans)]
+
+    @property
+    def _token(self) -> str:
+        return self.save_id.rpartition("-")[2]
+
+    def _pinned(self) -> FileSystemWriter:
+        """A copy that neither `reset` nor a change of the working directory turns to another folder."""
+        twin = copy.copy(self)
+        twin._named, twin.path = str(self.path), self.path.absolute()
+        return twin
+
+    def _check_vacant(self) -> None:
+        if not self.overwrite and (self.path / _index.NAME).exists():
+            raise RuntimeError(f"{self.path} already holds a checkpoint, and the writer has overwrite=False")
 
     @contextlib.contextmanager
     def _claimed(self) -> Iterator[None]:
@@ -96,8 +138,7 @@ class FileSystemWriter(_Folder):
         handle = os.open(self.path, os.O_RDONLY)
         try:
             _lock(handle, self.path)
-            if not self.overwrite and (self.path / _index.NAME).exists():
-                raise RuntimeError(f"{self.path} already holds a checkpoint, and the writer has overwrite=False")
+            self._check_vacant()
             yield
         finally:
             with contextlib.suppress(OSError):
@@ -112,20 +153,21 @@ class FileSystemWriter(_Folder):
                 file.flush()
                 os.fsync(file.fileno())
 
-    def _write(self, rank: int, token: str, records: dict[MetadataIndex, Any]) -> dict[MetadataIndex, _StorageInfo]:
-        """Write tensors, and objects that are bytes already."""
-        places = {}
-        for number, keys in enumerate([list(records)] * bool(records) if self.single_file_per_rank
-                                      else [[key] for key in records]):
+    def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        (rank, token), results = plan.storage_data, []
+        for number, items in enumerate([plan.items] * bool(plan.items) if self.single_file_per_rank
+                                       else [[item] for item in plan.items]):
             with self._new_file(name := f"__{rank}_{number}_{token}.distcp") as file:
-                for key in keys:
-                    start, record = file.tell(), records[key]
-                    if isinstance(record, bytes):
-                        file.write(record)
+                for item in items:
+                    start, record = file.tell(), planner.resolve_data(item)
+                    if isinstance(record, Tensor):
+                        torch.save(_shards.compact(record), file)
                     else:
-                        torch.save(record(), file)
-                    places[key] = _StorageInfo(name, start, file.tell() - start)
-        return places
+                        file.write(record.getbuffer())
+                    size = file.tell() - start
+                    results.append(WriteResult(item.index, size, _StorageInfo(name, start, size)))
+        return _finished(results)
 
     def _sync_folder(self) -> None:
         if self.sync_files:
@@ -134,15 +176,24 @@ class FileSystemWriter(_Folder):
                 os.fsync(handle)
             os.close(handle)
 
-    def _commit(self, metadata: Metadata, token: str) -> None:
+    def finish(self, metadata: Metadata, results: list[list[WriteResult]]) -> None:
         """Make the files that were written the checkpoint, and delete those of earlier saves."""
+        metadata.storage_data = {item.index: item.storage_data for own in results for item in own}
+        metadata.storage_meta, metadata.version, token = self.storage_meta(), _index.VERSION, self._token
+        self._check_vacant()
         self._check_present(metadata.storage_data.values())
+        _index.check(metadata)
         with self._new_file(partial := f"{_index.NAME}_{token}.tmp") as file:
             file.write(_index.dumps(metadata))
         self._sync_folder()
         os.replace(self.path / partial, self.path / _index.NAME)
         self._sync_folder()
-        self._delete(lambda name: token not in name)
+        kept = {place.relative_path for place in metadata.storage_data.values()}
+        self._delete(lambda name: name not in kept)
+
+    def _abandon(self, token: str) -> None:
+        """Delete what a save that failed has written."""
+        self._delete(lambda name: token in name)
 
     def _delete(self, chosen: Any) -> None:
         with contextlib.suppress(OSError):  # they only take room, and the next save tries again
@@ -190,14 +241,17 @@ class _Window(io.RawIOBase):
 
 @constrained(unsupported={"_extension_registry": _NO_EXTENSIONS},
              differences="No code from the folder is run: docs/checkpoints.md lists the objects that are built.")
-class FileSystemReader(_Folder):
+class FileSystemReader(_Folder, StorageReader):
     """Where `load` reads."""
+
+    storage_data: dict[MetadataIndex, Any]
+    _metadata: Metadata
 
     def __init__(self, path: Any, _extension_registry: Any = None) -> None:
         del _extension_registry
         super().__init__(path)
 
-    def read_metadata(self) -> Metadata:
+    def read_metadata(self, *args: Any, **kwargs: Any) -> Metadata:
         """The checkpoint's index, with the name, dtype and shape of every entry."""
         path = self.path / _index.NAME
         if not path.is_file():
@@ -208,13 +262,58 @@ class FileSystemReader(_Folder):
             raise FileNotFoundError(f"{self.path} holds no distributed checkpoint: {cause}")
         return _index.loads(path.read_bytes(), path)
 
-    def _read(self, key: MetadataIndex, metadata: Metadata, like: Any = None) -> Any:
-        place = metadata.storage_data[key]
+    def set_up_storage_reader(self, metadata: Metadata, is_coordinator: bool, *args: Any, **kwargs: Any) -> None:
+        self._metadata, self.storage_data = metadata, metadata.storage_data
+
+    def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
+        return plans
+
+    @torch.no_grad()
+    def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
+        for item in plan.items:
+            if item.type is LoadItemType.BYTE_IO:
+                with self._record(item.storage_index) as record:
+                    planner.load_bytes(item, io.BytesIO(record.read()))
+                continue
+            target = planner.resolve_tensor(item)
+            if target.shape != item.lengths or target.is_meta:
+                raise ValueError(f"the planner must give a tensor of {list(item.lengths)} for {item.dest_index.fqn!r}, "
+                                 f"but gave one of {list(target.shape)} on {target.device}")
+            target.detach().copy_(self._piece(item))
+            planner.commit_tensor(item, target)
+            _engine.flush("loading a checkpoint")  # or all records would be in memory at once
+        return _finished(None)
+
+    def _rehearse(self, plan: LoadPlan, planner: Any) -> None:
+        """Read everything once and keep nothing, so that a damaged record is found before anything changes."""
+        self._check_present(self.storage_data.values())
+        for item in plan.items:
+            if item.type is LoadItemType.TENSOR:
+                self._piece(item)
+            elif type(planner).load_bytes is DefaultLoadPlanner.load_bytes:
+                with self._record(item.storage_index) as record:
+                    planner._rebuilt(item, record)
+
+    @contextlib.contextmanager
+    def _record(self, key: MetadataIndex) -> Iterator[_Window]:
+        place = self.storage_data[key]
         with open(self.path / place.relative_path, "rb") as file:
             try:
-                return _objects.load(_Window(file, place), None if key.offset is None else "cpu", like)
+                yield _Window(file, place)
             except Exception as error:
-                raise type(error)(f"{key.fqn!r} in {file.name}: {error}") from None
+                error.args = (f"{key.fqn!r} in {file.name}: {error}",)
+                raise
+
+    def _piece(self, item: ReadItem) -> Tensor:
+        """The elements that an item asks for, on the CPU."""
+        key = item.storage_index
+        with self._record(key) as file:
+            record = _objects.load(file, "cpu")
+        entry: Any = self._metadata.state_dict_metadata[key.fqn]
+        sizes = next(chunk.sizes for chunk in entry.chunks if chunk.offsets == key.offset and chunk.sizes.numel())
+        if not isinstance(record, Tensor) or record.shape != sizes or record.is_meta:
+            raise damaged(f"the record of {key.fqn!r} at {list(key.offset or ())} is no tensor of {list(sizes)}")
+        return _boxes.cut(record.detach(), item.storage_offsets, item.lengths)
 
 
 _populate(globals())

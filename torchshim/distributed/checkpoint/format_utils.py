@@ -6,10 +6,11 @@ import argparse
 from typing import Any
 
 import torchshim as torch
+from torchshim import _engine
 from torchshim._catalog.records import constrained
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
-from torchshim.distributed.checkpoint import _boxes, _entries, _full, _objects, _reading
+from torchshim.distributed.checkpoint import _boxes, _entries, _full, _objects, _reading, _shards
 from torchshim.distributed.checkpoint._team import Team
 from torchshim.distributed.checkpoint.default_planner import DefaultLoadPlanner, _EmptyStateDictLoadPlanner
 from torchshim.distributed.checkpoint.filesystem import FileSystemReader
@@ -50,6 +51,10 @@ class BroadcastingTorchSaveReader:
         self.checkpoint_id = checkpoint_id or self.checkpoint_id
 
     def _load_into(self, state: dict[Any, Any], options: DefaultLoadPlanner, team: Team) -> None:
+        if type(options) not in (DefaultLoadPlanner, DynamicMetaLoadPlanner):
+            raise NotImplementedError(f"BroadcastingTorchSaveReader follows no plans of a {type(options).__name__}. "
+                                      "Pass a DynamicMetaLoadPlanner.")
+
         def read() -> dict[str, Any]:
             if not self.checkpoint_id:
                 raise RuntimeError("name the file, as `checkpoint_id`")
@@ -60,13 +65,26 @@ class BroadcastingTorchSaveReader:
         saved = team.privately(read)
         shapes = team.first(lambda: {name: item.shape if isinstance(item, Tensor) else None
                                      for name, item in saved.items()}, self.coordinator_rank)
-        entries = team.privately(lambda: _reading.wanted(state, shapes, options))
+        own = team.privately(lambda: _reading.flattened(state, options.flatten_state_dict, shapes))
+        entries = {source: own[name] for name, source in team.privately(lambda: _reading.sources(
+            {name: entry.value for name, entry in own.items()}, shapes, not options.allow_partial_load)).items()}
         for name, item in _full.broadcast(saved, team.group, self.coordinator_rank):
-            if name in entries and isinstance(item, Tensor):
-                whole = _boxes.box_of([0] * item.ndim, item.shape)
-                _reading.fill(entries[name], lambda box, item=item, whole=whole: item[_boxes.within(box, whole)])
-            elif name in entries:
-                entries[name].holder[entries[name].key] = item
+            if name in entries:
+                _fill(entries[name], item)
+
+
+@torch.no_grad()
+def _fill(entry: _entries.Entry, value: Any) -> None:
+    """Give an entry an object, or this rank's boxes of a whole tensor."""
+    if not isinstance(value, Tensor):
+        entry.holder[entry.key] = value
+        return
+    if _shards.is_unwritable(entry.value):
+        entry.holder[entry.key] = _shards.blank_like(entry.value)
+    for box, part in _shards.parts_of(entry.value):
+        if part.numel():
+            part.copy_(_boxes.cut(value, box.offsets, box.sizes))
+    _engine.flush("loading a checkpoint")  # or all tensors would be in memory at once
 
 
 def _main() -> None:

@@ -31,6 +31,7 @@ ListDictValueType = list[DictValueType]
 OptimizerStateType = dict[str, DictValueType | ListDictValueType]
 
 _Optimizers = Optimizer | Iterable[Optimizer]
+_init_optim_state = _optimizer_state.init_state
 
 
 @constrained(unsupported={"dsd_fqn_modifiers": "Names follow the model's modules."})
