@@ -14,6 +14,8 @@ from torchshim.library._torchaudio import load as _load_audio
 __all__ = ["load_library"]
 
 _NATIVE = "torchshim cannot run operators that were compiled against PyTorch's C++ library."
+_DEFINED_BY = {"profiler": "profiler._operators", "torch_attn": "nn.attention.varlen",
+               "_c10d_functional": "distributed._functional_operators"}
 
 
 class _Namespace:
@@ -26,8 +28,8 @@ class _Namespace:
         qualified = f"{self.__name__}::{name}"
         if self.__name__ == "aten" and name in _aten.index():
             return _packet(qualified)
-        if self.__name__ == "profiler":
-            _deferred.module("profiler._operators")
+        if self.__name__ in _DEFINED_BY:
+            _deferred.module(_DEFINED_BY[self.__name__])
         if name.startswith("__") or not _operators.overloads(qualified):
             raise AttributeError(f"torch.ops.{self.__name__}.{name} is not defined: beside the operators of aten, "
                                  f"torch.ops holds only what torch.library has defined in Python. {_NATIVE}")

@@ -26,6 +26,7 @@ from torchshim.distributed._control.stores import HashStore
 
 __all__ = ["DeviceMesh", "init_device_mesh"]
 
+_NAMES_ONLY = '`backend_override` takes names of backends, without options. "fake" gives a group that works.'
 _groups: weakref.WeakKeyDictionary[World, dict[Any, ProcessGroup]] = weakref.WeakKeyDictionary()
 
 
@@ -87,12 +88,20 @@ def _backend_name(override: Any) -> str | None:
     name, options = override if isinstance(override, tuple) else (override, None)
     if options is not None or not (name is None or isinstance(name, str)):
         raise NotImplementedError(f"backend_override takes the names of backends and no options, but got {override!r}")
-    return name
+    return None if name == "fake" else name  # it spares PyTorch a group that is not used; ours cost no message
+
+
+def _backends_by_axis(override: dict[Any, Any] | None, names: Sequence[str | None]) -> list[Any]:
+    left = dict(override or {})
+    backends = [left.pop(axis if axis in left else name, None) for axis, name in enumerate(names)]
+    if left:
+        raise RuntimeError(f"backend_override has the keys {list(left)}, which name no further dimension of the mesh")
+    return backends
 
 
 @constrained(differences=("Making one checks that every rank of the job gives the same mesh.",
                           "Meshes share one process group for the same ranks, which has the default group's timeout.",
-                          "`backend_override` takes names of backends, without options."))
+                          _NAMES_ONLY))
 class DeviceMesh:
     """A grid of ranks. Every rank of the job makes it alike, also those that are not in it."""
 
@@ -282,6 +291,23 @@ class DeviceMesh:
             raise ValueError(f"a flattened mesh needs a name that is not in use, but got {name!r}")
         return root._flattened[name]
 
+    def _unflatten(self, dim: int | str, mesh_sizes: Sequence[int], mesh_dim_names: Sequence[str],
+                   backend_override: dict[str, Any] | None = None) -> DeviceMesh:
+        """The same ranks, with one dimension divided into several."""
+        axis = self._axis(dim)
+        if len(mesh_sizes) != len(mesh_dim_names) or math.prod(mesh_sizes) != self.shape[axis]:
+            raise RuntimeError(f"a dimension of {self.shape[axis]} ranks cannot be divided into the sizes "
+                               f"{tuple(mesh_sizes)} with the names {tuple(mesh_dim_names)}")
+        if self._names is None:
+            raise RuntimeError("only a mesh with mesh_dim_names can be unflattened")
+        shape, names, backends = list(self.shape), list(self._names), list(self._backends)
+        shape[axis:axis + 1], names[axis:axis + 1] = mesh_sizes, mesh_dim_names
+        backends[axis:axis + 1] = map(_backend_name, _backends_by_axis(backend_override, mesh_dim_names))
+        made = self._part(self._ranks.reshape(shape), names, backends)
+        if made._coordinate is not None:
+            made.get_all_groups()
+        return made
+
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, DeviceMesh) and self._key == other._key
                                  and self._balanced == other._balanced)
@@ -319,20 +345,15 @@ def _given_or_current(mesh: DeviceMesh | None) -> DeviceMesh:
     return _entered.meshes[-1] if mesh is None else mesh
 
 
-@constrained(differences="`backend_override` takes names of backends, without options.")
+@constrained(differences=_NAMES_ONLY)
 def init_device_mesh(device_type: str, mesh_shape: Sequence[int], *, mesh_dim_names: Sequence[str] | None = None,
                      backend_override: dict[int | str, Any] | None = None) -> DeviceMesh:
     """The job's ranks, in order, as a grid of a shape. It joins the job if `init_process_group` has not."""
     shape = tuple(map(operator.index, mesh_shape))
     if not shape or min(shape) < 1:
         raise RuntimeError(f"mesh_shape must hold one or more positive sizes, but is {shape}")
-    left = dict(backend_override or {})
-    backends = [left.pop(axis if axis in left else name, None)  # type: ignore[arg-type]
-                for axis, name in enumerate(mesh_dim_names or [None] * len(shape))]  # type: ignore[list-item]
-    if left:
-        raise RuntimeError(f"backend_override has the keys {list(left)}, which name no further dimension of the mesh")
     return DeviceMesh(device_type, np.arange(math.prod(shape)).reshape(shape), mesh_dim_names=mesh_dim_names,
-                      backend_override=backends)
+                      backend_override=_backends_by_axis(backend_override, mesh_dim_names or [None] * len(shape)))
 
 
 _populate(globals())

@@ -10,7 +10,7 @@ from testing.distributed.ranks.meshes import on_ranks
 from testing.oracle import agree, submodule
 from torchshim import distributed as dist
 from torchshim.distributed.device_mesh import DeviceMesh, init_device_mesh
-from torchshim.distributed.tensor import Replicate, Shard, distribute_tensor
+from torchshim.distributed.tensor import Replicate, Shard, _random, distribute_tensor, randn
 
 
 @on_ranks(thorough=(4,))
@@ -76,3 +76,30 @@ def test_ranks_that_wait_in_a_row_for_a_slow_one_go_on():
     for group in [[first], [second, first], [second]][RANK]:
         dist.all_reduce(total, group=group)
     assert total.item() == [3, 3, 2][RANK]
+
+
+@on_ranks(2, thorough=(4,))
+def test_an_unflattened_mesh_is_pytorchs():
+    def program(torch):
+        world = submodule(torch, "distributed.device_mesh").init_device_mesh("cpu", (SIZE,), mesh_dim_names=("world",))
+        mesh = world._unflatten(0, (1, SIZE), ("pp", "rest"))._unflatten("rest", (SIZE // 2, 2), ("dp", "tp"))
+        parts = [mesh, mesh["tp"], mesh["dp"], mesh["pp", "tp"], mesh["pp", "dp"]._flatten("outer")]
+        return [(part.mesh, part.mesh_dim_names, tuple(part.get_coordinate()),
+                 list(map(torch.distributed.get_process_group_ranks, part.get_all_groups()))) for part in parts]
+
+    agree(program)
+    world = init_device_mesh("cpu", (SIZE,), mesh_dim_names=("world",))
+    spare = world._unflatten(0, (1, SIZE), ("a", "b"), backend_override={"a": "fake", "b": "fake"})
+    dist.all_reduce(count := torchshim.ones(1), group=spare.get_group("b"))
+    assert count == SIZE
+    with pytest.raises(RuntimeError, match="cannot be divided"):
+        world._unflatten(0, (SIZE, 2), ("a", "b"))
+
+
+@on_ranks(2)
+def test_seeding_a_mesh_repeats_its_draws():
+    mesh, draws = init_device_mesh("cpu", (SIZE,)), []
+    for seed in (5, 6, 5):
+        _random.manual_seed(seed, mesh)
+        draws.append(randn(4, device_mesh=mesh, placements=[Shard(0)]).full_tensor().tolist())
+    assert draws[0] == draws[2] != draws[1]

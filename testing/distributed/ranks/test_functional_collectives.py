@@ -60,3 +60,16 @@ def test_every_way_to_name_a_group():
     lambda calls, item, group: calls.all_to_all_single(item, [1] * SIZE, None, group)])
 def test_bad_arguments(call):
     fail_alike(lambda torch: call(functional(torch), torch.ones(SIZE), torch.distributed.group.WORLD))
+
+
+def test_the_operators_take_a_groups_name():
+    def program(torch):
+        functional(torch)
+        calls, name = torch.ops._c10d_functional, torch.distributed.group.WORLD.group_name
+        item = tensor(torch, (3 * SIZE, 2))
+        return [calls.wait_tensor(result) for result in (
+            calls.all_reduce(item, "max", name), calls.all_gather_into_tensor(item, SIZE, name),
+            calls.reduce_scatter_tensor.default(item, "sum", SIZE, name), calls.broadcast(item, LAST, name),
+            calls.all_to_all_single(item[:sum(SENT)], EXPECTED, SENT, name))]
+
+    agree(program)

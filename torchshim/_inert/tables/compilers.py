@@ -7,7 +7,7 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._inert.makers import (Table, answering, constant, each, empty_class, error_class, marker,
-                                     marker_factory, plain_context, refusing, without_effect)
+                                     marker_factory, plain_context, refusing, token, without_effect)
 
 _ENGINE = "The engine compiles every hot graph, whether asked or not, and Python code always runs as it is."
 _SCRIPT = "There is no TorchScript: modules and functions run as ordinary Python."
@@ -23,6 +23,8 @@ _PATCH = constant(_patch)
 
 TABLE: Table = {
     "torch._C": {"_get_tracing_state": answering(None, _SCRIPT), **each("Graph Value", empty_class(_SCRIPT))},
+    "torch._C._dynamo": {},
+    "torch._C._dynamo.eval_frame": {"_set_lru_cache": without_effect(_ENGINE)},
     "torch._dynamo": {
         **each("mark_dynamic mark_static mark_static_address maybe_mark_dynamic graph_break", without_effect(_ENGINE)),
         **{name: f"torch.compiler.{name}"
@@ -37,7 +39,7 @@ TABLE: Table = {
     "torch._functorch": {},
     "torch._functorch.config": {"activation_memory_budget": constant(1.0), "enable_autograd_cache": constant(True),
                                 "patch": _PATCH},
-    "torch._higher_order_ops": {},
+    "torch._higher_order_ops": each("flex_attention inductor_compiled_code", token(_ENGINE)),
     "torch._higher_order_ops.associative_scan": {"associative_scan": "torch.func._scans.associative_scan"},
     "torch._inductor": {},
     "torch._inductor.config": {

@@ -1,5 +1,5 @@
 """The older path to `torch.distributed.tensor.experimental`."""
 
-from torchshim.distributed.tensor.experimental import implicit_replication
+from torchshim.distributed.tensor.experimental import implicit_replication, local_map
 
-__all__ = ["implicit_replication"]
+__all__ = ["implicit_replication", "local_map"]

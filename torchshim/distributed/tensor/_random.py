@@ -8,9 +8,11 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from torchshim._tensor import devices
 from torchshim._tensor.generator import Generator, stream_for
 from torchshim._tensor.tensor import host_array, wrap_host
 from torchshim.distributed._c10d.group import ProcessGroup
+from torchshim.distributed.device_mesh import DeviceMesh
 from torchshim.distributed.tensor._calls import Call
 
 _RATES = ("p", "dropout", "dropout_p")
@@ -31,6 +33,13 @@ def first_stream(group: ProcessGroup, what: str, generator: Generator) -> Iterat
         yield
     finally:
         generator.set_state(own)
+
+
+def manual_seed(seed: int, device_mesh: DeviceMesh) -> None:
+    """Seed the stream from which DTensors on a mesh draw. Its ranks should all give one seed."""
+    if device_mesh.get_coordinate() is None:
+        raise RuntimeError(f"rank {device_mesh.get_rank()} is not in the mesh, so it has no stream of that to seed")
+    stream_for(devices.resolve(device_mesh.device_type), None).manual_seed(seed)
 
 
 @functools.cache

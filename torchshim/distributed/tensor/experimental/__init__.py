@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 
 from torchshim.distributed.tensor._calls import replicating
+from torchshim.distributed.tensor.experimental._func_map import local_map
 
-__all__ = ["implicit_replication"]
+__all__ = ["implicit_replication", "local_map"]
 
 
 def implicit_replication() -> contextlib.AbstractContextManager[None]:
