@@ -72,10 +72,7 @@ def needs(item, last):
 
 
 def test_what_is_not_provided_says_so():
-    assert pipelining.pipe_split() is None
-    with pytest.raises(NotImplementedError, match="wrap it in `PipelineStage`"):
-        pipelining.pipeline(None, (), split_spec={"layer": pipelining.SplitPoint.END})
-    with pytest.raises(NotImplementedError, match="cannot trace"):
-        pipelining.build_stage(None, 0, None, "cpu")
+    with pytest.raises(NotImplementedError, match="use `ScheduleInterleaved1F1B`"):
+        pipelining.ScheduleZBVZeroBubble([], 1)
     with pytest.raises(ValueError, match="no schedule called 'ZBVZeroBubble'. It has 1F1B"):
         pipelining.schedules.get_schedule_class("ZBVZeroBubble")

@@ -268,3 +268,22 @@ def test_dtensors_go_through_safetensors_files(distributed, joined, folder):
     for place in [folder, folder / "again", *[folder / "sharded"] * joined]:
         dcp.load(loaded := tensors_only(1, 0), storage_reader=dcp.HuggingFaceStorageReader(place))
         assert contents(loaded) == contents(state)
+
+
+@pytest.mark.parametrize("backend", ["mpi"], indirect=True)
+def test_an_optimizers_state_loads_before_it_has_any(folder):
+    def state(dim):
+        model = tensors_only(dim)
+        return {"model": model, "adam": {"state": {name: {"step": torchshim.tensor(2.0), "mean": item.double() * 2}
+                                                   for name, item in model.items()}, "param_groups": [{"lr": 0.5}]}}
+
+    dcp.save(state(0), checkpoint_id=folder)
+    expected = state(1)
+    found = dcp.load_sharded_optimizer_state_dict(expected["model"], "adam", dcp.FileSystemReader(folder))
+    assert list(found) == ["adam"] and found["adam"]["param_groups"] == [{"lr": 0.5}]
+    for name, own in expected["adam"]["state"].items():
+        assert contents(found["adam"]["state"][name]) == contents(own)
+    mean = found["adam"]["state"]["uneven"]["mean"]
+    assert (mean.placements, mean.dtype) == ((Shard(1),), torchshim.float64)
+    with pytest.raises(CheckpointException, match="no entries under"):
+        dcp.load_sharded_optimizer_state_dict({}, "sgd", dcp.FileSystemReader(folder))

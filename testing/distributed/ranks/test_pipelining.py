@@ -283,3 +283,31 @@ def test_bad_arguments():
         pipelining.ScheduleInterleaved1F1B([stage], 1).step(torchshim.ones(1, 4), losses=[])
     with torchshim.no_grad(), pytest.raises(RuntimeError, match="Call eval"):
         stepper(schedule_of(torchshim, [module]))(*batch(torchshim, 0))
+
+
+@pytest.mark.ranks(2, 3)
+@pytest.mark.parametrize("backend", ["mpi"], indirect=True)
+def test_a_traced_model_trains_as_one_process_does():
+    def model_of(torch):
+        class Skipping(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.parts = torch.nn.Sequential(*layers(torch, SIZE + 1))
+
+            def forward(self, x):
+                early = self.parts[0](x)
+                y = early.cos()
+                for index in range(1, SIZE + 1):
+                    y = self.parts[index](y)
+                return (y + early).view(x.size(0), -1)
+
+        return Skipping()
+
+    losses, _ = alone([expected := model_of(pytorch)], 3)
+    pipe = pipelining.pipeline(model_of(torchshim), batch(torchshim, 0)[:1], split_spec={
+        f"parts.{index}": pipelining.SplitPoint.END for index in range(1, SIZE)})
+    own = pipe.get_stage_module(RANK)
+    stage = pipelining.build_stage(own, RANK, pipe.info(), "cpu") if RANK else pipe.build_stage(0, "cpu")
+    found, _ = train(torchshim, [own], stepper(pipelining.Schedule1F1B(stage, 4, torchshim.nn.functional.mse_loss)), 3)
+    assert found == (pytest.approx(losses, rel=1e-7) if RANK == LAST else [None] * 3)
+    assert_same(dict(own.state_dict()), {name: expected.state_dict()[name] for name in own.state_dict()})

@@ -1,12 +1,8 @@
 """The inert names of distributed checkpoints."""
 
-from torchshim._inert.makers import Table, each, empty_class, refusing
-
-_PACKAGE = "torch.distributed.checkpoint"
+from torchshim._inert.makers import Table, each, empty_class
 
 TABLE: Table = {
-    f"{_PACKAGE}._fsspec_filesystem": each("FsspecReader FsspecWriter", empty_class(
+    "torch.distributed.checkpoint._fsspec_filesystem": each("FsspecReader FsspecWriter", empty_class(
         "Use a folder of the file system, or derive from `StorageReader` and `StorageWriter`.")),
-    f"{_PACKAGE}.optimizer": {"load_sharded_optimizer_state_dict": refusing(
-        "Use `get_state_dict`, `load` and `set_state_dict`.")},
 }

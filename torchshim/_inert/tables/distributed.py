@@ -1,6 +1,6 @@
 """The inert names of distributed training."""
 
-from torchshim._inert.makers import Table, each, empty_class, refusing, token
+from torchshim._inert.makers import Table, each, empty_class, refusing, token, without_effect
 
 _POWER_SGD = "There is no PowerSGD: compress gradients with the hooks in `default_hooks`."
 _CONTEXT = "There is no context parallelism: divide the heads with tensor parallelism, or the batch."
@@ -11,6 +11,7 @@ _PIPELINING, _EXPERIMENTAL = "torch.distributed.pipelining", "torch.distributed.
 TABLE: Table = {
     "torch.distributed.algorithms.ddp_comm_hooks.powerSGD_hook": {
         **each("batched_powerSGD_hook powerSGD_hook", refusing(_POWER_SGD)), "PowerSGDState": empty_class(_POWER_SGD)},
+    "torch.distributed.fsdp": {"share_comm_ctx": without_effect("Sharded modules have no streams of their own.")},
     _PIPELINING: {name: f"{_PIPELINING}.schedules.{name}" for name in _ZERO_BUBBLE.split()},
     f"{_PIPELINING}.schedules": {
         **each(f"{_ZERO_BUBBLE} _Action _PipelineContext _PipelineScheduleRuntime", empty_class(_SCHEDULES)),

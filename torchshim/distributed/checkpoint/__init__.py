@@ -7,6 +7,7 @@ from torchshim.distributed.checkpoint.filesystem import FileSystemReader, FileSy
 from torchshim.distributed.checkpoint.hf_storage import HuggingFaceStorageReader, HuggingFaceStorageWriter
 from torchshim.distributed.checkpoint.metadata import (BytesStorageMetadata, ChunkStorageMetadata, Metadata,
                                                        TensorStorageMetadata)
+from torchshim.distributed.checkpoint.optimizer import load_sharded_optimizer_state_dict
 from torchshim.distributed.checkpoint.planner import LoadPlan, LoadPlanner, ReadItem, SavePlan, SavePlanner, WriteItem
 from torchshim.distributed.checkpoint.quantized_hf_storage import QuantizedHuggingFaceStorageReader
 from torchshim.distributed.checkpoint.state_dict_loader import load, load_state_dict
@@ -17,6 +18,7 @@ __all__ = ["BytesStorageMetadata", "CheckpointException", "ChunkStorageMetadata"
            "DefaultSavePlanner", "FileSystemReader", "FileSystemWriter", "HuggingFaceStorageReader",
            "HuggingFaceStorageWriter", "LoadPlan", "LoadPlanner", "Metadata", "QuantizedHuggingFaceStorageReader",
            "ReadItem", "SavePlan", "SavePlanner", "StorageReader", "StorageWriter", "TensorStorageMetadata",
-           "WriteItem", "async_save", "load", "load_state_dict", "save", "save_state_dict"]
+           "WriteItem", "async_save", "load", "load_sharded_optimizer_state_dict", "load_state_dict", "save",
+           "save_state_dict"]
 
 _populate(globals())

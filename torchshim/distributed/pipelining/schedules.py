@@ -21,7 +21,7 @@ __all__ = ["PipelineScheduleMulti", "PipelineScheduleSingle", "Schedule1F1B", "S
            "ScheduleInterleaved1F1B", "ScheduleLoopedBFS", "get_schedule_class"]
 
 common("torch.distributed.pipelining",
-       "Stages are made by hand. The tracing front end and the zero-bubble schedules are not provided.",
+       "The zero-bubble schedules are not provided.",
        "A step ends together on all ranks, and an error on one of them raises on all.",
        "With `scale_grads=True`, a training batch must divide evenly into the micro-batches.",
        "`eval` leaves gradients alone, where PyTorch's divides them by the number of micro-batches.",

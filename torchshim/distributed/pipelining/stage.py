@@ -13,7 +13,6 @@ from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._c10d.buffers import describe
 from torchshim.distributed._c10d.membership import own_group
 from torchshim.distributed.pipelining._link import Link
-from torchshim.distributed.pipelining._tracing import build_stage
 from torchshim.distributed.tensor import placement_types
 from torchshim.distributed.tensor._contents import piece_of
 from torchshim.distributed.tensor._dtensor import DTensor
@@ -27,6 +26,13 @@ Examples = Tensor | Sequence[Tensor | None] | None
 
 class PipeliningMetadataError(RuntimeError):
     """A stage's tensors are not what was declared, or cannot be sent on."""
+
+
+@dataclasses.dataclass
+class PipeInfo:
+    """What a stage must know of the `Pipe` that its module is part of."""
+
+    num_stages: int
 
 
 def _forms(values: Any) -> list[str | None]:
@@ -161,3 +167,11 @@ class PipelineStage:
                                           f"rank is at {_place_in(mesh)}")
         placements = [getattr(placement_types, name)(**fields) for name, fields in lie["placements"]]
         return DTensor.from_local(piece, mesh, placements, shape=lie["shape"])
+
+
+def build_stage(stage_module: Module, stage_index: int, pipe_info: PipeInfo, device: Any,
+                group: Any = None) -> PipelineStage:
+    """A stage for a part of a `Pipe`, which may be wrapped. It is moved to `device`, unless it is still on meta."""
+    if not any(item.is_meta for item in stage_module.parameters()):
+        stage_module.to(device)
+    return PipelineStage(stage_module, stage_index, pipe_info.num_stages, device, group=group)
