@@ -4,6 +4,7 @@ import importlib
 import itertools
 import tracemalloc
 
+import numpy as np
 import pytest
 
 import torchshim
@@ -174,6 +175,75 @@ def test_only_listed_blocks_are_attended_to():
     allowed[:4, 4:], allowed[4:, 4:] = True, torchshim.ones(4, 4).tril().bool()
     torchshim.testing.assert_close(ours.flex_attention(query, query, query, block_mask=mask),
                                    torchshim.nn.functional.scaled_dot_product_attention(query, query, query, allowed))
+
+
+def near_or_first(b, h, q, k):
+    """Rows that need no key, few, about half and all. The last block of keys is not whole, nor next to the first."""
+    return (q >= 128) & (((q - k).abs() < 9 + 10 * b) | (k < 2 + h) | (q > 256) & (k > 300) | (q == 520))
+
+
+@pytest.mark.parametrize("place, run", [("cpu", "interpret"), *(pytest.param(*pair, marks=pytest.mark.thorough) for pair
+                                        in (("cpu", "compile"), ("cuda", "interpret"), ("cuda", "compile")))])
+@pytest.mark.usefixtures("gpu")
+def test_rows_that_skip_more_or_fewer_blocks(place, run):
+    def program(torch, where):
+        inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True)
+                  for shape in ((2, 2, 530, 4), (2, 1, 505, 4), (2, 1, 505, 3), (505,))]
+        *operands, bias = (item.to(where) for item in inputs)
+        results = attend(torch, *operands, lambda score, b, h, q, k: score + bias[k], near_or_first)
+        return results, torch.autograd.grad(sum(item.sin().sum() for item in results), inputs)
+
+    with policy.using_executor(run):
+        agree_on(place, program)
+
+
+@pytest.mark.thorough
+@pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("length", [5, 140])
+def test_second_derivatives_where_blocks_are_skipped(length):
+    def program(torch):
+        query, key = (torch.randn(1, 1, size, 2, dtype=torch.float64, requires_grad=True) for size in (length, 260))
+        output = attend(torch, query, key, key, None, causal)[0]
+        grads = torch.autograd.grad(output.square().sum(), (query, key), create_graph=True)
+        return torch.autograd.grad(sum(item.square().sum() for item in grads), (query, key))
+
+    agree(program)
+
+
+def test_the_work_follows_the_listed_blocks(monkeypatch):
+    """It counts the multiply-adds that the interpreter asks of NumPy."""
+    work, matmul = [], np.matmul
+    monkeypatch.setattr(np, "matmul", lambda a, b: work.append(a.size * b.shape[-1]) or matmul(a, b))
+
+    def passes(mask_mod):
+        x, counts = torchshim.randn(1, 1, 1024, 7, requires_grad=True), []
+        output = attend(torchshim, x, x, x, None, mask_mod)[0].sum()
+        for finish in (output.item, lambda: torchshim.autograd.grad(output, x)[0].tolist()):
+            finish()
+            counts.append(sum(work))
+            work.clear()
+        return np.array(counts)
+
+    with policy.using_executor("interpret"):
+        whole = passes(ours.noop_mask)
+        assert whole[0] == 2 * 1024 * 1024 * 7 < whole[1]
+        assert (passes(lambda b, h, q, k: q // 128 == 7 - k // 128) == whole / 8).all()
+        assert (passes(causal) == whole * (1 + 2 + 2 * 4 + 4 * 8) / 64).all()
+
+
+@pytest.mark.thorough
+@pytest.mark.usefixtures("executor")
+def test_the_unlisted_part_of_a_cache_is_not_read():
+    query, cache = torchshim.randn(1, 2, 1, 4, requires_grad=True), torchshim.randn(1, 2, 256, 4)
+    cache[:, :, :128] = torchshim.nan
+    output = attend(torchshim, query, cache, cache, None, lambda b, h, q, k: k >= 128)[0]
+    expected = torchshim.nn.functional.scaled_dot_product_attention(query, cache[:, :, 128:], cache[:, :, 128:])
+    torchshim.testing.assert_close(*((item, torchshim.autograd.grad(item.sum(), query)) for item in (output, expected)))
+
+
+def test_filling_up_the_last_block_adds_no_score_of_zero():
+    agree_with_gradients(lambda torch, *inputs: attend(torch, *inputs, lambda score, *_: score.abs().sqrt()),
+                         (1, 1, 130, 2), (1, 1, 3, 2), (1, 1, 3, 2), dtype="float64")
 
 
 @pytest.mark.thorough

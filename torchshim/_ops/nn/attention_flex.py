@@ -1,7 +1,11 @@
-"""The kernels of FlexAttention. Each loops over blocks of queries, so that its memory is linear in the length."""
+"""The kernels of FlexAttention. Each loops over blocks of queries, so that its memory is linear in the length.
+
+A block of queries meets only the keys that the mask lists for it, filled up to one of a few fixed numbers.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +25,8 @@ from torchshim._tensor.strides import like_input
 
 EMPTY, PARTIAL, FULL = range(3)  # how much of a block is allowed
 _QUERY, _KEY = 2, 3  # axes of the grid
+_HALVINGS = 4  # of the number of keys. Each is a branch more to compile.
+_FEWEST_KEYS = 128  # below this, picking them takes as long as attending to more
 
 
 class _Grid(NamedTuple):
@@ -33,10 +39,11 @@ class _Grid(NamedTuple):
         """The positions of a block's queries. The last one repeats where it is filled up."""
         return jnp.minimum(index * self.rows + jnp.arange(self.rows), self.shape[_QUERY] - 1)
 
-    def positions(self, index: Array) -> list[Varying]:
-        """A block's batch, head, query and key."""
-        return [Varying(self.queries(index) if axis == _QUERY else jnp.arange(size), (axis,))
-                for axis, size in enumerate(self.shape)]
+    def positions(self, index: Array, keys: Array | None = None) -> list[Varying]:
+        """A block's batch, head, query and key, for some keys or all."""
+        lines = [*map(jnp.arange, self.shape[:_QUERY]), self.queries(index),
+                 jnp.arange(self.shape[_KEY]) if keys is None else keys]
+        return [Varying(line, (axis,)) for axis, line in enumerate(lines)]
 
     def each_block(self, function: Callable[..., Any], *arrays: Array) -> Any:
         """`function(index, *items)` for each block, stacked. A backward pass computes a block again."""
@@ -118,6 +125,12 @@ def _widened(array: Array) -> Array:
     return cast(array, whole.wide_dtype(array.dtype)) if is_floating(array.dtype) else array
 
 
+def _filled_up(query: Array) -> Array:
+    """Whole blocks, by repeating the last query. Zeros would give scores at which a score_mod may have no slope."""
+    *batch, length, width = query.shape
+    return jnp.concatenate([query, jnp.broadcast_to(query[:, :, -1:], (*batch, -length % blocks.ROWS, width))], _QUERY)
+
+
 def _attended(scores: Array, value: Array) -> tuple[Array, Array, Array]:
     """The output, the log of the sum and the maximum. A query that may see no key gets zeros, -inf and -inf."""
     peak = row_shift(scores, _KEY)
@@ -125,6 +138,27 @@ def _attended(scores: Array, value: Array) -> tuple[Array, Array, Array]:
     weights = jnp.exp(scores - shift)
     total = jnp.maximum(row_sum(weights, _KEY), 0.5)  # any other row sums to 1 or more
     return cast(_grouped_product(weights, value, -2) / total, value.dtype), peak + jnp.log(total), peak
+
+
+def _on_listed_keys(function: Callable[[Array | None], Any], states: Array, size: int, length: int) -> Any:
+    """`function(keys)` for at least the keys of those columns of `states` that are not empty throughout.
+
+    None stands for all keys. The last column may reach past their `length`.
+    """
+    columns = -(-length // size)
+    counts = sorted({count for halvings in range(1, _HALVINGS + 1)
+                     if _FEWEST_KEYS <= (count := -(-columns // 2 ** halvings)) * size < length})
+    if not counts:
+        return function(None)
+    listed = (states[..., :columns] != EMPTY).any((0, 1, 2))
+    keys = (jnp.argsort(~listed, stable=True)[:, None] * size + jnp.arange(size)).reshape(-1)
+
+    def branch(count: int | None) -> Any:
+        return function(None if count is None else keys[:count * size])
+
+    # Without the checkpoints, a branch would fill in zeros for all that the others keep for their backward passes.
+    return lax.switch((listed.sum() > np.array(counts)).sum(), [
+        jax.checkpoint(functools.partial(branch, count), prevent_cse=False) for count in (*counts, None)])
 
 
 @kernel(None, differentiable=2, strides=like_input, saves=())
@@ -140,29 +174,38 @@ def flex_attention(query: Array, key: Array, value: Array, scale: Scalar, states
         nothing = jnp.full(shape[:3], -np.inf, wide)
         return jnp.zeros((*shape[:3], value.shape[3]), query.dtype), nothing, nothing
     grid = _Grid(shape, min(blocks.ROWS, shape[_QUERY]))
-    queries = blocks.split(query) if shape[_QUERY] > grid.rows else query[None]
+    queries = query[None] if shape[_QUERY] == grid.rows else blocks.split(_filled_up(query))
     # The gradients of what all blocks read are summed in the dtype in which that enters the loop.
     shared = [key, value, *for_scores]
     widened = list(map(_widened, shared)) if len(queries) > 1 else shared
 
-    def operands() -> list[Array]:
-        narrow = [cast(item, like.dtype) for item, like in zip(widened, shared)]
-        return [*(jnp.broadcast_to(item, (shape[0], *item.shape[1:])) for item in narrow[:2]), *narrow[2:]]
+    def rows_of(place: int, keys: Array | None) -> Array:
+        rows = widened[place] if keys is None else jnp.take(widened[place], keys, _QUERY, mode="clip")
+        return jnp.broadcast_to(cast(rows, query.dtype), (shape[0], *rows.shape[1:]))
 
-    def plain_scores(block: Array) -> Array:
-        return _grouped_product(block, operands()[0], -1) * cast(scale, wide)
+    def plain_scores(block: Array, keys: Array | None = None) -> Array:
+        return _grouped_product(block, rows_of(0, keys), -1) * cast(scale, wide)
 
-    def attend(index: Array, block: Array) -> tuple[Array, Array, Array]:
-        scores, positions, allowed = plain_scores(block), grid.positions(index), None
-        if mask_mod is not None and states is not None:
-            state = states[:, :, grid.queries(index) // sizes[0]][..., np.arange(shape[_KEY]) // sizes[1]]
+    def attend_to(index: Array, block: Array, state: Array | None, keys: Array | None) -> tuple[Array, Array, Array]:
+        inside = None if keys is None else jnp.minimum(keys, shape[_KEY] - 1)
+        scores, positions, allowed = plain_scores(block, inside), grid.positions(index, inside), None
+        if mask_mod is not None and state is not None:
+            state = jnp.take(state, positions[_KEY].array // sizes[1], _KEY, mode="clip")
             allowed = (state == FULL) | (state == PARTIAL) & mask_mod(positions, for_mask)
+            allowed = allowed if keys is None else allowed & (keys == inside)
         if score_mod is not None:
             if allowed is not None:  # the function's slope may be infinite where it is masked
                 scores = jnp.where(allowed, scores, lax.stop_gradient(scores))
-            changed = score_mod([Varying(scores, (0, 1, 2, 3)), *positions], operands()[2:])
+            changed = score_mod([Varying(scores, (0, 1, 2, 3)), *positions],
+                                [cast(item, like.dtype) for item, like in zip(widened[2:], for_scores)])
             scores = jnp.broadcast_to(cast(changed, wide), scores.shape)
-        return _attended(scores if allowed is None else jnp.where(allowed, scores, -np.inf), operands()[1])
+        return _attended(scores if allowed is None else jnp.where(allowed, scores, -np.inf), rows_of(1, inside))
+
+    def attend(index: Array, block: Array) -> tuple[Array, Array, Array]:
+        if states is None:
+            return attend_to(index, block, None, None)
+        state = states[:, :, grid.queries(index) // sizes[0]]
+        return _on_listed_keys(functools.partial(attend_to, index, block, state), state, sizes[1], shape[_KEY])
 
     if mask_mod is not None:
         _checked_mask(grid, mask_mod, for_mask, query.reshape(-1)[:1].sum())

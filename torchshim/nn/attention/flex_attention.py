@@ -171,8 +171,8 @@ def _states_for(mask: BlockMask, query: Tensor, key: Tensor) -> Tensor:
 @constrained(ignored={"kernel_options": "They tune PyTorch's own kernels."}, differences=(
     "Results are those of the compiled form: a block that the mask does not list is not attended to, and `mask_mod` "
     "is not asked about a full one. Gradients and `max_scores` also work on the CPU.",
-    "The scores are computed 128 queries at a time, and again in the backward pass. Masked blocks are computed too, "
-    "so a sparse mask saves no time.",
+    "The scores are computed 128 queries at a time, and again in the backward pass. They meet the blocks of keys "
+    "that the mask lists for them in any example or head, filled up to 1/16, 1/8, 1/4, 1/2 or all of the keys.",
     "A `score_mod` cannot call an `autograd.Function`, or capture a dual tensor."))
 @overridable
 def flex_attention(query: Tensor, key: Tensor, value: Tensor, score_mod: _score_mod_signature | None = None,
