@@ -85,8 +85,9 @@ def _scatter_over_gloo(rows: Any) -> Any:
     under two of loopback's 64 KB segments, each segment of every later collective waits 40 ms to be acknowledged.
     """
     count, length = rows.shape
-    if count == 2 and (spare := _GLOO_ROW_BYTES // rows.dtype.itemsize - length) >= 0:
-        return _scatter(lax.optimization_barrier(jnp.pad(rows, [(0, 0), (0, spare)])))[:length]
+    if count == 2 and (spare := _GLOO_ROW_BYTES // rows.dtype.itemsize - length) > 0:
+        arrived = lax.psum(rows[0, -1], AXIS)  # this waits for a slow rank, on which Gloo's gives up after 30 s
+        return _scatter(lax.optimization_barrier(lax.pad(rows, arrived, [(0, 0, 0), (0, spare, 0)])))[:length]
     return functools.reduce(jnp.add, lax.all_to_all(rows, AXIS, 0, 0, tiled=True))
 
 
