@@ -49,6 +49,7 @@ def try_out(environment, folder):
     command = environment / "bin" / "torchshim"
     shutil.copy(folder.parent / "clone" / "examples" / "digits.py", folder)
     run(command, "info", folder=folder)
+    run(command, "run", "--no-python", "sh", "-c", "torchrun --no-python true", folder=folder)  # ours can be executed
     run(command, "check", "digits.py", folder=folder)
     accuracy = float(re.findall(r"accuracy ([\d.]+)%", run(command, "run", "digits.py", folder=folder))[-1])
     if accuracy < LEAST_ACCURACY:

@@ -14,6 +14,15 @@ from torchshim.distributed._c10d import world
 
 PLACED = PROGRAMS / "placed.py"
 UNSET = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"])
+needs_open_mpi = pytest.mark.skipif("OPEN_MPI_PREFIX" not in os.environ,
+                                    reason="OPEN_MPI_PREFIX names no installation of Open MPI")
+
+
+def open_mpi():
+    """The words that start two ranks under Open MPI, and the path of its library."""
+    prefix = os.environ["OPEN_MPI_PREFIX"]
+    return ([*mpirun()[:-1], f"{prefix}/bin/mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", 2, *RUN],
+            f"{prefix}/lib/libmpi.so")
 
 
 def reports(folder, transport):
@@ -88,17 +97,23 @@ def test_mpichs_library_is_not_started_under_open_mpi(monkeypatch):
 
 
 @pytest.mark.thorough
-@pytest.mark.skipif("OPEN_MPI_PREFIX" not in os.environ, reason="OPEN_MPI_PREFIX names no installation of Open MPI")
+@needs_open_mpi
 @pytest.mark.parametrize("backend, own_library, transport", [("gloo", True, "on mpi"), ("xla", True, "on tcp"),
                                                              ("gloo", False, "on tcp")])
 def test_open_mpi(backend, own_library, transport, tmp_path):
-    prefix = os.environ["OPEN_MPI_PREFIX"]
-    start = [*mpirun()[:-1], f"{prefix}/bin/mpirun", "--allow-run-as-root", "--bind-to", "none", "-n", 2, *RUN]
-    variables = {**UNSET, "MPI4PY_LIBMPI": f"{prefix}/lib/libmpi.so" if own_library else None}
+    start, library = open_mpi()
+    variables = {**UNSET, "MPI4PY_LIBMPI": library if own_library else None}
     Job(*start, PLACED, tmp_path, backend, **variables).succeed()
     reports(tmp_path, transport)
     job = Job(*start, PROGRAMS / "faults.py", backend, "raises", **variables)
     assert job.finish() != 0 and "rank 1 failed: KeyError" in job.output, job.output
+
+
+@pytest.mark.thorough
+@needs_open_mpi
+def test_open_mpi_moves_parts_above_two_gibibytes():
+    start, library = open_mpi()
+    assert Job(*start, PROGRAMS / "long_parts.py", MPI4PY_LIBMPI=library).succeed().count("is right") == 10
 
 
 def test_slurm_on_several_hosts(monkeypatch):

@@ -32,3 +32,10 @@ def test_data_tensor_and_pipeline_parallelism_on_eight_ranks(tmp_path):
     output = Job(*mpirun(), "-n", 8, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "thorough",
                  Path(__file__).with_name("ranks") / "test_graph.py", PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
     assert len(re.findall(r"\d+ passed", output)) == 8, output
+
+
+@pytest.mark.thorough
+def test_eight_ranks_send_no_more_control_messages_each_than_four(tmp_path):
+    output = Job(*mpirun(), "-n", 8, sys.executable, "-m", "pytest", "-qx", "-p", "no:cacheprovider", "-k", "few_",
+                 Path(__file__).with_name("ranks") / "test_transports.py", PYTEST_DEBUG_TEMPROOT=tmp_path).succeed()
+    assert output.count("2 passed") == 8, output
