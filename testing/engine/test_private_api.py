@@ -1,5 +1,7 @@
 """The parts of JAX's private API that the engine uses."""
 
+import types
+
 import jax
 import numpy as np
 
@@ -11,6 +13,17 @@ def test_a_new_client_has_devices_of_its_own():
     own, devices = clients.cpu_device(), private.cpu_devices(3, False)
     assert private.has_started() and len({own, *devices}) == 4
     assert (jax.device_put(np.ones(2), devices[2]) + 1).devices() == {devices[2]}
+
+
+def test_gpus_are_counted_only_where_jax_would_use_them(monkeypatch):
+    monkeypatch.setattr(private.lib, "cuda_versions", types.SimpleNamespace(cuda_device_count=lambda: 4))
+    monkeypatch.setattr(private.hardware_utils, "has_visible_nvidia_gpu", lambda: True)
+    with monkeypatch.context() as patch:
+        patch.setitem(private.xla_bridge._backend_factories, "cuda", None)
+        for platforms, count in ((None, 4), ("cuda,cpu", 4), ("cpu", 0)):
+            setting = types.SimpleNamespace(value=platforms)
+            patch.setattr(private, "config", types.SimpleNamespace(jax_platforms=setting))
+            assert private.cuda_device_count() == count
 
 
 def test_a_process_joins_a_coordinator(monkeypatch):

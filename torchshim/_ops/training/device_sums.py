@@ -41,7 +41,7 @@ def sum_over_devices(flats: Sequence[Tensor]) -> Tensor:
     if len(flats) == 1 or not spec.size:
         return flats[0]
     members = [registry.HOST.device if name == CPU else registry.accelerator(name).native for name in names]
-    on_host = any(registry.name_of(device) == CPU for device in members)
+    on_host = any(registry.name_of(device) == CPU or device.client is not members[0].client for device in members)
     members = _stand_ins(len(names)) if on_host else members
     sharding, program = _program(tuple(members))
     read = transfers.to_host if on_host else transfers.to_jax

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import Any
 
 from torchshim._catalog.records import constrained
-from torchshim._engine import accelerator_count, may_have_accelerators, xla_usable
+from torchshim._engine import accelerator_count, keep_to_gpu, may_have_accelerators, xla_usable
 from torchshim._ranks import ending, environment
 from torchshim._tensor import devices
 from torchshim.distributed._c10d import backends
@@ -177,6 +177,8 @@ def init_process_group(backend: str | None = None, init_method: str | None = Non
             mpi.start(world_size)
         wanted = backends.transport_names(given or backends.UNNAMED, False)["cuda"] == "xla"
         index = _own_index(job, device)
+        if sum(card.host == job.cards[rank].host for card in job.cards) > 1:
+            keep_to_gpu(index)
         joined.devices.join(_accelerator_name(index) if wanted and world_size > 1 else None, seconds)
         joined.default = joined.make_group(range(world_size), given, timeout)
     except BaseException:
