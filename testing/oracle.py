@@ -11,7 +11,7 @@ import torchshim
 
 # (relative, absolute) by dtype. The 16-bit entries allow two roundings of the result.
 TOLERANCES = {"float16": (2e-3, 1e-3), "bfloat16": (1.6e-2, 1e-2), "float32": (1e-4, 1e-5), "complex64": (1e-4, 1e-5),
-              "float64": (1e-7, 1e-9), "complex128": (1e-7, 1e-9)}
+              "float64": (1e-7, 1e-9), "complex128": (1e-7, 1e-9), "complex32": (2e-3, 1e-3)}
 
 
 def submodule(torch, name):
@@ -24,6 +24,7 @@ def to_numpy(tensor):
     tensor = tensor.detach().to_dense()
     if isinstance(tensor, pytorch.Tensor):
         tensor = tensor.resolve_conj().resolve_neg()
+    tensor = tensor.cfloat() if "complex32" in str(tensor.dtype) else tensor
     return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor.clone()).cpu().numpy()
 
 

@@ -64,12 +64,12 @@ def test_index_of_pytorchs_names_is_current():
 
 
 @pytest.mark.parametrize("statement, kind", [
-    ("torchshim.sparse_bsr_tensor", AttributeError), ("torchshim.ones(1).to_sparse_bsr()", AttributeError),
+    ("torchshim.miopen_batch_norm", AttributeError), ("torchshim.ones(1).to_mkldnn()", AttributeError),
     ("torchshim.package", AttributeError), ("import torchshim.package", ImportError),
     ("torchshim._C._jit_pass_inline", AttributeError), ("torchshim.ones(1)._lazy_clone()", AttributeError),
     ("import torchshim._dynamo.guards", ImportError), ("from torchshim._dynamo import explain", ImportError),
-    ("from torchshim import _make_per_tensor_quantized_tensor", ImportError),
-    ("from torchshim import quantize_per_tensor", ImportError),
+    ("from torchshim import _cudnn_init_dropout_state", ImportError),
+    ("from torchshim import miopen_batch_norm", ImportError),
     ("from torchshim.utils import bundled_inputs", ImportError),
 ])
 def test_missing_name_says_that_pytorch_has_it(statement, kind):

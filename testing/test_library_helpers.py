@@ -234,9 +234,9 @@ def test_module_shows_what_pytorchs_imports(path, same):
 
 
 def test_dtypes_that_no_tensor_has_serve_comparisons():
-    agree(lambda torch: (str(torch.qint8), str(torch.uint4), torch.ones(1).dtype == torch.quint8,
-                         pickle.loads(pickle.dumps(torch.qint8)) is torch.qint8))
-    for call in (lambda: torchshim.zeros(1, dtype=torchshim.qint8), lambda: torchshim.ones(1).to(torchshim.uint4)):
+    agree(lambda torch: (str(torch.bits8), str(torch.uint4), torch.ones(1).dtype == torch.uint4,
+                         pickle.loads(pickle.dumps(torch.bits8)) is torch.bits8))
+    for call in (lambda: torchshim.zeros(1, dtype=torchshim.bits8), lambda: torchshim.ones(1).to(torchshim.uint4)):
         with pytest.raises(TypeError):
             call()
 

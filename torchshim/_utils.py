@@ -7,14 +7,15 @@ from collections.abc import Iterable
 from typing import Any
 
 import torchshim as torch
-from torchshim._api.pickling import (_rebuild_meta_tensor_no_storage, _rebuild_sparse_tensor, _rebuild_tensor,
-                                     _rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_wrapper_subclass, set_state)
+from torchshim._api.pickling import (_rebuild_meta_tensor_no_storage, _rebuild_qtensor, _rebuild_sparse_tensor,
+                                     _rebuild_tensor, _rebuild_tensor_v2, _rebuild_tensor_v3, _rebuild_wrapper_subclass,
+                                     set_state)
 from torchshim._catalog.missing import module_getattr
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn.parameter import Parameter
 
 __all__ = ["_rebuild_meta_tensor_no_storage", "_rebuild_parameter", "_rebuild_parameter_with_state",
-           "_rebuild_sparse_tensor", "_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3",
+           "_rebuild_qtensor", "_rebuild_sparse_tensor", "_rebuild_tensor", "_rebuild_tensor_v2", "_rebuild_tensor_v3",
            "_rebuild_wrapper_subclass"]
 
 

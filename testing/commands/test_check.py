@@ -8,7 +8,7 @@ import pytest
 from testing.processes import ROOT
 from torchshim import cli
 
-PROGRAM = 'import torch as th\n# é\nname = "é"; th.sparse_bsr_tensor()\n'
+PROGRAM = 'import torch as th\n# é\nname = "é"; th.miopen_batch_norm()\n'
 
 
 @pytest.fixture(name="check")
@@ -31,13 +31,13 @@ MARKED = {
     "imports": """
         import torch.package  # error torch.package
         import torch.nn.functional as F, torchshim as shim
-        from torch import nn, q_scale as q  # error torch.q_scale
+        from torch import nn, miopen_rnn as q  # error torch.miopen_rnn
         from torch.utils.bundled_inputs import load  # error torch.utils.bundled_inputs
         from torch.nn import *
         from .torch import anything
         import torchvision.sparse
-        load(q, anything.sparse_bsr_tensor)
-        shim.sparse_bsr_tensor  # error torch.sparse_bsr_tensor
+        load(q, anything.miopen_batch_norm)
+        shim.miopen_batch_norm  # error torch.miopen_batch_norm
         F.reluu  # error torch.nn.functional.reluu
         Linear(3, 4, biass=True)  # error torch.nn.Linear biass
         layers = nn
@@ -66,22 +66,22 @@ MARKED = {
         import torch
         from torch.utils.tensorboard import SummaryWriter
         x = torch.ones(3).relu()[0] * 2
-        x.int_repr()  # error torch.Tensor.int_repr
+        x.to_mkldnn()  # error torch.Tensor.to_mkldnn
         x.lu(False)  # error torch.Tensor.lu pivot
         x.my_own_attribute
         def f(y: torch.Tensor, table):
-            y.qscheme()  # error torch.Tensor.qscheme
+            y.mtia()  # error torch.Tensor.mtia
             table.values(), table.rename(), table.coalesce()
-            table.to_sparse_bsr()  # warning torch.Tensor.to_sparse_bsr
+            table.to_padded_tensor()  # warning torch.Tensor.to_padded_tensor
         writer = SummaryWriter()
         writer.add_graph(x)  # error torch.utils.tensorboard.SummaryWriter.add_graph
         if flag:
             x = {}
-        x.qscheme()
+        x.mtia()
     """,
     "shadows": """
         def early():
-            return th.sparse_bsr_tensor  # error torch.sparse_bsr_tensor
+            return th.miopen_batch_norm  # error torch.miopen_batch_norm
         import torch as th
         def parameter(th): return th.a
         def local():
@@ -113,20 +113,20 @@ MARKED = {
         except ImportError:
             torch = package = None
         package.PackageImporter
-        torch.q_scale  # error torch.q_scale
-        torch.q_scale  # torchshim: ignore
-        if hasattr(torch, "q_scale"):
-            torch.q_scale  # warning torch.q_scale
+        torch.miopen_rnn  # error torch.miopen_rnn
+        torch.miopen_rnn  # torchshim: ignore
+        if hasattr(torch, "miopen_rnn"):
+            torch.miopen_rnn  # warning torch.miopen_rnn
         if torch.cuda.is_available():
-            torch.q_scale  # error torch.q_scale
+            torch.miopen_rnn  # error torch.miopen_rnn
         if TYPE_CHECKING:
             from torch.package import PackageImporter
-        def f(x: torch.q_scale): ...  # error torch.q_scale
+        def f(x: torch.miopen_rnn): ...  # error torch.miopen_rnn
     """,
     "lazy annotations": """
         from __future__ import annotations
         import torch
-        def f(x: torch.q_scale = torch.q_zero_point) -> torch.q_scale: ...  # error torch.q_zero_point
+        def f(x: torch.miopen_rnn = torch.mkldnn_rnn_layer) -> torch.miopen_rnn: ...  # error torch.mkldnn_rnn_layer
     """,
 }
 

@@ -21,10 +21,10 @@ LIBRARY = {
         import torch, shelf
         def helper(x, exact=False):
             if exact:
-                return torch.q_scale
-            return torch.q_zero_point
+                return torch.miopen_rnn
+            return torch.mkldnn_rnn_layer
         def direct(x):
-            return torch.quantize_per_tensor(x)
+            return torch.miopen_batch_norm(x)
     """,
     "shelf/models.py": """
         import torch
@@ -53,26 +53,26 @@ LIBRARY = {
         except ImportError:
             pass
         else:
-            torch.q_scale
+            torch.miopen_rnn
         with contextlib.suppress(AttributeError):
-            torch.q_scale
-        if hasattr(torch, "q_scale"):
-            torch.q_scale
+            torch.miopen_rnn
+        if hasattr(torch, "miopen_rnn"):
+            torch.miopen_rnn
         if __name__ == "__main__":
-            torch.q_scale
-        def never_called(x: "torch.q_scale"):
-            torch.q_scale
+            torch.miopen_rnn
+        def never_called(x: "torch.miopen_rnn"):
+            torch.miopen_rnn
     """,
     "shelf/versions.py": """
         import torch
         if torch.__version__ >= "2.1":
-            torch.q_per_channel_axis
+            torch.miopen_convolution
         if is_torch_available():
-            torch.q_scale
+            torch.miopen_rnn
         try:
-            from torch import q_zero_point
+            from torch import mkldnn_rnn_layer
         except ImportError:
-            from torch import q_per_channel_scales
+            from torch import miopen_ctc_loss
     """,
     "outer.py": "import shelf.private",
     "broken.py": "def (",
@@ -102,11 +102,11 @@ def check_command(tmp_path, monkeypatch, capsys):
     ("import outer  # torchshim: ignore", []),
     ("from shelf import One", [f"1 error {MISSING}"]),
     ("import shelf; x = shelf.Two", ["2 error torch.package"]),
-    ("import shelf.versions", ["1 warning torch.q_per_channel_axis", "1 error torch.q_scale",
-                               "1 error torch.q_per_channel_scales"]),
-    ("from shelf.basics import direct; direct(x)", ["2 error torch.quantize_per_tensor"]),
+    ("import shelf.versions", ["1 warning torch.miopen_convolution", "1 error torch.miopen_rnn",
+                               "1 error torch.miopen_ctc_loss"]),
+    ("from shelf.basics import direct; direct(x)", ["2 error torch.miopen_batch_norm"]),
     ("import shelf; model = shelf.Model(); model(x); model.save(x); model.fit()",
-     ["2 error torch.nn.Linear", "3 error torch.quantize_per_tensor", "4 error torch.Tensor._lazy_clone"])])
+     ["2 error torch.nn.Linear", "3 error torch.miopen_batch_norm", "4 error torch.Tensor._lazy_clone"])])
 def test_errors_in_a_library_show_at_the_line_that_leads_there(check, source, expected):
     status, findings = check(source)
     assert [f"{item['line']} {item['severity']} {item['name']}" for item in findings] == expected

@@ -83,8 +83,8 @@ def test_what_torchshim_lacks_is_named():
     with pytest.raises(RuntimeError, match="TorchScript"):
         torchshim.load(io.BytesIO(script.getvalue()))
     for weights_only in (True, False):
-        with pytest.raises(pickle.UnpicklingError, match="layout torch.sparse_bsr"):
-            torchshim.load(saved(pytorch, pytorch.eye(2).to_sparse_bsr((1, 1))), weights_only=weights_only)
+        with pytest.raises(pickle.UnpicklingError, match="nested tensor"):
+            torchshim.load(saved(pytorch, pytorch.nested.nested_tensor([[1]])), weights_only=weights_only)
     with pytest.raises(pickle.UnpicklingError, match="PackageImporter, which torchshim does not provide"):
         torchshim.load(saved(pytorch, pytorch.package.PackageImporter), weights_only=False)
 

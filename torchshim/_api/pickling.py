@@ -16,15 +16,19 @@ from torchshim._api.storage_objects import TypedStorage, UntypedStorage
 from torchshim._api.subclasses import Hollow, _make_wrapper_subclass
 from torchshim._engine import META, Value, spec_of
 from torchshim._ops import gradients
-from torchshim._ops.creation import finish
+from torchshim._ops.coded import quantized
+from torchshim._ops.coded.complex_half import Halves
+from torchshim._ops.coded.holding import Coded, codes_of
+from torchshim._ops.creation import finish, tensor
 from torchshim._ops.shapes import views
-from torchshim._ops.sparse import construction
+from torchshim._ops.sparse import blocks, construction
 from torchshim._ops.sparse.entries import Entries, entries_of, is_sparse
 from torchshim._ops.sparse.members import shown_values
-from torchshim._ops.sparse.patterns import COO
+from torchshim._ops.sparse.patterns import BLOCKED, COO
 from torchshim._tensor import dtypes, memory
 from torchshim._tensor.layouts import CONJUGATED, NEGATED, Layout, layout_of
 from torchshim._tensor.publish import TENSOR, export
+from torchshim._tensor.routing import is_routed
 from torchshim._tensor.storage import Storage
 from torchshim._tensor.tensor import Tensor, alias, on_storage, wrap
 
@@ -44,11 +48,19 @@ def checked_layout(size: Sequence[int], stride: Sequence[int], offset: int, dtyp
     return layout_of(spec, strides)
 
 
+def _as_halves(codes: Tensor) -> Tensor:
+    return Halves(codes, dtypes.complex32).tensor()
+
+
 def _rebuild_tensor_v3(storage: Any, storage_offset: int, size: Sequence[int], stride: Sequence[int],
                        requires_grad: bool, backward_hooks: Any, dtype: dtypes.dtype, metadata: Any = None) -> Tensor:
     del backward_hooks  # always empty: hooks are not saved
     if not isinstance(storage, (TypedStorage, UntypedStorage)):
         raise TypeError(f"a tensor is rebuilt from a storage, not from {type(storage).__name__}")
+    if dtype is dtypes.complex32:
+        result = _as_halves(_rebuild_tensor_v3(storage, storage_offset, size, stride, False, None, dtypes.int32))
+        result = -result if metadata and metadata.get("neg") else result
+        return finish(alias(result.conj()) if metadata and metadata.get("conj") else result, requires_grad)
     inner = storage._storage
     layout = checked_layout(size, stride, storage_offset, dtype, inner.layout.spec.device)
     if layout.span and layout.spec.device == "meta":  # loaders that put off the reading give an empty storage
@@ -78,17 +90,45 @@ def _rebuild_tensor(storage: TypedStorage, storage_offset: int, size: Sequence[i
 
 def _rebuild_meta_tensor_no_storage(dtype: dtypes.dtype, size: Sequence[int], stride: Sequence[int],
                                     requires_grad: bool) -> Tensor:
+    if dtype is dtypes.complex32:
+        return finish(_as_halves(_rebuild_meta_tensor_no_storage(dtypes.int32, size, stride, False)), requires_grad)
     layout = checked_layout(size, stride, 0, dtype, META)
     whole = layout if layout.dense else memory.flat_layout(layout.span, layout.dtype, META)
     return finish(on_storage(wrap(Value(whole.spec), whole)._storage, layout), requires_grad)
 
 
+def _rebuild_qtensor(storage: TypedStorage, storage_offset: int, size: Sequence[int], stride: Sequence[int],
+                     quantizer_params: Sequence[Any], requires_grad: bool, backward_hooks: Any) -> Tensor:
+    dtype = quantized.checked_dtype(getattr(storage, "dtype", None))
+    layout = checked_layout(size, stride, storage_offset, dtype._codes, str(storage.device))
+    scheme, *parameters = quantizer_params
+    if (scheme, len(parameters)) not in ((quantized.PER_TENSOR, 2), (quantized.PER_CHANNEL, 3),
+                                         (quantized.FLOAT_PARAMETERS, 3)):
+        raise RuntimeError(f"no quantized tensor has the scheme {scheme} with {len(parameters)} parameters")
+    if scheme is not quantized.PER_TENSOR and isinstance(parameters[0], list):  # as PyTorch 1.3 wrote them
+        parameters[:2] = tensor(parameters[0], dtype=dtypes.float64), tensor(parameters[1])
+    quantizer = quantized.quantizer_for(dtype, layout.shape, *parameters)
+    if quantizer.per_byte > 1:
+        if storage_offset or not layout.contiguous or len(storage) * quantizer.per_byte < layout.spec.size:
+            raise RuntimeError(f"a {dtype} tensor lies whole at the start of its storage, but this one does not")
+        size, stride = (len(storage),), (1,)
+    codes = _rebuild_tensor_v2(storage, storage_offset, size, stride, False, backward_hooks)
+    return finish(quantized.Quantized(codes, quantizer, layout).tensor(), requires_grad)
+
+
+def _reduce_quantized(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
+    quantizer = quantized.quantizer_of("pickle", input)
+    parameters = (quantizer.scheme, *quantizer[1:3 if quantizer.axis is None else 4])
+    return _rebuild_qtensor, (storage_objects.typed(input.untyped_storage(), input.dtype), input._offset,
+                              input._layout.shape, input.stride(), parameters, False, collections.OrderedDict())
+
+
 def _rebuild_sparse_tensor(layout: Any, data: Sequence[Any]) -> Tensor:
-    count = 2 if construction.known_layout(layout) is COO else 3
+    count = 2 if construction.known_layout(BLOCKED.get(layout, layout)) is COO else 3
     if not isinstance(data, tuple) or len(data) <= count or not all(isinstance(item, Tensor) for item in data[:count]):
         raise TypeError(f"a {layout} tensor is rebuilt from {count} tensors and a size")
     *indices, values = map(alias, data[:count])
-    if values.is_meta:
+    if values.is_meta and layout not in BLOCKED:
         places = checked_layout(data[count], [0] * len(data[count]), 0, values.dtype, META)
         result = construction.without_entries(layout, places, len(indices[0]) if layout is COO else indices[0].ndim + 1)
     elif layout is COO:
@@ -99,11 +139,12 @@ def _rebuild_sparse_tensor(layout: Any, data: Sequence[Any]) -> Tensor:
 
 
 def _reduce_sparse(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
-    entries, values = entries_of(input), shown_values(input)
+    grid = blocks.grid_of(input) if blocks.is_blocked(input) else input
+    entries, values = entries_of(grid), shown_values(grid)
     if entries.form is COO:  # as in PyTorch, whose files leave it out, `requires_grad` is kept only by a Parameter
         return _rebuild_sparse_tensor, (COO, (*entries.indices(), values, input.shape, entries.pattern.coalesced))
     values = finish(values, gradients.requires_grad(input))
-    return _rebuild_sparse_tensor, (entries.form, (*entries.indices(), values, input.shape))
+    return _rebuild_sparse_tensor, (input.layout, (*entries.indices(), values, input.shape))
 
 
 def _rebuild_wrapper_subclass(cls: type[Tensor], dtype: dtypes.dtype, size: Sequence[int], stride: Sequence[int],
@@ -147,14 +188,16 @@ def set_state(input: Tensor, state: Any) -> None:
 
 def _reduce_plain(input: Tensor) -> tuple[Callable[..., Tensor], tuple[Any, ...]]:
     layout, requires_grad = input._layout, gradients.requires_grad(input)
-    if is_sparse(input):
+    if is_sparse(input) or blocks.is_blocked(input):
         return _reduce_sparse(input)
+    if quantized.is_quantized(input):
+        return _reduce_quantized(input)
     if isinstance(input._storage, Hollow):
         return _rebuild_wrapper_subclass, (type(input), layout.dtype, layout.shape, layout.strides, input._offset,
                                            input.layout, input.device, requires_grad)
     if layout.spec.device == META:
         return _rebuild_meta_tensor_no_storage, (layout.dtype, layout.shape, layout.strides, requires_grad)
-    storage = storage_objects.untyped(input._storage)
+    storage = storage_objects.untyped((codes_of(input) if layout.dtype is dtypes.complex32 else input)._storage)
     view: tuple[Any, ...] = (input._offset, layout.shape, layout.strides, requires_grad, collections.OrderedDict())
     flags = [{_FLAGS[layout.sign]: True}] if layout.sign else []
     if layout.dtype in storage_objects.TYPE_NAMES:
@@ -175,6 +218,10 @@ def _reduce_ex(self: Tensor, proto: int) -> tuple[Any, ...]:
 def _copied_storage(input: Tensor, memo: dict[Any, Any]) -> Storage:
     if isinstance(input._storage, Hollow):
         return Hollow(input._layout)
+    if isinstance(input._storage, Coded):
+        return input._storage.like(copy.deepcopy(input._storage.codes, memo))
+    if blocks.is_blocked(input):
+        return alias(input).clone()._storage
     if is_sparse(input):
         return Entries(entries_of(input).pattern, views.clone(entries_of(input).values))
     return storage_objects.deep_copy(input._storage, memo)
@@ -198,7 +245,7 @@ def _deepcopy(self: Tensor, memo: dict[Any, Any]) -> Tensor:
 
 
 def _reduce_compactly(input: Tensor) -> Any:
-    if input._layout.spec.nbytes < input._storage.layout.spec.nbytes:
+    if not is_routed(input) and input._layout.spec.nbytes < input._storage.layout.spec.nbytes:
         part = finish(views.clone(alias(input)), gradients.requires_grad(input))
         part.__dict__.update(input.__dict__)
         return _reduce_ex(part, 0)

@@ -8,11 +8,14 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from torchshim._ops import conversion, creation, gradients
-from torchshim._ops.sparse.entries import entries_of, is_sparse
+from torchshim._ops import creation, gradients
+from torchshim._ops.coded.holding import Coded
+from torchshim._ops.coded.quantized import is_quantized, quantizer_of
+from torchshim._ops.sparse.blocks import grid_of, is_blocked
+from torchshim._ops.sparse.entries import entries_of
 from torchshim._ops.sparse.members import shown_values
 from torchshim._ops.sparse.patterns import INDEX_NAMES
-from torchshim._tensor import dtypes
+from torchshim._tensor import dtypes, layouts
 from torchshim._tensor.publish import TENSOR, TORCH, public
 from torchshim._tensor.routing import is_routed
 from torchshim._tensor.tensor import Tensor, host_array
@@ -94,6 +97,8 @@ def _nest(cells: np.ndarray, cut: list[bool], indent: int, width: int) -> str:
 
 
 def _contents(input: Tensor, indent: int) -> str:
+    if isinstance(input._storage, Coded):
+        input = input._storage.numbers(input)
     array, edge = host_array(input, "a tensor was printed"), _options.edgeitems
     cut = [array.size > _options.threshold and size > 2 * edge for size in array.shape]
     for axis in np.flatnonzero(cut).tolist():
@@ -108,8 +113,12 @@ def tensor_str(self: Tensor, indent: int) -> str:
     return "..." if self.is_meta else _contents(self, indent) if self.numel() else "[]"
 
 
+def _has_entries(input: Tensor) -> bool:
+    return input.layout is not layouts.strided
+
+
 def _sparse_contents(input: Tensor, indent: int) -> str:
-    texts = []
+    input, texts = grid_of(input) if is_blocked(input) else input, []
     for name, part in zip((*INDEX_NAMES[input.layout], "values"), (*entries_of(input).indices(), shown_values(input))):
         head = f"{name}=tensor("
         size = f", size={tuple(part.shape)}" * (part.is_meta or not part.numel())
@@ -124,14 +133,19 @@ def _remarks(input: Tensor, has_contents: bool) -> list[str]:
     plain = [dtypes.Default.floating]
     if has_contents:
         plain += [dtypes.int64, dtypes.bool_, dtypes.Default.floating.to_complex()]
-    if is_sparse(input):
+    if _has_entries(input):
         remarks += [f"size={spec.shape}", *([] if input.is_meta else [f"nnz={input._nnz()}"])]
-    elif not _options.edgeitems if has_contents else spec.device == "meta" or len(spec.shape) != 1:
+    elif is_quantized(input) or (
+            not _options.edgeitems if has_contents else spec.device == "meta" or len(spec.shape) != 1):
         remarks.append(f"size={spec.shape}")
     if dtype not in plain:
         remarks.append(f"dtype={dtype}")
-    if is_sparse(input):
+    if _has_entries(input):
         remarks.append(f"layout={input.layout}")
+    if is_quantized(input):
+        quantizer = quantizer_of("repr", input)
+        remarks.append(f"quantization_scheme={quantizer.scheme}")
+        remarks += [f"{name}={item}" for name, item in zip(quantizer._fields[1:], quantizer[1:]) if item is not None]
     node = gradients.grad_fn(input)
     if node is not None:
         remarks.append(f"grad_fn=<{node.name()}>")
@@ -162,8 +176,8 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
         if hasattr(self, "__torch_dispatch__") and is_routed(self):  # a wrapper gives up its elements only to an op
             shown = creation.empty(spec.shape, dtype=self.dtype, device=self.device)
             shown[...] = self
-        tensor_contents = (_sparse_contents if is_sparse(self) else tensor_str)(shown, indent)
-    remarks = _remarks(self, is_sparse(self) or spec.device != "meta" and spec.size > 0)
+        tensor_contents = (_sparse_contents if _has_entries(self) else tensor_str)(shown, indent)
+    remarks = _remarks(self, _has_entries(self) or spec.device != "meta" and spec.size > 0)
     text = with_remarks(text + tensor_contents, remarks, indent, self.is_sparse) + ")"
     return f"Parameter({text})" if getattr(self, "_is_param", False) and not is_parameter else text
 
@@ -171,6 +185,6 @@ def _repr(self: Tensor, *, tensor_contents: str | None = None) -> str:
 @public(TENSOR, name="__format__")
 def _format(self: Tensor, format_spec: str) -> str:
     """A plain 0-d tensor formats as its number."""
-    if self.__class__ is Tensor and not self._layout.shape and not self.is_meta and not is_sparse(self):
-        return format(conversion.item(self), format_spec)
+    if self.__class__ is Tensor and not self._layout.shape and not self.is_meta and not _has_entries(self):
+        return format(self.item(), format_spec)
     return object.__format__(self, format_spec)

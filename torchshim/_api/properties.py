@@ -7,7 +7,7 @@ from typing import Any
 from torchshim._ops.arguments import expect_tensor
 from torchshim._ops.shapes import views
 from torchshim._ops.sparse.members import dense_dims
-from torchshim._tensor import layouts
+from torchshim._tensor import dtypes, layouts
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.publish import TENSOR, TORCH, attribute, public
 from torchshim._tensor.tensor import Tensor
@@ -66,20 +66,26 @@ def is_sparse_csr(input: Tensor) -> bool:
     return input.layout is layouts.sparse_csr
 
 
+def is_quantized(input: Tensor) -> bool:
+    """Whether the elements are integers that stand for numbers on a scale."""
+    return input._layout.dtype in dtypes.QUANTIZED
+
+
 def _never(kind: str) -> None:
     def getter(_: Tensor) -> bool:
         return False
 
-    getter.__doc__ = "Always False: tensors here are plain or sparse, and on the CPU, a `cuda` device or `meta`."
+    getter.__doc__ = "Always False: there is no such kind of tensor here, or no such device."
     attribute(getter, name=f"is_{kind}")
 
 
 attribute(element_size, name="itemsize")
 attribute(nbytes)
 attribute(output_nr)
+attribute(is_quantized)
 attribute(is_sparse)
 attribute(is_sparse_csr)
-for _kind in ("quantized", "nested", "mkldnn", "xpu", "mps", "xla", "ipu", "maia", "mtia", "vulkan"):
+for _kind in ("nested", "mkldnn", "xpu", "mps", "xla", "ipu", "maia", "mtia", "vulkan"):
     _never(_kind)
 
 
@@ -106,6 +112,13 @@ def is_nonzero(input: Tensor) -> bool:
 def is_inference(input: Tensor) -> bool:
     """Whether the tensor is barred from autograd."""
     expect_tensor("is_inference", input)
+    return False
+
+
+@public(TORCH, TENSOR)
+def is_distributed(input: Tensor) -> bool:
+    """False, as in PyTorch, where no type of tensor answers otherwise."""
+    expect_tensor("is_distributed", input)
     return False
 
 

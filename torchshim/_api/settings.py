@@ -14,7 +14,7 @@ from torchshim._tensor.modes import mode
 from torchshim._tensor.publish import TORCH, export, public
 from torchshim._tensor.tensor import Tensor
 
-common(TORCH, "Nested, named and quantized tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
+common(TORCH, "Nested and named tensors, TorchScript, FX, ONNX export and C++ extensions are out of "
        "scope.",
        "An error about a value that is still to be computed (an index or label out of range, an integer divisor of "
        "zero) is raised at the next read or `optimizer.step()`, not at the call. It names the line of the call. "
@@ -23,20 +23,16 @@ common(TORCH, "Nested, named and quantized tensors, TorchScript, FX, ONNX export
        "subnormal floats to zero. A graph is left interpreted where a number that it is given is subnormal, or where "
        "flushing changes the results of its first compiled run; subnormals that arise only later are flushed.")
 
-common(TORCH, "`complex32` (`chalf`) is a dtype that can be compared and promoted, but no tensor can have it. Where "
-       "float16 meets a complex number the result is `complex64`.")
-
 for _name, _dtype in dtypes.BY_NAME.items():
     export(TORCH, _name, _dtype)
 for _item in (Tensor, layouts.Size, layouts.layout, layouts.memory_format, dtypes.dtype, devices.device,
               grad_mode.no_grad, grad_mode.enable_grad, grad_mode.set_grad_enabled, grad_mode.inference_mode,
               grad_mode.is_grad_enabled, grad_mode.is_inference_mode_enabled, OutOfMemoryError):
     export(TORCH, _item.__name__, _item)
-for _layout in (layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc):
+for _layout in (layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc, layouts.sparse_bsr, layouts.sparse_bsc):
     export(TORCH, _layout._name, _layout)
-# No tensor has these layouts. Code compares with them, and a factory that is given one says that it cannot.
-for _name in ("sparse_bsr", "sparse_bsc", "jagged"):
-    export(TORCH, _name, layouts.layout(_name))
+# No tensor has this layout. Code compares with it, and a factory that is given it says that it cannot.
+export(TORCH, "jagged", layouts.layout("jagged"))
 for _name, _number in {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan, "newaxis": None}.items():
     export(TORCH, _name, _number)
 

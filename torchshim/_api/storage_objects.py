@@ -25,6 +25,7 @@ TYPE_NAMES = {dtypes.BY_NAME[name]: label for name, label in {
     "float32": "Float", "float64": "Double", "float16": "Half", "bfloat16": "BFloat16", "uint8": "Byte", "int8": "Char",
     "int16": "Short", "int32": "Int", "int64": "Long", "bool": "Bool", "complex64": "ComplexFloat",
     "complex128": "ComplexDouble"}.items()}
+QUANTIZED_NAMES = dict(zip(dtypes.QUANTIZED, ("QInt8", "QUInt8", "QInt32", "QUInt4x2", "QUInt2x4")))
 
 _wrappers: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
 
@@ -262,8 +263,9 @@ class TypedStorage(_Elements):
 
     def __init__(self, *args: Any, wrap_storage: UntypedStorage | None = None, dtype: Any = None, device: Any = None,
                  _internal: bool = False) -> None:
-        self.dtype = self._dtype = dtypes.as_dtype(dtype)
-        source = creation.construct(args, self.dtype, device or CPU) if wrap_storage is None else wrap_storage
+        self.dtype = dtypes.as_dtype(dtype)
+        self._dtype = self.dtype._codes if self.dtype in QUANTIZED_NAMES else self.dtype  # type: ignore[attr-defined]
+        source = creation.construct(args, self._dtype, device or CPU) if wrap_storage is None else wrap_storage
         self._storage = source._storage
 
     def _like(self, storage: Storage) -> TypedStorage:
@@ -300,7 +302,7 @@ class StorageType(type):
 
 STORAGE_TYPES = {dtype: StorageType(f"{label}Storage", (), {
     "dtype": dtype, "__module__": "torchshim", "__doc__": f"A `TypedStorage` of {dtype} on the CPU."})
-                 for dtype, label in TYPE_NAMES.items()}
+                 for dtype, label in (TYPE_NAMES | QUANTIZED_NAMES).items()}
 
 for _class in (UntypedStorage, TypedStorage, *STORAGE_TYPES.values()):
     export(TORCH, _class.__name__, _class)

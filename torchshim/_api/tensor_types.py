@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from torchshim._api import settings
-from torchshim._api.storage_objects import TYPE_NAMES, TypedStorage, UntypedStorage
+from torchshim._api.storage_objects import QUANTIZED_NAMES, STORAGE_TYPES, TYPE_NAMES, TypedStorage, UntypedStorage
 from torchshim._engine import CPU
 from torchshim._ops import creation
 from torchshim._tensor import devices, dtypes, layouts
@@ -14,7 +14,9 @@ from torchshim._tensor.tensor import Tensor
 
 
 def _type_name(dtype: dtypes.dtype, kind: str) -> str:
-    label = TYPE_NAMES.get(dtype) or dtype._name.capitalize().replace("Uint", "UInt")
+    if dtype in QUANTIZED_NAMES:
+        return f"torch.quantized.{'' if kind == CPU else kind + '.'}{QUANTIZED_NAMES[dtype]}Tensor"
+    label = TYPE_NAMES.get(dtype) or dtype._name.capitalize().replace("Uint", "UInt").replace("plex32", "plexHalf")
     return f"torch.{'' if kind == CPU else kind + '.'}{label}Tensor"
 
 
@@ -78,6 +80,14 @@ def type_(input: Tensor, dtype: Any = None, non_blocking: bool = False, *, memor
     dtype, kind = (dtype, input.device.type) if isinstance(dtype, dtypes.dtype) else _parse(dtype)
     return input.to(input.device if kind == input.device.type else kind, dtype, non_blocking,
                     memory_format=memory_format)
+
+
+@public(TENSOR, differences="It is the class for the CPU on every device.")
+def storage_type(self: Tensor) -> type:
+    """The class that stands for a storage of the tensor's dtype, such as `FloatStorage`."""
+    if self.dtype not in STORAGE_TYPES:
+        raise RuntimeError(f"no class of storages stands for {self.dtype}. Use untyped_storage().")
+    return STORAGE_TYPES[self.dtype]
 
 
 @public(TENSOR)

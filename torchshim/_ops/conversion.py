@@ -20,7 +20,8 @@ from torchshim._tensor.tensor import READ, Tensor, host_array, on_storage
 _BYTE = np.dtype(np.uint8)
 
 
-def _nearest_format(input: Tensor) -> layouts.memory_format:
+def nearest_format(input: Tensor) -> layouts.memory_format:
+    """The memory format that the strides resemble."""
     if not has_channels_last(input._layout):
         return layouts.contiguous_format
     return layouts.channels_last if input.ndim == 4 else layouts.channels_last_3d
@@ -61,7 +62,7 @@ def to(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = primitives.move(result, devices.resolve(device))
     # As in PyTorch, strides that only resemble a format are enough, unlike for `contiguous`.
     if memory_format not in (None, layouts.preserve_format) and (
-            copy or result is not input or memory_format is not _nearest_format(input)):
+            copy or result is not input or memory_format is not nearest_format(input)):
         result = views.clone(result, memory_format=memory_format)
     return views.clone(input) if copy and result is input else result
 
@@ -77,7 +78,7 @@ def _publish_cast(name: str) -> None:
 
 
 for _name in ("bool", "byte", "char", "short", "int", "long", "half", "bfloat16", "float", "double", "cfloat",
-              "cdouble"):
+              "cdouble", "chalf"):
     _publish_cast(_name)
 
 
@@ -106,6 +107,12 @@ def copy_(input: Tensor, other: Any, non_blocking: bool = False) -> Tensor:
     """Write `other` into the tensor, broadcast, cast and moved as needed."""
     del non_blocking
     return primitives.copy_into(input, other)
+
+
+@public(TENSOR)
+def module_load(self: Tensor, other: Tensor, assign: bool = False) -> Tensor:
+    """What is to replace a module's tensor when `other` is loaded: itself with those elements, or else `other`."""
+    return (other if assign else self.copy_(other)).detach()
 
 
 @public(TENSOR)

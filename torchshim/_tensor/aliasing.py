@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torchshim._engine.ir.values import Borrowed, Value, spec_of
+from torchshim._tensor.dtypes import complex32
 from torchshim._tensor.layouts import Layout, contiguous_layout
 from torchshim._tensor.modes import Duals, mode
 from torchshim._tensor.nodes import SINK, Edge, Node
@@ -15,6 +16,9 @@ from torchshim._tensor.tensor import Tensor, is_dual, value_of, wrap
 Place = tuple[Layout, int]  # a layout and an offset
 # From a tensor's layout and further arguments, the layout of a view and the distance to its first element.
 Geometry = Callable[..., Place]
+
+STALE_VIEW = ("a backward pass reached a view of complex32 elements whose base got another history after the view was "
+              "taken. Take the view again after that change.")
 
 _new = object.__new__
 _new_tuple = tuple.__new__  # calling a named tuple's class takes three times as long
@@ -104,6 +108,8 @@ def _scratch(part: Place, whole: Place) -> tuple[Layout, int, int]:
     if (layout.dtype is other.dtype and other.dense
             and other_offset <= offset and offset + layout.span <= other_offset + other.span):
         return other.plain, offset - other_offset, 0
+    if other.dtype is complex32:
+        raise NotImplementedError(STALE_VIEW)
     size, other_size = layout.dtype.itemsize, other.dtype.itemsize
     start = min(offset * size, other_offset * other_size) // max(size, other_size) * max(size, other_size)
     stop = max((offset + layout.span) * size, (other_offset + other.span) * other_size)

@@ -41,26 +41,36 @@ class dtype:
         """The smallest complex dtype that holds this one."""
         if not (self.is_floating_point or self.is_complex):
             raise RuntimeError(f"{self} has no complex counterpart")
-        return complex32 if self is float16 else complex_holding(self)
+        return complex32 if self in (float16, complex32) else complex_holding(self)
 
 
-class _ComplexHalf(dtype):
-    """Two float16 numbers. XLA has no such type, so it serves comparisons and promotion, and no tensor has it."""
+class NotHeld(NotImplementedError):
+    """A plain tensor of a coded dtype was asked for."""
 
-    def __init__(self) -> None:  # pylint: disable=super-init-not-called
-        self._name, self.itemsize = "complex32", 4
-        self.is_floating_point, self.is_complex, self.is_signed = False, True, True
+    def __init__(self, kind: dtype) -> None:
+        super().__init__(f"this cannot give a {kind} tensor. " + (
+            "Compute in torch.complex64, and convert the result with chalf()." if kind.is_complex
+            else "Make a float32 one, and pass it to torch.quantize_per_tensor()."))
+        self.kind = kind
+
+
+class CodedDtype(dtype):
+    """A dtype that XLA lacks. Its tensors are held as integers of the dtype `_codes`, with `_bits` for an element."""
+
+    __module__ = "torchshim"
+
+    def __init__(self, name: str, codes: dtype, bits: int) -> None:  # pylint: disable=super-init-not-called
+        self._name, self._codes, self._bits, self.itemsize = name, codes, bits, codes.itemsize
+        self.is_floating_point, self.is_complex, self.is_signed = False, name == "complex32", codes.is_signed
+        self._marker = np.dtype([(name, codes._numpy)])  # stands for it in a spec, and no array has it
+        _BY_NUMPY[self._marker] = self
 
     @property
     def _numpy(self) -> np.dtype:  # type: ignore[override]
-        raise NotImplementedError("torchshim has no tensors of torch.complex32, as XLA has no such type. Use "
-                                  "torch.complex64, or keep the two parts in a float16 tensor.")
+        raise NotHeld(self)
 
     def to_real(self) -> dtype:
-        return float16
-
-    def to_complex(self) -> dtype:
-        return self
+        return float16 if self.is_complex else self
 
 
 bool_ = dtype("bool", np.bool_)
@@ -78,13 +88,16 @@ float32 = dtype("float32", np.float32)
 float64 = dtype("float64", np.float64)
 complex64 = dtype("complex64", np.complex64)
 complex128 = dtype("complex128", np.complex128)
-complex32 = _ComplexHalf()
+complex32 = CodedDtype("complex32", int32, 32)
+QUANTIZED = qint8, quint8, qint32, quint4x2, quint2x4 = (
+    CodedDtype("qint8", int8, 8), CodedDtype("quint8", uint8, 8), CodedDtype("qint32", int32, 32),
+    CodedDtype("quint4x2", uint8, 4), CodedDtype("quint2x4", uint8, 2))
 FLOAT8 = tuple(dtype(name, getattr(ml_dtypes, name)) for name in (
     "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu"))
 
 BY_NAME = {item._name: item for item in _BY_NUMPY.values()} | {
     "short": int16, "int": int32, "long": int64, "half": float16, "float": float32, "double": float64,
-    "cfloat": complex64, "cdouble": complex128, "complex32": complex32, "chalf": complex32}
+    "cfloat": complex64, "cdouble": complex128, "chalf": complex32}
 _BY_PYTHON_TYPE = {bool: bool_, int: int64, float: float64, complex: complex128}
 
 
@@ -100,7 +113,7 @@ def from_numpy(numpy_dtype: np.dtype) -> dtype:
     try:
         return _BY_NUMPY[numpy_dtype]
     except KeyError:
-        known = ", ".join(item.name for item in _BY_NUMPY)
+        known = ", ".join(item.name for item in _BY_NUMPY if not item.names)
         raise TypeError(f"no tensor can hold an array of {numpy_dtype}. "
                         f"Convert it with astype() to one of: {known}") from None
 
@@ -111,8 +124,8 @@ def as_dtype(given: Any, default: dtype | None = None) -> dtype:
         return given
     if given is None:
         return default or Default.floating
-    if given is complex32:
-        return complex32
+    if given.__class__ is CodedDtype:
+        return given
     if isinstance(given, type) and given in _BY_PYTHON_TYPE:
         return _BY_PYTHON_TYPE[given]
     raise TypeError(f"dtype must be a torch.dtype such as torch.float32, not {given!r}")

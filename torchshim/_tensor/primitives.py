@@ -46,7 +46,7 @@ def add_gradients(first: Any, second: Any) -> Any:
     if first.__class__ is second.__class__ is Value:
         return recorder.record(_sum_kernel(first.spec), (first, second), True)[0]
     first, second = as_tensor(first), as_tensor(second)
-    if is_routed(first) and is_routed(second):  # sparse gradients
+    if is_routed(first) and is_routed(second) and first.layout is not second.layout:  # sparse gradients
         return first + second.to_sparse(layout=first.layout)
     return first + second if is_routed(first) or is_routed(second) else add(first, second)
 

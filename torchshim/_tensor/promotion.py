@@ -55,7 +55,7 @@ def result_type(specs: Sequence[Spec]) -> dtype:
 def _yield_to(weak: dtype, strong: dtype) -> dtype:
     if category(weak) <= category(strong):
         return strong
-    return dtypes.complex_holding(strong) if strong.is_floating_point else weak
+    return strong.to_complex() if strong.is_floating_point else weak
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from torchshim._catalog.records import constrained
 from torchshim._engine.ir.values import in_pytorchs_terms, spec_of
-from torchshim._tensor import interception, memory, overrides, primitives
+from torchshim._tensor import interception, memory, overrides, primitives, routing
 from torchshim._tensor.aliasing import edge_of
 from torchshim._tensor.definitions import Saves
 from torchshim._tensor.dispatch import kernel
+from torchshim._tensor.dtypes import NotHeld
 from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
@@ -152,10 +153,15 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
                 return interception.intercept(target, args, kwargs)
         except MemoryError as error:
             raise in_pytorchs_terms(error) from None
+        except NotHeld as error:
+            return routing.fall_back(error, target, args, kwargs)
         except (TypeError, AttributeError):
             if not overrides.discovers(args, kwargs):
                 raise
-        return interception.intercept(target, args, kwargs)
+        try:
+            return interception.intercept(target, args, kwargs)
+        except NotHeld as error:
+            return routing.fall_back(error, target, args, kwargs)
 
     target = interception.Target(wrapper, plain, form.autocast)
     vars(wrapper)["_result_type"] = result_type

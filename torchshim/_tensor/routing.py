@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from torchshim._tensor import interception
+from torchshim._tensor import dtypes, interception
 from torchshim._tensor.layouts import Layout
 from torchshim._tensor.nodes import Node
 from torchshim._tensor.storage import Storage
@@ -22,6 +22,10 @@ _DESCRIBING = frozenset("""
     is_tensor is_storage typename is_floating_point is_complex is_signed is_inference is_conj is_neg is_same_size numel
     element_size get_device result_type __format__ __repr__""".split())
 _ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag", "data")
+
+# By coded dtype and name, what carries out a call on plain tensors whose result turns out to have that dtype. It gets
+# the public function and then the arguments.
+FALLBACKS: dict[dtypes.dtype, dict[str, Callable[..., Any]]] = {}
 
 _alive: weakref.WeakSet[Routed] = weakref.WeakSet()
 _changing = threading.RLock()
@@ -66,7 +70,7 @@ class Routed(Storage):
 
 
 def is_routed(tensor: Tensor) -> bool:
-    """Whether a tensor is sparse, or a wrapper of others."""
+    """Whether a tensor is sparse, of a coded dtype, or a wrapper of others."""
     return isinstance(tensor._storage, Routed)
 
 
@@ -80,6 +84,18 @@ def routed_among(items: Iterable[Any]) -> list[Tensor]:
     return found
 
 
+def _name(target: interception.Target) -> str:
+    return f"{target.public.__module__}.{target.public.__name__}".removeprefix("torchshim.")
+
+
+def fall_back(error: dtypes.NotHeld, target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Carry out a public call that has failed for the coded dtype of its result, if there is a way."""
+    function = FALLBACKS.get(error.kind, {}).get(_name(target))
+    if function is None or kwargs.get("out") is not None:
+        raise error
+    return function(target.plain, *args, **kwargs)
+
+
 def _layer(target: interception.Target, args: tuple[Any, ...], kwargs: dict[str, Any],
            proceed: Callable[..., Any]) -> Any:
     if not _alive:
@@ -89,7 +105,7 @@ def _layer(target: interception.Target, args: tuple[Any, ...], kwargs: dict[str,
         return proceed(args, kwargs)
     found: list[Any] = routed_among((*args, *kwargs.values()) if kwargs else args)
     if found:
-        name = f"{target.public.__module__}.{target.public.__name__}".removeprefix("torchshim.")
+        name = _name(target)
         if name not in _DESCRIBING:
             storage = max((item._storage for item in found), key=lambda item: item.precedence)
             return storage.take(name, target, args, kwargs, proceed)

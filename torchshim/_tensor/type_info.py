@@ -54,9 +54,10 @@ class iinfo(_Info):
 
     def __init__(self, type: Any) -> None:
         kind = dtypes.as_dtype(type)
-        if kind._numpy.kind not in "iu":
+        stored = kind._codes if kind in dtypes.QUANTIZED else kind  # type: ignore[attr-defined]
+        if stored.is_complex or stored._numpy.kind not in "iu":
             raise TypeError(f"iinfo describes integer dtypes, but got {kind}. finfo describes floats.")
-        limits = ml_dtypes.iinfo(kind._numpy)
+        limits = ml_dtypes.iinfo(stored._numpy)
         self.dtype, self.bits, self.min, self.max = kind._name, limits.bits, int(limits.min), int(limits.max)
 
 

@@ -67,7 +67,7 @@ def _box_iou_rotated(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _quantized(*_: Any) -> NoReturn:
-    raise NotImplementedError("torchshim has no quantized tensors. Call nms and roi_align on floating ones.")
+    raise NotImplementedError("nms and roi_align take floating tensors here. Call dequantize() first.")
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {

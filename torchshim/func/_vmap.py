@@ -8,9 +8,9 @@ from typing import Any
 
 from torchshim._catalog.records import constrained
 from torchshim._ops.examples import map_examples
-from torchshim._tensor.mapping import levels_of
+from torchshim._tensor.mapping import leave, levels_of
 from torchshim._tensor.modes import mode
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.tensor import Tensor, alias
 from torchshim.utils._pytree import tree_flatten, tree_leaves
 
 
@@ -96,3 +96,11 @@ def vmap(func: Callable[..., Any], in_dims: Any = 0, out_dims: Any = 0, randomne
                                             for item, dim in zip(results, found["dims"]))
 
     return mapped
+
+
+@constrained(differences="The dimensions of the batches come first, wherever the mapped function's argument had them.")
+def debug_unwrap(tensor: Tensor, *, recurse: bool = True) -> Tensor:
+    """For looking at: all the examples that a tensor stands for in the innermost `vmap`, or with `recurse` in all."""
+    for level in sorted(levels_of(tensor), reverse=True)[:None if recurse else 1]:
+        tensor = leave(alias(tensor), level)
+    return tensor

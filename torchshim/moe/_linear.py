@@ -9,41 +9,10 @@ from torchshim._catalog.records import constrained
 from torchshim._ops.training import row_groups
 from torchshim._tensor.tensor import Tensor
 from torchshim.amp._identities import amp_white_identity
-from torchshim.autograd import Function
+from torchshim.autograd._row_groups import Product
 from torchshim.moe._seeding import for_each_expert
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter
-
-# pylint: disable=arguments-differ,abstract-method
-
-
-class _Product(Function):
-    """`row_groups.product`. JAX's own derivative of its loop would add up all the matrices once per block."""
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, matrices: Tensor, counts: Tensor, axis: int) -> Tensor:
-        ctx.save_for_backward(rows, matrices, counts)
-        ctx.axis = axis
-        return row_groups.product(rows, matrices, counts, axis)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        (rows, matrices, counts), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        pair = (grad, rows) if ctx.axis else (rows, grad)
-        return (_Product.apply(grad, matrices, counts, 1 - ctx.axis) if wanted[0] else None,
-                _OuterSums.apply(*pair, counts) if wanted[1] else None, None, None)
-
-
-class _OuterSums(Function):
-    @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor, counts: Tensor) -> Tensor:
-        ctx.save_for_backward(left, right, counts)
-        return row_groups.outer_sums(left, right, counts)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        left, right, counts = ctx.saved_tensors
-        return _Product.apply(right, grad, counts, 1), _Product.apply(left, grad, counts, 0), None
 
 
 @constrained(extension="FastMoE's linear layers of several experts, stacked in one weight.")
@@ -83,7 +52,7 @@ class FMoELinear(Module):
         if inp.dtype is not weight.dtype:
             raise RuntimeError(f"the input and the weight must have one dtype, but have {inp.dtype} and {weight.dtype}")
         owners = row_groups.group_of_each(counts, len(inp))  # it also checks the counts
-        output = _Product.apply(inp, weight, counts, 1)
+        output = Product.apply(inp, weight, counts, 1)
         return output if self.bias is None else output + self.bias.index_select(0, owners).to(output.dtype)
 
     def extra_repr(self) -> str:

@@ -5,10 +5,11 @@ from typing import Any as _Any
 from torchshim import _deferred
 from torchshim._namespace import populate as _populate
 from torchshim.nn import functional, init, modules, parameter, utils
+from torchshim.nn._factories import factory_kwargs
 from torchshim.nn.modules import *
 from torchshim.nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
-__all__ = [*modules.__all__, "Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter"]
+__all__ = [*modules.__all__, "Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "factory_kwargs"]
 
 _populate(globals())
 _explain = globals()["__getattr__"]

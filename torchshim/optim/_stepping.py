@@ -14,6 +14,7 @@ import torchshim as torch
 from torchshim import _engine
 from torchshim._catalog.records import common, constrained
 from torchshim._engine import META, Later, Value, number, report
+from torchshim._ops.sparse.blocks import Blocks
 from torchshim._ops.sparse.entries import Entries
 from torchshim._ops.training.optimizer_rules import unless
 from torchshim._tensor import dtypes, primitives
@@ -242,7 +243,7 @@ class RuleOptimizer(Optimizer):
                     if full:
                         _engine.flush("a part of a large optimizer step")
                     writes.storages.add(param._storage)
-                    if grad._storage.__class__ is not Entries:
+                    if grad._storage.__class__ not in (Entries, Blocks):
                         self._update(group, param, known, started, writes)
                     elif not _is_vetoed(self._vetoes):
                         writes.sparse.append(self._sparse_update(group, param, grad))

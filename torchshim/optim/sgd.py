@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from torchshim._ops.sparse.entries import is_sparse
 from torchshim._ops.training import optimizer_rules
+from torchshim._tensor.layouts import strided
 from torchshim._tensor.tensor import Tensor
 from torchshim.optim._stepping import Group, Progress, RuleOptimizer, ignoring, operands, penalty
 from torchshim.optim.optimizer import ParamsT
@@ -41,7 +41,7 @@ class SGD(RuleOptimizer):
         return (), (*numbers, group["nesterov"], group["maximize"])
 
     def _sparse_update(self, group: Group, param: Tensor, grad: Tensor) -> Callable[[], None]:
-        if group["weight_decay"] and not is_sparse(param):
+        if group["weight_decay"] and param.layout is strided:
             raise RuntimeError("weight decay would make a sparse gradient dense. Leave it out for that parameter, or "
                                "make its embedding with sparse=False.")
 

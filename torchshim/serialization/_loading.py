@@ -116,9 +116,8 @@ def _unrestricted(pickle_module: Any) -> Any:
     return type("Unpickler", (pickle_module.Unpickler,), {"find_class": find_class})
 
 
-@constrained(differences="Checksums are verified unless `mmap` is set. Block-sparse, quantized and nested tensors, "
-             "TorchScript archives and the tar format of PyTorch 0.1 raise. Writes to a mapped tensor never reach the "
-             "file.")
+@constrained(differences="Checksums are verified unless `mmap` is set. Nested tensors, TorchScript archives and the "
+             "tar format of PyTorch 0.1 raise. Writes to a mapped tensor never reach the file.")
 def load(f: Any, map_location: Any = None, pickle_module: Any = None, *, weights_only: bool | None = None,
          mmap: bool | None = None, global_src_rank: int | None = None, **pickle_load_args: Any) -> Any:
     """Read what `save` wrote, here or in PyTorch, from a path or a binary file.

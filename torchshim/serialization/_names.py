@@ -10,18 +10,20 @@ from typing import Any
 from torchshim._api import pickling
 from torchshim._api.storage_objects import STORAGE_TYPES
 from torchshim._catalog.missing import pytorch_name
+from torchshim._ops.sparse.patterns import BLOCKED, INDEX_NAMES
 from torchshim._tensor import layouts
 from torchshim.serialization._locations import DEVICE_REBUILDERS
 
 Name = tuple[str, str]  # a module, and a name in it
+LAYOUTS = (layouts.strided, *INDEX_NAMES, *BLOCKED)
 
 
 def _get_layout(name: str) -> layouts.layout:
-    for layout in (layouts.strided, layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc):
+    for layout in LAYOUTS:
         if name == repr(layout):
             return layout
-    raise pickle.UnpicklingError(f"the file holds the layout {name}, which torchshim does not have. Convert its "
-                                 "tensors with to_sparse_coo() or to_dense() in PyTorch, and save it again.")
+    raise pickle.UnpicklingError(f"the file holds the layout {name}, which torchshim does not have. Make its tensors "
+                                 "plain ones in PyTorch, and save it again.")
 
 
 # What lies elsewhere here than in PyTorch.
@@ -31,13 +33,13 @@ MOVED: dict[Name, Any] = {
     **{("torch._utils", item.__name__): item for item in (
         pickling._rebuild_tensor, pickling._rebuild_tensor_v2, pickling._rebuild_tensor_v3,
         pickling._rebuild_meta_tensor_no_storage, pickling._rebuild_sparse_tensor, pickling._rebuild_wrapper_subclass,
-        *DEVICE_REBUILDERS)}}
+        pickling._rebuild_qtensor, *DEVICE_REBUILDERS)}}
 _NAME_OF_MOVED = {id(item): name for name, item in MOVED.items()}
 MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()}
 
 # PyTorch's native functions and classes name the private modules that hold them.
 PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
-ABSENT_KINDS = {"_rebuild_qtensor": "quantized", "_rebuild_nested_tensor": "nested"}
+ABSENT_KINDS = {"_rebuild_nested_tensor": "nested"}
 
 
 def name_in_file(item: Any, name: str | None = None) -> Name | None:

@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 from torchshim._api import pickling
 from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._catalog.relocations import present_home
+from torchshim._ops.coded.quantized import SCHEMES
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.tensor import Tensor
 from torchshim.serialization import _names
@@ -92,7 +93,8 @@ def _built_in() -> tuple[dict[Name, Any], list[Any]]:
     rebuilders = [*(getattr(utils, name) for name in utils.__all__), utils.Parameter, pickling._rebuild_from_type_v2,
                   *DEVICE_REBUILDERS]
     named = _by_name([*rebuilders, *_ARGUMENTS, *STORAGE_TYPES.values(), Tensor, TypedStorage, UntypedStorage])
-    return named | _names.MOVED | {("torch", name): item for name, item in dtypes.BY_NAME.items()}, rebuilders
+    constants = {("torch", name): item for name, item in (dtypes.BY_NAME | SCHEMES).items()}
+    return named | _names.MOVED | constants, rebuilders
 
 
 def _allowed_calls() -> list[Any]:

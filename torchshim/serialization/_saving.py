@@ -14,7 +14,6 @@ import numpy as np
 from torchshim._api.storage_objects import STORAGE_TYPES, TypedStorage, UntypedStorage
 from torchshim._catalog.records import constrained
 from torchshim._ops import global_tensors
-from torchshim._ops.sparse.patterns import INDEX_NAMES
 from torchshim._tensor import layouts, memory
 from torchshim._tensor.storage import Storage
 from torchshim.serialization import _containers, _names
@@ -34,7 +33,7 @@ class _Pickler(pickle._Pickler):
             return obj.__qualname__  # which leads to `save_global`
         if obj.__class__ is layouts.Size:
             return layouts.Size, (tuple(obj),)
-        if obj.__class__ is layouts.layout and (obj is layouts.strided or obj in INDEX_NAMES):
+        if obj.__class__ is layouts.layout and obj in _names.LAYOUTS:
             return _names._get_layout, (repr(obj),)
         return getattr(super(), "reducer_override", lambda _: NotImplemented)(obj)
 
@@ -51,7 +50,7 @@ class _Pickler(pickle._Pickler):
         if not isinstance(obj, (TypedStorage, UntypedStorage)):
             return None
         key, first = self.storages.setdefault(obj._storage, (str(len(self.storages)), obj))
-        kind = STORAGE_TYPES.get(obj._dtype) if isinstance(obj, TypedStorage) else UntypedStorage
+        kind = STORAGE_TYPES.get(obj.dtype) if isinstance(obj, TypedStorage) else UntypedStorage
         if first._dtype is not obj._dtype and obj.nbytes() or kind is None:
             raise RuntimeError("a checkpoint holds each storage under one dtype, and a typed storage under none of the "
                                f"newer ones, but one is used as {first._dtype} and as {obj._dtype}. "

@@ -9,14 +9,18 @@ from typing import Any
 import numpy as np
 
 import torchshim as torch
+from torchshim._ops.coded.holding import Coded
+from torchshim._ops.sparse.blocks import grid_of, is_blocked
 from torchshim._ops.sparse.entries import is_sparse, pattern_of, stored
 from torchshim._ops.sparse.tape import coalesced
 from torchshim._tensor.dispatch import as_number
+from torchshim._tensor.dtypes import QUANTIZED
 from torchshim._tensor.tensor import Tensor, host_array
 
 # (rtol, atol) by dtype. The others must be equal.
 _TOLERANCES = {torch.float16: (1e-3, 1e-5), torch.bfloat16: (1.6e-2, 1e-5), torch.float32: (1.3e-6, 1e-5),
-               torch.float64: (1e-7, 1e-7), torch.complex64: (1.3e-6, 1e-5), torch.complex128: (1e-7, 1e-7)}
+               torch.float64: (1e-7, 1e-7), torch.complex64: (1.3e-6, 1e-5), torch.complex128: (1e-7, 1e-7),
+               torch.complex32: (1e-3, 1e-5), **dict.fromkeys(QUANTIZED, (1.3e-6, 1e-5))}
 _OLD_TOLERANCES = {torch.float16: (1e-3, 1e-3), torch.float32: (1e-4, 1e-5), torch.float64: (1e-5, 1e-8)}
 
 
@@ -71,6 +75,10 @@ class _Comparison:
         return None if pair[0].is_meta or pair[1].is_meta else self._contents(pair)
 
     def _contents(self, pair: list[Tensor]) -> str | None:
+        if all(map(is_blocked, pair)):
+            pair = list(map(grid_of, pair))
+            if pair[0].shape != pair[1].shape:
+                return "The sparse tensors have blocks of different sizes."
         if pair[0].layout is not pair[1].layout:
             pair = [item.to_dense() for item in pair]
         elif is_sparse(pair[0]):
@@ -83,6 +91,8 @@ class _Comparison:
     def _values(self, subject: str, actual: Tensor, expected: Tensor) -> str | None:
         defaults = zip(*(_TOLERANCES.get(item.dtype, (0, 0)) for item in (actual, expected)))
         rtol, atol = self.tolerance or map(max, defaults)
+        actual, expected = (item._storage.numbers(item) if isinstance(item._storage, Coded) else item
+                            for item in (actual, expected))
         ours, theirs = (array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
                         if array.dtype.kind in "fVc" else array
                         for array in map(host_array, (actual, expected)))

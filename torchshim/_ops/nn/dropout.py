@@ -11,7 +11,7 @@ import numpy as np
 from torchshim._engine.ir.casts import cast, is_inexact
 from torchshim._ops.nn import noise
 from torchshim._ops.nn.activations import SELU_ALPHA, SELU_SCALE, deliver
-from torchshim._tensor import primitives
+from torchshim._tensor import dtypes, primitives
 from torchshim._tensor.definitions import Array, Raw, Scalar
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
@@ -96,6 +96,15 @@ def alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace
 def feature_alpha_dropout(input: Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
     """`alpha_dropout` of whole channels of an input (N, C, *)."""
     return drop(input, p, training, inplace, 2, True)
+
+
+@public(TORCH, differences=noise.DIFFERENCE)
+def native_dropout(input: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    """`dropout`, and a mask of the elements that it kept. None for `train` counts as true."""
+    check_probability(p, RuntimeError)
+    training = train is None or train
+    kept = drop(input.new_ones(input.shape, dtype=dtypes.float32), p, training) != 0
+    return input * kept * (1 / (1 - p) if p < 1 else 0.0) if training else input.clone(), kept
 
 
 def _publish_at_top_level(name: str, leading: int | None, alpha: bool, inplace: bool) -> None:

@@ -12,8 +12,8 @@ from torchshim._ops.nn.embedding import embedding_renorm_, look_up, padding_row,
 from torchshim._tensor.definitions import Array, Raw
 from torchshim._tensor.dispatch import kernel
 from torchshim._tensor.promotion import FLOATING
-from torchshim._tensor.publish import FUNCTIONAL, public
-from torchshim._tensor.tensor import Tensor
+from torchshim._tensor.publish import FUNCTIONAL, TORCH, public
+from torchshim._tensor.tensor import Tensor, alias
 
 
 def _bags(ids: Array, offsets: Array | None, include_last_offset: bool) -> tuple[Array, int]:
@@ -31,8 +31,8 @@ def _bags(ids: Array, offsets: Array | None, include_last_offset: bool) -> tuple
     return jnp.cumsum(starts), offsets.size - include_last_offset
 
 
-def _maxima(rows: Array, bags: Array, count: int) -> Array:
-    """Each bag's maximum, taken from its first row that has it, so that only that row gets the gradient.
+def _at_maxima(rows: Array, bags: Array, count: int, source: Array) -> Array:
+    """The element of `source` at the first row that has each bag's maximum, so that only that row gets the gradient.
 
     A NaN counts only in a bag's first row, where nothing is greater than it.
     """
@@ -42,7 +42,7 @@ def _maxima(rows: Array, bags: Array, count: int) -> Array:
     heads = jnp.full(count + 1, len(rows), np.int64).at[bags].min(lax.iota(np.int64, len(rows)))
     places = jnp.where((fixed >= tops[bags]) | unknown & (places == heads[bags, None]), places, len(rows))
     firsts = jnp.full(shape, len(rows), np.int64).at[bags].min(places)[:count]
-    return jnp.take_along_axis(jnp.pad(rows, ((0, 1), (0, 0))), firsts, 0)
+    return jnp.take_along_axis(jnp.pad(source, ((0, 1), (0, 0))), firsts, 0)
 
 
 @kernel(FLOATING)
@@ -57,13 +57,26 @@ def _embedding_bag(weight: Array, ids: Raw, offsets: Raw | None, factors: Array 
     if padding_idx is not None:
         bags = jnp.where(ids == padding_idx, count, bags)
     if mode == "max":
-        return _maxima(rows, bags, count)
+        return _at_maxima(rows, bags, count, rows)
     if factors is not None:
         rows = rows * factors.reshape(-1, 1)
     sums = jnp.zeros((count + 1, rows.shape[1]), rows.dtype).at[bags].add(rows)[:count]
     if mode == "sum":
         return sums
     return sums / cast(jnp.maximum(jnp.zeros(count + 1, np.int64).at[bags].add(1)[:count, None], 1), sums.dtype)
+
+
+@kernel(None)
+def _bookkeeping(weight: Raw, ids: Raw, offsets: Raw, largest: bool, padding_idx: int | None,
+                 include_last_offset: bool) -> tuple[Array, ...]:
+    """The bag of each id, the size of each bag, and the id behind each maximum or else the sizes again."""
+    owners, count = _bags(ids, offsets, include_last_offset)
+    bags = owners if padding_idx is None else jnp.where(ids == padding_idx, count, owners)
+    chosen = sizes = jnp.zeros(count + 1, np.int64).at[bags].add(1)[:count]
+    if largest:
+        rows = look_up(weight, ids, None, False, RuntimeError)
+        chosen = _at_maxima(rows, bags, count, jnp.broadcast_to(ids[:, None], rows.shape))
+    return tuple(item.astype(jnp.promote_types(ids.dtype, offsets.dtype)) for item in (owners, sizes, chosen))
 
 
 def _check_layout(input: Tensor, weight: Tensor, offsets: Tensor | None, factors: Tensor | None) -> None:
@@ -103,3 +116,17 @@ def embedding_bag(input: Tensor, weight: Tensor, offsets: Tensor | None = None, 
         weight = sparse_look_up(weight, input, padding_idx, scale_grad_by_freq, RuntimeError)
     return _embedding_bag(weight, input, offsets, per_sample_weights, mode, padding_idx, scale_grad_by_freq,
                           include_last_offset, sparse)
+
+
+@public(TORCH, name="embedding_bag", differences="The last three results are always filled in. In the mode of sums, "
+        "PyTorch's CPU leaves them empty or zero.")
+def _root_embedding_bag(weight: Tensor, indices: Tensor, offsets: Tensor, scale_grad_by_freq: bool = False,
+                        mode: int = 0, sparse: bool = False, per_sample_weights: Tensor | None = None,
+                        include_last_offset: bool = False, padding_idx: int | None = None) -> tuple[Tensor, ...]:
+    """Sums (mode 0), means (1) or maxima (2) of bags; the bag of each id; their sizes; and the ids of the maxima."""
+    if mode not in range(3):
+        raise RuntimeError(f"embedding_bag takes the mode 0 for sums, 1 for means or 2 for maxima, but got {mode!r}")
+    result = embedding_bag(indices, weight, offsets, None, 2, scale_grad_by_freq, ("sum", "mean", "max")[mode], sparse,
+                           per_sample_weights, include_last_offset, padding_idx)
+    return result, *_bookkeeping(alias(weight), indices, offsets, mode == 2,
+                                 padding_row(padding_idx, len(weight), RuntimeError), include_last_offset)

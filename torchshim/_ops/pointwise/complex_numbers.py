@@ -33,9 +33,11 @@ def _complex(first: Array, second: Array) -> Array:
     return lax.complex(first, second)
 
 
-@public(TORCH, differences="There is no complex32, so float16 parts are refused.")
+@public(TORCH)
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:  # pylint: disable=redefined-outer-name
     """real + imag * i."""
+    if expect_tensor("complex", real).dtype is expect_tensor("complex", imag).dtype is dtypes.float16:
+        raise dtypes.NotHeld(dtypes.complex32)
     result = _complex(real, imag)
     if out is not None and expect_tensor("complex", out).dtype is not result.dtype:
         raise RuntimeError(f"complex: `out` must have dtype {result.dtype}, but has {out.dtype}")
@@ -106,12 +108,12 @@ def view_as_real(input: Tensor) -> Tensor:
     return _as_reals(input, True, 0, "ViewAsReal")
 
 
-@public(TORCH, autocast="float32", differences="There is no complex32, so a float16 tensor is refused.")
+@public(TORCH, autocast="float32")
 def view_as_complex(input: Tensor) -> Tensor:
     """A complex view of a tensor whose last dimension holds the real and the imaginary part."""
     layout = expect_tensor("view_as_complex", input)._layout
-    if layout.dtype not in (dtypes.float32, dtypes.float64):
-        raise RuntimeError(f"view_as_complex takes a float32 or float64 tensor, not {layout.dtype}")
+    if layout.dtype not in (dtypes.float16, dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"view_as_complex takes a float16, float32 or float64 tensor, not {layout.dtype}")
     if layout.sign:
         raise RuntimeError("view_as_complex cannot show a negated view. Call resolve_neg() first, for a copy.")
     steps = [stride for size, stride in zip(layout.shape[:-1], layout.strides) if size != 1]

@@ -186,3 +186,13 @@ def pdist(input: Array, p: float = 2) -> Array:
     _check_points("pdist", input, p)
     first, second = np.triu_indices(len(input), 1)
     return lax.squeeze(p_norm(input[first] - input[second], float(p), (1,)), (1,))
+
+
+@public(TORCH)
+def norm_except_dim(v: Tensor, pow: int = 2, dim: int = 0) -> Tensor:
+    """The norm of each slice along a dimension, shaped to broadcast against `v`. For dim -1, that of the whole."""
+    if dim == -1:
+        return v.norm(pow)
+    moved = v.transpose(0, dim)
+    norms = moved.reshape(len(moved), moved.shape[1:].numel()).norm(pow, 1)
+    return norms.view(len(moved), *[1] * (v.ndim - 1)).transpose(0, dim)

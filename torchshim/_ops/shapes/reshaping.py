@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from torchshim._ops.arguments import expect_tensor, integers, wrap_dims
+from torchshim._ops.arguments import expect_tensor, integers, new_shape, wrap_dims
 from torchshim._ops.pointwise import complex_numbers
 from torchshim._ops.shapes import views
 from torchshim._tensor import definitions
@@ -57,6 +58,19 @@ attribute(adjoint, name="mH")
 def ravel(input: Tensor) -> Tensor:
     """The elements as a contiguous vector: a view if they lie so already."""
     return views.view(views.contiguous(input), -1)
+
+
+@public(TENSOR)
+def resize(self: Tensor, *sizes: Any) -> Tensor:
+    """The old spelling of `contiguous().view(...)`. The number of elements stays."""
+    warnings.warn("resize() is deprecated: use reshape(), or resize_() to change the number of elements", stacklevel=3)
+    return views.view(views.contiguous(self), new_shape(sizes))
+
+
+@public(TENSOR)
+def resize_as(self: Tensor, tensor: Tensor) -> Tensor:
+    """`resize` to the shape of another tensor."""
+    return resize(self, tensor.shape)
 
 
 @public(TORCH, TENSOR)

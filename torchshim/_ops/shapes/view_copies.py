@@ -90,6 +90,15 @@ def slice_scatter(input: Tensor, src: Tensor, dim: int = 0, start: int | None = 
 
 
 @public(TORCH, TENSOR)
+def slice_inverse(input: Tensor, src: Tensor, dim: int = 0, start: int | None = None, end: int | None = None,
+                  step: int = 1) -> Tensor:
+    """From a slice of `src`, the view of its storage that `src` is."""
+    if _slice(alias(src), dim, start, end, step).shape != input.shape:
+        raise RuntimeError(f"slice_inverse: that slice of {list(src.shape)} is not of the shape {list(input.shape)}")
+    return views.as_strided(input, src.shape, src.stride(), src._offset)
+
+
+@public(TORCH, TENSOR)
 def diagonal_scatter(input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A copy with `src` on a diagonal."""
     result = views.clone(input)

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from torchshim import _deferred
 from torchshim._engine.ir.values import Shape
 from torchshim._ops import creation
 from torchshim._ops.arguments import new_shape
 from torchshim._ops.sparse import patterns
 from torchshim._ops.sparse.entries import REASON, SPARSE, bare, entries_of, is_sparse, pattern_of, rule
-from torchshim._ops.sparse.patterns import COO, CSC, CSR, INDEX_NAMES, Form, Pattern
+from torchshim._ops.sparse.patterns import BLOCKED, COO, CSC, CSR, INDEX_NAMES, Form, Pattern
 from torchshim._ops.sparse.tape import assembled, rows_of, stored
 from torchshim._tensor import devices, dtypes, layouts
 from torchshim._tensor.layouts import Layout
@@ -30,10 +31,10 @@ class Invariants:
 
 
 def known_layout(layout: Any) -> layouts.layout:
-    """A sparse layout that exists here."""
+    """A sparse layout of single elements."""
     if layout not in INDEX_NAMES:
         raise (NotImplementedError if isinstance(layout, layouts.layout) else TypeError)(
-            f"torchshim's sparse layouts are torch.sparse_coo, torch.sparse_csr and torch.sparse_csc, not {layout!r}")
+            f"this takes the layout torch.sparse_coo, torch.sparse_csr or torch.sparse_csc, not {layout!r}")
     return layout
 
 
@@ -143,8 +144,12 @@ def sparse_compressed_tensor(compressed_indices: Any, plain_indices: Any, values
                              check_invariants: bool | None = None) -> Tensor:
     """A tensor in a compressed `layout`. Row or column k has the entries from `compressed_indices[k]` to the next."""
     del pin_memory
+    if layout in BLOCKED:
+        return creation.finish(_deferred.module("_ops.sparse.blocks").from_parts(
+            (compressed_indices, plain_indices), _dense(values, dtype, device), size, layout, check_invariants),
+                               requires_grad)
     if layout in (None, COO, layouts.strided):
-        raise RuntimeError(f"sparse_compressed_tensor() needs torch.sparse_csr or torch.sparse_csc, but got {layout}")
+        raise RuntimeError(f"sparse_compressed_tensor() needs a compressed layout, but got {layout}")
     names, values = INDEX_NAMES[known_layout(layout)], _dense(values, dtype, device)
     pointers, plain = (_dense(item, None if hasattr(item, "dtype") else dtypes.int64, values.device)
                        for item in (compressed_indices, plain_indices))
@@ -186,6 +191,20 @@ def sparse_csc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Se
                       **options: Any) -> Tensor:
     """`sparse_compressed_tensor` with compressed columns."""
     return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **_own_layout(CSC, options))
+
+
+@public(TORCH, differences=_CHECKED)
+def sparse_bsr_tensor(crow_indices: Any, col_indices: Any, values: Any, size: Sequence[int] | None = None,
+                      **options: Any) -> Tensor:
+    """`sparse_compressed_tensor` with compressed rows of blocks. Each value is a matrix."""
+    return sparse_compressed_tensor(crow_indices, col_indices, values, size, **_own_layout(layouts.sparse_bsr, options))
+
+
+@public(TORCH, differences=_CHECKED)
+def sparse_bsc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Sequence[int] | None = None,
+                      **options: Any) -> Tensor:
+    """`sparse_compressed_tensor` with compressed columns of blocks. Each value is a matrix."""
+    return sparse_compressed_tensor(ccol_indices, row_indices, values, size, **_own_layout(layouts.sparse_bsc, options))
 
 
 def old_constructor(args: Sequence[Any], dtype: dtypes.dtype, device: Any) -> Tensor:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from torchshim import _deferred
 from torchshim._engine.ir.values import META
 from torchshim._ops import conversion, creation
 from torchshim._ops.sparse.construction import known_layout, without_entries
 from torchshim._ops.sparse.entries import REASON, RULES, bare, is_sparse, pattern_of, rule, sparse_public, stored
-from torchshim._ops.sparse.patterns import COO, CSC, CSR, Form, Pattern
+from torchshim._ops.sparse.patterns import BLOCKED, COO, CSC, CSR, Form, Pattern
 from torchshim._ops.sparse.tape import Reads, assembled, at, coalesced, derived, rows_of, same, values_of, zero_rows
 from torchshim._tensor import devices, dtypes, layouts, primitives
 from torchshim._tensor.publish import TENSOR
@@ -67,11 +68,15 @@ def _from_dense(input: Tensor, layout: layouts.layout, rank: int) -> Tensor:
     return derived(result, "ToSparse", (input, to_dense))
 
 
-@sparse_public(TENSOR, unsupported={"blocksize": "There are no blocked layouts."})
+@sparse_public(TENSOR)
 def to_sparse(input: Tensor, sparse_dim: int | None = None, *, layout: Any = None, blocksize: Any = None,
               dense_dim: int | None = None) -> Tensor:
     """The tensor in a sparse layout, by default COO. Of a dense one, the slices that are not all zero are stored."""
-    del blocksize
+    if (layout in BLOCKED) != (blocksize is not None):
+        raise RuntimeError(f"a block size goes with torch.sparse_bsr and torch.sparse_bsc, and with no other layout, "
+                           f"but got {blocksize} for {layout or COO}")
+    if layout in BLOCKED:
+        return _deferred.module("_ops.sparse.blocks").to_blocks(input, layout, blocksize, dense_dim)
     if layout is layouts.strided:
         raise RuntimeError("to_sparse() takes a sparse layout. Use to_dense().")
     layout = known_layout(layout or COO)
@@ -108,6 +113,18 @@ def to_sparse_csr(input: Tensor, dense_dim: int | None = None) -> Tensor:
 def to_sparse_csc(input: Tensor, dense_dim: int | None = None) -> Tensor:
     """The tensor with compressed columns."""
     return to_sparse(input, layout=CSC, dense_dim=dense_dim)
+
+
+@sparse_public(TENSOR)
+def to_sparse_bsr(input: Tensor, blocksize: Any, dense_dim: int | None = None) -> Tensor:
+    """The tensor with compressed rows of blocks."""
+    return to_sparse(input, layout=layouts.sparse_bsr, blocksize=blocksize, dense_dim=dense_dim)
+
+
+@sparse_public(TENSOR)
+def to_sparse_bsc(input: Tensor, blocksize: Any, dense_dim: int | None = None) -> Tensor:
+    """The tensor with compressed columns of blocks."""
+    return to_sparse(input, layout=layouts.sparse_bsc, blocksize=blocksize, dense_dim=dense_dim)
 
 
 @sparse_public(TENSOR)

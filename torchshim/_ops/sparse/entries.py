@@ -28,9 +28,9 @@ REASON = "the indices of a sparse tensor set its shapes"
 # public function itself run.
 RULES: dict[str, Callable[..., Any] | None] = dict.fromkeys("""
     detach detach_ requires_grad_ backward register_hook register_post_accumulate_grad_hook retain_grad new_tensor
-    dense_dim sparse_dim type""".split())
+    dense_dim sparse_dim type is_distributed""".split())
 _SPELLINGS = {"axis": "dim", "keepdims": "keepdim"}
-_DENSE_NODES = (Call, aliasing.Regather, aliasing._Overwrite)
+DENSE_NODES = (Call, aliasing.Regather, aliasing._Overwrite)
 
 
 class Entries(Routed):
@@ -119,7 +119,7 @@ class Entries(Routed):
                                f"{list(layout.shape)}")
         if grad._layout.spec is not layout.spec:
             grad = grad.to(layout.spec.device, layout.dtype)
-        return grad.to_dense() if isinstance(node, _DENSE_NODES) else grad
+        return grad.to_dense() if isinstance(node, DENSE_NODES) else grad
 
 
 def is_sparse(item: Any) -> bool:

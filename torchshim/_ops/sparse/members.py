@@ -12,7 +12,7 @@ from torchshim._ops.sparse.entries import Entries, entries_of, is_sparse, rule, 
 from torchshim._ops.sparse.patterns import COO, CSC, CSR, INDEX_NAMES
 from torchshim._tensor import layouts
 from torchshim._tensor.aliasing import View
-from torchshim._tensor.publish import TENSOR
+from torchshim._tensor.publish import TENSOR, TORCH
 from torchshim._tensor.tensor import Tensor, alias
 
 
@@ -77,6 +77,18 @@ _publish_indices(CSR, 0, "Where each row of a CSR tensor starts among the entrie
 _publish_indices(CSR, 1, "The column of each entry of a CSR tensor.")
 _publish_indices(CSC, 0, "Where each column of a CSC tensor starts among the entries, and where the last ends.")
 _publish_indices(CSC, 1, "The row of each entry of a CSC tensor.")
+
+
+def _publish_copy(name: str) -> None:
+    def copy(input: Tensor) -> Tensor:
+        return getattr(input, name)().clone(memory_format=layouts.contiguous_format)
+
+    copy.__doc__ = f"A copy of the `{name}()` of a sparse tensor."
+    sparse_public(TORCH, name=f"{name}_copy")(copy)
+
+
+for _name in ("values", *INDEX_NAMES[COO], *INDEX_NAMES[CSR], *INDEX_NAMES[CSC]):
+    _publish_copy(_name)
 
 
 @sparse_public(TENSOR)

@@ -15,6 +15,7 @@ from torchshim._tensor import layouts
 from torchshim._tensor.tensor import Tensor, wrap_host
 
 COO, CSR, CSC = layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc
+BLOCKED = {layouts.sparse_bsr: CSR, layouts.sparse_bsc: CSC}  # each with the layout of its blocks
 INDEX_NAMES = {COO: ("indices",), CSR: ("crow_indices", "col_indices"), CSC: ("ccol_indices", "row_indices")}
 
 

@@ -14,6 +14,7 @@ from torchshim._ops.sparse.entries import SPARSE, pattern_of, rule, sparse_publi
 from torchshim._ops.sparse.patterns import COO, Pattern
 from torchshim._ops.sparse.tape import assembled, coalesced, reduced, summed, values_of, zero_rows
 from torchshim._tensor import dtypes
+from torchshim._tensor.publish import TORCH
 from torchshim._tensor.tensor import Tensor, alias, wrap_dim
 
 
@@ -75,6 +76,13 @@ def _norm(input: Tensor, p: Any = "fro", dim: Dims = None, keepdim: bool = False
     if keepdim or len(reduced_axes(dim, input.ndim)) < input.ndim or p == "nuc":
         raise RuntimeError("the norm of a sparse tensor is that of all its entries as one vector, without `keepdim`")
     return values_of(coalesced(input)).reshape(-1).norm(2 if p == "fro" else p, dtype=dtype)
+
+
+@sparse_public(TORCH)
+def native_norm(input: Tensor, p: Any = 2, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
+    """The norm of all the entries of a COO tensor, as one vector."""
+    members.in_layout("_native_norm", input, COO)
+    return _norm(input, 2 if p is None else p, dim, keepdim, dtype)
 
 
 def _softmax(name: str, input: Tensor, dim: int, dtype: Any) -> Tensor:

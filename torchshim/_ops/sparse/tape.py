@@ -62,7 +62,7 @@ class Derived(Node):
 
 def _refuse_tangents(*items: Any) -> None:
     if Duals.level:
-        Duals.level.refuse("an op with a sparse tensor or a sparse gradient", *items)
+        Duals.level.refuse("an op with a sparse or a complex32 tensor, or with a sparse gradient,", *items)
 
 
 def derived(result: Tensor, label: str, *inputs: tuple[Any, Rule], reads: Reads = Reads.ALL,

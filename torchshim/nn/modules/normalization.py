@@ -6,13 +6,14 @@ import numbers
 from typing import Any
 
 import torchshim as torch
+from torchshim._catalog.records import constrained
 from torchshim._tensor.tensor import Tensor
 from torchshim.nn import functional as F, init
 from torchshim.nn.modules._settings import shown
 from torchshim.nn.modules.module import Module
 from torchshim.nn.parameter import Parameter
 
-__all__ = ["GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
+__all__ = ["CrossMapLRN2d", "GroupNorm", "LayerNorm", "LocalResponseNorm", "RMSNorm"]
 
 
 def _shape(given: Any) -> tuple[Any, ...]:
@@ -115,3 +116,21 @@ class LocalResponseNorm(Module):
 
     def extra_repr(self) -> str:
         return f"{self.size}, {shown(self, 'alpha', 'beta', 'k')}"
+
+
+@constrained(differences="The gradient is the derivative of the result. PyTorch's is that of another window.")
+class CrossMapLRN2d(Module):
+    """`LocalResponseNorm` of images as Torch7 had it: an even window loses a channel, and all include the first."""
+
+    def __init__(self, size: int, alpha: float = 0.0001, beta: float = 0.75, k: float = 1) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.ndim != 4:
+            raise ValueError(f"CrossMapLRN2d takes (batch, channels, height, width), but got {list(input.shape)}")
+        squares, reach = input.square(), (self.size - 1) // 2
+        others = F.pad(squares[:, 1:], (0, 0, 0, 0, reach + 1, reach)).unfold(1, 2 * reach + 1, 1).sum(-1)
+        return input * (self.k + (squares[:, :1] + others) * (self.alpha / self.size)) ** -self.beta
+
+    extra_repr = LocalResponseNorm.extra_repr

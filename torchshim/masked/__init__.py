@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torchshim as torch
+from torchshim import _deferred
 from torchshim._catalog.records import common
 from torchshim._namespace import populate as _populate
 from torchshim._tensor.tensor import Tensor
@@ -13,7 +14,7 @@ from torchshim._tensor.tensor import Tensor
 __all__ = ["amax", "amin", "argmax", "argmin", "cumprod", "cumsum", "log_softmax", "logaddexp", "logsumexp", "mean",
            "median", "norm", "normalize", "prod", "softmax", "softmin", "std", "sum", "var"]
 
-common("torch.masked", "The functions take ordinary tensors and a mask. MaskedTensor is not provided.")
+common("torch.masked", "The reductions and normalisations take plain dense tensors and a mask.")
 
 
 def _filled(input: Tensor, mask: Tensor | None, fill: float, dtype: Any = None) -> Tensor:
@@ -170,3 +171,11 @@ def normalize(input: Tensor, ord: float, dim: int, *, eps: float = 1e-12, dtype:
 
 
 _populate(globals())
+_explain = globals()["__getattr__"]
+# These are imported on first use, since from then on every call looks for subclasses among its arguments.
+_OF_TENSORS = ("MaskedTensor", "as_masked_tensor", "is_masked_tensor", "masked_tensor")
+__all__ += _OF_TENSORS
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(_deferred.module("masked._tensors"), name) if name in _OF_TENSORS else _explain(name)
