@@ -16,7 +16,7 @@ from torchshim._catalog.records import constrained
 from torchshim._engine import META
 from torchshim._ops import global_tensors
 from torchshim._tensor import dtypes, memory
-from torchshim.serialization import _containers, _locations, _names, _readers, _restricted
+from torchshim.serialization import _containers, _helpers, _locations, _names, _readers, _restricted
 from torchshim.serialization._containers import StreamReader, ZipReader, damaged
 
 _HEAD = 512
@@ -77,7 +77,7 @@ class _Storages:
 
     def __call__(self, reference: Any) -> Any:
         if isinstance(reference, tuple) and reference[0] == "module":  # the older format saved a class with its source
-            return reference[1]
+            return _helpers.with_source_checked(*reference[1:])
         tag, kind, key, location, count, *view = reference
         if (tag, type(key), type(location), type(count)) != ("storage", str, str, int) or count < 0 or not (
                 kind is UntypedStorage or isinstance(kind, StorageType)):
