@@ -69,9 +69,9 @@ class MaskedTensor(Tensor):
 
     @grad.setter
     def grad(self, new: Any) -> None:
-        Tensor.grad.fset(self, _data(new))  # type: ignore[attr-defined]
+        vars(Tensor)["grad"].fset(self, _data(new))
 
-    def __repr__(self, *, tensor_contents: str | None = None) -> str:
+    def __repr__(self) -> str:  # type: ignore[override]
         data, mask = self.get_data().tolist(), self._mask.tolist()
         if not self.ndim:
             return f"MaskedTensor({_shown(data, mask, 0, 0)}, {mask})"

@@ -27,10 +27,15 @@ REARRANGING = """
     squeeze unsqueeze expand expand_as broadcast_to select narrow diagonal linalg.diagonal unfold split chunk unbind
     split_with_sizes tensor_split hsplit vsplit dsplit unsafe_chunk unsafe_split __getitem__ index_select"""
 COPYING = "clone contiguous cpu cuda pin_memory"
-_OF_THE_MEMORY = "untyped_storage data_ptr is_shared is_pinned".split()
+_OF_THE_MEMORY = "untyped_storage data_ptr is_shared is_pinned"
 _AS_THEY_ARE = """
     detach detach_ requires_grad_ backward register_hook register_post_accumulate_grad_hook retain_grad type
-    is_contiguous dim_order dense_dim sparse_dim is_distributed storage_type module_load""".split()
+    is_contiguous dim_order dense_dim sparse_dim is_distributed storage_type module_load"""
+
+
+def as_it_is(call: Call, *args: Any, **kwargs: Any) -> Any:
+    """The rule for a function that knows such tensors, or needs none of their elements."""
+    return call(*args, **kwargs)
 
 
 class Coded(Routed):
@@ -47,9 +52,9 @@ class Coded(Routed):
         self.version = version
 
     def __init_subclass__(cls) -> None:
-        cls.rules = {**dict.fromkeys(_AS_THEY_ARE, lambda call, *args, **kwargs: call(*args, **kwargs)),
-                     **dict.fromkeys(_OF_THE_MEMORY, lambda call, input: call(codes_of(input))),
-                     "__iter__": lambda _, input: iter(input.unbind()), "to_dense": lambda _, input: input}
+        cls.rules = {"__iter__": lambda _, input: iter(input.unbind()), "to_dense": lambda _, input: input}
+        cls.rule(_AS_THEY_ARE)(as_it_is)
+        cls.rule(_OF_THE_MEMORY)(lambda call, input: call(codes_of(input)))
 
     @property
     def version(self) -> int:
@@ -101,8 +106,8 @@ class Coded(Routed):
 
     def lacks(self, what: str) -> NoReturn:
         """Say that something has no form for such tensors."""
-        raise NotImplementedError(f"{what} has no form for {self.layout.dtype} tensors. {self.advice} "
-                                  "docs/dtypes.md lists what they take.")
+        message = f"{what} has no form for {self.layout.dtype} tensors. {self.advice}"
+        raise NotImplementedError(f"{message} docs/dtypes.md lists what they take.")
 
     def refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise RuntimeError(f"this cannot take a {self.layout.dtype} tensor. {self.advice}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torchshim._ops import conversion, creation
 from torchshim._ops.arguments import expect_tensor, new_shape
 from torchshim._ops.coded import affine
-from torchshim._ops.coded.holding import Coded, codes_of
+from torchshim._ops.coded.holding import Coded, as_it_is, codes_of
 from torchshim._ops.shapes import views
 from torchshim._tensor import dtypes, layouts, primitives
 from torchshim._tensor.dtypes import CodedDtype
@@ -134,7 +134,7 @@ def quantized_public(*namespaces: str, **options: Any) -> Any:
     """As `public`, for a function that takes quantized tensors itself."""
 
     def decorate(function: Any) -> Any:
-        Quantized.rules[options.get("name", function.__name__)] = Quantized.rules["detach"]
+        Quantized.rules[options.get("name", function.__name__)] = as_it_is
         return public(*namespaces, **options)(function)
 
     return decorate
@@ -197,7 +197,8 @@ def quantize_per_tensor_dynamic(input: Tensor, dtype: dtypes.dtype, reduce_range
     low, high = alias(input).aminmax()
     if not low <= high:
         raise RuntimeError("quantize_per_tensor_dynamic() finds no range for a tensor that holds NaN")
-    return quantize_per_tensor(views.contiguous(input), *affine.spanning(low, high, least, most, False), dtype)
+    scale, zero_point = affine.spanning(low, high, least, most, False)
+    return quantize_per_tensor(views.contiguous(input), scale, zero_point, dtype)
 
 
 @quantized_public(TORCH, TENSOR)

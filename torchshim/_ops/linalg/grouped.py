@@ -26,8 +26,9 @@ export(FUNCTIONAL, "ScalingType", ScalingType)
 export(FUNCTIONAL, "SwizzleType", SwizzleType)
 
 _ACCUMULATION = {"use_fast_accum": "It permits less exact sums, and they are always made in float32."}
-_SCALED = {"ignored": _ACCUMULATION, "differences": "Only the recipes `TensorWise` and `RowWise` exist; others raise.",
-           "unsupported": {"contraction_dim": "The last dimension of `mat_a` meets the rows of `mat_b`."}}
+_RECIPES = "Only the recipes `TensorWise` and `RowWise` exist; others raise."
+_INNER = {"contraction_dim": "The last dimension of `mat_a` meets the rows of `mat_b`."}
+_BIAS = {"bias": "PyTorch refuses it too."}
 
 
 @kernel(None)
@@ -45,15 +46,15 @@ def _check_groups(mat_a: Tensor, mat_b: Tensor, offs: Tensor | None) -> None:
     if ranks - {2, 3} or mat_a.shape[-1] != mat_b.shape[-2] or mat_a.dtype is not mat_b.dtype:
         raise RuntimeError(f"a grouped product takes matrices or batches of them, of one dtype and one inner size, "
                            f"but got {mat_a.dtype}{list(mat_a.shape)} and {mat_b.dtype}{list(mat_b.shape)}")
-    if (offs is None) != (ranks == {3}) or offs is not None and (
-            offs.dtype is not dtypes.int32 or offs.ndim != 1 or not offs.numel()
-            or any(item.ndim == 3 and len(item) != len(offs) for item in (mat_a, mat_b))):
+    fits = offs is not None and offs.dtype is dtypes.int32 and offs.ndim == 1 and offs.numel() and all(
+        item.ndim == 2 or len(item) == len(offs) for item in (mat_a, mat_b))
+    if not (offs is None if ranks == {3} else fits):
         raise RuntimeError("`offs` is an int32 vector with the end of each group if an operand is a matrix, and None "
                            f"for two batches, but is {offs if offs is None else f'{offs.dtype}{list(offs.shape)}'} for "
                            f"{list(mat_a.shape)} and {list(mat_b.shape)}")
 
 
-@public(FUNCTIONAL, unsupported={"bias": "PyTorch refuses it too."},
+@public(FUNCTIONAL, unsupported=_BIAS,
         differences="Any strides and floating dtypes will do. What lies after the last group gives zeros.")
 def grouped_mm(mat_a: Tensor, mat_b: Tensor, *, offs: Tensor | None = None, bias: Tensor | None = None,
                out_dtype: dtypes.dtype | None = None) -> Tensor:
@@ -113,7 +114,7 @@ def _widened(*operands: Tensor) -> list[Tensor]:
     return [item.float() for item in operands]
 
 
-@public(FUNCTIONAL, **_SCALED)
+@public(FUNCTIONAL, ignored=_ACCUMULATION, unsupported=_INNER, differences=_RECIPES)
 def scaled_mm(  # pylint: disable=too-many-arguments,too-many-positional-arguments
         mat_a: Tensor, mat_b: Tensor, scale_a: Any, scale_recipe_a: Any, scale_b: Any, scale_recipe_b: Any,
         swizzle_a: Any = None, swizzle_b: Any = None, bias: Tensor | None = None,
@@ -138,8 +139,7 @@ def _scaled_mm(input: Tensor, mat2: Tensor, scale_a: Tensor, scale_b: Tensor, bi
     return scaled_mm(input, mat2, scale_a, first, scale_b, second, bias=bias, output_dtype=out_dtype)
 
 
-@public(FUNCTIONAL, **{**_SCALED, "unsupported": {**_SCALED["unsupported"],  # type: ignore[dict-item]
-                                                  "bias": "PyTorch refuses it too."}})
+@public(FUNCTIONAL, ignored=_ACCUMULATION, unsupported=_INNER | _BIAS, differences=_RECIPES)
 def scaled_grouped_mm(  # pylint: disable=too-many-arguments,too-many-positional-arguments
         mat_a: Tensor, mat_b: Tensor, scale_a: Any, scale_recipe_a: Any, scale_b: Any, scale_recipe_b: Any,
         swizzle_a: Any = None, swizzle_b: Any = None, bias: Tensor | None = None, offs: Tensor | None = None,

@@ -97,6 +97,7 @@ def lobpcg(  # pylint: disable=too-many-arguments,too-many-positional-arguments,
         raise ValueError(f"lobpcg takes square float32 or float64 matrices with at least 3 rows for each of the k or "
                          f"more columns that it iterates on, but got {A.dtype}{list(A.shape)}, k={k} and {shape[1]}")
     pairs = []
+    matrices: list[Any]
     for index in itertools.product(*map(range, A.shape[:-2])):
         *matrices, start = (item if item is None else alias(item)[index] if index and item.ndim > 2 else alias(item)
                             for item in (A, B, iK, X))

@@ -199,7 +199,7 @@ def _by_block(call: Callable[..., Any], input: Tensor, *args: Any, **kwargs: Any
 @_rule("mul div __mul__ __rmul__ __truediv__")
 def _scaled(call: Callable[..., Any], input: Any, other: Any, **kwargs: Any) -> Tensor:
     factor = other if is_blocked(input) else input
-    if is_blocked(factor) or getattr(factor, "ndim", 0):
+    if is_blocked(factor) or isinstance(factor, Tensor) and factor.ndim:
         _lacks("a product or a quotient with anything but a number")
     return _blocked(call(*(grid_of(item) if is_blocked(item) else item for item in (input, other)), **kwargs))
 
