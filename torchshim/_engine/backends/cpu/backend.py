@@ -14,7 +14,7 @@ import numpy as np
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Pace
 from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, threads
-from torchshim._engine.backends.cpu.layout import CpuLowering
+from torchshim._engine.backends.cpu.layout import OwnCpuLowering
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target
 from torchshim._engine.backends.xla.executable import Executable, Request
@@ -34,7 +34,7 @@ _cost_of = operator.attrgetter("cost")
 
 def target_on(device: Any) -> Target:
     """What to compile for one of the CPU's devices."""
-    return Target(device, CpuLowering(), numerics.OPTIONS, threads.threads_of(device))
+    return Target(device, OwnCpuLowering(), numerics.OPTIONS, threads.threads_of(device))
 
 
 class Host(Backend):

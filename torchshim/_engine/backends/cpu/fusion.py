@@ -8,12 +8,14 @@ several offsets, as a stencil does, the code doubles with every step. It drops `
 from __future__ import annotations
 
 import collections
+import functools
 import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
@@ -27,6 +29,7 @@ _MOVES = frozenset({"reshape", "transpose", "squeeze", "broadcast_in_dim", "slic
 _JOINS = frozenset({"dynamic_slice", "dynamic_update_slice", "concatenate", "split", "gather"})  # these fuse too
 _LONGEST, _LONGEST_REPEATED = 256, 32  # primitives in a loop
 _identity = jax.jit(lax.optimization_barrier)
+_element = jax.jit(functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False))
 
 
 def is_large(shape: Sequence[int]) -> bool:
@@ -37,6 +40,15 @@ def is_large(shape: Sequence[int]) -> bool:
 def stored(array: Any, always: bool = False) -> Any:
     """The same array, written to memory if it is large. XLA cannot fuse across a call that it may not inline."""
     return set_xla_metadata(_identity(array), inlineable="false") if always or is_large(array.shape) else array
+
+
+def elements(vector: Any) -> list[Any]:
+    """Each element, written to memory by one shared loop.
+
+    XLA compiles equal loops once. A slice that it fused into them would make those of equal blocks differ.
+    """
+    places = lax.optimization_barrier(list(np.arange(len(vector), dtype=np.int32)))  # or each call gets its constant
+    return [set_xla_metadata(_element(vector, place), inlineable="false") for place in places]
 
 
 def reduced(reduce: Callable[[Any, tuple[int, ...]], Any], array: Any, axes: Collection[int]) -> Any:

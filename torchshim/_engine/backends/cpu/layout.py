@@ -6,7 +6,6 @@ primitives that follow work on the permuted array, so a network is transposed at
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -15,7 +14,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul, numerics
+from torchshim._engine.backends.cpu import convolution, filter_gradients, fusion, matmul, numerics, rewrites
 from torchshim._engine.backends.numpy_rules import POINTWISE, is_known
 from torchshim._engine.backends.xla.lowering import Lowering, Order, with_params
 from torchshim._engine.ir.graph import Node
@@ -66,7 +65,7 @@ class CpuLowering(Lowering):
         return fusion.worth_storing(nodes, outputs)
 
     def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
-        return super().emit_held(_mirrors_folded(program), arguments)
+        return super().emit_held(rewrites.mirrors_folded(program), arguments)
 
     def held(self, array: Any, order: Order | None) -> Any:
         return array if order is None else Permuted(array, order)
@@ -80,8 +79,8 @@ class CpuLowering(Lowering):
     def apply(self, equation: Equation, *operands: Any) -> Sequence[Any]:
         name = equation.primitive.name
         if name in CUSTOM_CALLS:
-            return _mirrors_folded(subprograms(equation)[0]).evaluate(operands, self.apply)
-        if "mirror" not in equation.params and "stored" not in equation.params and not is_known(equation):
+            return rewrites.mirrors_folded(subprograms(equation)[0]).evaluate(operands, self.apply)
+        if rewrites.MARKS.isdisjoint(equation.params) and not is_known(equation):
             return _bind(equation, *map(plain, operands))  # the forms below may drop a parameter
         if name in _PRODUCTS:
             return [_product(equation, *operands)]
@@ -96,19 +95,14 @@ class CpuLowering(Lowering):
         return super().apply(equation, *map(plain, operands))
 
 
-def _mirrors_folded(program: Program) -> Program:
-    """Let a transposed convolution mirror its own kernel, since one of its forms takes the kernel as it lies."""
-    mirrors = {item.outputs[0]: item for item in program.equations if item.primitive is lax.rev_p}
+class OwnCpuLowering(CpuLowering):
+    """For the programs that are compiled with `numerics.OPTIONS`, as a part of the user's own is not."""
 
-    def folded(equation: Equation) -> Equation:
-        mirror = equation.primitive is lax.conv_general_dilated_p and mirrors.get(equation.inputs[1])
-        if (not mirror or not is_known(equation) or filter_gradients.is_weight_gradient(equation.params)
-                or not all(program.avals[var].size for var in equation.inputs)
-                or set(mirror.params["dimensions"]) != set(equation.params["dimension_numbers"].rhs_spec[2:])):
-            return equation
-        return with_params(equation, mirror=True)._replace(inputs=(equation.inputs[0], mirror.inputs[0]))
+    def unpacked(self, pack: Any, varied: bool) -> list[Any]:
+        return fusion.elements(pack) if varied and len(pack) > 1 else super().unpacked(pack, varied)
 
-    return dataclasses.replace(program, equations=list(map(folded, program.equations)))
+    def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
+        return super().emit_held(rewrites.for_our_options(program), arguments)
 
 
 def _convolve(equation: Equation, image: Any, kernel: Any) -> Any:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from jax import lax
 
 from torchshim._engine.backends.cpu import fusion
@@ -53,10 +54,13 @@ def _one_matrix_at_a_time(equation: Equation, *operands: Any) -> Sequence[Any]:
 
 
 def _reduce(equation: Equation, array: Any) -> Sequence[Any]:
-    def bind_on(merged: Any, axes: tuple[int, ...]) -> Any:
-        return equation._replace(params={**equation.params, "axes": axes}).bind(merged)[0]
+    params = dict(equation.params)
+    squares = params.pop("squares", False)
 
-    return [fusion.reduced(bind_on, array, equation.params["axes"])]
+    def bind_on(merged: Any, axes: tuple[int, ...]) -> Any:
+        return equation._replace(params={**params, "axes": axes}).bind(merged * merged if squares else merged)[0]
+
+    return [fusion.reduced(bind_on, array, params["axes"])]
 
 
 def _extreme(equation: Equation, array: Any) -> Sequence[Any]:
@@ -64,12 +68,29 @@ def _extreme(equation: Equation, array: Any) -> Sequence[Any]:
     (extreme,) = _reduce(equation, array)
     if not is_floating(array.dtype) or array.size < fusion.LIBRARY_SIZE:
         return [extreme]
-    total = fusion.reduced(lax.reduce_sum, lax.abs(array), equation.params["axes"])  # no infinities cancel in it
+    axes = equation.params["axes"]
+    # No infinities cancel in either sum.
+    total = (fusion.reduced(lambda merged, axes: lax.reduce_sum(merged * merged, axes), array, axes)
+             if array.dtype == np.float32 else fusion.reduced(lax.reduce_sum, lax.abs(array), axes))
     return [lax.select(lax.ne(total, total), total, extreme)]
+
+
+def _erf(equation: Equation, array: Any) -> Sequence[Any]:
+    """XLA's approximation passes 1. A clamp reads it only once, and so stays in its loop."""
+    return [lax.clamp(np.array(-1, array.dtype), equation.bind(array)[0], np.array(1, array.dtype))]
+
+
+def _unless_bare(rule: numerics.Rule) -> numerics.Rule:
+    def apply(equation: Equation, *operands: Any) -> Sequence[Any]:
+        params = dict(equation.params)
+        return (Equation.bind if params.pop("bare", False) else rule)(equation._replace(params=params), *operands)
+
+    return apply
 
 
 _LAPACK = ("cholesky", "eig", "eigh", "geqrf", "hessenberg", "householder_product", "lu", "ormqr", "qr", "schur", "svd",
            "triangular_solve", "tridiagonal")
 
-RULES = numerics.RULES | dict.fromkeys(_LAPACK, _one_matrix_at_a_time)
-RULES.update(dynamic_update_slice=_update, reduce_sum=_reduce, reduce_max=_extreme, reduce_min=_extreme)
+RULES = {name: _unless_bare(rule) for name, rule in numerics.RULES.items()}
+RULES.update(dict.fromkeys(_LAPACK, _one_matrix_at_a_time), erf=_erf, dynamic_update_slice=_update, reduce_sum=_reduce,
+             reduce_max=_extreme, reduce_min=_extreme)

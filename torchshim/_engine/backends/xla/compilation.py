@@ -43,7 +43,7 @@ class _Process:
 
 _unfinished: set[Job] = set()
 # One compilation keeps a few cores busy by itself, and each takes memory.
-_turns = threading.Semaphore(max(1, clients.core_count() // 2))
+_turns = threading.Semaphore(max(2, clients.core_count() // 2))
 
 
 class Job:

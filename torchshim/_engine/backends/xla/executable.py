@@ -85,12 +85,18 @@ def _arranged(spec: Spec, order: Order | None) -> tuple[int, ...]:
     return spec.shape if order is None else tuple(spec.shape[axis] for axis in order)
 
 
+def _reads_varied_scalars(request: Request) -> bool:
+    scalars = set(request.scalars)
+    uses = {(kernel, *filter(scalars.__contains__, reads)) for kernel, reads, _ in request.segment.nodes}
+    return len(uses) > len({use[0] for use in uses})
+
+
 def _step(request: Request, lowering: Any, program: Program, packs: int, orders: dict[int, Order],
           *arguments: Any) -> list[Any]:
     apart, given, count = (*request.donated, *request.kept), dict(request.orders), len(request.outputs)
     inputs = [lowering.held(array, given.get(slot)) for slot, array in zip(apart, arguments)]
-    inputs += [jax.lax.index_in_dim(array, place, keepdims=False)
-               for array in arguments[len(apart):][:packs] for place in range(len(array))]
+    varied = _reads_varied_scalars(request)
+    inputs += [item for array in arguments[len(apart):][:packs] for item in lowering.unpacked(array, varied)]
     values, results = lowering.emit_held(program, inputs), []
     for slot, value in zip(request.outputs, values):
         array, order = lowering.parts(value) if slot in request.loose else (lowering.plain(value), None)

@@ -28,6 +28,11 @@ class Lowering:
         del nodes, outputs
         return ()
 
+    def unpacked(self, pack: Any, varied: bool) -> list[Any]:
+        """The scalars that a launch passes as one array. They are `varied` if uses of one kernel read other ones."""
+        del varied
+        return [lax.index_in_dim(pack, place, keepdims=False) for place in range(len(pack))]
+
     def emit(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         """Apply a program to traced arrays."""
         return list(map(self.plain, self.emit_held(program, arguments)))
