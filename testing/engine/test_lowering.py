@@ -162,3 +162,57 @@ def test_the_library_is_handed_no_elementwise_work(function):
 def test_products_of_empty_operands():
     agree_with_gradients(lambda torch, x, y, z: (x.T @ y, torch.nn.functional.bilinear(x, y, z)),
                          (0, 3), (0, 4), (5, 3, 4))
+
+
+def _distinct_loops(program):
+    """XLA compiles once the loops that differ only in their names."""
+    text = re.sub(r", (metadata|frontend_attributes|backend_config|sharding)=\{.*", "", program.job.compiled.as_text())
+    bodies = dict(re.findall(r"^%([\w.-]+) \(.*?\n(.*?)^}", text, re.M | re.S))
+
+    def renamed(body):
+        names = {}
+        return re.sub(r"%[\w.-]+", lambda name: names.setdefault(name[0], f"%{len(names)}"), body)
+
+    return len({renamed(bodies[name]) for name in re.findall(r"kind=kLoop, calls=%([\w.-]+)", text)})
+
+
+def test_equal_blocks_in_one_program_share_their_loops():
+    counts = []
+    with policy.using_executor("compile"):
+        for depth in (2, 3):
+            x = torchshim.randn(4, 48, 96)
+            for _ in range(depth):
+                parts = (part.view(4, 48, 2, 16).transpose(1, 2) for part in
+                         torchshim.nn.functional.layer_norm(x, (96,)).split(32, 2))
+                x = torchshim.nn.functional.scaled_dot_product_attention(*parts).reshape(4, 48, 32).repeat(1, 1, 3)
+            x.sum().item()
+            counts.append(sum(map(_distinct_loops, latest_programs())))
+    assert counts[0] == counts[1] > 0
+
+
+@pytest.mark.parametrize("odd", [0.0, math.nan, math.inf, -math.inf, 1e30])
+@pytest.mark.parametrize("shape, dims", [((9000,), 0), ((300, 70), 1), ((300, 70), 0), ((6, 5, 40, 30), (0, 2, 3)),
+                                         ((3, 2, 3, 2, 3, 2, 3, 9), (0, 2, 4, 6))])
+def test_sums_of_squares_and_extremes(shape, dims, odd):
+    def program(torch):
+        x, row = torch.randn(shape), torch.randn(shape[-1])
+        x.view(-1)[-3], x.view(-1)[-4] = odd, -odd if odd != 1e30 else 0
+        shifted, narrow = x + row, x.bfloat16()
+        return [(x * x).sum(dims), shifted.square().sum(dims), shifted.amax(dims), x.amin(dims),
+                narrow.float().pow(2).sum(dims), (narrow * narrow).float().sum(dims), row.expand(shape).pow(2).sum(dims)]
+
+    with policy.using_executor("compile"):
+        agree(program)
+
+
+def test_a_product_is_rounded_on_every_way_to_a_sum():
+    def program(torch):
+        a, b = torch.randn(2, 40, 500)
+        known, powers, big = a * b, (a * b).exp(), (a + 100).exp()
+        ways = [-(a * b) + known, (a * b).T.reshape(20, -1) - known.T.reshape(20, -1), (a * b)[None].mean(0) - known,
+                (a * b) * 1 - known, (a * b).pow(1) - known, (a * b)[1:] - known[1:], (a * b).exp() - powers,
+                (a + 100).exp() - big, (a * b) / 1 - known]
+        return [item.abs().max() for item in ways]
+
+    with policy.using_executor("compile"):
+        agree(program, (0, 0))

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 
+BLAS_TIMEOUT = "OPENBLAS_THREAD_TIMEOUT"
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -25,6 +27,15 @@ def thread_counts(count: int) -> dict[str, str]:
     if count == 1 or any(name in os.environ for name in _THREAD_COUNTS):
         return {}
     return dict.fromkeys(_THREAD_COUNTS, str(max(1, len(usable()) // count)))
+
+
+def let_blas_rest() -> None:
+    """Have OpenBLAS's threads sleep 2**19 cycles after a product, unless NumPy is loaded and it is too late.
+
+    By default they spin for a tenth of a second, while XLA's threads and the interpreter's share what cores are left.
+    """
+    if "numpy" not in sys.modules:
+        os.environ.setdefault(BLAS_TIMEOUT, "19")
 
 
 def _binding() -> bool:

@@ -83,7 +83,6 @@ class Accelerator(Backend):
 
     provisional = saves_launches = cold_compiles = True
     fewest_sightings, members_before_padding = 2, 3
-    compiled_share = 1 / 256  # costs are those of one CPU core
     free_padding = 256 * 4 * costs.LAUNCH
 
     def __init__(self, name: str) -> None:
@@ -156,6 +155,9 @@ class Accelerator(Backend):
 
     def cold_cost(self, kernels: Sequence[Kernel]) -> int:
         return sum(kernel.cost + costs.LAUNCH for kernel in kernels)
+
+    def compiled_cost(self, kernel: Kernel) -> float:
+        return kernel.cost / 256  # costs are those of one CPU core
 
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:

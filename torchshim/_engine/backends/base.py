@@ -72,8 +72,6 @@ class Backend:
     verifiable: ClassVar[bool] = True  # whether the cold path can judge a program
     cold_compiles: ClassVar[bool] = False  # whether the cold path has to compile for each new size
     members_before_padding: ClassVar[int] = 4  # the sizes in which a graph must have come lately
-    compiled_share: ClassVar[float] = 0.8  # the time of compiled products, as a part of their estimated cost
-    fusion_gain: ClassVar[float] = 1  # how many times smaller that part is for all other work
     free_padding: ClassVar[int] = 0  # work on padding that is too little to count
 
     def __init__(self, name: str) -> None:
@@ -110,6 +108,10 @@ class Backend:
 
     def cold_cost(self, kernels: Sequence[Kernel]) -> int:
         """The estimated time to run these one by one."""
+        raise NotImplementedError
+
+    def compiled_cost(self, kernel: Kernel) -> float:
+        """The estimated time of a kernel within a program."""
         raise NotImplementedError
 
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 from torchshim._engine.ir.program import Equation, Program, subprograms
 
@@ -28,7 +29,6 @@ SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into se
 HIDDEN = 300_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
 MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 32  # a graph seen n times is expected to come this many times n again
-_PRODUCTS = frozenset({"dot_general", "conv_general_dilated"})
 _FREE = frozenset({"reshape", "transpose", "broadcast_in_dim", "squeeze", "slice", "dynamic_slice", "rev", "split"})
 
 
@@ -60,10 +60,10 @@ def _work(program: Program, equation: Equation) -> int:
     return sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
 
 
-def multiplying(program: Program) -> int:
-    """The part of a program's arithmetic that lies in matrix products and convolutions."""
-    return sum(_work(program, equation) if equation.primitive.name in _PRODUCTS
-               else equation.params.get("length", 1) * sum(map(multiplying, subprograms(equation)))
+def multiplying(program: Program, products: Collection[str]) -> int:
+    """The part of a program's arithmetic that lies in these primitives."""
+    return sum(_work(program, equation) if equation.primitive.name in products else equation.params.get(
+        "length", 1) * sum(multiplying(body, products) for body in subprograms(equation))
                for equation in program.equations)
 
 
@@ -82,9 +82,12 @@ def compiling(primitives: int, elementwise: bool) -> int:
     return primitives * _COMPILE_PER_FUSED if elementwise else _COMPILE_PER_KERNEL + primitives * _COMPILE_PER_PRIMITIVE
 
 
-def delay(interpreting_time: int, compiling_time: int) -> int:
-    """How often a graph is interpreted while XLA compiles it. It does not depend on how long that really takes."""
-    return min(_LONGEST_DELAY, compiling_time // (2 * interpreting_time))
+def delay(interpreting_time: int, compiling_time: int, cores: int) -> int:
+    """How often a graph is interpreted while XLA compiles it. It does not depend on how long that really takes.
+
+    Without cores to spare, the two only slow each other. One run still lets the next graph's compilation begin.
+    """
+    return min(_LONGEST_DELAY, max(1, cores // 2), compiling_time // (2 * interpreting_time))
 
 
 def worth_compiling(sightings: int, interpreting_time: float, compiling_time: int) -> bool:

@@ -73,8 +73,7 @@ class Buckets:
 
     def __init__(self, pattern: Pattern, member: Member, backend: Backend) -> None:
         self.pattern, self.backend = pattern, backend
-        products = pattern.products(member) if backend.fusion_gain > 1 else 1
-        self._share = backend.compiled_share * (products + (1 - products) / backend.fusion_gain)
+        self._share = pattern.compiled_share(member, backend.compiled_cost)
         self.built: dict[Capacities, float] = {}
         self.compiling = 0  # the estimated time for one bucket, once that is known
         self._seen = list(dict.fromkeys(pattern.seen))[:_KEPT_LENGTHS]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph, Node
-from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
+from torchshim._engine.ir.kernels import Kernel
 from torchshim._engine.ir.values import Shape
 from torchshim._engine.transforms.padding.kernels import Given, as_scalar, padded_kernel
 from torchshim._engine.transforms.padding.outlines import LENGTH, Form, Outline, outline_of
@@ -151,11 +151,10 @@ class Pattern:
         """The estimated time to interpret the nodes that are not padded."""
         return sum(member.kernels[self._places[role]].cost * self._counts[role] for role in self.exact)
 
-    def products(self, member: Member) -> float:
-        """The part of a member's estimated time that goes to matrix products and convolutions."""
-        kernels = self.by_role(member)
-        return sum(costs.multiplying(kernel.program) * count for kernel, count in zip(kernels, self._counts)
-                   if not isinstance(kernel, ElementwiseKernel)) / sum(kernel.cost for kernel in member.kernels)
+    def compiled_share(self, member: Member, compiled_cost: Callable[[Kernel], float]) -> float:
+        """The part of a member's estimated time that is left once it is compiled."""
+        return sum(compiled_cost(kernel) * count for kernel, count in zip(self.by_role(member), self._counts)) / sum(
+            kernel.cost for kernel in member.kernels)
 
     def waste(self, member: Member, lengths: Sequence[int], capacities: Capacities) -> float:
         """The estimated work on padding, in the time that it would take to interpret."""

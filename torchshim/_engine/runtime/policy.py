@@ -11,7 +11,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from torchshim._engine.backends.xla.clients import xla_usable
+from torchshim._engine.backends.xla.clients import core_count, xla_usable
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.segments import Segment
@@ -123,6 +123,9 @@ class _Sighting:
         Pauses.begin(_compiling(order.segments))
         programs.start(schedule, self.graph, order, not self.forced and Settings.verify)
 
+    def _delay(self, segments: Collection[Segment]) -> int:
+        return costs.delay(self.cost, _compiling(segments), core_count())
+
     def _must_wait(self) -> bool:
         """Whether compiling now would make one long pause out of two."""
         return not self.graph.backend.cold_compiles and not self.graph.updates and Pauses.hold_back()
@@ -166,7 +169,7 @@ class _Sighting:
             reason = "a part of it repeats"
             missing = [item for item in missing if item.hot or len(schedule.steps) > 1 and item.cost > 2 * costs.LAUNCH
                        and costs.worth_compiling(item.sightings, item.cost * schedule.uses[item], item.compiling)]
-        return Order(missing, reason, costs.delay(self.cost, _compiling(missing)) if count > 1 else 0)
+        return Order(missing, reason, self._delay(missing) if count > 1 else 0)
 
     def _padded(self) -> Choice | None:
         learns = self.family.members > 1 if self.forced else self.family.changing
@@ -208,7 +211,7 @@ class _Sighting:
                                                      if segment.cost > 2 * costs.LAUNCH})
             due, sizes = schedule.missing(), ", ".join(map(str, dict.fromkeys(capacities[:3])))
             self._start(schedule, Order(due, "its sizes change" + f"; it serves them up to {sizes}" * bool(sizes),
-                                        0 if previous else costs.delay(self.cost, _compiling(due))))
+                                        0 if previous else self._delay(due)))
         programs.keep(key, schedule)
         if urgent:
             schedule.delay = 0

@@ -13,7 +13,7 @@ import numpy as np
 
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Pace
-from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, threads
+from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, parts, threads
 from torchshim._engine.backends.cpu.layout import OwnCpuLowering
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target
@@ -21,7 +21,7 @@ from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
-from torchshim._engine.ir.kernels import Kernel
+from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
 from torchshim._engine.ir.values import NUMBER, Spec, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
@@ -29,6 +29,7 @@ _KEPT_FOR_INTERPRETING = 256 << 20
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 _FEW_SCALARS = 8
+_LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
 _cost_of = operator.attrgetter("cost")
 
 
@@ -41,12 +42,10 @@ class Host(Backend):
     """The back end of the device "cpu"."""
 
     provisional = False
-    fusion_gain = 3
     limits = Limits(nodes=2048, step_nodes=16384, input_bytes=1 << 30, result_bytes=8 << 30, abandoned_bytes=64 << 20)
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        # A chunk runs between calls of NumPy, whose threads still spin on the other cores.
         self._chunks = SingleKernels(lambda: target_on(threads.inline_device()))
 
     @property
@@ -75,13 +74,22 @@ class Host(Backend):
     def cold_cost(self, kernels: Sequence[Kernel]) -> int:
         return sum(map(_cost_of, kernels))
 
+    def compiled_cost(self, kernel: Kernel) -> float:
+        """Large matrix products and chunks already have all cores on the cold path, where BLAS is the faster."""
+        program = None if isinstance(kernel, ElementwiseKernel) else kernel.program
+        if kernel.cost >= parts.LEAST_COST and (
+                costs.multiplying(program, ["dot_general"]) if program else chunks.suits(kernel)):
+            return _LARGE_SHARE * kernel.cost
+        products = costs.multiplying(program, ["dot_general", "conv_general_dilated"]) if program else 0
+        return _PRODUCTS_SHARE * products + _FUSED_SHARE * (kernel.cost - products)
+
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
         allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
-        return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else interpreter.call_numpy))
+        return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else parts.run))
 
     def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
-        return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else kernel.run(*arguments)
+        return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else parts.run(kernel, arguments)
 
     def compile(self, request: Request, target: Target, persist: bool) -> Executable:
         holes.unplug()
@@ -131,7 +139,8 @@ class _HeapPace(Pace):
             item.specs[slot].nbytes for slot in item.request.outputs[len(item.request.donated):]) for item in programs)]
         self.finished = [min(place, bisect.bisect_left(totals, total - _LARGE_SCRATCH))
                          for place, total in enumerate(totals[1:])]
-        allocator.keep(scratch, self.room)
+        largest = max((item.specs[slot].nbytes for item in scratches for slot in item.request.outputs), default=0)
+        allocator.keep(max(scratch, largest), self.room)
 
     def begin(self) -> bool:
         self.backend.wait(0 if self.awaited else 1)

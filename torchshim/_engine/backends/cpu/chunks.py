@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 
+from torchshim._engine.backends.cpu import parts, workers
 from torchshim._engine.backends.cpu.numerics import is_subnormal
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
@@ -18,7 +20,9 @@ from torchshim._engine.ir.kernels import ElementwiseKernel
 from torchshim._engine.ir.values import CPU, spec_of
 from torchshim._engine.runtime import report
 
-_LENGTHS = (1 << 16, 1 << 14)
+_LENGTHS = (1 << 18, 1 << 16, 1 << 14)
+_CHUNKS = 2  # at the least, of any length but the last
+_ALIGNMENT = 64  # bytes. XLA reads an array where it lies only then, and else has another thread copy it.
 _FEWEST_PRIMITIVES = 5
 
 
@@ -28,28 +32,55 @@ def suits(kernel: Any) -> bool:
             and kernel.primitives >= _FEWEST_PRIMITIVES)
 
 
+def _aligned(vector: Any) -> Any:
+    if vector.ctypes.data % _ALIGNMENT == 0:
+        return vector
+    copy = _empty(vector.size, vector.dtype)
+    copy[:] = vector
+    return copy
+
+
+def _empty(size: int, dtype: np.dtype) -> Any:
+    memory = np.empty(size * dtype.itemsize + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start:start + size * dtype.itemsize].view(dtype)
+
+
+def _order(kernel: Any, arguments: Sequence[Any]) -> list[int] | None:
+    """The order in which the axes of all operands lie, if each is a number or fills its memory in that way."""
+    arrays = [item for item in arguments if item.size > 1]
+    if any(item.shape != kernel.shape if item.size > 1 else is_subnormal(item.item()) for item in arguments):
+        return None
+    order = sorted(range(len(kernel.shape)), key=lambda axis: -arrays[0].strides[axis])
+    return order if all(item.transpose(order).flags.c_contiguous for item in arrays) else None
+
+
 def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Sequence[Any]:
     """The kernel's results: from NumPy, until that has cost as much as compiling would."""
-    size = kernel.outputs[0].size
-    whole = tuple(item.size > 1 for item in arguments)
-    if not all(item.size == size and item.flags.c_contiguous if flag else not is_subnormal(item.item())
-               for item, flag in zip(arguments, whole)):
-        return kernel.run(*arguments)
-    key, known = (next(length for length in _LENGTHS if length <= size), whole), kernel.scalar.derivatives
+    size, order = kernel.outputs[0].size, _order(kernel, arguments)
+    if order is None:
+        return parts.run(kernel, arguments)
+    whole, known = tuple(item.size > 1 for item in arguments), kernel.scalar.derivatives
+    key = next((length for length in _LENGTHS if _CHUNKS * length <= size), _LENGTHS[-1]), whole
     length, chunk = key[0], known.get(key, 0)
     if isinstance(chunk, int):
         known[key] = chunk + kernel.cost
         if known[key] < costs.COMPILE_BASE + costs.compiling(kernel.primitives, True):
-            return kernel.run(*arguments)
+            return parts.run(kernel, arguments)
         specs = [spec_of((length,) * flag, spec.dtype, CPU) for spec, flag in zip(kernel.inputs, whole)]
         chunk = known[key] = ElementwiseKernel(kernel.scalar, specs, (length,), CPU)
         report.note(f"{kernel.name} was compiled by itself, for graphs that are interpreted")
-    flat = [item.reshape(-1 if flag else ()) for item, flag in zip(arguments, whole)]
-    results = [np.empty(size, spec.dtype) for spec in kernel.outputs]
-    # The last chunk overlaps the one before.
-    places = [slice(start, start + length) for start in (*range(0, size - length, length), size - length)]
-    for place in places:
-        parts = compiled.run(chunk, [item[place] if flag else item for item, flag in zip(flat, whole)])
-        for result, part in zip(results, parts):
-            result[place] = np.asarray(part)
-    return [result.reshape(kernel.shape) for result in results]
+    program = compiled.compiled(chunk)
+    flat = [item.transpose(order).reshape(-1) if flag else item.reshape(()) for item, flag in zip(arguments, whole)]
+    results = [_empty(size, spec.dtype) for spec in kernel.outputs]
+
+    def work(number: int) -> None:
+        start = min(number * length, size - length)  # the last chunk overlaps the one before
+        with jax.enable_x64(True):
+            pieces = program(*(_aligned(item[start:start + length]) if flag else item
+                               for item, flag in zip(flat, whole)))
+        for result, piece in zip(results, pieces):
+            result[number * length:start + length] = np.asarray(piece)[number * length - start:]
+
+    workers.share(work, -(-size // length))
+    return [result.reshape([kernel.shape[axis] for axis in order]).transpose(np.argsort(order)) for result in results]

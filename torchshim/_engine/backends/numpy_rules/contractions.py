@@ -108,10 +108,34 @@ def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -
     patches = patches[tuple(slice(None, None, step) for step in steps)]
     # (group, batch, *space, *taps, feature)
     patches = patches.transpose(count + 1, *range(count + 1), *range(count + 3, 2 * count + 3), count + 2)
-    weights = kernel.reshape(-1, groups, kernel.shape[-1] // groups).transpose(1, 0, 2)
+    if kernel.strides[-1] > kernel.strides[-2]:  # the copy then stays within one filter at a time
+        weights = np.moveaxis(kernel, -1, 0).reshape(groups, kernel.shape[-1] // groups, -1).transpose(0, 2, 1)
+    else:
+        weights = kernel.reshape(-1, groups, kernel.shape[-1] // groups).transpose(1, 0, 2)
     for chunk in _chunks(result.shape[:-1], groups * weights.shape[1]):
-        rows = patches[(slice(None), *chunk)].reshape(groups, -1, weights.shape[1])
-        result[chunk] = np.matmul(rows, weights).transpose(1, 0, 2).reshape(result[chunk].shape)
+        rows, target = patches[(slice(None), *chunk)].reshape(groups, -1, weights.shape[1]), result[chunk]
+        if groups == 1 and target.flags.c_contiguous:
+            np.matmul(rows[0], weights[0], out=target.reshape(-1, target.shape[-1]))
+        else:
+            target[...] = np.matmul(rows, weights).transpose(1, 0, 2).reshape(target.shape)
+
+
+def _correlate_wide(image: Any, kernel: Any, phases: Sequence[_Phase], space: Sequence[int]) -> Any:
+    """(*space, batch, output) from (feature, *space, batch) and (feature, *taps, output).
+
+    That is how the operands of a weight's gradient lie, whose taps are the pixels, and whose space is the filter's.
+    """
+    count = len(phases)
+    image = pad(image, 0, [(0, 0, 0), *(phase.padding for phase in phases), (0, 0, 0)])
+    spans = [(size - 1) * phase.stride + 1 for size, phase in zip(space, phases)]
+    steps = (1, *(phase.tap_spread for phase in phases), 1, *(phase.stride for phase in phases))
+    patches = sliding_window_view(image, spans, tuple(range(1, count + 1)))  # type: ignore[call-overload]
+    patches = np.moveaxis(patches[tuple(slice(None, None, step) for step in steps)], count + 1, -1)
+    each = math.prod(patches.shape[count + 1:])
+    total = np.zeros((each, kernel.shape[-1]), np.promote_types(image.dtype, np.float64))
+    for chunk in _chunks(kernel.shape[:-1], each):
+        total += patches[chunk].reshape(-1, each).T @ kernel[chunk].reshape(-1, kernel.shape[-1])
+    return total.astype(image.dtype).reshape(*space, image.shape[-1], -1)
 
 
 @rule("conv_general_dilated", ignores=_PRODUCT_HINTS)
@@ -126,16 +150,23 @@ def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs
         (*(aval.shape for aval in site.inputs), site.shape), dimension_numbers))
     parts = list(itertools.product(*map(_phases, sizes, taps, space, (sides[0] for sides in padding), window_strides,
                                         lhs_dilation, rhs_dilation)))
+    wide = (groups == 1 and set(lhs_dilation) == {1} and bool(parts) and math.prod(taps) > math.prod(space)
+            and image_axes[1] == kernel_axes[1] == 0 and site.dtype.kind in "fV")
     restore = np.argsort([output_axes[0], *output_axes[2:], output_axes[1]])
 
     def convolve(image: Any, kernel: Any) -> Any:
+        if wide:
+            arranged = (np.ascontiguousarray(item.transpose(axes[1], *axes[2:], axes[0]))
+                        for item, axes in ((image, image_axes), (kernel, kernel_axes)))
+            return np.moveaxis(_correlate_wide(*arranged, parts[0], space), -2, 0).transpose(restore)
         image = np.ascontiguousarray(image.transpose(image_axes[0], *image_axes[2:], image_axes[1]))
         kernel = kernel.transpose(*kernel_axes[2:], *kernel_axes[1::-1])
         if batch_group_count > 1:  # each group of the batch meets its own outputs: make them groups of features
             image = np.moveaxis(image.reshape(groups, -1, *image.shape[1:]), 0, -2)
         else:
             image = image.reshape(*image.shape[:-1], groups, -1)
-        result = np.zeros((len(image), *space, kernel.shape[-1]), image.dtype)
+        allocate = np.empty if parts and set(lhs_dilation) <= {1} else np.zeros
+        result = allocate((len(image), *space, kernel.shape[-1]), image.dtype)
         for phases in parts:
             _correlate(image, kernel[tuple(phase.taps for phase in phases)], phases,
                        result[(slice(None), *(phase.outputs for phase in phases))])

@@ -12,6 +12,8 @@ from torchshim._engine.backends.numpy_rules.registry import Site, rule, widened
 
 Function = Callable[..., Any]
 
+_WORTH_BITS = 1 << 12  # elements
+
 
 def _register(name: str, function: Any) -> None:
     rule(name, pointwise=True, ignores="accuracy")(lambda site: widened(function, site))
@@ -131,10 +133,22 @@ def _round(site: Site, rounding_method: Any) -> Function:
     return widened(lambda x: np.where(np.abs(x - np.trunc(x)) == 0.5, np.trunc(x) + np.sign(x), np.rint(x)), site)
 
 
+def _where(which: Any, false: Any, true: Any) -> Any:
+    """`np.where` branches at each element, which takes three times as long as this where the choice has no pattern."""
+    if which.size < _WORTH_BITS or true.itemsize not in (2, 4):
+        return np.where(which, true, false)
+    bits = np.dtype(f"u{true.itemsize}")
+    off, on = false.view(bits), true.view(bits)
+    if not off.ndim and not off:
+        return (on * which).view(true.dtype)
+    chosen = (on ^ off) * which
+    return np.bitwise_xor(chosen, off, out=chosen).view(true.dtype)
+
+
 @rule("select_n", pointwise=True)
 def _select(site: Site) -> Function:
     if site.inputs[0].dtype.kind == "b":
-        return lambda which, false, true: np.where(which, true, false)
+        return _where
     return lambda which, *cases: np.choose(which, cases, mode="clip")
 
 

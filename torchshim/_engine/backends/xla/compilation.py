@@ -50,11 +50,11 @@ class Job:
     """The compilation of a function that may overwrite its first `donated` arguments.
 
     It runs on a thread of its own, so that the program can go on meanwhile. Unlike XLA, the wait for a thread can also
-    be interrupted.
+    be interrupted. One that is `brief` does not wait for its turn.
     """
 
     def __init__(self, function: Callable[..., Any], signature: Signature, target: Target, persist: bool = False,
-                 donated: int = 0) -> None:
+                 donated: int = 0, *, brief: bool = False) -> None:
         device = target.device
         devices = [device] if target.mesh is None else list(target.mesh.devices.flat)
         sharding = clients.sharding_on(device) if target.mesh is None else jax.NamedSharding(target.mesh, jax.P())
@@ -80,12 +80,12 @@ class Job:
             self.done.set()
         else:
             _unfinished.add(self)
-            threading.Thread(target=self._compile, args=(lowered, chosen), name="torchshim compiler",
+            threading.Thread(target=self._compile, args=(lowered, chosen, brief), name="torchshim compiler",
                              daemon=True).start()
 
-    def _compile(self, lowered: Any, chosen: dict[str, Any]) -> None:
+    def _compile(self, lowered: Any, chosen: dict[str, Any], brief: bool) -> None:
         try:
-            with _turns, jax_settings():
+            with contextlib.nullcontext() if brief else _turns, jax_settings():
                 if _Process.ending:
                     raise jax.errors.JaxRuntimeError("the process is ending")
                 self.compiled = lowered.compile(chosen)

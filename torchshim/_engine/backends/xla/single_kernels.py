@@ -26,7 +26,7 @@ class SingleKernels:
     def _compile(self, kernel: Kernel) -> compilation.Job:
         target = self._target()
         return compilation.Job(lambda *arrays: target.lowering.emit(inlined(kernel.program), arrays),
-                               [(spec.shape, spec.dtype) for spec in kernel.inputs], target)
+                               [(spec.shape, spec.dtype) for spec in kernel.inputs], target, brief=True)
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         """Compile those of the kernels that are new, side by side."""
@@ -40,10 +40,14 @@ class SingleKernels:
             while len(self._compiled) > max(_KEPT, len(new)):
                 self._compiled.popitem(last=False)
 
+    def compiled(self, kernel: Kernel) -> Callable[..., Sequence[Any]]:
+        """A kernel's machine code, to be called with 64-bit types switched on."""
+        key = kernel, InForce.switches
+        found = self._compiled[key] = self._compiled.pop(key, None) or self._compile(kernel).finish().compiled
+        return found
+
     def run(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         """Run one kernel."""
-        key = kernel, InForce.switches
-        compiled = self._compiled.pop(key, None) or self._compile(kernel).finish().compiled
-        self._compiled[key] = compiled
+        compiled = self.compiled(kernel)
         with jax.enable_x64(True):
             return compiled(*arguments)
