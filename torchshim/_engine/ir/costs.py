@@ -57,7 +57,8 @@ def _work(program: Program, equation: Equation) -> int:
         return 2 * sizes[-1]
     else:
         return max(sizes, default=0)
-    return sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
+    widened = sum(size for var, size in zip(equation.inputs, sizes) if program.avals[var].dtype.itemsize < 4)
+    return widened + sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
 
 
 def multiplying(program: Program, products: Collection[str]) -> int:

@@ -77,7 +77,8 @@ class Host(Backend):
     def compiled_cost(self, kernel: Kernel) -> float:
         """Large matrix products and chunks already have all cores on the cold path, where BLAS is the faster."""
         program = None if isinstance(kernel, ElementwiseKernel) else kernel.program
-        if kernel.cost >= parts.LEAST_COST and (
+        large = kernel.cost >= max(parts.LEAST_COST, sum(spec.size for spec in kernel.inputs))  # unlike one row
+        if large and all(spec.dtype.itemsize >= 4 for spec in kernel.outputs) and (
                 costs.multiplying(program, ["dot_general"]) if program else chunks.suits(kernel)):
             return _LARGE_SHARE * kernel.cost
         products = costs.multiplying(program, ["dot_general", "conv_general_dilated"]) if program else 0

@@ -22,6 +22,7 @@ from torchshim._engine.runtime import report
 
 _LENGTHS = (1 << 18, 1 << 16, 1 << 14)
 _CHUNKS = 2  # at the least, of any length but the last
+_CALL = 30_000  # nanoseconds
 _ALIGNMENT = 64  # bytes. XLA reads an array where it lies only then, and else has another thread copy it.
 _FEWEST_PRIMITIVES = 5
 
@@ -55,21 +56,30 @@ def _order(kernel: Any, arguments: Sequence[Any]) -> list[int] | None:
     return order if all(item.transpose(order).flags.c_contiguous for item in arrays) else None
 
 
+def _chunk_for(kernel: Any, whole: tuple[bool, ...]) -> ElementwiseKernel | None:
+    """The kernel at the best length that has paid for its compilation: by NumPy's time, or by the calls that it saves."""
+    size, known = kernel.outputs[0].size, kernel.scalar.derivatives
+    best = next((length for length in _LENGTHS if _CHUNKS * length <= size), _LENGTHS[-1])
+    saved = known.get((best, whole), 0)
+    if not isinstance(saved, int):
+        return saved
+    other = next((item for length in _LENGTHS if length <= size
+                  and not isinstance(item := known.get((length, whole), 0), int)), None)
+    known[best, whole] = saved + (kernel.cost if other is None else _CALL * (size // other.shape[0] - size // best))
+    if known[best, whole] < costs.COMPILE_BASE + costs.compiling(kernel.primitives, True):
+        return other
+    specs = [spec_of((best,) * flag, spec.dtype, CPU) for spec, flag in zip(kernel.inputs, whole)]
+    known[best, whole] = ElementwiseKernel(kernel.scalar, specs, (best,), CPU)
+    report.note(f"{kernel.name} was compiled by itself, for graphs that are interpreted")
+    return known[best, whole]
+
+
 def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Sequence[Any]:
     """The kernel's results: from NumPy, until that has cost as much as compiling would."""
-    size, order = kernel.outputs[0].size, _order(kernel, arguments)
-    if order is None:
+    whole, order = tuple(item.size > 1 for item in arguments), _order(kernel, arguments)
+    if order is None or (chunk := _chunk_for(kernel, whole)) is None:
         return parts.run(kernel, arguments)
-    whole, known = tuple(item.size > 1 for item in arguments), kernel.scalar.derivatives
-    key = next((length for length in _LENGTHS if _CHUNKS * length <= size), _LENGTHS[-1]), whole
-    length, chunk = key[0], known.get(key, 0)
-    if isinstance(chunk, int):
-        known[key] = chunk + kernel.cost
-        if known[key] < costs.COMPILE_BASE + costs.compiling(kernel.primitives, True):
-            return parts.run(kernel, arguments)
-        specs = [spec_of((length,) * flag, spec.dtype, CPU) for spec, flag in zip(kernel.inputs, whole)]
-        chunk = known[key] = ElementwiseKernel(kernel.scalar, specs, (length,), CPU)
-        report.note(f"{kernel.name} was compiled by itself, for graphs that are interpreted")
+    size, length = kernel.outputs[0].size, chunk.shape[0]
     program = compiled.compiled(chunk)
     flat = [item.transpose(order).reshape(-1) if flag else item.reshape(()) for item, flag in zip(arguments, whole)]
     results = [_empty(size, spec.dtype) for spec in kernel.outputs]
