@@ -6,3 +6,4 @@ if [ ! ".venv/installed-$1" -nt setup.cfg ]; then
   python -m pip install --quiet --editable ".[$1]"
   touch ".venv/installed-$1"
 fi
+unset PYTHONDONTWRITEBYTECODE # the tests start hundreds of processes, each of which would compile the package anew
