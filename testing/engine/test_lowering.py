@@ -199,7 +199,8 @@ def test_sums_of_squares_and_extremes(shape, dims, odd):
         x.view(-1)[-3], x.view(-1)[-4] = odd, -odd if odd != 1e30 else 0
         shifted, narrow = x + row, x.bfloat16()
         return [(x * x).sum(dims), shifted.square().sum(dims), shifted.amax(dims), x.amin(dims),
-                narrow.float().pow(2).sum(dims), (narrow * narrow).float().sum(dims), row.expand(shape).pow(2).sum(dims)]
+                narrow.float().pow(2).sum(dims), (narrow * narrow).float().sum(dims),
+                row.expand(shape).pow(2).sum(dims)]
 
     with policy.using_executor("compile"):
         agree(program)

@@ -35,7 +35,7 @@ _CASES = {
     "one long row of the batch": (lambda F, x: F.softmax(x, -1), (1, 5, 500, 400)),
     "softmax over the batch": (lambda F, x: F.log_softmax(x, 0), (300, 3000)),
     "attention": (lambda F, q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True), *[(5, 6, 150, 16)] * 3),
-    "a mask for all": (lambda F, q, mask: F.scaled_dot_product_attention(q, q / 4, q, mask), (6, 6, 150, 8), (150, 150)),
+    "a shared mask": (lambda F, q, mask: F.scaled_dot_product_attention(q, q / 4, q, mask), (6, 6, 150, 8), (150, 150)),
     "batch_norm": (lambda F, x, w: F.batch_norm(_last(x), None, None, w / 64, training=True), (9, 16, 64, 64), (16,)),
     "group_norm": (lambda F, x: F.group_norm(x, 4), (9, 16, 64, 64)),
     "max_pool2d": (lambda F, x: F.max_pool2d(_last(x), 3, 2, 1), (5, 16, 96, 96)),

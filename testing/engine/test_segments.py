@@ -122,6 +122,7 @@ def test_a_graph_that_goes_on_otherwise_than_expected_gives_its_own_results():
 
 def test_a_loop_goes_on_while_xla_compiles_and_switches_at_a_fixed_count(monkeypatch):
     compile_now, switches = compilation.Job._compile, []
+    monkeypatch.setattr(policy, "core_count", lambda: 8)
     for rows in (700, 701):
         may_compile, timers = threading.Event(), []
         monkeypatch.setattr(compilation.Job, "_compile",

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
 
-BLAS_TIMEOUT = "OPENBLAS_THREAD_TIMEOUT"
+_BLAS_TIMEOUT = "OPENBLAS_THREAD_TIMEOUT"
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+class Blas:
+    """What is known of NumPy's BLAS."""
+
+    rests = _BLAS_TIMEOUT in os.environ  # whether its threads soon leave the other cores after a product
 
 
 def usable() -> list[int]:
@@ -30,12 +37,17 @@ def thread_counts(count: int) -> dict[str, str]:
 
 
 def let_blas_rest() -> None:
-    """Have OpenBLAS's threads sleep 2**19 cycles after a product, unless NumPy is loaded and it is too late.
+    """Load NumPy so that OpenBLAS's threads sleep 2**19 cycles after a product, unless it is too late for that.
 
     By default they spin for a tenth of a second, while XLA's threads and the interpreter's share what cores are left.
     """
-    if "numpy" not in sys.modules:
-        os.environ.setdefault(BLAS_TIMEOUT, "19")
+    if "numpy" not in sys.modules and not Blas.rests:
+        os.environ[_BLAS_TIMEOUT] = "19"
+        try:
+            importlib.import_module("numpy")
+        finally:
+            del os.environ[_BLAS_TIMEOUT]
+        Blas.rests = True
 
 
 def _binding() -> bool:

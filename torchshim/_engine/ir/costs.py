@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 
 from torchshim._engine.ir.program import Equation, Program, subprograms
 
@@ -61,10 +60,10 @@ def _work(program: Program, equation: Equation) -> int:
     return widened + sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
 
 
-def multiplying(program: Program, products: Collection[str]) -> int:
-    """The part of a program's arithmetic that lies in these primitives."""
-    return sum(_work(program, equation) if equation.primitive.name in products else equation.params.get(
-        "length", 1) * sum(multiplying(body, products) for body in subprograms(equation))
+def multiplying(program: Program, product: str) -> int:
+    """The part of a program's arithmetic that lies in one primitive."""
+    return sum(_work(program, equation) if equation.primitive.name == product
+               else equation.params.get("length", 1) * sum(multiplying(body, product) for body in subprograms(equation))
                for equation in program.equations)
 
 

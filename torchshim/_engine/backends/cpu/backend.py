@@ -14,9 +14,9 @@ import numpy as np
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Pace
 from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, parts, threads
-from torchshim._engine.backends.cpu.layout import OwnCpuLowering
+from torchshim._engine.backends.cpu.layout import CpuLowering, OwnCpuLowering
 from torchshim._engine.backends.xla import clients
-from torchshim._engine.backends.xla.compilation import Target
+from torchshim._engine.backends.xla.compilation import Target, known_options
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
@@ -29,13 +29,15 @@ _KEPT_FOR_INTERPRETING = 256 << 20
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 _FEW_SCALARS = 8
+_VERY_LARGE = 4 * parts.LEAST_COST
 _LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
 _cost_of = operator.attrgetter("cost")
 
 
 def target_on(device: Any) -> Target:
     """What to compile for one of the CPU's devices."""
-    return Target(device, OwnCpuLowering(), numerics.OPTIONS, threads.threads_of(device))
+    lowering = CpuLowering if numerics.simplifies(known_options(device, **numerics.OPTIONS)) else OwnCpuLowering
+    return Target(device, lowering(), numerics.OPTIONS, threads.threads_of(device))
 
 
 class Host(Backend):
@@ -75,14 +77,16 @@ class Host(Backend):
         return sum(map(_cost_of, kernels))
 
     def compiled_cost(self, kernel: Kernel) -> float:
-        """Large matrix products and chunks already have all cores on the cold path, where BLAS is the faster."""
-        program = None if isinstance(kernel, ElementwiseKernel) else kernel.program
-        large = kernel.cost >= max(parts.LEAST_COST, sum(spec.size for spec in kernel.inputs))  # unlike one row
-        if large and all(spec.dtype.itemsize >= 4 for spec in kernel.outputs) and (
-                costs.multiplying(program, ["dot_general"]) if program else chunks.suits(kernel)):
+        """The larger a kernel, the better the cold path uses all cores. BLAS then multiplies faster than XLA."""
+        dots, convolutions = (0 if isinstance(kernel, ElementwiseKernel) else costs.multiplying(kernel.program, name)
+                              for name in ("dot_general", "conv_general_dilated"))
+        # Not so for one row, which only waits for memory, or for 16 bits, which the cold path widens.
+        large = kernel.cost >= max(parts.LEAST_COST, sum(spec.size for spec in kernel.inputs)) and all(
+            spec.dtype.itemsize >= 4 for spec in kernel.outputs)
+        if large and kernel.cost >= _VERY_LARGE and (dots or chunks.suits(kernel)):
             return _LARGE_SHARE * kernel.cost
-        products = costs.multiplying(program, ["dot_general", "conv_general_dilated"]) if program else 0
-        return _PRODUCTS_SHARE * products + _FUSED_SHARE * (kernel.cost - products)
+        return ((_LARGE_SHARE if large else _PRODUCTS_SHARE) * dots + _PRODUCTS_SHARE * convolutions
+                + _FUSED_SHARE * (kernel.cost - dots - convolutions))
 
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:

@@ -57,7 +57,7 @@ def _order(kernel: Any, arguments: Sequence[Any]) -> list[int] | None:
 
 
 def _chunk_for(kernel: Any, whole: tuple[bool, ...]) -> ElementwiseKernel | None:
-    """The kernel at the best length that has paid for its compilation: by NumPy's time, or by the calls that it saves."""
+    """The kernel at the best length that has paid for its compilation, by NumPy's time or the calls it saves."""
     size, known = kernel.outputs[0].size, kernel.scalar.derivatives
     best = next((length for length in _LENGTHS if _CHUNKS * length <= size), _LENGTHS[-1])
     saved = known.get((best, whole), 0)

@@ -96,7 +96,7 @@ class CpuLowering(Lowering):
 
 
 class OwnCpuLowering(CpuLowering):
-    """For the programs that are compiled with `numerics.OPTIONS`, as a part of the user's own is not."""
+    """For the programs that are compiled with `numerics.OPTIONS`, unlike a part of the user's own program."""
 
     def unpacked(self, pack: Any, varied: bool) -> list[Any]:
         return fusion.elements(pack) if varied and len(pack) > 1 else super().unpacked(pack, varied)

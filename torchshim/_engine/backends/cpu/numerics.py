@@ -26,6 +26,11 @@ OPTIONS = {
 }
 
 
+def simplifies(options: dict[str, Any]) -> bool:
+    """Whether XLA's algebraic simplifier runs under these options."""
+    return "xla_disable_hlo_passes" not in options
+
+
 def is_subnormal(item: Any) -> bool:
     """Whether XLA would take a number for zero, in float32 or in float64, although it is not."""
     size = abs(item)

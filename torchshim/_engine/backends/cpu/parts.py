@@ -21,6 +21,7 @@ from torchshim._engine.ir import costs
 from torchshim._engine.ir.kernels import ElementwiseKernel, Function, Kernel, ProgramKernel
 from torchshim._engine.ir.program import Equation, Program, inlined
 from torchshim._engine.ir.symbolic import SizedKernel
+from torchshim._ranks.cores import Blas
 
 LEAST_COST = 3_000_000  # of a kernel for which it pays to look for stages
 _PART = 1 << 17  # elements at the least; on fewer the threads mostly wait for Python's lock
@@ -122,7 +123,7 @@ class _Stage:
         """Whether it has products that BLAS would share among the cores more evenly than the parts do."""
         threads, avals = workers.count(), self.program.avals
         longest = math.ceil((len(bounds) - 1) / threads) * math.ceil(self.length / (len(bounds) - 1))
-        return (longest * threads > _UNEVEN * self.length or threads > 1 and workers.blas_spins()) and any(
+        return (longest * threads > _UNEVEN * self.length or threads > 1 and not Blas.rests) and any(
             equation.primitive.name == "conv_general_dilated" or equation.primitive.name == "dot_general"
             and _multiply_adds(equation, avals) >= _SHARED_BY_BLAS for equation, _ in self.steps)
 

@@ -18,7 +18,6 @@ import threadpoolctl
 
 from torchshim._engine.backends.xla.clients import core_count
 from torchshim._engine.runtime.switches import InForce
-from torchshim._ranks.cores import BLAS_TIMEOUT
 
 _MOST = 16  # more would mostly wait for Python's lock
 
@@ -82,11 +81,6 @@ def share(work: Callable[[int], None], parts: int) -> None:
     for _ in range(left):
         if (error := outcomes.get()) is not None:
             raise error
-
-
-def blas_spins() -> bool:
-    """Whether BLAS's threads hold on to the other cores long after each product (see `cores.let_blas_rest`)."""
-    return BLAS_TIMEOUT not in os.environ
 
 
 @functools.cache
