@@ -132,8 +132,8 @@ def test_split_group_counts_within_its_parent():
     if part is not None:
         dist.all_reduce(total, group=part)
         assert (total.item(), part.group_desc, dist.get_backend(part)) == (sum(members), "even", dist.get_backend())
-        assert dist.get_process_group_ranks(part) == sorted(members)
-        assert part.group_name == dist.GroupName(part.group_name)
+        assert dist.get_process_group_ranks(part) == members
+        assert part.group_name == dist.GroupName(str(dist.get_pg_count() - 1))
     for bad in (None, [[]], [[SIZE]], [[0], [0]]):
         with pytest.raises(ValueError):
             dist.split_group(parent, bad)

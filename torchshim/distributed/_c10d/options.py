@@ -1,4 +1,7 @@
-"""The settings that the methods of a process group take. Each starts with the defaults, and is then assigned to."""
+"""The settings that the methods of a process group take. Each starts with the defaults, and is then assigned to.
+
+They have slots, so that a misspelt name raises.
+"""
 
 from __future__ import annotations
 
@@ -9,10 +12,8 @@ from typing import Any
 from torchshim._catalog.records import constrained
 from torchshim.distributed._c10d.reductions import ReduceOp
 
-_settings = dataclasses.dataclass(slots=True, kw_only=True)  # so that a misspelt name raises
 
-
-@_settings
+@dataclasses.dataclass(slots=True)
 class Options:
     """A negative `timeout` means the group's. Without `asyncOp` a call has finished when it returns."""
 
@@ -20,50 +21,50 @@ class Options:
     asyncOp: bool = True
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class AllgatherOptions(Options):
     """For `ProcessGroup.allgather` and its kin."""
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class AllToAllOptions(Options):
     """For `ProcessGroup.alltoall` and `alltoall_base`."""
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class AllreduceOptions(Options):
     """For `ProcessGroup.allreduce`."""
 
     reduceOp: Any = ReduceOp.SUM
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class AllreduceCoalescedOptions(AllreduceOptions):
     """For `ProcessGroup.allreduce_coalesced`."""
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class ReduceScatterOptions(Options):
     """For `ProcessGroup.reduce_scatter` and its kin."""
 
     reduceOp: Any = ReduceOp.SUM
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class GatherOptions(Options):
     """For `ProcessGroup.gather`. The root counts within the group."""
 
     rootRank: int = 0
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class ScatterOptions(Options):
     """For `ProcessGroup.scatter`. The root counts within the group."""
 
     rootRank: int = 0
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class BroadcastOptions(Options):
     """For `ProcessGroup.broadcast`. The root counts within the group, and has one tensor."""
 
@@ -71,7 +72,7 @@ class BroadcastOptions(Options):
     rootTensor: int = 0
 
 
-@_settings
+@dataclasses.dataclass(slots=True)
 class ReduceOptions(Options):
     """For `ProcessGroup.reduce`. The root counts within the group, and has one tensor."""
 
@@ -81,7 +82,7 @@ class ReduceOptions(Options):
 
 
 @constrained(differences="A barrier needs no device, so `device` and `device_ids` change nothing.")
-@_settings
+@dataclasses.dataclass(slots=True)
 class BarrierOptions(Options):
     """For `ProcessGroup.barrier`."""
 

@@ -193,7 +193,8 @@ def _own_index(job: Job, bound: devices.device | None) -> int:
     if bound is not None and bound.index is not None:
         return bound.index
     place = sum(card.host == job.cards[job.rank].host for card in job.cards[:job.rank])
-    return devices.Current.index or (int(text) if (text := os.environ.get("LOCAL_RANK", "")).isdecimal() else place)
+    text = os.environ.get("LOCAL_RANK", "")
+    return devices.Current.index or (int(text) if text.isdecimal() else place)
 
 
 def _accelerator_name(index: int) -> str | None:
@@ -299,10 +300,13 @@ def split_group(parent_pg: ProcessGroup | None = None, split_ranks: Sequence[Seq
     parent = member_of(parent_pg)
     if parent is None:
         return None
-    if not split_ranks or not all(split_ranks) or not all(0 <= rank < parent.size() for part in split_ranks
-                                                          for rank in part):
-        raise ValueError(f"split_ranks must be lists of ranks between 0 and {parent.size() - 1}, none of them empty, "
-                         f"but is {split_ranks}")
-    inherited = None if parent._kinds == world().default._kinds and world().backend is None else parent.name()
-    return new_subgroups_by_enumeration([[parent._ranks[rank] for rank in part] for part in split_ranks], timeout,
-                                        backend or inherited, pg_options, group_desc)[0]
+    listed = [rank for part in split_ranks or () for rank in part]
+    if not split_ranks or not all(split_ranks) or len(set(listed) & set(range(parent.size()))) < len(listed):
+        raise ValueError(f"split_ranks must be lists of distinct ranks between 0 and {parent.size() - 1}, none of them "
+                         f"empty, but is {split_ranks}")
+    if (own := next((part for part in split_ranks if parent.rank() in part), None)) is None:
+        return None
+    unnamed = world().backend is None and parent._kinds == world().default._kinds
+    return new_group([parent._ranks[rank] for rank in sorted(own)], timeout,
+                     backend or (None if unnamed else parent.name()), pg_options, group_desc=group_desc,
+                     device_id=parent.bound_device_id, sort_ranks=False)
