@@ -1,9 +1,11 @@
 """`torch.ops._c10d_functional`: the functional collectives as operators, which take a group by its name."""
 
+from typing import Any
+
 from torchshim import library
 from torchshim.distributed import _functional_collectives as collectives
 
-_OPERATORS = {
+_OPERATORS: dict[str, Any] = {
     "all_gather_into_tensor(Tensor input, int group_size, str group_name)":
         lambda input, group_size, group_name: collectives.all_gather_single(input, 0, group_name),
     "all_reduce(Tensor input, str reduce_op, str group_name)": collectives.all_reduce,

@@ -79,12 +79,12 @@ def join(source: Metadata, folder: pathlib.Path, numbers: Mapping[str, int] | No
 
     try:
         files = team.privately(write)
-        team.first(lambda: publish_whole(entries, files, folder, token))
+        team.first(lambda: _publish_whole(entries, files, folder, token))
     finally:
         discard(folder, token)
 
 
-def publish_whole(entries: Mapping[str, Any], files: Mapping[str, str], folder: pathlib.Path, token: str) -> None:
+def _publish_whole(entries: Mapping[str, Any], files: Mapping[str, str], folder: pathlib.Path, token: str) -> None:
     """Add the index to drafts that hold whole tensors, and name them."""
     size = sum(math.prod(entry.size) * entry.properties.dtype.itemsize for entry in entries.values())
     with draft(folder, _INDEX, token) as file:
@@ -113,8 +113,9 @@ def consolidate_safetensors_files(input_dir: Any, output_dir: Any, fqn_to_index_
 
 
 @constrained(ignored=_THREADS)
-def consolidate_safetensors_files_on_every_rank(input_dir: Any, output_dir: Any, fqn_to_index_mapping: Mapping[str, int],
-                                                num_threads: int = 1, process_group: Any = None) -> None:
+def consolidate_safetensors_files_on_every_rank(input_dir: Any, output_dir: Any,
+                                                fqn_to_index_mapping: Mapping[str, int], num_threads: int = 1,
+                                                process_group: Any = None) -> None:
     """As `consolidate_safetensors_files`, where the ranks of a group share the work."""
     del num_threads
     _consolidate(input_dir, output_dir, fqn_to_index_mapping,

@@ -10,6 +10,7 @@ from torchshim.distributed.checkpoint import _boxes
 from torchshim.distributed.checkpoint.metadata import BytesStorageMetadata, MetadataIndex, TensorStorageMetadata
 from torchshim.distributed.checkpoint.planner import SavePlan, WriteItem
 
+Entries = dict[str, TensorStorageMetadata | BytesStorageMetadata]
 # Under DDP each rank's statistics differ by its last batch, and rank 0's are the model's.
 _MAY_DIFFER = (".running_mean", ".running_var")
 
@@ -34,8 +35,8 @@ def shared_out(plans: Sequence[SavePlan], to_lowest_rank: bool) -> tuple[list[Sa
         for item in plan.items:
             first_rank, kind = firsts.setdefault(item.index.fqn, (rank, _kind(item)))
             if _kind(item) != kind:
-                raise ValueError(f"{item.index.fqn!r} is {kind} on rank {first_rank}, but {_kind(item)} on rank {rank}. "
-                                 "Make it a DTensor, or give each rank's its own name.")
+                raise ValueError(f"{item.index.fqn!r} is {kind} on rank {first_rank}, but {_kind(item)} on rank "
+                                 f"{rank}. Make it a DTensor, or give each rank's its own name.")
             if _bytes(item) or not item.tensor_storage_size():
                 records.setdefault(item.index, {})[rank] = item
     shares: list[list[WriteItem]] = [[] for _ in plans]
@@ -57,9 +58,9 @@ def _not_whole(name: str) -> ValueError:
                       "part in the save, with the same placements.")
 
 
-def indexed(plans: Sequence[SavePlan]) -> tuple[list[SavePlan], dict[str, TensorStorageMetadata | BytesStorageMetadata]]:
+def indexed(plans: Sequence[SavePlan]) -> tuple[list[SavePlan], Entries]:
     """The plans with each box's place in its tensor's list, and the entries of the index. Tensors must be whole."""
-    entries: dict[str, TensorStorageMetadata | BytesStorageMetadata] = {}
+    entries: Entries = {}
 
     def entered(item: WriteItem) -> WriteItem:
         if (data := item.tensor_data) is None:

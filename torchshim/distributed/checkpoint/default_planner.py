@@ -215,7 +215,8 @@ class _EmptyStateDictLoadPlanner(DefaultLoadPlanner):
     def set_up_planner(self, state_dict: dict[str, Any], metadata: Any = None, is_coordinator: bool = False) -> None:
         super().set_up_planner({
             name: torch.empty(entry.size, dtype=entry.properties.dtype, device="meta")
-            if isinstance(entry, TensorStorageMetadata) else None for name, entry in metadata.state_dict_metadata.items()
+            if isinstance(entry, TensorStorageMetadata) else None
+            for name, entry in metadata.state_dict_metadata.items()
             if self.keys is None or any(f"{name}.".startswith(f"{key}.") for key in self.keys)},
             metadata, is_coordinator)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import pathlib
 from typing import Any
 
@@ -69,7 +70,7 @@ class HuggingFaceStorageWriter(FileSystemWriter):
                 with _files.draft(self._parts, own := f"shard-{number:05}-{whole}", token) as file:
                     _safetensors.write(file, {name: (item.tensor_data.properties.dtype, item.tensor_data.chunk)
                                               for name, item in items.items()},
-                                       lambda name, items=items: planner.resolve_data(items[name]))  # type: ignore[misc]
+                                       functools.partial(_resolved, planner, items))
                 results += [WriteResult(item.index, item.tensor_data.chunk.sizes.numel()
                                         * item.tensor_data.properties.dtype.itemsize, own) for item in items.values()]
         return _finished(results)
@@ -89,6 +90,10 @@ class HuggingFaceStorageWriter(FileSystemWriter):
 
     def _abandon(self, token: str) -> None:
         _files.discard(self._parts, token)
+
+
+def _resolved(planner: SavePlanner, items: dict[str, Any], name: str) -> Any:
+    return planner.resolve_data(items[name])
 
 
 def _layers(plan: SavePlan) -> list[dict[str, Any]]:

@@ -145,18 +145,21 @@ class LoadPlanner(abc.ABC):
 
     def load_bytes(self, read_item: ReadItem, value: io.BytesIO) -> None:
         """Take the record of an object."""
-        raise NotImplementedError(f"{type(self).__name__} must define load_bytes to load {read_item.dest_index.fqn!r}")
+        raise self._lacking("load_bytes", read_item)
 
     def resolve_bytes(self, read_item: ReadItem) -> io.BytesIO:
         """A file for an object's record, which a reader of the user's may ask for."""
-        raise NotImplementedError(f"{type(self).__name__} does not define resolve_bytes")
+        raise self._lacking("resolve_bytes", read_item)
 
     def resolve_tensor(self, read_item: ReadItem) -> Tensor:
         """The tensor, of the shape `read_item.lengths`, into which the reader copies."""
-        raise NotImplementedError(f"{type(self).__name__} must define resolve_tensor to load tensors")
+        raise self._lacking("resolve_tensor", read_item)
 
     def commit_tensor(self, read_item: ReadItem, tensor: Tensor) -> None:
         """Called when the reader has filled what `resolve_tensor` gave."""
+
+    def _lacking(self, method: str, item: ReadItem) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} must define {method} to load {item.dest_index.fqn!r}")
 
 
 _populate(globals())

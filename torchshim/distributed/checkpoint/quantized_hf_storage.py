@@ -21,7 +21,7 @@ __all__ = ["QuantizedHuggingFaceStorageReader"]
 @constrained(ignored={"thread_count": "It only tunes PyTorch's speed."},
              differences="MXFP4 weights, which are stored as `NAME_blocks` and `NAME_scales`, raise.")
 class QuantizedHuggingFaceStorageReader(HuggingFaceStorageReader):
-    """Multiplies each square block of a matrix `NAME` by its entry of `NAME_scale_inv`, and rounds to `target_dtype`."""
+    """Multiplies each block of a matrix `NAME` by its entry of `NAME_scale_inv`, and rounds to `target_dtype`."""
 
     def __init__(self, path: Any, thread_count: int = 1, target_dtype: torch.dtype = torch.float32,
                  block_size: int = 128) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 
 import torchshim as torch
 from torchshim import fx
+from torchshim.fx._symbolic_trace import Tracer
+from torchshim.fx.proxy import TraceError
 from torchshim.nn.modules.module import Module
 
 _BY_HAND = "Move that code into a submodule without a split point, or build each `PipelineStage` by hand."
@@ -47,7 +49,7 @@ def _calls_pipe_split(module: Module) -> bool:
                for item in vars(kind).values() if inspect.isfunction(item) and inspect.isfunction(inspect.unwrap(item)))
 
 
-class _Tracer(fx.Tracer):
+class _Tracer(Tracer):
     """Gives each node its stage. A module without a split point in it is one node, whose Python stays as it is."""
 
     proxy_buffer_attributes = True
@@ -100,7 +102,7 @@ def traced(module: Module, points: Mapping[str, SplitPoint], count: int, keyword
         _current.tracer = _Tracer(module, points, count, keywords)
         try:
             graph = _current.tracer.trace(module)
-        except fx.proxy.TraceError as error:
+        except TraceError as error:
             error.add_note(_BY_HAND)
             raise
         finally:

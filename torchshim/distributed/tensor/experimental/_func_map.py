@@ -59,8 +59,9 @@ def local_map(func: Callable[..., Any] | None = None, out_placements: Any = None
         meshes = [item.device_mesh for item in values if isinstance(item, DTensor)]
         if not meshes:
             return func(*args, **kwargs)
-        pieces = [_piece(item, *placements, redistribute_inputs) if isinstance(item, DTensor) else item for item,
-                  *placements in zip(values, wanted, _one_for_each(in_grad_placements, values, "in_grad_placements"))]
+        for_grads = _one_for_each(in_grad_placements, values, "in_grad_placements")
+        pieces = [_piece(item, placements, for_grad, redistribute_inputs) if isinstance(item, DTensor) else item
+                  for item, placements, for_grad in zip(values, wanted, for_grads)]
         results, structure = tree_flatten(func(*tree_unflatten(pieces, structure), **kwargs))
         listed = out_placements if isinstance(out_placements, tuple) else (out_placements,)
         if len(listed) != len(results):
