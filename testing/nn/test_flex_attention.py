@@ -216,13 +216,13 @@ def test_the_work_follows_the_listed_blocks(monkeypatch):
     monkeypatch.setattr(np, "matmul", lambda a, b: work.append(a.size * b.shape[-1]) or matmul(a, b))
 
     def passes(mask_mod):
-        x, counts = torchshim.randn(1, 1, 1024, 7, requires_grad=True), []
+        work.clear()
+        x = torchshim.randn(1, 1, 1024, 7, requires_grad=True)
         output = attend(torchshim, x, x, x, None, mask_mod)[0].sum()
-        for finish in (output.item, lambda: torchshim.autograd.grad(output, x)[0].tolist()):
-            finish()
-            counts.append(sum(work))
-            work.clear()
-        return np.array(counts)
+        assert output.isfinite()
+        forward = sum(work)
+        assert torchshim.autograd.grad(output, x)[0].any()
+        return np.array([forward, sum(work) - forward])
 
     with policy.using_executor("interpret"):
         whole = passes(ours.noop_mask)
