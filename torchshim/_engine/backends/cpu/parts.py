@@ -142,13 +142,13 @@ class _Stage:
                      for length in {end - start for start, end in itertools.pairwise(bounds)}}
         axes = [self.made[var] for var in outputs]
 
-        def run(*arrays: Any) -> list[Any]:
+        def in_parts(*arrays: Any) -> list[Any]:
             with workers.one_blas_thread():
                 return _in_parts(lambda start, end: functions[end - start](*(
                     array if axis is None else array[_at(axis, start, end)]
                     for array, (_, axis) in zip(arrays, sources))), bounds, axes)
 
-        return [(Equation(_Primitive(), {}, tuple(var for var, _ in sources), tuple(outputs)), run)]
+        return [(Equation(_Primitive(), {}, tuple(var for var, _ in sources), tuple(outputs)), in_parts)]
 
 
 def _multiply_adds(dot: Equation, avals: Sequence[Any]) -> int:
