@@ -65,3 +65,48 @@ def test_indexed_writes_of_two_processes_keep_each_others_rows(tmp_path):
         print((tables != 1).sum((1, 2)).tolist())
         """)
     assert done.stdout == "[0, 0, 0, 0, 0]\n"
+
+
+def test_shared_values_and_locks_serve_a_forked_child():
+    def program(torch):
+        tools = submodule(torch, "multiprocessing")
+        cells = [tools.Value("i"), tools.RawValue("i"), tools.Array("i", 2), tools.RawArray("i", 2)]
+        locks = [tools.Lock(), tools.RLock(), tools.Semaphore(), tools.BoundedSemaphore(), tools.Condition()]
+        done, barrier, (near, far) = tools.Event(), tools.Barrier(2), tools.Pipe()
+        queues = [tools.Queue(), tools.JoinableQueue(), tools.SimpleQueue()]
+
+        def work():
+            for lock in locks:
+                lock.acquire()
+            cells[0].value, cells[1].value, cells[2][1], cells[3][1] = 1, 2, 3, 4
+            for queue in queues:
+                queue.put(tools.parent_process().pid)
+            far.send(tools.current_process().name)
+            done.set()
+            barrier.wait(300)
+
+        (child := tools.get_context("fork").Process(target=work, name="child")).start()
+        assert done.wait(300) and child in tools.active_children()
+        seen = [queue.get() for queue in queues], near.recv(), [lock.acquire(False) for lock in locks]
+        barrier.wait(300)
+        child.join()
+        return seen, cells[0].value, cells[1].value, cells[2][:], cells[3][:]
+
+    agree(program)
+
+
+def test_settings_reach_a_manager_and_its_log(tmp_path):
+    done = run_script(tmp_path, """
+        import logging, os, sys
+        import torch.multiprocessing as tools
+        tools.freeze_support()
+        tools.allow_connection_pickling()
+        tools.set_executable(sys.executable)
+        tools.set_forkserver_preload([])
+        tools.set_start_method("fork")
+        print(tools.get_start_method(), "spawn" in tools.get_all_start_methods(), tools.cpu_count() == os.cpu_count())
+        print(tools.log_to_stderr(logging.INFO) is tools.get_logger())
+        with tools.Manager() as manager, tools.Pool(1) as pool:
+            print(pool.apply(sum, [manager.list([1, 2])]))
+        """)
+    assert done.stdout == "fork True True\nTrue\n3\n" and "manager serving" in done.stderr

@@ -9,6 +9,7 @@ import pytest
 import torch as pytorch
 
 import torchshim
+from testing.checkpoint.sides import dcp_of, quietly
 from testing.oracle import agree, fail_alike, submodule
 
 STORAGES = "BFloat16 Bool Byte Char ComplexDouble ComplexFloat Double Float Half Int Long Short".split()
@@ -58,6 +59,8 @@ def test_small_helpers():
 @pytest.mark.parametrize("program", [
     lambda torch: torch.sym_constrain_range(3, min=4), lambda torch: torch.sym_constrain_range(3, max=2),
     lambda torch: torch.sym_constrain_range_for_size(-1), lambda torch: torch.sym_constrain_range_for_size(1, max=2),
+    lambda torch: torch.nn.Module().forward(), lambda torch: torch.nn.Module().set_extra_state({}),
+    lambda torch: torch.nn.Module().get_extra_state(),
     lambda torch: torch.accelerator.memory_stats(), lambda torch: torch.cuda.FloatStorage(2)])
 def test_refusals(program):
     fail_alike(program)
@@ -177,5 +180,29 @@ def test_record_writer_frames_events():
     def program(torch):
         submodule(torch, "utils.tensorboard").RecordWriter(file := io.BytesIO()).write(b"event")
         return file.getvalue()
+
+    agree(program)
+
+
+@pytest.mark.usefixtures("gpu")
+def test_stream_can_be_made_the_current_one():
+    default, other = torchshim.cuda.current_stream(), torchshim.cuda.Stream()
+    torchshim.cuda.set_stream(other)
+    assert torchshim.cuda.current_stream() is other
+    torchshim.cuda.set_stream(default)
+    assert torchshim.cuda.current_stream() is torchshim.cuda.default_stream()
+
+
+def test_index_of_a_checkpoint_equals_one_made_by_hand(tmp_path):
+    def program(torch):
+        dcp, folder = dcp_of(torch), tmp_path / torch.__name__
+        quietly(torch, "save", {"w": torch.ones(2, 3, dtype=torch.int8), "step": 4}, checkpoint_id=folder)
+        found, kinds = dcp.FileSystemReader(folder).read_metadata(), torch.distributed.checkpoint.metadata
+        whole = kinds.ChunkStorageMetadata(torch.Size([0, 0]), torch.Size([2, 3]))
+        entries = {"w": kinds.TensorStorageMetadata(kinds.TensorProperties(torch.int8), torch.Size([2, 3]), [whole]),
+                   "step": kinds.BytesStorageMetadata()}
+        assert found.state_dict_metadata == kinds.Metadata(entries).state_dict_metadata
+        assert set(found.storage_data) == {kinds.MetadataIndex("w", [0, 0]), kinds.MetadataIndex("step")}
+        return type(found.storage_meta) is type(kinds.StorageMeta()), vars(kinds.StorageMeta(save_id="a"))
 
     agree(program)
