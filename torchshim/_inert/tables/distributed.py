@@ -16,7 +16,6 @@ TABLE: Table = {
     f"{_PIPELINING}.schedules": {
         **each(f"{_ZERO_BUBBLE} _Action _PipelineContext _PipelineScheduleRuntime", empty_class(_SCHEDULES)),
         "OVERLAP_F_B": token(_SCHEDULES), "_wait_batch_p2p": refusing(_SCHEDULES)},
-    f"{_PIPELINING}.stage": {"_PipelineStageBase": f"{_PIPELINING}.stage.PipelineStage"},
     _EXPERIMENTAL: {"context_parallel": f"{_EXPERIMENTAL}._attention.context_parallel"},
     f"{_EXPERIMENTAL}._attention": {
         **each("_ContextParallel _HeadTailLoadBalancer _PTRRLoadBalancer", empty_class(_CONTEXT)),

@@ -9,20 +9,21 @@ from torchshim._catalog.records import constrained
 from torchshim.distributed.pipelining import _tracing
 from torchshim.distributed.pipelining._tracing import SplitPoint, pipe_split
 from torchshim.distributed.pipelining.stage import PipeInfo, PipelineStage, build_stage
+from torchshim.nn.modules.container import ModuleDict
 from torchshim.nn.modules.module import Module
 
 __all__ = ["Pipe", "SplitPoint", "pipe_split", "pipeline"]
 
 
-@constrained(differences="It is made from the stages' modules, which `split_gm` holds without a graph of its own.")
+@constrained(differences="`split_gm` holds the stages as its children, and has no graph. The loss is the schedule's.")
 class Pipe(Module):
     """A model as a chain of stages, which share its parameters. Calling it runs them all in this process."""
 
-    def __init__(self, stages: Sequence[Module]) -> None:
+    def __init__(self, split_gm: Module, num_stages: int, has_loss_and_backward: bool, loss_spec: Any) -> None:
         super().__init__()
-        self.split_gm, self.num_stages = Module(), len(stages)
-        for index, stage in enumerate(stages):
-            self.split_gm.add_module(f"submod_{index}", stage)
+        if has_loss_and_backward or loss_spec is not None:
+            raise NotImplementedError("a Pipe holds no loss and no backward pass. Give the schedule a loss_fn.")
+        self.split_gm, self.num_stages = split_gm, num_stages
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         first, *others = self.split_gm.children()
@@ -62,4 +63,4 @@ def pipeline(module: Module, mb_args: Sequence[Any], mb_kwargs: Mapping[str, Any
             if parameter.requires_grad and owners.setdefault(parameter, index) != index:
                 raise NotImplementedError(f"the stages {owners[parameter]} and {index} both train {name}, and their "
                                           "ranks' copies would drift apart. Untie or freeze it, or cut elsewhere.")
-    return Pipe(stages)
+    return Pipe(ModuleDict({f"submod_{index}": stage for index, stage in enumerate(stages)}), len(stages), False, None)

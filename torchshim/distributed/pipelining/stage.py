@@ -169,6 +169,9 @@ class PipelineStage:
         return DTensor.from_local(piece, mesh, placements, shape=lie["shape"])
 
 
+_PipelineStageBase = PipelineStage
+
+
 def build_stage(stage_module: Module, stage_index: int, pipe_info: PipeInfo, device: Any,
                 group: Any = None) -> PipelineStage:
     """A stage for a part of a `Pipe`, which may be wrapped. It is moved to `device`, unless it is still on meta."""
