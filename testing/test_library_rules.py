@@ -18,7 +18,8 @@ def annotated(torch, signature):
 
 @pytest.mark.parametrize("signature, mutated", [
     ("(x: Tensor, a: Optional[Tensor], b: List[Tensor], c: Sequence[Tensor | None]) -> None", ["x", "a", "b"]),
-    ("(n: int, m: list[int] | None, f: Sequence[float], s: torch.types.Number) -> tuple[Tensor, int, list[Tensor]]", ()),
+    ("(n: int, m: list[int] | None, f: Sequence[float], s: torch.types.Number) -> tuple[Tensor, int, list[Tensor]]",
+     ()),
     ("(d: torch.dtype = torch.int8, v: torch.device = torch.device('cpu'), s: str = 'a', *, k: bool = True, "
      "z: float | None = None, e: float = 1e-5) -> torch.types.Number", ()),
     ("(x: 'Tensor', y: 'Optional[Tensor]', n: 'int' = 2) -> 'Tuple[Tensor]'", "unknown")])

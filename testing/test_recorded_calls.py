@@ -14,6 +14,7 @@ def test_calls_are_recorded_and_mentions_are_not(tmp_path):
         import inspect, os, torch
         mentioned = torch.cos, torch.Tensor.sin, torch.nn.Conv2d, inspect.signature(torch.hub.load)
         torch.sin(torch.ones(2)).is_mps, torch.nn.Conv1d(1, 1, 1).eval()
+        torch.utils.checkpoint.checkpoint(torch.sin, torch.ones(1, requires_grad=True), use_reentrant=True)
         try:
             torch.serialization.check_module_version_greater_or_equal(os, (1,))
         except RuntimeError as error:  # handlers and lines are where they were
@@ -25,4 +26,5 @@ def test_calls_are_recorded_and_mentions_are_not(tmp_path):
         """, TORCHSHIM_TEST_CALLS=str(record), PYTHONPATH=f"{ROOT / 'tools' / 'startup'}:{ROOT}")
     absent = {name.removeprefix("torch.") for name in check_calls.never_called(record)}
     assert {"cos", "Tensor.sin", "nn.Conv2d", "hub.load", "Tensor.is_xla"} <= absent
-    assert not absent & {"sin", "Tensor.is_mps", "nn.Conv1d", "nn.Module", "nn.Module.eval", "get_num_interop_threads"}
+    assert not absent & {"sin", "Tensor.is_mps", "nn.Conv1d", "nn.Module", "nn.Module.eval", "get_num_interop_threads",
+                         "utils.checkpoint.CheckpointFunction"}

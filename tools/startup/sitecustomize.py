@@ -1,8 +1,8 @@
 """Note which of torchshim's public names a process calls, in the file that TORCHSHIM_TEST_CALLS names.
 
-tools/test puts this folder on PYTHONPATH, so that Python runs it in every process of the tests. A wrapper would change a
-function's identity, signature and depth in the stack, and a profile hook would slow every call. So a function gets a few
-instructions in front of its own, which note its first call and take themselves away. Constructors keep theirs.
+tools/test puts this folder on PYTHONPATH, so that Python runs it in every process of the tests. A wrapper would change
+a function's identity, signature and depth in the stack, and a profile hook would slow every call. So a function gets a
+few instructions in front of its own, which note its first call and take themselves away. Constructors keep theirs.
 """
 
 import dis
@@ -15,6 +15,7 @@ import types
 
 VARIABLE = "TORCHSHIM_TEST_CALLS"
 SUPPORTED = sys.version_info[:2] == (3, 11)  # the layout of code objects changes with every version
+_LISTED = ("Tensor", "Module")  # the classes whose members are names of their own
 _NO_LINE = 0b1111_1000  # an entry of the table of lines. Its last bits count the instructions, less one.
 
 
@@ -94,6 +95,13 @@ def _watch(name, item):
         Probe(function, None if isinstance(item, type) else name)
 
 
+def _own_methods(kind):
+    """A class that is never made in the usual way, such as a Function, counts when one of these runs."""
+    found = (function_of(getattr(item, "__func__", item)) for name, item in vars(kind).items()
+             if name[0] != "_" and isinstance(item, (types.FunctionType, classmethod, staticmethod, property)))
+    return [item for item in found if item and item.__qualname__.startswith(f"{kind.__qualname__}.")]
+
+
 @functools.cache
 def _names(package):
     with open(os.path.join(package, "_catalog", "pytorch_names.json"), encoding="utf-8") as file:
@@ -126,8 +134,11 @@ class Loader(importlib.machinery.SourceFileLoader):
                   *(("torch", name) for name, home in lazy.items() if f"torch.{home}" == namespace)]
         for owner, name in places:
             _watch(f"{owner}.{name}", item := vars(module).get(name))
-            for member in names.get(f"{owner}.{name}", ()) if isinstance(item, type) else ():
-                _watch(f"{owner}.{name}.{member}", getattr(item, member, None))
+            if isinstance(item, type):
+                for member in names.get(f"{owner}.{name}", ()):
+                    _watch(f"{owner}.{name}.{member}", getattr(item, member, None))
+                for method in () if item.__name__ in _LISTED or not function_of(item) else _own_methods(item):
+                    _watch(f"{owner}.{name}", method)
 
 
 if __name__ == "sitecustomize" and SUPPORTED and VARIABLE in os.environ:

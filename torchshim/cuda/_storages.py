@@ -22,4 +22,5 @@ class _OnAccelerator(StorageType):
 for _dtype in TYPE_NAMES:
     _name = STORAGE_TYPES[_dtype].__name__
     export("torch.cuda", _name, _OnAccelerator(_name, (), {
-        "dtype": _dtype, "__module__": "torchshim.cuda", "__doc__": f"A `TypedStorage` of {_dtype} on an accelerator."}))
+        "dtype": _dtype, "__module__": "torchshim.cuda",
+        "__doc__": f"A `TypedStorage` of {_dtype} on an accelerator."}))
