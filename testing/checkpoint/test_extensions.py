@@ -148,6 +148,7 @@ def by_rows(torch):
         matrix = None
 
         def set_up_planner(self, state_dict, storage_meta=None, is_coordinator=False):
+            assert storage_meta.save_id and is_coordinator
             self.matrix = state_dict["matrix"]
 
         def create_local_plan(self):
@@ -168,6 +169,7 @@ def by_rows(torch):
         window = saved = items = None
 
         def set_up_planner(self, state_dict, metadata=None, is_coordinator=False):
+            assert is_coordinator
             self.window, self.saved = state_dict["window"], metadata.state_dict_metadata["matrix"]
 
         def create_local_plan(self):
@@ -269,7 +271,9 @@ def test_a_save_in_the_background_has_the_state_of_the_call(stager, deferred, tm
     state["model"]["weight"].zero_()
     state["seen"].append(2)
     changed.set()
-    assert isinstance(response, AsyncSaveResponse) == deferred and (not deferred or response.staging_completion.done())
-    assert "seen" in (response.upload_completion if deferred else response).result().state_dict_metadata
+    assert isinstance(response, AsyncSaveResponse) == deferred
+    futures = vars(response) if deferred else {"upload_completion": response}
+    assert not deferred or futures["staging_completion"].done()
+    assert "seen" in futures["upload_completion"].result().state_dict_metadata
     dcp.load(state, checkpoint_id=tmp_path)
     assert_close(state, {**state_of(torchshim), "seen": [1]})
