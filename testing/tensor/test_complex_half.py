@@ -162,7 +162,7 @@ def test_they_can_be_compared():
 
 
 @pytest.mark.parametrize("call", [
-    lambda z: z.sort(), lambda z: torchshim.linalg.svd(z), lambda z: torchshim.arange(2, dtype=z.dtype) * 1,
+    lambda z: z.sort(), torchshim.linalg.svd, lambda z: torchshim.arange(2, dtype=z.dtype) * 1,
     lambda z: z.real.cumprod(0, dtype=z.dtype), lambda z: torchshim.add(z, z, out=z), lambda z: z.to_sparse(),
     lambda z: z.requires_grad_().clone().mul_(2), lambda z: z.copy_(torchshim.ones(4, requires_grad=True)),
     written_later])

@@ -31,6 +31,11 @@ def _times(matrix: Tensor | None, block: Tensor) -> Tensor:
     return block if matrix is None else matrix @ block
 
 
+def _member(batch: Tensor | None, index: tuple[int, ...]) -> Any:
+    """One matrix of a batch, without history. A single matrix serves every index."""
+    return None if batch is None else alias(batch)[index] if index and batch.ndim > 2 else alias(batch)
+
+
 def _best_within(problem: _Problem, basis: Tensor, count: int, largest: bool) -> tuple[Tensor, Tensor]:
     """The extreme eigenvalues within the span of an orthonormal basis, and their vectors in that basis."""
     small = basis.mT @ (problem.matrix @ basis)
@@ -97,10 +102,8 @@ def lobpcg(  # pylint: disable=too-many-arguments,too-many-positional-arguments,
         raise ValueError(f"lobpcg takes square float32 or float64 matrices with at least 3 rows for each of the k or "
                          f"more columns that it iterates on, but got {A.dtype}{list(A.shape)}, k={k} and {shape[1]}")
     pairs = []
-    matrices: list[Any]
     for index in itertools.product(*map(range, A.shape[:-2])):
-        *matrices, start = (item if item is None else alias(item)[index] if index and item.ndim > 2 else alias(item)
-                            for item in (A, B, iK, X))
+        *matrices, start = (_member(item, index) for item in (A, B, iK, X))
         if start is None:
             start = EXPORTS[TORCH]["randn"](shape, dtype=A.dtype, device=A.device)
         pairs.append(_solved(_Problem(*matrices), start, k, 1000 if niter is None else niter,
