@@ -190,6 +190,18 @@ def test_equal_blocks_in_one_program_share_their_loops():
     assert counts[0] == counts[1] > 0
 
 
+@pytest.mark.parametrize("join", ["cat", "stack"])
+def test_the_gradient_of_a_long_join_takes_few_loops(join):
+    def program(torch):
+        steps = [torch.randn(5, 1 + (join == "cat" and step % 7 == 0), 3, requires_grad=True) for step in range(60)]
+        joined = getattr(torch, join)(steps, 1)
+        return torch.autograd.grad(joined, steps, torch.randn(joined.shape))
+
+    with policy.using_executor("compile"):
+        agree(program)
+    assert 0 < sum(map(_distinct_loops, latest_programs())) <= 3
+
+
 @pytest.mark.parametrize("odd", [0.0, math.nan, math.inf, -math.inf, 1e30])
 @pytest.mark.parametrize("shape, dims", [((9000,), 0), ((300, 70), 1), ((300, 70), 0), ((6, 5, 40, 30), (0, 2, 3)),
                                          ((3, 2, 3, 2, 3, 2, 3, 9), (0, 2, 4, 6))])

@@ -29,7 +29,6 @@ _MOVES = frozenset({"reshape", "transpose", "squeeze", "broadcast_in_dim", "slic
 _JOINS = frozenset({"dynamic_slice", "dynamic_update_slice", "concatenate", "split", "gather"})  # these fuse too
 _LONGEST, _LONGEST_REPEATED = 256, 32  # primitives in a loop
 _identity = jax.jit(lax.optimization_barrier)
-_element = jax.jit(functools.partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False))
 
 
 def is_large(shape: Sequence[int]) -> bool:
@@ -42,13 +41,21 @@ def stored(array: Any, always: bool = False) -> Any:
     return set_xla_metadata(_identity(array), inlineable="false") if always or is_large(array.shape) else array
 
 
-def elements(vector: Any) -> list[Any]:
-    """Each element, written to memory by one shared loop.
+def pieces(array: Any, axis: int, sizes: Sequence[int], keepdims: bool = True) -> list[Any]:
+    """The array cut along an axis. The pieces are written to memory by one loop for each size.
 
-    XLA compiles equal loops once. A slice that it fused into them would make those of equal blocks differ.
+    XLA compiles equal loops once, but slices at other places differ, and so do the loops that they are fused into.
     """
-    places = lax.optimization_barrier(list(np.arange(len(vector), dtype=np.int32)))  # or each call gets its constant
-    return [set_xla_metadata(_element(vector, place), inlineable="false") for place in places]
+    # Without the barrier, each call would get its constant.
+    starts = lax.optimization_barrier(list(np.cumsum([0, *sizes[:-1]])))
+    return [set_xla_metadata(_piece(array, start, axis, size, keepdims), inlineable="false")
+            for start, size in zip(starts, sizes)]
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _piece(array: Any, start: Any, axis: int, size: int, keepdims: bool) -> Any:
+    piece = lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
+    return piece if keepdims else lax.squeeze(piece, (axis,))
 
 
 def reduced(reduce: Callable[[Any, tuple[int, ...]], Any], array: Any, axes: Collection[int]) -> Any:

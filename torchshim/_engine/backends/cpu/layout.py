@@ -99,7 +99,7 @@ class OwnCpuLowering(CpuLowering):
     """For the programs that are compiled with `numerics.OPTIONS`, unlike a part of the user's own program."""
 
     def unpacked(self, pack: Any, varied: bool) -> list[Any]:
-        return fusion.elements(pack) if varied and len(pack) > 1 else super().unpacked(pack, varied)
+        return fusion.pieces(pack, 0, [1] * len(pack), False) if varied else super().unpacked(pack, varied)
 
     def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         return super().emit_held(rewrites.for_our_options(program), arguments)

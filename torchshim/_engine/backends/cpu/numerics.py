@@ -24,6 +24,7 @@ OPTIONS = {
     "xla_cpu_copy_insertion_use_region_analysis": True,
     "xla_disable_hlo_passes": "algsimp",  # its algebra is that of real numbers, and it gains nothing here
 }
+_MANY_PIECES = 16
 
 
 def simplifies(options: dict[str, Any]) -> bool:
@@ -45,6 +46,16 @@ def flushes(packs: Sequence[Any]) -> bool:
 def _update(equation: Equation, base: Any, update: Any, *starts: Any) -> Sequence[Any]:
     """XLA writes in place, also while the same loop computes the update from other places of the base."""
     return equation.bind(base, fusion.stored(update, always=True), *starts)
+
+
+def _split(equation: Equation, array: Any) -> Sequence[Any]:
+    """The gradient of a join of a thousand time steps would take a thousand loops."""
+    axis, keepdims = equation.params["axis"], "sizes" in equation.params
+    sizes = equation.params["sizes"] if keepdims else [1] * array.shape[axis]
+    if (len(sizes) < _MANY_PIECES or not all(isinstance(size, int) and size for size in array.shape)
+            or 2 * len(set(sizes)) > len(sizes) or 0 in sizes):
+        return equation.bind(array)
+    return fusion.pieces(array, axis, sizes, keepdims)
 
 
 def _one_matrix_at_a_time(equation: Equation, *operands: Any) -> Sequence[Any]:
@@ -98,4 +109,4 @@ _LAPACK = ("cholesky", "eig", "eigh", "geqrf", "hessenberg", "householder_produc
 
 RULES = {name: _unless_bare(rule) for name, rule in numerics.RULES.items()}
 RULES.update(dict.fromkeys(_LAPACK, _one_matrix_at_a_time), erf=_erf, dynamic_update_slice=_update, reduce_sum=_reduce,
-             reduce_max=_extreme, reduce_min=_extreme)
+             reduce_max=_extreme, reduce_min=_extreme, split=_split, unstack=_split)
