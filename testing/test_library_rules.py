@@ -94,7 +94,7 @@ def test_rule_for_a_wrapper_subclass():
                 self.inner = inner
 
             @classmethod
-            def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            def __torch_dispatch__(cls, *_args, **_kwargs):
                 return NotImplemented
 
         operator = custom(torch, lambda x, n: x + n, "(Tensor x, int n) -> Tensor")

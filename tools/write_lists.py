@@ -11,7 +11,7 @@ from pathlib import Path
 
 from torchshim._catalog.missing import pytorch_index
 from torchshim._catalog.records import COMMON
-from torchshim._catalog.survey import counterpart, other_inert_names, survey
+from torchshim._catalog.survey import other_inert_names, survey
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by tools/write_lists.py. Change the metadata in the code, not this file. -->"

@@ -8,8 +8,8 @@ if _util.find_spec("tensorboard") is None:
     raise ModuleNotFoundError('torch.utils.tensorboard needs the package tensorboard. Run `pip install tensorboard`, '
                               'or `pip install ".[tensorboard]"` in a clone of torchshim.', name="tensorboard")
 
-# pylint: disable=wrong-import-position
-from tensorboard.summary.writer.record_writer import RecordWriter  # pylint: disable=wrong-import-order
+# pylint: disable=wrong-import-position,wrong-import-order,ungrouped-imports
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from torchshim._namespace import populate as _populate
 from torchshim.utils.tensorboard.writer import FileWriter, SummaryWriter
