@@ -82,12 +82,9 @@ def compiling(primitives: int, elementwise: bool) -> int:
     return primitives * _COMPILE_PER_FUSED if elementwise else _COMPILE_PER_KERNEL + primitives * _COMPILE_PER_PRIMITIVE
 
 
-def delay(interpreting_time: int, compiling_time: int, cores: int) -> int:
-    """How often a graph is interpreted while XLA compiles it. It does not depend on how long that really takes.
-
-    Without cores to spare, the two only slow each other. One run still lets the next graph's compilation begin.
-    """
-    return min(_LONGEST_DELAY, max(1, cores // 2), compiling_time // (2 * interpreting_time))
+def delay(interpreting_time: int, compiling_time: int) -> int:
+    """How often a graph is interpreted while XLA compiles it. It does not depend on how long that really takes."""
+    return min(_LONGEST_DELAY, compiling_time // (2 * interpreting_time))
 
 
 def worth_compiling(sightings: int, interpreting_time: float, compiling_time: int) -> bool:

@@ -124,7 +124,9 @@ class _Sighting:
         programs.start(schedule, self.graph, order, not self.forced and Settings.verify)
 
     def _delay(self, segments: Collection[Segment]) -> int:
-        return costs.delay(self.cost, _compiling(segments), core_count())
+        """The interpreter and the compiler slow each other on few cores. One run lets the next compilation begin."""
+        delay = costs.delay(self.cost, _compiling(segments))
+        return delay if self.graph.backend.cold_compiles else min(delay, max(1, core_count() // 2))
 
     def _must_wait(self) -> bool:
         """Whether compiling now would make one long pause out of two."""

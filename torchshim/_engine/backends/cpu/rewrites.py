@@ -76,7 +76,8 @@ def _reductions_fed(program: Program) -> Program:
             if equation.primitive is lax.reduce_sum_p and var in roots:
                 equations[place] = with_params(equation, squares=True)._replace(inputs=(var := roots[var],))
             read.add(same.get(var, var))
-    found, kept = [], {}
+    found: list[Equation] = []
+    kept: dict[int, int] = {}
     for equation in equations:
         found.append(equation._replace(inputs=tuple(map(kept.get, equation.inputs, equation.inputs))))
         for var in read.intersection(equation.outputs) if "stored" not in equation.params else ():

@@ -156,9 +156,9 @@ def _convolution(site: Site, *, window_strides: Sequence[int], padding: Any, lhs
 
     def convolve(image: Any, kernel: Any) -> Any:
         if wide:
-            arranged = (np.ascontiguousarray(item.transpose(axes[1], *axes[2:], axes[0]))
-                        for item, axes in ((image, image_axes), (kernel, kernel_axes)))
-            return np.moveaxis(_correlate_wide(*arranged, parts[0], space), -2, 0).transpose(restore)
+            image, kernel = (np.ascontiguousarray(item.transpose(axes[1], *axes[2:], axes[0]))
+                             for item, axes in ((image, image_axes), (kernel, kernel_axes)))
+            return np.moveaxis(_correlate_wide(image, kernel, parts[0], space), -2, 0).transpose(restore)
         image = np.ascontiguousarray(image.transpose(image_axes[0], *image_axes[2:], image_axes[1]))
         kernel = kernel.transpose(*kernel_axes[2:], *kernel_axes[1::-1])
         if batch_group_count > 1:  # each group of the batch meets its own outputs: make them groups of features
