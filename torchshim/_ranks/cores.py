@@ -15,7 +15,7 @@ _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 class Blas:
     """What is known of NumPy's BLAS."""
 
-    rests = _BLAS_TIMEOUT in os.environ  # whether its threads soon leave the other cores after a product
+    rests = False  # whether its threads soon leave the other cores after a product
 
 
 def usable() -> list[int]:
@@ -41,7 +41,7 @@ def let_blas_rest() -> None:
 
     By default they spin for a tenth of a second, while XLA's threads and the interpreter's share what cores are left.
     """
-    if "numpy" not in sys.modules and not Blas.rests:
+    if "numpy" not in sys.modules and _BLAS_TIMEOUT not in os.environ:
         os.environ[_BLAS_TIMEOUT] = "19"
         try:
             importlib.import_module("numpy")

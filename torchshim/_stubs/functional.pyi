@@ -7,6 +7,8 @@ from typing import Any
 
 from torchshim._tensor.tensor import Tensor as _Tensor
 
+ScalingType: Any
+SwizzleType: Any
 def _canonical_mask(mask: _Tensor | None, mask_name: builtins.str, other_type: Any, other_name: builtins.str, target_type: Any, check_other: builtins.bool = ..., *, out: Any = ...) -> Any:
     r"""A mask to add to the scores: a boolean one becomes -inf where it is true."""
 def _none_or_dtype(input: _Tensor | None, *, out: Any = ...) -> Any:
@@ -113,6 +115,8 @@ def grid_sample(input: _Tensor, grid: _Tensor, mode: builtins.str = ..., padding
     r"""The input's values at the points of `grid`, each (x, y) or (x, y, z) with -1 and 1 at the edges."""
 def group_norm(input: _Tensor, num_groups: builtins.int, weight: _Tensor | None = ..., bias: _Tensor | None = ..., eps: builtins.float = ..., *, out: Any = ...) -> _Tensor:
     r"""Normalise each group of channels in each sample of (batch, channels, ...), then scale and shift each channel."""
+def grouped_mm(mat_a: _Tensor, mat_b: _Tensor, *, offs: _Tensor | None = ..., bias: _Tensor | None = ..., out_dtype: Any = ..., out: Any = ...) -> _Tensor:
+    r"""A matrix product for each group. A batch has a matrix for each, and a single matrix is cut at the ends `offs`."""
 def gumbel_softmax(logits: _Tensor, tau: Any = ..., hard: builtins.bool = ..., eps: builtins.float = ..., dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""A relaxed draw from the categories along `dim`. With `hard` it is one-hot, and keeps the relaxed gradient."""
 def hardshrink(input: _Tensor, lambd: Any = ..., *, out: Any = ...) -> _Tensor:
@@ -227,6 +231,10 @@ def rrelu_(input: _Tensor, lower: builtins.float = ..., upper: builtins.float = 
     r"""The in-place form of `rrelu`."""
 def scaled_dot_product_attention(query: _Tensor, key: _Tensor, value: _Tensor, attn_mask: _Tensor | None = ..., dropout_p: builtins.float = ..., is_causal: builtins.bool = ..., *, scale: builtins.float | None = ..., enable_gqa: builtins.bool = ..., out: Any = ...) -> _Tensor:
     r"""softmax(query @ key.mT * scale + mask) @ value, for a query (*, L, E), a key (*, S, E) and a value (*, S, V)."""
+def scaled_grouped_mm(mat_a: _Tensor, mat_b: _Tensor, scale_a: Any, scale_recipe_a: Any, scale_b: Any, scale_recipe_b: Any, swizzle_a: Any = ..., swizzle_b: Any = ..., bias: _Tensor | None = ..., offs: _Tensor | None = ..., output_dtype: Any = ..., contraction_dim: Sequence[builtins.int] = ..., use_fast_accum: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""`grouped_mm` of 8-bit floats, with a scale for each row of `mat_a` and column of `mat_b` in each group."""
+def scaled_mm(mat_a: _Tensor, mat_b: _Tensor, scale_a: Any, scale_recipe_a: Any, scale_b: Any, scale_recipe_b: Any, swizzle_a: Any = ..., swizzle_b: Any = ..., bias: _Tensor | None = ..., output_dtype: Any = ..., contraction_dim: Sequence[builtins.int] = ..., use_fast_accum: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""(mat_a * scale_a) @ (mat_b * scale_b) + bias, for matrices of 8-bit floats."""
 def selu(input: _Tensor, inplace: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""`elu`, with the alpha and the scale that keep a zero mean and a unit variance."""
 def selu_(input: _Tensor, *, out: Any = ...) -> _Tensor:

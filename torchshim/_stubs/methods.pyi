@@ -349,6 +349,8 @@ class TensorBase:
         r"""The in-place form of `ceil`."""
     def cfloat(self, memory_format: Any = ...) -> _Tensor:
         r"""The tensor as torch.complex64."""
+    def chalf(self, memory_format: Any = ...) -> _Tensor:
+        r"""The tensor as torch.complex32."""
     def char(self, memory_format: Any = ...) -> _Tensor:
         r"""The tensor as torch.int8."""
     def cholesky(self, upper: builtins.bool = ...) -> _Tensor:
@@ -440,6 +442,8 @@ class TensorBase:
         r"""The in-place form of `deg2rad`."""
     def dense_dim(self) -> builtins.int:
         r"""The number of dense dimensions: all, or those of one value of a sparse tensor."""
+    def dequantize(self) -> Any:
+        r"""The float32 numbers that a quantized tensor stands for, or that any other holds. It also takes a list."""
     def det(self) -> _Tensor:
         r"""The determinant of each matrix."""
     def detach(self) -> _Tensor:
@@ -655,6 +659,8 @@ class TensorBase:
         r"""Contract the last dimensions of two tensors. With a 0-d tensor it is the plain product."""
     def int(self, memory_format: Any = ...) -> _Tensor:
         r"""The tensor as torch.int32."""
+    def int_repr(self) -> _Tensor:
+        r"""A copy of the codes of a quantized tensor. Those of less than a byte come packed in a vector."""
     def inverse(self) -> _Tensor:
         r"""The inverse of each matrix."""
     def is_coalesced(self) -> builtins.bool:
@@ -665,6 +671,8 @@ class TensorBase:
         r"""Whether the tensor shows the conjugates of what its memory holds."""
     def is_contiguous(self, memory_format: Any = ...) -> builtins.bool:
         r"""Whether the elements lie densely, in the order of the given format."""
+    def is_distributed(self) -> builtins.bool:
+        r"""False, as in PyTorch, where no type of tensor answers otherwise."""
     def is_floating_point(self) -> builtins.bool:
         r"""Whether the dtype is a real floating one."""
     is_global: builtins.bool
@@ -847,6 +855,8 @@ class TensorBase:
         r"""The product of two matrices."""
     def mode(self, dim: builtins.int = ..., keepdim: builtins.bool = ...) -> Any:
         r"""The most frequent element along a dimension, or the smallest of several, and an index of it."""
+    def module_load(self, other: _Tensor, assign: builtins.bool = ...) -> _Tensor:
+        r"""What is to replace a module's tensor when `other` is loaded: itself with those elements, or else `other`."""
     def moveaxis(self, source: Any, destination: Any) -> _Tensor:
         r"""A view with some dimensions moved to new places. The others keep their order."""
     def movedim(self, source: Any, destination: Any) -> _Tensor:
@@ -962,8 +972,20 @@ class TensorBase:
         r"""A copy with the elements of `source` written at, or added to, some indices of the flattened tensor."""
     def put_(self, index: _Tensor, source: _Tensor, accumulate: builtins.bool = ...) -> _Tensor:
         r"""The in-place form of `put`."""
+    def q_per_channel_axis(self) -> Any:
+        r"""The dimension along which the scales and zero points vary."""
+    def q_per_channel_scales(self) -> Any:
+        r"""The step between the codes of each channel."""
+    def q_per_channel_zero_points(self) -> Any:
+        r"""The code for zero in each channel."""
+    def q_scale(self) -> Any:
+        r"""The step between the codes of a tensor that is quantized as a whole."""
+    def q_zero_point(self) -> Any:
+        r"""The code for zero in a tensor that is quantized as a whole."""
     def qr(self, some: builtins.bool = ...) -> Any:
         r"""The older spelling of `linalg.qr`."""
+    def qscheme(self) -> Any:
+        r"""Which elements of a quantized tensor share a scale and a zero point."""
     def quantile(self, q: Any, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, interpolation: builtins.str = ...) -> _Tensor:
         r"""The value below which a share `q` of the elements lies. A vector `q` gives a new first dimension."""
     def rad2deg(self) -> _Tensor:
@@ -1008,8 +1030,12 @@ class TensorBase:
         r"""The same elements in another shape: a view where the strides allow it, else a copy."""
     def reshape_as(self, other: _Tensor) -> _Tensor:
         r"""The tensor in the shape of `other`."""
+    def resize(self, *sizes: Any) -> _Tensor:
+        r"""The old spelling of `contiguous().view(...)`. The number of elements stays."""
     def resize_(self, *sizes: Any, size: Any = ..., memory_format: Any = ...) -> _Tensor:
         r"""Give the tensor another shape over the same storage, which grows if need be. New elements are zero."""
+    def resize_as(self, tensor: _Tensor) -> _Tensor:
+        r"""`resize` to the shape of another tensor."""
     def resize_as_(self, the_template: _Tensor, *, memory_format: Any = ...) -> _Tensor:
         r"""`resize_` to the shape of another tensor."""
     def resize_as_sparse_(self, the_template: _Tensor) -> _Tensor:
@@ -1084,6 +1110,8 @@ class TensorBase:
         r"""The hyperbolic sine."""
     def sinh_(self) -> _Tensor:
         r"""The in-place form of `sinh`."""
+    def slice_inverse(self, src: _Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ...) -> _Tensor:
+        r"""From a slice of `src`, the view of its storage that `src` is."""
     def slice_scatter(self, src: _Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ...) -> _Tensor:
         r"""A copy with `src` at a slice of a dimension."""
     def slogdet(self) -> Any:
@@ -1126,6 +1154,8 @@ class TensorBase:
         r"""The Fourier transforms of overlapping, windowed frames of a signal (*, T), as (*, frequencies, frames)."""
     def storage(self) -> Any:
         r"""The memory behind the tensor, as elements of its dtype."""
+    def storage_type(self) -> Any:
+        r"""The class that stands for a storage of the tensor's dtype, such as `FloatStorage`."""
     def sub(self, other: Any, *older: Any, alpha: Any = ...) -> _Tensor:
         r"""input - alpha * other."""
     def sub_(self, other: Any, *older: Any, alpha: Any = ...) -> _Tensor:
@@ -1178,6 +1208,10 @@ class TensorBase:
         r"""This rank's piece of a global tensor. A local tensor is returned as it is."""
     def to_sparse(self, sparse_dim: builtins.int | None = ..., *, layout: Any = ..., blocksize: Any = ..., dense_dim: builtins.int | None = ...) -> _Tensor:
         r"""The tensor in a sparse layout, by default COO. Of a dense one, the slices that are not all zero are stored."""
+    def to_sparse_bsc(self, blocksize: Any, dense_dim: builtins.int | None = ...) -> _Tensor:
+        r"""The tensor with compressed columns of blocks."""
+    def to_sparse_bsr(self, blocksize: Any, dense_dim: builtins.int | None = ...) -> _Tensor:
+        r"""The tensor with compressed rows of blocks."""
     def to_sparse_coo(self) -> _Tensor:
         r"""The tensor with the coordinates of each entry."""
     def to_sparse_csc(self, dense_dim: builtins.int | None = ...) -> _Tensor:

@@ -29,6 +29,11 @@ IntTensor: Any
 LongStorage: Any
 LongTensor: Any
 from torchshim._engine.ir.values import OutOfMemoryError as OutOfMemoryError
+QInt32Storage: Any
+QInt8Storage: Any
+QUInt2x4Storage: Any
+QUInt4x2Storage: Any
+QUInt8Storage: Any
 ShortStorage: Any
 ShortTensor: Any
 from torchshim._tensor.layouts import Size as Size
@@ -54,6 +59,10 @@ def _convert_indices_from_coo_to_csr(input: _Tensor, size: builtins.int, *, out_
     r"""For sorted rows, where each of `size` rows starts, and where the last ends."""
 def _convert_indices_from_csr_to_coo(crow_indices: _Tensor, col_indices: _Tensor, *, out_int32: builtins.bool = ..., transpose: builtins.bool = ..., out: Any = ...) -> _Tensor:
     r"""The coordinates of the entries of a matrix with compressed rows."""
+def _empty_affine_quantized(size: Sequence[builtins.int], *, scale: builtins.float = ..., zero_point: builtins.int = ..., dtype: Any = ..., **options: Any) -> _Tensor:
+    r"""A tensor with one scale and zero point, whose codes are yet to be set."""
+def _empty_per_channel_affine_quantized(size: Sequence[builtins.int], *, scales: _Tensor, zero_points: _Tensor, axis: builtins.int, dtype: Any = ..., **options: Any) -> _Tensor:
+    r"""A tensor with a scale and a zero point for each channel, whose codes are yet to be set."""
 def _foreach_abs(*arguments: Any, **options: Any) -> Any:
     r"""`abs` for each tensor of a list."""
 def _foreach_abs_(*arguments: Any, **options: Any) -> Any:
@@ -186,8 +195,16 @@ def _foreach_trunc_(*arguments: Any, **options: Any) -> Any:
     r"""`trunc_` for each tensor of a list."""
 def _foreach_zero_(*arguments: Any, **options: Any) -> Any:
     r"""`zero_` for each tensor of a list."""
+def _grouped_mm(input: _Tensor, mat2: _Tensor, offs: _Tensor | None = ..., bias: _Tensor | None = ..., out_dtype: Any = ..., *, out: Any = ...) -> _Tensor:
+    r"""The older name of `nn.functional.grouped_mm`."""
+def _make_per_channel_quantized_tensor(input: _Tensor, scale: _Tensor, zero_point: _Tensor, axis: builtins.int, *, out: Any = ...) -> _Tensor:
+    r"""The way back from `int_repr`, for a scale and a zero point for each channel."""
+def _make_per_tensor_quantized_tensor(input: _Tensor, scale: builtins.float, zero_point: builtins.int, *, out: Any = ...) -> _Tensor:
+    r"""The way back from `int_repr`, for one scale and zero point."""
 def _sample_dirichlet(input: _Tensor, generator: Any = ..., *, out: Any = ...) -> _Tensor:
     r"""A draw from the Dirichlet distribution for each row of concentrations in `input`."""
+def _scaled_mm(input: _Tensor, mat2: _Tensor, scale_a: _Tensor, scale_b: _Tensor, bias: _Tensor | None = ..., scale_result: _Tensor | None = ..., out_dtype: Any = ..., use_fast_accum: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""The older form of `nn.functional.scaled_mm`, which tells the recipes from the scales' sizes."""
 def _segment_reduce(data: _Tensor, reduce: builtins.str, *, lengths: _Tensor | None = ..., indices: _Tensor | None = ..., offsets: _Tensor | None = ..., axis: builtins.int = ..., unsafe: builtins.bool = ..., initial: Any = ..., out: Any = ...) -> _Tensor:
     r"""The 'sum', 'mean', 'prod', 'max' or 'min' of each segment, starting from `initial`."""
 def _shape_as_tensor(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -342,6 +359,20 @@ def bartlett_window(window_length: builtins.int, periodic: builtins.bool = ..., 
     r"""A triangle."""
 def batch_norm(input: _Tensor, weight: _Tensor | None, bias: _Tensor | None, running_mean: _Tensor | None, running_var: _Tensor | None, training: builtins.bool, momentum: builtins.float, eps: builtins.float, cudnn_enabled: builtins.bool, *, out: Any = ...) -> _Tensor:
     r"""`nn.functional.batch_norm`, with the parameters before the statistics."""
+def batch_norm_backward_elemt(grad_out: _Tensor, input: _Tensor, mean: _Tensor, invstd: _Tensor, weight: _Tensor | None, sum_dy: _Tensor, sum_dy_xmu: _Tensor, count: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""The gradient of the input, from the sums of `batch_norm_backward_reduce` over all parts and from their counts."""
+def batch_norm_backward_reduce(grad_out: _Tensor, input: _Tensor, mean: _Tensor, invstd: _Tensor, weight: _Tensor | None, input_g: builtins.bool, weight_g: builtins.bool, bias_g: builtins.bool, *, out: Any = ...) -> Any:
+    r"""By channel, the sums of the gradient and of its product with the centred input; then the parameters' gradients."""
+def batch_norm_elemt(input: _Tensor, weight: _Tensor | None, bias: _Tensor | None, mean: _Tensor, invstd: _Tensor, eps: builtins.float, *, out: Any = ...) -> _Tensor:
+    r"""(input - mean) * invstd * weight + bias, with each vector along the channels."""
+def batch_norm_gather_stats(input: _Tensor, mean: _Tensor, invstd: _Tensor, running_mean: _Tensor | None, running_var: _Tensor | None, momentum: builtins.float, eps: builtins.float, count: builtins.int, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""`batch_norm_gather_stats_with_counts` for parts that each have `count` values in a channel."""
+def batch_norm_gather_stats_with_counts(input: _Tensor, mean: _Tensor, invstd: _Tensor, running_mean: _Tensor | None, running_var: _Tensor | None, momentum: builtins.float, eps: builtins.float, counts: _Tensor, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""`batch_norm_stats` of a whole batch, from a row of them for each part. The running statistics are updated."""
+def batch_norm_stats(input: _Tensor, eps: builtins.float, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""The mean and the inverse deviation of each channel, in single precision or more."""
+def batch_norm_update_stats(input: _Tensor, running_mean: _Tensor | None, running_var: _Tensor | None, momentum: builtins.float, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""The mean and the biased variance of each channel. The running statistics move towards the batch's."""
 def bernoulli(input: _Tensor, p: builtins.float | None = ..., *, generator: Any = ..., out: Any = ...) -> _Tensor:
     r"""Ones with the probabilities in `input`, or with the one probability `p`, and otherwise zeros."""
 bfloat16: Any
@@ -386,6 +417,8 @@ def cartesian_prod(*tensors: _Tensor, out: Any = ...) -> _Tensor:
     r"""A row for each way to take one element from every vector. A single vector stays as it is."""
 def cat(tensors: Sequence[_Tensor], dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""Join tensors along a dimension. Tensors of shape (0,) are passed over."""
+def ccol_indices_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `ccol_indices()` of a sparse tensor."""
 def cdist(x1: _Tensor, x2: _Tensor, p: builtins.float = ..., compute_mode: builtins.str = ..., *, out: Any = ...) -> _Tensor:
     r"""The p-norm distance from each row of `x1` (*, P, M) to each row of `x2` (*, R, M), as (*, P, R)."""
 cdouble: Any
@@ -411,6 +444,8 @@ def cholesky_inverse(input: _Tensor, upper: builtins.bool = ..., *, out: Any = .
     r"""The inverse of a matrix, given its Cholesky factor."""
 def cholesky_solve(input: _Tensor, input2: _Tensor, upper: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""Solve A @ X = input, given the Cholesky factor `input2` of A."""
+def choose_qparams_optimized(input: _Tensor, numel: builtins.int, n_bins: builtins.int, ratio: builtins.float, bit_width: builtins.int, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""The upper and the lower end of a range in which the first `numel` elements lose little by quantization."""
 def chunk(input: _Tensor, chunks: builtins.int, dim: builtins.int = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, ...]:
     r"""Views of at most `chunks` pieces of equal size; the last may be smaller."""
 def clamp(input: _Tensor, min: Any = ..., max: Any = ..., *, out: Any = ...) -> _Tensor:
@@ -425,6 +460,8 @@ def clamp_min(input: _Tensor, min: Any, *, out: Any = ...) -> _Tensor:
     r"""Each element, raised to at least `min`."""
 def clamp_min_(input: _Tensor, min: Any, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `clamp_min`."""
+def classproperty(func: Any) -> Any:
+    r"""A decorator for a property that is computed from the class, and can be read on it."""
 def clear_autocast_cache() -> None:
     r"""Nothing to do."""
 def clip(input: _Tensor, min: Any = ..., max: Any = ..., *, out: Any = ...) -> _Tensor:
@@ -433,6 +470,8 @@ def clip_(input: _Tensor, min: Any = ..., max: Any = ..., *, out: Any = ...) -> 
     r"""The in-place form of `clip`."""
 def clone(input: _Tensor, *, memory_format: Any = ..., out: Any = ...) -> _Tensor:
     r"""A copy with its own storage."""
+def col_indices_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `col_indices()` of a sparse tensor."""
 def column_stack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
     r"""Join along the second dimension, with vectors as columns."""
 def combinations(input: _Tensor, r: builtins.int = ..., with_replacement: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
@@ -495,6 +534,8 @@ def cov(input: _Tensor, *, correction: builtins.int = ..., fweights: _Tensor | N
     r"""The covariance matrix of the rows. `fweights` count each column so many times, and `aweights` weigh it."""
 def cross(input: _Tensor, other: _Tensor, dim: builtins.int | None = ..., *, out: Any = ...) -> _Tensor:
     r"""The cross products of the 3-vectors along a dimension, by default the first of length 3."""
+def crow_indices_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `crow_indices()` of a sparse tensor."""
 def ctc_loss(log_probs: _Tensor, targets: _Tensor, input_lengths: Any, target_lengths: Any, blank: builtins.int = ..., reduction: builtins.int = ..., zero_infinity: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""`nn.functional.ctc_loss`, with a numbered reduction."""
 def cummax(input: _Tensor, dim: builtins.int, *, out: Any = ...) -> Any:
@@ -512,6 +553,8 @@ def deg2rad(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""Degrees as radians."""
 def deg2rad_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `deg2rad`."""
+def dequantize(input: Any, *, out: Any = ...) -> Any:
+    r"""The float32 numbers that a quantized tensor stands for, or that any other holds. It also takes a list."""
 def det(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The determinant of each matrix."""
 def detach(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -562,6 +605,8 @@ def einsum(*args: Any, out: Any = ...) -> _Tensor:
     r"""Multiply tensors and sum over the subscripts that the output lacks."""
 def embedding(weight: _Tensor, indices: _Tensor, padding_idx: builtins.int = ..., scale_grad_by_freq: builtins.bool = ..., sparse: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""The rows `indices` of `weight`. The row `padding_idx`, unless it is negative, gets no gradient."""
+def embedding_bag(weight: _Tensor, indices: _Tensor, offsets: _Tensor, scale_grad_by_freq: builtins.bool = ..., mode: builtins.int = ..., sparse: builtins.bool = ..., per_sample_weights: _Tensor | None = ..., include_last_offset: builtins.bool = ..., padding_idx: builtins.int | None = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, ...]:
+    r"""Sums (mode 0), means (1) or maxima (2) of bags; the bag of each id; their sizes; and the ids of the maxima."""
 def embedding_renorm_(input: _Tensor, indices: _Tensor, max_norm: builtins.float, norm_type: builtins.float, *, out: Any = ...) -> _Tensor:
     r"""Scale down, in place, those of the rows `indices` whose norm exceeds `max_norm`."""
 def empty(*sizes: Any, size: Any = ..., requires_grad: builtins.bool = ..., out: _Tensor | None = ..., **options: Any) -> _Tensor:
@@ -570,6 +615,8 @@ def empty_like(input: _Tensor, *, requires_grad: builtins.bool = ..., memory_for
     r"""A tensor of elements that are yet to be set, by default with the shape, dtype, device and strides of `input`."""
 def empty_permuted(size: Sequence[builtins.int], physical_layout: Sequence[builtins.int], **options: Any) -> _Tensor:
     r"""A dense tensor whose dimensions lie in memory in the given order, outermost first."""
+def empty_quantized(size: Sequence[builtins.int], qtensor: _Tensor, *, dtype: Any = ..., device: Any = ..., **options: Any) -> _Tensor:
+    r"""A tensor whose codes are yet to be set, with the scales and zero points of another."""
 def empty_strided(size: Sequence[builtins.int], stride: Sequence[builtins.int], **options: Any) -> _Tensor:
     r"""A tensor with these strides, whose elements are yet to be set."""
 from torchshim._tensor.grad_mode import enable_grad as enable_grad
@@ -603,6 +650,10 @@ def expm1_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `expm1`."""
 def eye(n: builtins.int, m: builtins.int | None = ..., *, requires_grad: builtins.bool = ..., out: _Tensor | None = ..., **options: Any) -> _Tensor:
     r"""The identity matrix, with `n` rows and `m` columns, by default `n`."""
+def fake_quantize_per_channel_affine(input: _Tensor, scale: _Tensor, zero_point: _Tensor, axis: builtins.int, quant_min: builtins.int, quant_max: builtins.int, *, out: Any = ...) -> _Tensor:
+    r"""As `fake_quantize_per_tensor_affine`, with a scale and a zero point for each index of an axis."""
+def fake_quantize_per_tensor_affine(input: _Tensor, scale: Any, zero_point: Any, quant_min: builtins.int, quant_max: builtins.int, *, out: Any = ...) -> _Tensor:
+    r"""The numbers after quantizing and dequantizing. The gradient passes where the code lies within the limits."""
 def feature_alpha_dropout(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any = ...) -> _Tensor:
     r"""Alpha dropout of channels with probability `p`, if `train`."""
 def feature_alpha_dropout_(input: _Tensor, p: builtins.float, train: builtins.bool, *, out: Any = ...) -> _Tensor:
@@ -673,6 +724,8 @@ def full(size: Sequence[builtins.int], fill_value: Any, *, requires_grad: builti
     r"""A tensor with one value everywhere, by default of that value's dtype."""
 def full_like(input: _Tensor, fill_value: Any, *, requires_grad: builtins.bool = ..., memory_format: Any = ..., **options: Any) -> _Tensor:
     r"""A tensor with one value everywhere, by default with the shape, dtype, device and strides of `input`."""
+def fused_moving_avg_obs_fake_quant(input: _Tensor, observer_on: _Tensor, fake_quant_on: _Tensor, running_min: _Tensor, running_max: _Tensor, scale: _Tensor, zero_point: _Tensor, averaging_const: builtins.float, quant_min: builtins.int, quant_max: builtins.int, ch_axis: builtins.int, per_row_fake_quant: builtins.bool = ..., symmetric_quant: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""Move a running range towards the input's, choose a scale and a zero point for it, and fake-quantize with them."""
 def gather(input: _Tensor, dim: builtins.int, index: _Tensor, *, sparse_grad: builtins.bool = ..., out: Any = ...) -> _Tensor:
     r"""For each element of `index`, the element of `input` at the same place but with that index along `dim`."""
 def gcd(input: _Tensor, other: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -686,11 +739,15 @@ def geqrf(input: _Tensor, *, out: Any = ...) -> Any:
 def ger(input: _Tensor, vec2: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The matrix of the products of each element of one vector with each of another."""
 def get_autocast_cpu_dtype() -> Any:
-    r"""The narrow dtype of autocast on the CPU."""
+    r"""`get_autocast_dtype` for 'cpu'."""
 def get_autocast_dtype(device_type: builtins.str) -> Any:
     r"""The narrow dtype of autocast on a type of device."""
 def get_autocast_gpu_dtype() -> Any:
     r"""The narrow dtype of autocast on accelerators."""
+def get_autocast_ipu_dtype() -> Any:
+    r"""`get_autocast_dtype` for 'ipu'."""
+def get_autocast_xla_dtype() -> Any:
+    r"""`get_autocast_dtype` for 'xla'."""
 def get_default_device(*, out: Any = ...) -> Any:
     r"""Where new tensors go."""
 def get_default_dtype(*, out: Any = ...) -> Any:
@@ -701,6 +758,8 @@ def get_device(input: _Tensor, *, out: Any = ...) -> builtins.int:
     r"""The index of the tensor's accelerator, or -1."""
 def get_device_module(device: Any = ..., *, out: Any = ...) -> Any:
     r"""`torch.cuda` or `torch.cpu`, for a device or else for the accelerator if there is one."""
+def get_file_path(*path_components: builtins.str) -> builtins.str:
+    r"""A path below the folder that the package is installed in."""
 def get_float32_matmul_precision(*, out: Any = ...) -> builtins.str:
     r"""What `set_float32_matmul_precision` was given."""
 def get_num_interop_threads(*, out: Any = ...) -> builtins.int:
@@ -736,6 +795,10 @@ def hann_window(window_length: builtins.int, periodic: builtins.bool = ..., **op
     r"""A raised cosine. A periodic window is the symmetric one that is one longer, without its last element."""
 def hardshrink(input: _Tensor, lambd: Any = ..., *, out: Any = ...) -> _Tensor:
     r"""`input`, with zeros where its magnitude is at most `lambd`."""
+has_lapack: Any
+has_mkl: Any
+has_openmp: Any
+has_spectral: Any
 def hash_tensor(input: _Tensor, dim: Any = ..., *, keepdim: builtins.bool = ..., mode: builtins.int = ..., out: Any = ...) -> _Tensor:
     r"""The exclusive or of the elements' bits, each widened to float64 or int64, over some dimensions or over all."""
 def heaviside(input: _Tensor, values: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -783,6 +846,8 @@ def index_reduce(input: _Tensor, dim: builtins.int, index: _Tensor, source: _Ten
     r"""As `index_add`, combining by 'prod', 'mean', 'amax' or 'amin', with or without the old elements."""
 def index_select(input: _Tensor, dim: builtins.int, index: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The slices at some indices of a dimension."""
+def indices_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `indices()` of a sparse tensor."""
 inf: Any
 from torchshim._tensor.grad_mode import inference_mode as inference_mode
 def initial_seed(*, out: Any = ...) -> builtins.int:
@@ -796,6 +861,8 @@ int16: Any
 int32: Any
 int64: Any
 int8: Any
+def int_repr(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the codes of a quantized tensor. Those of less than a byte come packed in a vector."""
 def inverse(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The inverse of each matrix."""
 def is_anomaly_check_nan_enabled(*, out: Any = ...) -> builtins.bool:
@@ -805,15 +872,21 @@ def is_anomaly_enabled(*, out: Any = ...) -> builtins.bool:
 def is_autocast_cache_enabled() -> builtins.bool:
     r"""What `set_autocast_cache_enabled` was last given."""
 def is_autocast_cpu_enabled() -> builtins.bool:
-    r"""Whether autocast is on for the CPU."""
+    r"""`is_autocast_enabled` for 'cpu'."""
 def is_autocast_enabled(device_type: builtins.str = ...) -> builtins.bool:
     r"""Whether autocast is on for a type of device."""
+def is_autocast_ipu_enabled() -> builtins.bool:
+    r"""`is_autocast_enabled` for 'ipu'."""
+def is_autocast_xla_enabled() -> builtins.bool:
+    r"""`is_autocast_enabled` for 'xla'."""
 def is_complex(input: _Tensor, *, out: Any = ...) -> builtins.bool:
     r"""Whether the dtype is a complex one."""
 def is_conj(input: _Tensor, *, out: Any = ...) -> builtins.bool:
     r"""Whether the tensor shows the conjugates of what its memory holds."""
 def is_deterministic_algorithms_warn_only_enabled(*, out: Any = ...) -> builtins.bool:
     r"""The `warn_only` that `use_deterministic_algorithms` was given."""
+def is_distributed(input: _Tensor, *, out: Any = ...) -> builtins.bool:
+    r"""False, as in PyTorch, where no type of tensor answers otherwise."""
 def is_floating_point(input: _Tensor, *, out: Any = ...) -> builtins.bool:
     r"""Whether the dtype is a real floating one."""
 def is_grad_enabled() -> builtins.bool:
@@ -885,6 +958,8 @@ def lgamma(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""log |gamma(input)|."""
 def linspace(start: Any, end: Any, steps: builtins.int, *, requires_grad: builtins.bool = ..., out: _Tensor | None = ..., **options: Any) -> _Tensor:
     r"""`steps` evenly spaced numbers from `start` to `end`, both included."""
+def lobpcg(A: _Tensor, k: builtins.int | None = ..., B: _Tensor | None = ..., X: _Tensor | None = ..., n: builtins.int | None = ..., iK: _Tensor | None = ..., niter: builtins.int | None = ..., tol: builtins.float | None = ..., largest: builtins.bool | None = ..., method: builtins.str | None = ..., tracker: None = ..., ortho_iparams: Any = ..., ortho_fparams: Any = ..., ortho_bparams: Any = ..., *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""The k largest, or else smallest, eigenvalues of A x = value * B x and their vectors. A and B may be sparse."""
 def log(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The natural logarithm."""
 def log10(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1020,10 +1095,14 @@ def native_batch_norm(input: _Tensor, weight: _Tensor | None, bias: _Tensor | No
     r"""`batch_norm`, with the batch's mean and inverse deviation. Outside training those two are empty."""
 def native_channel_shuffle(input: _Tensor, groups: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""Cut the channels of (batch, channels, ...) into groups, and take one from each in turn."""
+def native_dropout(input: _Tensor, p: builtins.float, train: builtins.bool | None, *, out: Any = ...) -> builtins.tuple[_Tensor, _Tensor]:
+    r"""`dropout`, and a mask of the elements that it kept. None for `train` counts as true."""
 def native_group_norm(input: _Tensor, weight: _Tensor | None, bias: _Tensor | None, N: builtins.int, C: builtins.int, HxW: builtins.int, group: builtins.int, eps: Any, *, out: Any = ...) -> _Tensor:
     r"""`group_norm` of an input seen as (N, C, HxW), with the (N, group) mean and inverse deviation."""
 def native_layer_norm(input: _Tensor, normalized_shape: Sequence[builtins.int], weight: _Tensor | None, bias: _Tensor | None, eps: Any, *, out: Any = ...) -> _Tensor:
     r"""`layer_norm`, with the mean and the inverse deviation."""
+def native_norm(input: _Tensor, p: Any = ..., dim: Any = ..., keepdim: builtins.bool = ..., dtype: Any = ..., *, out: Any = ...) -> _Tensor:
+    r"""The norm of all the entries of a COO tensor, as one vector."""
 def ne(input: _Tensor, other: Any, *, out: Any = ...) -> _Tensor:
     r"""input != other."""
 def neg(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1044,6 +1123,8 @@ def nonzero_static(input: _Tensor, *, size: builtins.int, fill_value: Any = ...,
     r"""The first `size` rows of `nonzero`, padded with `fill_value`. Its shape is known without reading a value."""
 def norm(input: _Tensor, p: Any = ..., dim: Any = ..., keepdim: builtins.bool = ..., out: _Tensor | None = ..., dtype: Any = ...) -> _Tensor:
     r"""The vector p-norm over some dimensions, or over all. 'fro' is the 2-norm and 'nuc' the nuclear matrix norm."""
+def norm_except_dim(v: _Tensor, pow: builtins.int = ..., dim: builtins.int = ..., *, out: Any = ...) -> _Tensor:
+    r"""The norm of each slice along a dimension, shaped to broadcast against `v`. For dim -1, that of the whole."""
 def normal(mean: Any = ..., std: Any = ..., size: Any = ..., *, generator: Any = ..., requires_grad: builtins.bool = ..., **options: Any) -> _Tensor:
     r"""Normal draws: one for each element of the tensors `mean` and `std`, or a tensor of `size` for two numbers."""
 def not_equal(input: _Tensor, other: Any, *, out: Any = ...) -> _Tensor:
@@ -1068,6 +1149,11 @@ def pca_lowrank(A: _Tensor, q: builtins.int | None = ..., center: builtins.bool 
     r"""`svd_lowrank` of samples in rows, less their mean. The columns of V are the principal directions."""
 def pdist(input: _Tensor, p: builtins.float = ..., *, out: Any = ...) -> _Tensor:
     r"""How far apart any two rows are in the p-norm, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+per_channel_affine: Any
+per_channel_affine_float_qparams: Any
+per_channel_symmetric: Any
+per_tensor_affine: Any
+per_tensor_symmetric: Any
 def permute(input: _Tensor, *order: Any, dims: Any = ..., out: Any = ...) -> _Tensor:
     r"""A view with the dimensions in another order."""
 def permute_copy(input: _Tensor, *order: Any, dims: Any = ..., out: Any = ...) -> _Tensor:
@@ -1101,10 +1187,40 @@ def promote_types(type1: Any, type2: Any, *, out: Any = ...) -> Any:
     r"""The smallest dtype that is not below either."""
 def put(input: _Tensor, index: _Tensor, source: _Tensor, accumulate: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""A copy with the elements of `source` written at, or added to, some indices of the flattened tensor."""
+def q_per_channel_axis(input: _Tensor, *, out: Any = ...) -> Any:
+    r"""The dimension along which the scales and zero points vary."""
+def q_per_channel_scales(input: _Tensor, *, out: Any = ...) -> Any:
+    r"""The step between the codes of each channel."""
+def q_per_channel_zero_points(input: _Tensor, *, out: Any = ...) -> Any:
+    r"""The code for zero in each channel."""
+def q_scale(input: _Tensor, *, out: Any = ...) -> Any:
+    r"""The step between the codes of a tensor that is quantized as a whole."""
+def q_zero_point(input: _Tensor, *, out: Any = ...) -> Any:
+    r"""The code for zero in a tensor that is quantized as a whole."""
+qint32: Any
+qint8: Any
 def qr(input: _Tensor, some: builtins.bool = ..., *, out: Any = ...) -> Any:
     r"""The older spelling of `linalg.qr`."""
+from torchshim._ops.coded.quantized import qscheme as qscheme
 def quantile(input: _Tensor, q: Any, dim: builtins.int | None = ..., keepdim: builtins.bool = ..., *, interpolation: builtins.str = ..., out: Any = ...) -> _Tensor:
     r"""The value below which a share `q` of the elements lies. A vector `q` gives a new first dimension."""
+def quantize_per_channel(input: _Tensor, scales: _Tensor, zero_points: _Tensor, axis: builtins.int, dtype: Any, *, out: Any = ...) -> _Tensor:
+    r"""As `quantize_per_tensor`, with a scale and a zero point for each index of an axis."""
+def quantize_per_tensor(input: Any, scale: Any, zero_point: Any, dtype: Any, *, out: Any = ...) -> Any:
+    r"""A quantized tensor with round(input / scale) + zero_point for its codes. A list takes a vector of each."""
+def quantize_per_tensor_dynamic(input: _Tensor, dtype: Any, reduce_range: builtins.bool, *, out: Any = ...) -> _Tensor:
+    r"""`quantize_per_tensor` with the parameters that span the input's range, in 7 bits if `reduce_range`."""
+def quantized_batch_norm(input: _Tensor, weight: _Tensor | None, bias: _Tensor | None, mean: _Tensor, var: _Tensor, eps: builtins.float, output_scale: builtins.float, output_zero_point: builtins.int, *, out: Any = ...) -> _Tensor:
+    r"""Normalise each channel of a quantized tensor by given statistics, and quantize the result."""
+def quantized_max_pool1d(input: _Tensor, kernel_size: Any, stride: Any = ..., padding: Any = ..., dilation: Any = ..., ceil_mode: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""`max_pool1d` of a quantized tensor. The result has the same scale and zero point."""
+def quantized_max_pool2d(input: _Tensor, kernel_size: Any, stride: Any = ..., padding: Any = ..., dilation: Any = ..., ceil_mode: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""`max_pool2d` of a quantized tensor. The result has the same scale and zero point."""
+def quantized_max_pool3d(input: _Tensor, kernel_size: Any, stride: Any = ..., padding: Any = ..., dilation: Any = ..., ceil_mode: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
+    r"""`max_pool3d` of a quantized tensor. The result has the same scale and zero point."""
+quint2x4: Any
+quint4x2: Any
+quint8: Any
 def rad2deg(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""Radians as degrees."""
 def rad2deg_(input: _Tensor, *, out: Any = ...) -> _Tensor:
@@ -1175,6 +1291,8 @@ def round(input: _Tensor, *, decimals: builtins.int = ..., out: Any = ...) -> _T
     r"""Round to a number of decimal places, and a tie to the even digit."""
 def round_(input: _Tensor, *, decimals: builtins.int = ..., out: Any = ...) -> _Tensor:
     r"""The in-place form of `round`."""
+def row_indices_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `row_indices()` of a sparse tensor."""
 def row_stack(tensors: Sequence[_Tensor], *, out: Any = ...) -> _Tensor:
     r"""Join along the first dimension, with vectors as rows."""
 def rrelu(input: _Tensor, lower: builtins.float = ..., upper: builtins.float = ..., training: builtins.bool = ..., generator: Any = ..., *, out: Any = ...) -> _Tensor:
@@ -1218,15 +1336,23 @@ def set_anomaly_enabled(enabled: builtins.bool, check_nan: builtins.bool = ..., 
 def set_autocast_cache_enabled(enabled: builtins.bool) -> None:
     r"""Set what `is_autocast_cache_enabled` answers."""
 def set_autocast_cpu_dtype(dtype: Any) -> None:
-    r"""Set the narrow dtype of autocast on the CPU."""
+    r"""`set_autocast_dtype` for 'cpu'."""
 def set_autocast_cpu_enabled(enabled: builtins.bool) -> None:
-    r"""Switch autocast on or off for the CPU."""
+    r"""`set_autocast_enabled` for 'cpu'."""
 def set_autocast_dtype(device_type: builtins.str, dtype: Any) -> None:
     r"""Set the narrow dtype of autocast on a type of device."""
 def set_autocast_enabled(device_type: builtins.str | builtins.bool, enabled: builtins.bool | None = ...) -> None:
     r"""Switch autocast on or off for a type of device; given only the flag, for 'cuda'."""
 def set_autocast_gpu_dtype(dtype: Any) -> None:
     r"""Set the narrow dtype of autocast on accelerators."""
+def set_autocast_ipu_dtype(dtype: Any) -> None:
+    r"""`set_autocast_dtype` for 'ipu'."""
+def set_autocast_ipu_enabled(enabled: builtins.bool) -> None:
+    r"""`set_autocast_enabled` for 'ipu'."""
+def set_autocast_xla_dtype(dtype: Any) -> None:
+    r"""`set_autocast_dtype` for 'xla'."""
+def set_autocast_xla_enabled(enabled: builtins.bool) -> None:
+    r"""`set_autocast_enabled` for 'xla'."""
 def set_default_device(device: Any, *, out: Any = ...) -> None:
     r"""Set where this thread's new tensors go, outside any `with torch.device(...)` block. None means the CPU."""
 def set_default_dtype(d: Any, /, *, out: Any = ...) -> None:
@@ -1271,6 +1397,8 @@ def sinh_(input: _Tensor, *, out: Any = ...) -> _Tensor:
     r"""The in-place form of `sinh`."""
 def slice_copy(input: _Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""As `slice`, giving a contiguous copy in place of each view."""
+def slice_inverse(input: _Tensor, src: _Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ..., *, out: Any = ...) -> _Tensor:
+    r"""From a slice of `src`, the view of its storage that `src` is."""
 def slice_scatter(input: _Tensor, src: _Tensor, dim: builtins.int = ..., start: builtins.int | None = ..., end: builtins.int | None = ..., step: builtins.int = ..., *, out: Any = ...) -> _Tensor:
     r"""A copy with `src` at a slice of a dimension."""
 def slogdet(input: _Tensor, *, out: Any = ...) -> Any:
@@ -1282,7 +1410,11 @@ def softmax(input: _Tensor, dim: builtins.int, dtype: Any = ..., *, out: Any = .
 def sort(input: _Tensor, dim: builtins.int = ..., descending: builtins.bool = ..., *, stable: builtins.bool | None = ..., out: Any = ...) -> Any:
     r"""The elements in order along a dimension, and the indices that they came from."""
 sparse_bsc: Any
+def sparse_bsc_tensor(ccol_indices: Any, row_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., **options: Any) -> _Tensor:
+    r"""`sparse_compressed_tensor` with compressed columns of blocks. Each value is a matrix."""
 sparse_bsr: Any
+def sparse_bsr_tensor(crow_indices: Any, col_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., **options: Any) -> _Tensor:
+    r"""`sparse_compressed_tensor` with compressed rows of blocks. Each value is a matrix."""
 def sparse_compressed_tensor(compressed_indices: Any, plain_indices: Any, values: Any, size: Sequence[builtins.int] | None = ..., *, dtype: Any = ..., layout: Any = ..., device: Any = ..., pin_memory: builtins.bool = ..., requires_grad: builtins.bool = ..., check_invariants: builtins.bool | None = ..., out: Any = ...) -> _Tensor:
     r"""A tensor in a compressed `layout`. Row or column k has the entries from `compressed_indices[k]` to the next."""
 sparse_coo: Any
@@ -1341,6 +1473,10 @@ def swapaxes(input: _Tensor, axis0: builtins.int, axis1: builtins.int, *, out: A
     r"""A view with two dimensions swapped."""
 def swapdims(input: _Tensor, dim0: builtins.int, dim1: builtins.int, *, out: Any = ...) -> _Tensor:
     r"""A view with two dimensions swapped."""
+def sym_constrain_range(size: Any, *, min: builtins.int | None = ..., max: builtins.int | None = ..., out: Any = ...) -> None:
+    r"""Raise unless a number lies between two bounds, both included."""
+def sym_constrain_range_for_size(size: Any, *, min: builtins.int | None = ..., max: builtins.int | None = ..., out: Any = ...) -> None:
+    r"""`sym_constrain_range` for a size, which by default is at least 0."""
 def sym_float(a: Any, *, out: Any = ...) -> builtins.float:
     r"""`float(a)`."""
 def sym_int(a: Any, *, out: Any = ...) -> builtins.int:
@@ -1451,6 +1587,8 @@ def unsqueeze_copy(input: _Tensor, dim: builtins.int, *, out: Any = ...) -> _Ten
     r"""As `unsqueeze`, giving a contiguous copy in place of each view."""
 def use_deterministic_algorithms(mode: builtins.bool, *, warn_only: builtins.bool = ..., out: Any = ...) -> None:
     r"""Ask for the same bits on every run."""
+def values_copy(input: _Tensor, *, out: Any = ...) -> _Tensor:
+    r"""A copy of the `values()` of a sparse tensor."""
 def vander(x: _Tensor, N: builtins.int | None = ..., increasing: builtins.bool = ..., *, out: Any = ...) -> _Tensor:
     r"""The first `N` powers of each element, a row each and by default the highest first. Integers give int64."""
 def var(input: _Tensor, dim: Any = ..., unbiased: builtins.bool | None = ..., keepdim: builtins.bool = ..., *, correction: builtins.float | None = ..., out: Any = ...) -> Any:
@@ -1490,9 +1628,11 @@ def zeros_like(input: _Tensor, *, requires_grad: builtins.bool = ..., memory_for
 from torchshim._C import DisableTorchFunction as DisableTorchFunction
 from torchshim._C import DisableTorchFunctionSubclass as DisableTorchFunctionSubclass
 from torchshim.cuda._generic import Event as Event
+from torchshim.testing._file_check import FileCheck as FileCheck
 from torchshim.futures import Future as Future
 from torchshim.amp import GradScaler as GradScaler
 from torchshim.serialization._records import PyTorchFileReader as PyTorchFileReader
+from torchshim.serialization._records import PyTorchFileWriter as PyTorchFileWriter
 from torchshim.jit import ScriptFunction as ScriptFunction
 from torchshim.jit import ScriptModule as ScriptModule
 from torchshim.cuda._generic import Stream as Stream
@@ -1501,9 +1641,12 @@ from torchshim.amp._identities import amp_black_identity as amp_black_identity
 from torchshim.amp._identities import amp_white_identity as amp_white_identity
 from torchshim.amp import autocast as autocast
 from torchshim.compiler import compile as compile
+from torchshim.jit import fork as fork
 from torchshim.serialization import load as load
 from torchshim.serialization import save as save
+from torchshim.random import thread_safe_generator as thread_safe_generator
 from torchshim.func import vmap as vmap
+from torchshim.jit import wait as wait
 import torchshim.accelerator as accelerator
 import torchshim.amp as amp
 import torchshim.autograd as autograd
@@ -1548,4 +1691,4 @@ import torchshim.torch_version as torch_version
 import torchshim.types as types
 import torchshim.utils as utils
 import torchshim.version as version
-__all__ = ['BFloat16Storage', 'BFloat16Tensor', 'BoolStorage', 'BoolTensor', 'ByteStorage', 'ByteTensor', 'CharStorage', 'CharTensor', 'ComplexDoubleStorage', 'ComplexFloatStorage', 'DoubleStorage', 'DoubleTensor', 'FloatStorage', 'FloatTensor', 'Generator', 'HalfStorage', 'HalfTensor', 'IntStorage', 'IntTensor', 'LongStorage', 'LongTensor', 'OutOfMemoryError', 'ShortStorage', 'ShortTensor', 'Size', 'Storage', 'Tensor', 'TypedStorage', 'UntypedStorage', '_assert', '_assert_async', '_check', '_check_is_size', '_check_tensor_all', '_check_tensor_all_with', '_check_with', '_convert_indices_from_coo_to_csr', '_convert_indices_from_csr_to_coo', '_foreach_abs', '_foreach_abs_', '_foreach_add', '_foreach_add_', '_foreach_addcdiv', '_foreach_addcdiv_', '_foreach_addcmul', '_foreach_addcmul_', '_foreach_ceil', '_foreach_ceil_', '_foreach_clamp_max', '_foreach_clamp_max_', '_foreach_clamp_min', '_foreach_clamp_min_', '_foreach_copy_', '_foreach_cos', '_foreach_cos_', '_foreach_div', '_foreach_div_', '_foreach_erf', '_foreach_erf_', '_foreach_exp', '_foreach_exp_', '_foreach_expm1', '_foreach_expm1_', '_foreach_floor', '_foreach_floor_', '_foreach_lerp', '_foreach_lerp_', '_foreach_log', '_foreach_log1p', '_foreach_log1p_', '_foreach_log_', '_foreach_max', '_foreach_maximum', '_foreach_maximum_', '_foreach_minimum', '_foreach_minimum_', '_foreach_mul', '_foreach_mul_', '_foreach_neg', '_foreach_neg_', '_foreach_norm', '_foreach_pow', '_foreach_pow_', '_foreach_reciprocal', '_foreach_reciprocal_', '_foreach_round', '_foreach_round_', '_foreach_rsqrt', '_foreach_rsqrt_', '_foreach_sigmoid', '_foreach_sigmoid_', '_foreach_sign', '_foreach_sign_', '_foreach_sin', '_foreach_sin_', '_foreach_sqrt', '_foreach_sqrt_', '_foreach_sub', '_foreach_sub_', '_foreach_tanh', '_foreach_tanh_', '_foreach_trunc', '_foreach_trunc_', '_foreach_zero_', '_sample_dirichlet', '_segment_reduce', '_shape_as_tensor', '_softmax_backward_data', '_standard_gamma', '_standard_gamma_grad', 'abs', 'abs_', 'absolute', 'acos', 'acos_', 'acosh', 'acosh_', 'adaptive_avg_pool1d', 'adaptive_max_pool1d', 'add', 'addbmm', 'addcdiv', 'addcmul', 'addmm', 'addmv', 'addmv_', 'addr', 'adjoint', 'affine_grid_generator', 'alias_copy', 'all', 'allclose', 'alpha_dropout', 'alpha_dropout_', 'amax', 'amin', 'aminmax', 'angle', 'any', 'arange', 'arccos', 'arccos_', 'arccosh', 'arccosh_', 'arcsin', 'arcsin_', 'arcsinh', 'arcsinh_', 'arctan', 'arctan2', 'arctan_', 'arctanh', 'arctanh_', 'are_deterministic_algorithms_enabled', 'argmax', 'argmin', 'argsort', 'argwhere', 'as_strided', 'as_strided_', 'as_strided_copy', 'as_strided_scatter', 'as_tensor', 'asarray', 'asin', 'asin_', 'asinh', 'asinh_', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'atleast_1d', 'atleast_2d', 'atleast_3d', 'autocast_decrement_nesting', 'autocast_increment_nesting', 'avg_pool1d', 'baddbmm', 'bartlett_window', 'batch_norm', 'bernoulli', 'bfloat16', 'bilinear', 'binary_cross_entropy_with_logits', 'bincount', 'binomial', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'blackman_window', 'block_diag', 'bmm', 'bool', 'broadcast_shapes', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'can_cast', 'cartesian_prod', 'cat', 'cdist', 'cdouble', 'ceil', 'ceil_', 'celu', 'celu_', 'cfloat', 'chain_matmul', 'chalf', 'channel_shuffle', 'channels_last', 'channels_last_3d', 'cholesky', 'cholesky_inverse', 'cholesky_solve', 'chunk', 'clamp', 'clamp_', 'clamp_max', 'clamp_max_', 'clamp_min', 'clamp_min_', 'clear_autocast_cache', 'clip', 'clip_', 'clone', 'column_stack', 'combinations', 'complex', 'complex128', 'complex32', 'complex64', 'concat', 'concatenate', 'cond', 'conj', 'conj_physical', 'conj_physical_', 'constant_pad_nd', 'contiguous_format', 'conv1d', 'conv2d', 'conv3d', 'conv_tbc', 'conv_transpose1d', 'conv_transpose2d', 'conv_transpose3d', 'convolution', 'copysign', 'corrcoef', 'cos', 'cos_', 'cosh', 'cosh_', 'cosine_embedding_loss', 'cosine_similarity', 'count_nonzero', 'cov', 'cross', 'ctc_loss', 'cummax', 'cummin', 'cumprod', 'cumsum', 'cumulative_trapezoid', 'default_generator', 'deg2rad', 'deg2rad_', 'det', 'detach', 'detach_', 'detach_copy', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diagonal_copy', 'diagonal_scatter', 'diff', 'digamma', 'dist', 'div', 'divide', 'dot', 'double', 'dropout', 'dropout_', 'dsmm', 'dsplit', 'dstack', 'dtype', 'e', 'einsum', 'embedding', 'embedding_renorm_', 'empty', 'empty_like', 'empty_permuted', 'empty_strided', 'enable_grad', 'eq', 'equal', 'erf', 'erf_', 'erfc', 'erfc_', 'erfinv', 'exp', 'exp2', 'exp2_', 'exp_', 'expand_copy', 'expm1', 'expm1_', 'eye', 'feature_alpha_dropout', 'feature_alpha_dropout_', 'feature_dropout', 'feature_dropout_', 'fill', 'fill_', 'finfo', 'fix', 'fix_', 'flatten', 'flip', 'fliplr', 'flipud', 'float', 'float16', 'float32', 'float64', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2', 'float8_e5m2fnuz', 'float8_e8m0fnu', 'float_power', 'floor', 'floor_', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'frac_', 'frexp', 'frobenius_norm', 'from_dlpack', 'from_file', 'from_jax', 'from_numpy', 'frombuffer', 'full', 'full_like', 'gather', 'gcd', 'gcd_', 'ge', 'geqrf', 'ger', 'get_autocast_cpu_dtype', 'get_autocast_dtype', 'get_autocast_gpu_dtype', 'get_default_device', 'get_default_dtype', 'get_deterministic_debug_mode', 'get_device', 'get_device_module', 'get_float32_matmul_precision', 'get_num_interop_threads', 'get_num_threads', 'get_rng_state', 'gradient', 'greater', 'greater_equal', 'grid_sampler', 'grid_sampler_2d', 'grid_sampler_3d', 'group_norm', 'gru', 'gru_cell', 'gt', 'half', 'hamming_window', 'hann_window', 'hardshrink', 'hash_tensor', 'heaviside', 'hinge_embedding_loss', 'histc', 'histogram', 'histogramdd', 'hsmm', 'hsplit', 'hspmm', 'hstack', 'hypot', 'i0', 'i0_', 'igamma', 'igammac', 'iinfo', 'imag', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_put_', 'index_reduce', 'index_select', 'inf', 'inference_mode', 'initial_seed', 'inner', 'instance_norm', 'int', 'int16', 'int32', 'int64', 'int8', 'inverse', 'is_anomaly_check_nan_enabled', 'is_anomaly_enabled', 'is_autocast_cache_enabled', 'is_autocast_cpu_enabled', 'is_autocast_enabled', 'is_complex', 'is_conj', 'is_deterministic_algorithms_warn_only_enabled', 'is_floating_point', 'is_grad_enabled', 'is_inference', 'is_inference_mode_enabled', 'is_neg', 'is_nonzero', 'is_same_size', 'is_signed', 'is_storage', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isneginf', 'isposinf', 'isreal', 'istft', 'jagged', 'kaiser_window', 'kl_div', 'kron', 'kthvalue', 'layer_norm', 'layout', 'lcm', 'lcm_', 'ldexp', 'ldexp_', 'le', 'legacy_contiguous_format', 'lerp', 'less', 'less_equal', 'lgamma', 'linspace', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'log_softmax', 'logaddexp', 'logaddexp2', 'logcumsumexp', 'logdet', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logit_', 'logspace', 'logsumexp', 'long', 'lstm', 'lstm_cell', 'lt', 'lu', 'lu_solve', 'lu_unpack', 'manual_seed', 'margin_ranking_loss', 'masked_fill', 'masked_scatter', 'masked_select', 'matmul', 'matrix_exp', 'matrix_power', 'max', 'max_pool1d', 'max_pool1d_with_indices', 'max_pool2d', 'max_pool3d', 'maximum', 'mean', 'median', 'memory_format', 'meshgrid', 'min', 'minimum', 'mm', 'mode', 'moveaxis', 'movedim', 'msort', 'mul', 'multinomial', 'multiply', 'mv', 'mvlgamma', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nanmedian', 'nanquantile', 'nansum', 'narrow', 'narrow_copy', 'native_batch_norm', 'native_channel_shuffle', 'native_group_norm', 'native_layer_norm', 'ne', 'neg', 'neg_', 'negative', 'negative_', 'newaxis', 'nextafter', 'no_grad', 'nonzero', 'nonzero_static', 'norm', 'normal', 'not_equal', 'nuclear_norm', 'numel', 'ones', 'ones_like', 'orgqr', 'ormqr', 'outer', 'pairwise_distance', 'pca_lowrank', 'pdist', 'permute', 'permute_copy', 'pi', 'pinverse', 'pixel_shuffle', 'pixel_unshuffle', 'placement', 'poisson', 'poisson_nll_loss', 'polar', 'polygamma', 'positive', 'pow', 'prelu', 'preserve_format', 'prod', 'promote_types', 'put', 'qr', 'quantile', 'rad2deg', 'rad2deg_', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'range', 'ravel', 'real', 'reciprocal', 'reciprocal_', 'relu', 'relu_', 'remainder', 'renorm', 'repeat_interleave', 'report', 'reshape', 'resize_as_', 'resize_as_sparse_', 'resolve_conj', 'resolve_neg', 'result_type', 'rms_norm', 'rnn_relu', 'rnn_relu_cell', 'rnn_tanh', 'rnn_tanh_cell', 'roll', 'rot90', 'round', 'round_', 'row_stack', 'rrelu', 'rrelu_', 'rsqrt', 'rsqrt_', 'rsub', 'saddmm', 'scalar_tensor', 'scatter', 'scatter_add', 'scatter_reduce', 'searchsorted', 'seed', 'segment_reduce', 'select', 'select_copy', 'select_scatter', 'selu', 'selu_', 'set_anomaly_enabled', 'set_autocast_cache_enabled', 'set_autocast_cpu_dtype', 'set_autocast_cpu_enabled', 'set_autocast_dtype', 'set_autocast_enabled', 'set_autocast_gpu_dtype', 'set_default_device', 'set_default_dtype', 'set_default_tensor_type', 'set_deterministic_debug_mode', 'set_float32_matmul_precision', 'set_grad_enabled', 'set_num_interop_threads', 'set_num_threads', 'set_printoptions', 'set_rng_state', 'sgn', 'short', 'sigmoid', 'sigmoid_', 'sign', 'signbit', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice_copy', 'slice_scatter', 'slogdet', 'smm', 'softmax', 'sort', 'sparse_bsc', 'sparse_bsr', 'sparse_compressed_tensor', 'sparse_coo', 'sparse_coo_tensor', 'sparse_csc', 'sparse_csc_tensor', 'sparse_csr', 'sparse_csr_tensor', 'split', 'split_copy', 'split_with_sizes', 'split_with_sizes_copy', 'spmm', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_copy', 'sspaddmm', 'stack', 'std', 'std_mean', 'stft', 'strided', 'sub', 'subtract', 'sum', 'svd', 'svd_lowrank', 'swapaxes', 'swapdims', 'sym_float', 'sym_int', 'sym_ite', 'sym_max', 'sym_min', 'sym_not', 'sym_sqrt', 'sym_sum', 't', 't_copy', 'take', 'take_along_dim', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor', 'tensor_split', 'tensordot', 'threshold', 'threshold_', 'tile', 'to_dlpack', 'to_jax', 'topk', 'trace', 'transpose', 'transpose_copy', 'trapezoid', 'trapz', 'triangular_solve', 'tril', 'tril_indices', 'triplet_margin_loss', 'triu', 'triu_indices', 'true_divide', 'trunc', 'trunc_', 'typename', 'uint16', 'uint32', 'uint64', 'uint8', 'unbind', 'unbind_copy', 'unflatten', 'unfold_copy', 'unique', 'unique_consecutive', 'unravel_index', 'unsafe_chunk', 'unsafe_split', 'unsafe_split_with_sizes', 'unsqueeze', 'unsqueeze_copy', 'use_deterministic_algorithms', 'vander', 'var', 'var_mean', 'vdot', 'view_as_complex', 'view_as_complex_copy', 'view_as_real', 'view_as_real_copy', 'view_copy', 'vsplit', 'vstack', 'where', 'while_loop', 'xlogy', 'xlogy_', 'zero_', 'zeros', 'zeros_like', 'DisableTorchFunction', 'DisableTorchFunctionSubclass', 'Event', 'Future', 'GradScaler', 'PyTorchFileReader', 'ScriptFunction', 'ScriptModule', 'Stream', 'alias', 'amp_black_identity', 'amp_white_identity', 'autocast', 'compile', 'load', 'save', 'vmap', 'accelerator', 'amp', 'autograd', 'backends', 'cli', 'compiler', 'cpu', 'cuda', 'distributed', 'distributions', 'env', 'export', 'fft', 'func', 'functional', 'futures', 'fx', 'hub', 'interop', 'jit', 'library', 'linalg', 'masked', 'moe', 'multiprocessing', 'nn', 'ops', 'optim', 'overrides', 'profiler', 'quasirandom', 'random', 'return_types', 'sbp', 'serialization', 'signal', 'sparse', 'special', 'storage', 'testing', 'torch_version', 'types', 'utils', 'version']
+__all__ = ['BFloat16Storage', 'BFloat16Tensor', 'BoolStorage', 'BoolTensor', 'ByteStorage', 'ByteTensor', 'CharStorage', 'CharTensor', 'ComplexDoubleStorage', 'ComplexFloatStorage', 'DoubleStorage', 'DoubleTensor', 'FloatStorage', 'FloatTensor', 'Generator', 'HalfStorage', 'HalfTensor', 'IntStorage', 'IntTensor', 'LongStorage', 'LongTensor', 'OutOfMemoryError', 'QInt32Storage', 'QInt8Storage', 'QUInt2x4Storage', 'QUInt4x2Storage', 'QUInt8Storage', 'ShortStorage', 'ShortTensor', 'Size', 'Storage', 'Tensor', 'TypedStorage', 'UntypedStorage', '_assert', '_assert_async', '_check', '_check_is_size', '_check_tensor_all', '_check_tensor_all_with', '_check_with', '_convert_indices_from_coo_to_csr', '_convert_indices_from_csr_to_coo', '_empty_affine_quantized', '_empty_per_channel_affine_quantized', '_foreach_abs', '_foreach_abs_', '_foreach_add', '_foreach_add_', '_foreach_addcdiv', '_foreach_addcdiv_', '_foreach_addcmul', '_foreach_addcmul_', '_foreach_ceil', '_foreach_ceil_', '_foreach_clamp_max', '_foreach_clamp_max_', '_foreach_clamp_min', '_foreach_clamp_min_', '_foreach_copy_', '_foreach_cos', '_foreach_cos_', '_foreach_div', '_foreach_div_', '_foreach_erf', '_foreach_erf_', '_foreach_exp', '_foreach_exp_', '_foreach_expm1', '_foreach_expm1_', '_foreach_floor', '_foreach_floor_', '_foreach_lerp', '_foreach_lerp_', '_foreach_log', '_foreach_log1p', '_foreach_log1p_', '_foreach_log_', '_foreach_max', '_foreach_maximum', '_foreach_maximum_', '_foreach_minimum', '_foreach_minimum_', '_foreach_mul', '_foreach_mul_', '_foreach_neg', '_foreach_neg_', '_foreach_norm', '_foreach_pow', '_foreach_pow_', '_foreach_reciprocal', '_foreach_reciprocal_', '_foreach_round', '_foreach_round_', '_foreach_rsqrt', '_foreach_rsqrt_', '_foreach_sigmoid', '_foreach_sigmoid_', '_foreach_sign', '_foreach_sign_', '_foreach_sin', '_foreach_sin_', '_foreach_sqrt', '_foreach_sqrt_', '_foreach_sub', '_foreach_sub_', '_foreach_tanh', '_foreach_tanh_', '_foreach_trunc', '_foreach_trunc_', '_foreach_zero_', '_grouped_mm', '_make_per_channel_quantized_tensor', '_make_per_tensor_quantized_tensor', '_sample_dirichlet', '_scaled_mm', '_segment_reduce', '_shape_as_tensor', '_softmax_backward_data', '_standard_gamma', '_standard_gamma_grad', 'abs', 'abs_', 'absolute', 'acos', 'acos_', 'acosh', 'acosh_', 'adaptive_avg_pool1d', 'adaptive_max_pool1d', 'add', 'addbmm', 'addcdiv', 'addcmul', 'addmm', 'addmv', 'addmv_', 'addr', 'adjoint', 'affine_grid_generator', 'alias_copy', 'all', 'allclose', 'alpha_dropout', 'alpha_dropout_', 'amax', 'amin', 'aminmax', 'angle', 'any', 'arange', 'arccos', 'arccos_', 'arccosh', 'arccosh_', 'arcsin', 'arcsin_', 'arcsinh', 'arcsinh_', 'arctan', 'arctan2', 'arctan_', 'arctanh', 'arctanh_', 'are_deterministic_algorithms_enabled', 'argmax', 'argmin', 'argsort', 'argwhere', 'as_strided', 'as_strided_', 'as_strided_copy', 'as_strided_scatter', 'as_tensor', 'asarray', 'asin', 'asin_', 'asinh', 'asinh_', 'atan', 'atan2', 'atan_', 'atanh', 'atanh_', 'atleast_1d', 'atleast_2d', 'atleast_3d', 'autocast_decrement_nesting', 'autocast_increment_nesting', 'avg_pool1d', 'baddbmm', 'bartlett_window', 'batch_norm', 'batch_norm_backward_elemt', 'batch_norm_backward_reduce', 'batch_norm_elemt', 'batch_norm_gather_stats', 'batch_norm_gather_stats_with_counts', 'batch_norm_stats', 'batch_norm_update_stats', 'bernoulli', 'bfloat16', 'bilinear', 'binary_cross_entropy_with_logits', 'bincount', 'binomial', 'bitwise_and', 'bitwise_left_shift', 'bitwise_not', 'bitwise_or', 'bitwise_right_shift', 'bitwise_xor', 'blackman_window', 'block_diag', 'bmm', 'bool', 'broadcast_shapes', 'broadcast_tensors', 'broadcast_to', 'bucketize', 'can_cast', 'cartesian_prod', 'cat', 'ccol_indices_copy', 'cdist', 'cdouble', 'ceil', 'ceil_', 'celu', 'celu_', 'cfloat', 'chain_matmul', 'chalf', 'channel_shuffle', 'channels_last', 'channels_last_3d', 'cholesky', 'cholesky_inverse', 'cholesky_solve', 'choose_qparams_optimized', 'chunk', 'clamp', 'clamp_', 'clamp_max', 'clamp_max_', 'clamp_min', 'clamp_min_', 'classproperty', 'clear_autocast_cache', 'clip', 'clip_', 'clone', 'col_indices_copy', 'column_stack', 'combinations', 'complex', 'complex128', 'complex32', 'complex64', 'concat', 'concatenate', 'cond', 'conj', 'conj_physical', 'conj_physical_', 'constant_pad_nd', 'contiguous_format', 'conv1d', 'conv2d', 'conv3d', 'conv_tbc', 'conv_transpose1d', 'conv_transpose2d', 'conv_transpose3d', 'convolution', 'copysign', 'corrcoef', 'cos', 'cos_', 'cosh', 'cosh_', 'cosine_embedding_loss', 'cosine_similarity', 'count_nonzero', 'cov', 'cross', 'crow_indices_copy', 'ctc_loss', 'cummax', 'cummin', 'cumprod', 'cumsum', 'cumulative_trapezoid', 'default_generator', 'deg2rad', 'deg2rad_', 'dequantize', 'det', 'detach', 'detach_', 'detach_copy', 'device', 'diag', 'diag_embed', 'diagflat', 'diagonal', 'diagonal_copy', 'diagonal_scatter', 'diff', 'digamma', 'dist', 'div', 'divide', 'dot', 'double', 'dropout', 'dropout_', 'dsmm', 'dsplit', 'dstack', 'dtype', 'e', 'einsum', 'embedding', 'embedding_bag', 'embedding_renorm_', 'empty', 'empty_like', 'empty_permuted', 'empty_quantized', 'empty_strided', 'enable_grad', 'eq', 'equal', 'erf', 'erf_', 'erfc', 'erfc_', 'erfinv', 'exp', 'exp2', 'exp2_', 'exp_', 'expand_copy', 'expm1', 'expm1_', 'eye', 'fake_quantize_per_channel_affine', 'fake_quantize_per_tensor_affine', 'feature_alpha_dropout', 'feature_alpha_dropout_', 'feature_dropout', 'feature_dropout_', 'fill', 'fill_', 'finfo', 'fix', 'fix_', 'flatten', 'flip', 'fliplr', 'flipud', 'float', 'float16', 'float32', 'float64', 'float8_e4m3fn', 'float8_e4m3fnuz', 'float8_e5m2', 'float8_e5m2fnuz', 'float8_e8m0fnu', 'float_power', 'floor', 'floor_', 'floor_divide', 'fmax', 'fmin', 'fmod', 'frac', 'frac_', 'frexp', 'frobenius_norm', 'from_dlpack', 'from_file', 'from_jax', 'from_numpy', 'frombuffer', 'full', 'full_like', 'fused_moving_avg_obs_fake_quant', 'gather', 'gcd', 'gcd_', 'ge', 'geqrf', 'ger', 'get_autocast_cpu_dtype', 'get_autocast_dtype', 'get_autocast_gpu_dtype', 'get_autocast_ipu_dtype', 'get_autocast_xla_dtype', 'get_default_device', 'get_default_dtype', 'get_deterministic_debug_mode', 'get_device', 'get_device_module', 'get_file_path', 'get_float32_matmul_precision', 'get_num_interop_threads', 'get_num_threads', 'get_rng_state', 'gradient', 'greater', 'greater_equal', 'grid_sampler', 'grid_sampler_2d', 'grid_sampler_3d', 'group_norm', 'gru', 'gru_cell', 'gt', 'half', 'hamming_window', 'hann_window', 'hardshrink', 'has_lapack', 'has_mkl', 'has_openmp', 'has_spectral', 'hash_tensor', 'heaviside', 'hinge_embedding_loss', 'histc', 'histogram', 'histogramdd', 'hsmm', 'hsplit', 'hspmm', 'hstack', 'hypot', 'i0', 'i0_', 'igamma', 'igammac', 'iinfo', 'imag', 'index_add', 'index_copy', 'index_fill', 'index_put', 'index_put_', 'index_reduce', 'index_select', 'indices_copy', 'inf', 'inference_mode', 'initial_seed', 'inner', 'instance_norm', 'int', 'int16', 'int32', 'int64', 'int8', 'int_repr', 'inverse', 'is_anomaly_check_nan_enabled', 'is_anomaly_enabled', 'is_autocast_cache_enabled', 'is_autocast_cpu_enabled', 'is_autocast_enabled', 'is_autocast_ipu_enabled', 'is_autocast_xla_enabled', 'is_complex', 'is_conj', 'is_deterministic_algorithms_warn_only_enabled', 'is_distributed', 'is_floating_point', 'is_grad_enabled', 'is_inference', 'is_inference_mode_enabled', 'is_neg', 'is_nonzero', 'is_same_size', 'is_signed', 'is_storage', 'is_tensor', 'isclose', 'isfinite', 'isin', 'isinf', 'isnan', 'isneginf', 'isposinf', 'isreal', 'istft', 'jagged', 'kaiser_window', 'kl_div', 'kron', 'kthvalue', 'layer_norm', 'layout', 'lcm', 'lcm_', 'ldexp', 'ldexp_', 'le', 'legacy_contiguous_format', 'lerp', 'less', 'less_equal', 'lgamma', 'linspace', 'lobpcg', 'log', 'log10', 'log10_', 'log1p', 'log1p_', 'log2', 'log2_', 'log_', 'log_softmax', 'logaddexp', 'logaddexp2', 'logcumsumexp', 'logdet', 'logical_and', 'logical_not', 'logical_or', 'logical_xor', 'logit', 'logit_', 'logspace', 'logsumexp', 'long', 'lstm', 'lstm_cell', 'lt', 'lu', 'lu_solve', 'lu_unpack', 'manual_seed', 'margin_ranking_loss', 'masked_fill', 'masked_scatter', 'masked_select', 'matmul', 'matrix_exp', 'matrix_power', 'max', 'max_pool1d', 'max_pool1d_with_indices', 'max_pool2d', 'max_pool3d', 'maximum', 'mean', 'median', 'memory_format', 'meshgrid', 'min', 'minimum', 'mm', 'mode', 'moveaxis', 'movedim', 'msort', 'mul', 'multinomial', 'multiply', 'mv', 'mvlgamma', 'nan', 'nan_to_num', 'nan_to_num_', 'nanmean', 'nanmedian', 'nanquantile', 'nansum', 'narrow', 'narrow_copy', 'native_batch_norm', 'native_channel_shuffle', 'native_dropout', 'native_group_norm', 'native_layer_norm', 'native_norm', 'ne', 'neg', 'neg_', 'negative', 'negative_', 'newaxis', 'nextafter', 'no_grad', 'nonzero', 'nonzero_static', 'norm', 'norm_except_dim', 'normal', 'not_equal', 'nuclear_norm', 'numel', 'ones', 'ones_like', 'orgqr', 'ormqr', 'outer', 'pairwise_distance', 'pca_lowrank', 'pdist', 'per_channel_affine', 'per_channel_affine_float_qparams', 'per_channel_symmetric', 'per_tensor_affine', 'per_tensor_symmetric', 'permute', 'permute_copy', 'pi', 'pinverse', 'pixel_shuffle', 'pixel_unshuffle', 'placement', 'poisson', 'poisson_nll_loss', 'polar', 'polygamma', 'positive', 'pow', 'prelu', 'preserve_format', 'prod', 'promote_types', 'put', 'q_per_channel_axis', 'q_per_channel_scales', 'q_per_channel_zero_points', 'q_scale', 'q_zero_point', 'qint32', 'qint8', 'qr', 'qscheme', 'quantile', 'quantize_per_channel', 'quantize_per_tensor', 'quantize_per_tensor_dynamic', 'quantized_batch_norm', 'quantized_max_pool1d', 'quantized_max_pool2d', 'quantized_max_pool3d', 'quint2x4', 'quint4x2', 'quint8', 'rad2deg', 'rad2deg_', 'rand', 'rand_like', 'randint', 'randint_like', 'randn', 'randn_like', 'randperm', 'range', 'ravel', 'real', 'reciprocal', 'reciprocal_', 'relu', 'relu_', 'remainder', 'renorm', 'repeat_interleave', 'report', 'reshape', 'resize_as_', 'resize_as_sparse_', 'resolve_conj', 'resolve_neg', 'result_type', 'rms_norm', 'rnn_relu', 'rnn_relu_cell', 'rnn_tanh', 'rnn_tanh_cell', 'roll', 'rot90', 'round', 'round_', 'row_indices_copy', 'row_stack', 'rrelu', 'rrelu_', 'rsqrt', 'rsqrt_', 'rsub', 'saddmm', 'scalar_tensor', 'scatter', 'scatter_add', 'scatter_reduce', 'searchsorted', 'seed', 'segment_reduce', 'select', 'select_copy', 'select_scatter', 'selu', 'selu_', 'set_anomaly_enabled', 'set_autocast_cache_enabled', 'set_autocast_cpu_dtype', 'set_autocast_cpu_enabled', 'set_autocast_dtype', 'set_autocast_enabled', 'set_autocast_gpu_dtype', 'set_autocast_ipu_dtype', 'set_autocast_ipu_enabled', 'set_autocast_xla_dtype', 'set_autocast_xla_enabled', 'set_default_device', 'set_default_dtype', 'set_default_tensor_type', 'set_deterministic_debug_mode', 'set_float32_matmul_precision', 'set_grad_enabled', 'set_num_interop_threads', 'set_num_threads', 'set_printoptions', 'set_rng_state', 'sgn', 'short', 'sigmoid', 'sigmoid_', 'sign', 'signbit', 'sin', 'sin_', 'sinc', 'sinc_', 'sinh', 'sinh_', 'slice_copy', 'slice_inverse', 'slice_scatter', 'slogdet', 'smm', 'softmax', 'sort', 'sparse_bsc', 'sparse_bsc_tensor', 'sparse_bsr', 'sparse_bsr_tensor', 'sparse_compressed_tensor', 'sparse_coo', 'sparse_coo_tensor', 'sparse_csc', 'sparse_csc_tensor', 'sparse_csr', 'sparse_csr_tensor', 'split', 'split_copy', 'split_with_sizes', 'split_with_sizes_copy', 'spmm', 'sqrt', 'sqrt_', 'square', 'square_', 'squeeze', 'squeeze_copy', 'sspaddmm', 'stack', 'std', 'std_mean', 'stft', 'strided', 'sub', 'subtract', 'sum', 'svd', 'svd_lowrank', 'swapaxes', 'swapdims', 'sym_constrain_range', 'sym_constrain_range_for_size', 'sym_float', 'sym_int', 'sym_ite', 'sym_max', 'sym_min', 'sym_not', 'sym_sqrt', 'sym_sum', 't', 't_copy', 'take', 'take_along_dim', 'tan', 'tan_', 'tanh', 'tanh_', 'tensor', 'tensor_split', 'tensordot', 'threshold', 'threshold_', 'tile', 'to_dlpack', 'to_jax', 'topk', 'trace', 'transpose', 'transpose_copy', 'trapezoid', 'trapz', 'triangular_solve', 'tril', 'tril_indices', 'triplet_margin_loss', 'triu', 'triu_indices', 'true_divide', 'trunc', 'trunc_', 'typename', 'uint16', 'uint32', 'uint64', 'uint8', 'unbind', 'unbind_copy', 'unflatten', 'unfold_copy', 'unique', 'unique_consecutive', 'unravel_index', 'unsafe_chunk', 'unsafe_split', 'unsafe_split_with_sizes', 'unsqueeze', 'unsqueeze_copy', 'use_deterministic_algorithms', 'values_copy', 'vander', 'var', 'var_mean', 'vdot', 'view_as_complex', 'view_as_complex_copy', 'view_as_real', 'view_as_real_copy', 'view_copy', 'vsplit', 'vstack', 'where', 'while_loop', 'xlogy', 'xlogy_', 'zero_', 'zeros', 'zeros_like', 'DisableTorchFunction', 'DisableTorchFunctionSubclass', 'Event', 'FileCheck', 'Future', 'GradScaler', 'PyTorchFileReader', 'PyTorchFileWriter', 'ScriptFunction', 'ScriptModule', 'Stream', 'alias', 'amp_black_identity', 'amp_white_identity', 'autocast', 'compile', 'fork', 'load', 'save', 'thread_safe_generator', 'vmap', 'wait', 'accelerator', 'amp', 'autograd', 'backends', 'cli', 'compiler', 'cpu', 'cuda', 'distributed', 'distributions', 'env', 'export', 'fft', 'func', 'functional', 'futures', 'fx', 'hub', 'interop', 'jit', 'library', 'linalg', 'masked', 'moe', 'multiprocessing', 'nn', 'ops', 'optim', 'overrides', 'profiler', 'quasirandom', 'random', 'return_types', 'sbp', 'serialization', 'signal', 'sparse', 'special', 'storage', 'testing', 'torch_version', 'types', 'utils', 'version']

@@ -10,7 +10,7 @@ from typing import Any
 from torchshim.utils.data._utils import pipes
 from torchshim.utils.data._utils.fetch import _DatasetKind
 from torchshim.utils.data._utils.pool import Pool
-from torchshim.utils.data._utils.worker import BATCH, END
+from torchshim.utils.data._utils.worker import BATCH, END, shard_pipe
 from torchshim.utils.data.datapipes.datapipe import IterDataPipe
 from torchshim.utils.data.graph_settings import apply_sharding
 from torchshim.utils.data.sampler import _draw_seed
@@ -98,7 +98,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
         if self._pool is None or not self._pool.close.alive:
             initialise = loader.worker_init_fn if self._shared_seed is None else functools.partial(
-                pipes.shard_in_worker, loader.worker_init_fn, *pipes.place())
+                shard_pipe, loader.worker_init_fn, *pipes.place())
             self._pool = Pool(self._fetcher_arguments(), self._num_workers, self._base_seed, initialise,
                               loader.multiprocessing_context)
         first_seed = self._shared_seed

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torchshim as torch
-from torchshim.utils.data.graph_settings import apply_random_seed, apply_sharding
+from torchshim.utils.data.graph_settings import apply_random_seed
 from torchshim.utils.data.sampler import _draw_seed
 
 
@@ -27,11 +26,3 @@ def shared_seed(generator: torch.Generator | None) -> int:
 def seed(pipe: Any, number: int) -> None:
     """Seed the steps for the next pass."""
     apply_random_seed(pipe, torch.Generator().manual_seed(number))
-
-
-def shard_in_worker(initialise: Callable[[int], None] | None, world_size: int, rank: int, worker: int) -> None:
-    """A `worker_init_fn` that comes before the user's."""
-    info: Any = torch.utils.data.get_worker_info()
-    apply_sharding(info.dataset, world_size * info.num_workers, worker * world_size + rank)
-    if initialise is not None:
-        initialise(worker)

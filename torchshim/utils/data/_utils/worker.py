@@ -20,6 +20,7 @@ from torchshim._api.pickling import dumps_compactly
 from torchshim.utils.data._utils import pipes
 from torchshim.utils.data._utils.failures import ExceptionWrapper
 from torchshim.utils.data._utils.fetch import _DatasetKind
+from torchshim.utils.data.graph_settings import apply_sharding
 
 BATCH, END, ERROR = "batch", "end", "error"
 _PARENT_CHECK_SECONDS = 1.0
@@ -41,6 +42,14 @@ _worker_info: WorkerInfo | None = None
 def get_worker_info() -> WorkerInfo | None:
     """This worker's details; None outside a worker."""
     return _worker_info
+
+
+def shard_pipe(initialise: Callable[[int], None] | None, world_size: int, rank: int, worker: int) -> None:
+    """A `worker_init_fn` for an IterDataPipe, which comes before the user's."""
+    info: Any = get_worker_info()
+    apply_sharding(info.dataset, world_size * info.num_workers, worker * world_size + rank)
+    if initialise is not None:
+        initialise(worker)
 
 
 @dataclasses.dataclass(frozen=True)
