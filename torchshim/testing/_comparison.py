@@ -142,7 +142,7 @@ def assert_close(actual: Any, expected: Any, *, allow_subclasses: bool = True, r
             if report := comparison.difference(ours, theirs):
                 raise _Mismatch(report, path)
     except _Mismatch as mismatch:
-        report, path = mismatch.args
+        report, path = mismatch.args[0], mismatch.args[1]
         report += f"\n\nThe failure occurred for item {path}" * bool(path)
         raise AssertionError(msg(report) if callable(msg) else msg or report) from None
 

@@ -93,8 +93,8 @@ def steady_steps(folder, task, model_type):
         report = torch.report()
         return {"compiles": report.compiles, "compiled_runs": report.compiled_runs, "cuts": dict(report.cuts)}
 
-    # A tiny model is interpreted for dozens of steps before compiling it pays.
-    next(report for report in map(steps, [1] * 400) if report["compiled_runs"] == 2)
+    # A tiny model is interpreted for up to hundreds of steps before compiling it pays.
+    next(report for report in map(steps, [1] * 2000) if report["compiled_runs"] == 2)
     steps(8)
     steady = steps(3)
     model.save_pretrained(folder)

@@ -1,6 +1,6 @@
 """Elementwise functions."""
 
-from testing.opinfo.known import Difference, Tolerance
+from testing.opinfo.known import Tolerance
 
 ENTRIES = [
     Tolerance("special.bessel_j0 special.bessel_j1 special.bessel_y0 special.bessel_y1",
