@@ -12,7 +12,7 @@ import torchshim as torch
 from testing.oracle import fail_alike
 from testing.processes import run_script
 from torchshim import nn
-from torchshim._engine.backends import interpreter
+from torchshim._engine.backends import interpreter, registry
 from torchshim._engine.backends.xla import executable
 from torchshim._engine.runtime import policy
 
@@ -147,7 +147,7 @@ def test_a_time_limit_that_ends_a_kernel_is_not_its_failure(monkeypatch, request
     with policy.using_executor("interpret"):
         result = torch.ones(2, requires_grad=True) * 3
         with monkeypatch.context() as patch, pytest.raises(TimeoutError):
-            patch.setattr(interpreter, "call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))
+            patch.setattr(registry.HOST, "_call_numpy", lambda *_: signal.raise_signal(signal.SIGUSR1))
             result.tolist()
         assert result.tolist() == [3, 3]
 

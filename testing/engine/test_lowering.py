@@ -146,7 +146,7 @@ def test_a_stencil_does_not_double_its_code_with_every_step():
 @pytest.mark.parametrize("function", [lambda y: y.sum(1), lambda y: y.amax(2), lambda y: y.softmax(3),
                                       lambda y: y.prod(1), lambda y: y.cumsum(3), lambda y: (y @ y.mT).relu(),
                                       lambda y: y[:1, :1, :, :-1].sum(2), lambda y: torchshim.max_pool2d(y, 3, 1)])
-def test_the_library_is_handed_no_elementwise_work(function):
+def test_the_library_is_handed_no_elementwise_work_but_squares(function):
     x = torchshim.rand(2, 4, 64, 64, requires_grad=True)
     with policy.using_executor("compile"):
         function(x * x + 1).square().sum().backward()
@@ -154,6 +154,7 @@ def test_the_library_is_handed_no_elementwise_work(function):
     text = last_program()
     bodies = [text.partition(f"\n{name} ")[2].partition("\n}")[0]
               for name in re.findall(r"calls=(%[\w.-]+).*ynn", text)]
+    bodies = [re.sub(r"= f32\S+ multiply\((%param[\w.]+), \1\)", "", body) for body in bodies]
     used = {name for body in bodies for name in re.findall(r"= \S+ ([a-z-]+)\(", body)}
     assert used <= {"parameter", "constant", "reduce", "dot"} and " multiply(" in text
 

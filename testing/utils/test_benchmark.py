@@ -8,7 +8,7 @@ import pytest
 import torchshim
 from testing.oracle import agree, fail_alike, submodule
 from torchshim import _engine
-from torchshim._engine.backends import interpreter
+from torchshim._engine.backends import registry
 from torchshim._engine.runtime import policy, recorder
 from torchshim.utils import benchmark
 
@@ -20,7 +20,7 @@ def measured(torch, times, number=10, **task):
 
 @pytest.mark.parametrize("stmt", ["x @ x", "y = x @ x", "discard(x)", "x @ x\nx.sum().item()"])
 def test_work_falls_between_the_readings_even_if_its_result_is_dropped(stmt, monkeypatch):
-    products, plain, execute = [], interpreter.call_numpy, recorder.execute
+    products, plain, execute = [], registry.HOST._call_numpy, recorder.execute
 
     def counting(kernel, arrays):
         products.extend([kernel] * (kernel.name == "matmul"))
@@ -29,7 +29,7 @@ def test_work_falls_between_the_readings_even_if_its_result_is_dropped(stmt, mon
     def discard(x):
         (x @ x).relu()
 
-    monkeypatch.setattr(interpreter, "call_numpy", counting)
+    monkeypatch.setattr(registry.HOST, "_call_numpy", counting)
     with policy.using_executor("interpret"):
         result = benchmark.Timer(stmt, "x = torch.ones(8, 8) @ torch.ones(8, 8)", timer=lambda: len(products),
                                  globals={"discard": discard}).timeit(5)

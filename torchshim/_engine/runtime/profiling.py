@@ -69,7 +69,8 @@ class Session:
         self._wrap(recorder, "execute", lambda _, reason: Label(f"engine::run at {reason}", ENGINE))
         for name in ("_compile", "_finish"):
             self._wrap(programs, name, lambda *_: Label("engine::compile", ENGINE))
-        for owner, name in ((interpreter, "call_numpy"), (registry.HOST, "_call_either")):
+        for owner, name in ((interpreter, "call_numpy"), (registry.HOST, "_call_numpy"),
+                            (registry.HOST, "_call_either")):
             self._wrap(owner, name, lambda kernel, _: Label(f"numpy::{kernel.name}", NUMPY))
         Session.current = self
 

@@ -91,7 +91,9 @@ class Host(Backend):
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
         allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
-        return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else parts.run))
+        return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else self._call_numpy))
+
+    _call_numpy = staticmethod(parts.run)
 
     def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else parts.run(kernel, arguments)
