@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from torchshim._tensor import interception
-from torchshim._tensor.aliasing import make_view
+from torchshim._tensor.aliasing import Regather, make_view
+from torchshim._tensor.nodes import Node
+from torchshim._tensor.routing import Routed
 from torchshim._tensor.tensor import Tensor
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -138,11 +140,25 @@ def discovers(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     return True
 
 
+class _Alias(Node):
+    """Hands on a gradient whose storage cannot be read, as that of another view would be."""
+
+    __slots__ = ()
+
+    def name(self) -> str:
+        return "AliasBackward0"
+
+    def backward(self, grads: Sequence[Any]) -> Sequence[Any]:
+        return grads
+
+
 def as_subclass(self: Tensor, cls: type[Any]) -> Any:
     """A view of the whole tensor, with its history, as an instance of another Tensor class."""
     if not isinstance(cls, type) or not issubclass(cls, Tensor):
         raise TypeError(f"the class to make has to derive from Tensor, which {cls!r} does not")
     result = make_view(self, "Alias", lambda layout: (layout, 0))
+    if isinstance(self._storage, Routed) and result._edge and isinstance(node := result._edge[0], Regather):
+        result._edge = _Alias(node.edges, node.layouts), 0
     result.__class__ = cls
     return result
 

@@ -261,3 +261,12 @@ def test_mismatches_raise_on_every_rank_and_leave_the_job_usable():
         with pytest.raises(kind, match=message):
             call()
     assert_close(made.full_tensor(), whole)
+
+
+@on_ranks(2)
+def test_a_gradient_passes_through_complex32():
+    whole = shared(torchshim, 5, 3).requires_grad_()
+    split = spread(whole, mesh_of(torchshim, SHAPES[0]), "0")
+    for result in (whole.chalf(), split.chalf().full_tensor()):
+        (result * torchshim.arange(3.0)).real.sum().backward()
+    assert split.grad.full_tensor().tolist() == whole.grad.tolist() == [[0, 1, 2]] * 5
