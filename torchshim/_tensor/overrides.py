@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from torchshim._tensor import interception
+from torchshim._tensor import devices, dtypes, interception, layouts
 from torchshim._tensor.aliasing import Regather, make_view
 from torchshim._tensor.nodes import Node
 from torchshim._tensor.routing import Routed
@@ -23,6 +23,9 @@ _NOT_OVERRIDABLE = frozenset({
     "set_default_device", "is_autocast_enabled", "is_anomaly_enabled", "promote_types", "can_cast"})
 # The attributes that give a new tensor. Others, such as `shape`, are read too often to pass through here.
 _TENSOR_ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag", "data")
+# The classes of nearly all arguments. None of them overrides anything. `Parameter` adds itself.
+ORDINARY: set[type] = {Tensor, bool, int, float, complex, str, slice, type(None), type(...), layouts.Size,
+                       layouts.memory_format, dtypes.dtype, devices.device}
 
 
 class _State(threading.local):
@@ -70,6 +73,19 @@ def overriding(items: Iterable[Any]) -> list[Any]:
                 found.insert(next((place for place, other in enumerate(found) if issubclass(kind, type(other))),
                                   len(found)), part)
     return found
+
+
+def _all_ordinary(items: Collection[Any]) -> bool:
+    for item in items:
+        kind = type(item)
+        if kind not in ORDINARY and (kind is not tuple and kind is not list or not _all_ordinary(item)):
+            return False
+    return True
+
+
+def passes_by(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether it is plain at a glance that nobody takes a call over. Most libraries define some class that would."""
+    return not state.modes and _all_ordinary(args) and (not kwargs or _all_ordinary(kwargs.values()))
 
 
 def hand_over(func: Callable[..., Any], handlers: Sequence[Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

@@ -19,6 +19,7 @@ from torchshim._tensor.dtypes import NotHeld
 from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
+from torchshim._tensor.overrides import passes_by
 from torchshim._tensor.promotion import COMMON, Promotion
 from torchshim._tensor.storage import filled, writing
 from torchshim._tensor.strides import Rule
@@ -145,7 +146,9 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast:
+            if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast or (
+                    layers[0][0] == OVERRIDES_DEPTH and passes_by(args, kwargs)
+                    and (len(layers) == 1 or layers[1][0] == AUTOCAST_DEPTH and not form.autocast)):
                 if result_type or kwargs and not special.isdisjoint(kwargs):
                     return plain(*args, **kwargs)
                 return function(*args, **kwargs) if kwargs else function(*args)

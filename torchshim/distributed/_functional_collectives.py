@@ -7,6 +7,7 @@ from typing import Any
 
 import torchshim as torch
 from torchshim import distributed as dist
+from torchshim._tensor.overrides import disabled_torch_function
 from torchshim._tensor.tensor import Tensor
 from torchshim.distributed._c10d.group import ProcessGroup
 from torchshim.distributed._c10d.world import world
@@ -18,6 +19,8 @@ _OPS = {name: getattr(dist.ReduceOp, name.upper()) for name in "sum avg product 
 
 class AsyncCollectiveTensor(Tensor):
     """In PyTorch, a result that is still on its way. No tensor here is one, so `isinstance` tells code not to wait."""
+
+    __torch_function__: Any = staticmethod(disabled_torch_function)  # or every call would be searched for one
 
     def __new__(cls, elem: Tensor) -> Any:  # pylint: disable=arguments-differ
         return elem

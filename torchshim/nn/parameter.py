@@ -13,7 +13,7 @@ from typing import Any
 import torchshim as torch
 from torchshim._ops import creation
 from torchshim._tensor import interception
-from torchshim._tensor.overrides import disabled_torch_function
+from torchshim._tensor.overrides import ORDINARY, disabled_torch_function
 from torchshim._tensor.tensor import Tensor, alias
 
 __all__ = ["Buffer", "Parameter", "UninitializedBuffer", "UninitializedParameter", "UninitializedTensorMixin",
@@ -71,6 +71,9 @@ class Parameter(Tensor, metaclass=_Marked):
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+ORDINARY.add(Parameter)
 
 
 class Buffer(Tensor, metaclass=_Marked):

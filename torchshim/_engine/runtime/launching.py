@@ -230,7 +230,6 @@ class Run(Launcher):
         self.env = [*(self.env or [None] * self.schedule.size), *reversed(self.sizes), *reversed(inputs)]
 
 
-
 def _in_order(array: Any, order: Sequence[int] | None) -> Any:
     """Only the host's programs leave the axes of a result in another order."""
     return array if order is None else np.asarray(array).transpose(np.argsort(order))

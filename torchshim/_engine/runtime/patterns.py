@@ -29,7 +29,7 @@ class Member(NamedTuple):
     @classmethod
     def of(cls, graph: Graph) -> Member:
         """The member that a graph is."""
-        kernels, reads, firsts = zip(*graph.nodes)
+        kernels, reads, firsts = (tuple(map(operator.itemgetter(part), graph.nodes)) for part in range(3))
         return cls(kernels, reads, firsts, tuple(
             (slot, kernels[firsts.index(slot)].checks.index(check)) for slot, check, _ in graph.guards))
 

@@ -17,7 +17,7 @@ from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import Check, Kernel
 from torchshim._engine.ir.values import (CPU, HOST_TYPES, META, Batch, Borrowed, Failure, Later, NeedsLoop, Value,
                                          as_host, detached, in_pytorchs_terms, on_host)
-from torchshim._engine.runtime import ahead, journal, report
+from torchshim._engine.runtime import ahead, collector, journal, report
 from torchshim._engine.runtime.executor import execute, peek
 from torchshim._engine.runtime.policy import Settings
 from torchshim._engine.runtime.switches import InForce
@@ -185,6 +185,7 @@ def _grow_or_cut(graph: Graph, kernel: Kernel) -> None:
     graph.result_room = limits.result_bytes
     if graph.room <= len(graph.nodes) < most:
         graph.room = min(2 * graph.room, most)
+        collector.allow_for(graph.room)
         return
     # A backward pass and an update are the last to read their inputs anyway.
     counts = graph.input_bytes >= graph.input_room and not thread_state.backward_pending and not graph.updates
@@ -216,6 +217,7 @@ def flush_graph(graph: Graph, reason: str) -> None:
         finally:
             graph.busy = False
             thread_state.backward_pending = False
+            collector.restore()
             if not graph.guards:
                 guarded.discard(graph)
 
