@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import gc
 import math
 import operator
 import sys
@@ -62,6 +63,8 @@ class Assumptions:
             yield
         finally:
             _tracing.assumptions, _tracing.answers = outer
+            # For each symbol that JAX checks, it leaves a cycle that holds the stack, and so the caller's tensors.
+            gc.collect(1)
 
     def condition(self, more: Iterable[str] = ()) -> str:
         """An expression that is true for the sizes that would have given the answers so far."""

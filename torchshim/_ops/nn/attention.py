@@ -78,7 +78,22 @@ def _aligned(query: Array, key: Array, value: Array, mask: Array | None,
 def _scaled_dot_product_attention(query: Array, key: Array, value: Array, attn_mask: Raw | None, scale: Scalar,
                                   p: Scalar | None, seed: Sequence[Raw] | None, is_causal: bool,
                                   enable_gqa: bool) -> Array:
-    query, key, value, mask = _aligned(query, key, value, attn_mask, enable_gqa)
+    if enable_gqa and seed is None and not is_causal and _is_one_token(query, key, value, attn_mask):
+        rows = lax.reshape(query, (*key.shape[:2], query.shape[1] // key.shape[1], query.shape[3]))
+        output = _at_once(*_aligned(rows, key, value, attn_mask, False), scale, p, seed, is_causal)
+        return lax.reshape(output, (*query.shape[:3], value.shape[3]))
+    return _at_once(*_aligned(query, key, value, attn_mask, enable_gqa), scale, p, seed, is_causal)
+
+
+def _is_one_token(query: Array, key: Array, value: Array, mask: Array | None) -> bool:
+    """Whether each group of the query's heads can be the rows of one matrix, so that the cache is not repeated."""
+    return (query.ndim == key.ndim == value.ndim == 4 and query.shape[2] == 1 and key.shape[:3] == value.shape[:3]
+            and query.shape[::3] == key.shape[::3] and key.shape[1] > 0 and query.shape[1] % key.shape[1] == 0
+            and (mask is None or all(size == 1 for size in mask.shape[-3:-1])))
+
+
+def _at_once(query: Array, key: Array, value: Array, mask: Array | None, scale: Array, p: Array | None,
+             seed: Sequence[Array] | None, is_causal: bool) -> Array:
     shape = (*query.shape[:-1], key.shape[-2])
     return whole.attend(query, key, value, whole.bias_for(mask, is_causal, shape, query.dtype),
                         cast(scale, whole.wide_dtype(query.dtype)),

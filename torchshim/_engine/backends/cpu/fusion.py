@@ -36,9 +36,14 @@ def is_large(shape: Sequence[int]) -> bool:
     return math.prod(shape) >= _LARGE
 
 
+def apart(result: Any) -> Any:
+    """The result of a jitted function, which XLA may not inline, and so cannot fuse with anything else."""
+    return set_xla_metadata(result, inlineable="false")
+
+
 def stored(array: Any, always: bool = False) -> Any:
-    """The same array, written to memory if it is large. XLA cannot fuse across a call that it may not inline."""
-    return set_xla_metadata(_identity(array), inlineable="false") if always or is_large(array.shape) else array
+    """The same array, written to memory if it is large."""
+    return apart(_identity(array)) if always or is_large(array.shape) else array
 
 
 def pieces(array: Any, axis: int, sizes: Sequence[int], keepdims: bool = True) -> list[Any]:
@@ -48,8 +53,7 @@ def pieces(array: Any, axis: int, sizes: Sequence[int], keepdims: bool = True) -
     """
     # Without the barrier, each call would get its constant.
     starts = lax.optimization_barrier(list(np.cumsum([0, *sizes[:-1]])))
-    return [set_xla_metadata(_piece(array, start, axis, size, keepdims), inlineable="false")
-            for start, size in zip(starts, sizes)]
+    return [apart(_piece(array, start, axis, size, keepdims)) for start, size in zip(starts, sizes)]
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3, 4))

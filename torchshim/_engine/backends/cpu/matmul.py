@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from torchshim._engine.backends.cpu.fusion import stored
+from torchshim._engine.backends.cpu.fusion import apart, stored
 
 # Transposing a matrix beforehand pays where the sum is at least this long, and the matrix at most this large.
 _LONG_SUM = 256
 _FITS_IN_CACHE = 1 << 20
 _FEW_ROWS = 64  # up to here, widening a 16-bit matrix takes longer than multiplying by it
 _BLOCK = 1 << 16  # elements that are widened at a time
+_TERMS, _LANES = range(12, 3, -1), 8  # XLA does not fuse an operand into a loop that reads it at many more places
+_BFLOAT16 = np.dtype(jnp.bfloat16)
 
 
 def transposed(array: Any) -> Any:
@@ -26,6 +30,9 @@ def transposed(array: Any) -> Any:
 def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
     """A `dot_general`. XLA is slow where the left operand is summed over its rows, as in a weight's gradient."""
     (left_sum, right_sum), (left_batch, right_batch) = params["dimension_numbers"]
+    if left.dtype == right.dtype == _BFLOAT16 and params["preferred_element_type"] in (None, _BFLOAT16):
+        # XLA's library reads bfloat16 as it is, but only for a float32 result. Else XLA widens both operands.
+        return product(left, right, {**params, "preferred_element_type": np.dtype(np.float32)}).astype(_BFLOAT16)
     if not left_batch and max(left.ndim, right.ndim) > 2 and (flat := _as_matrices(left, right, params)) is not None:
         return flat
     batch = tuple(range(left.ndim - 2))
@@ -34,12 +41,14 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
         rows, (wide, narrow) = left.shape[-2], (left.shape[-1], right.shape[-1])
         if rows * wide > (rows + wide) * narrow:  # it is less work to transpose the other operand and the result
             return stored(transposed(product(left=right, right=left, params=params)))
-        if batch or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
+        if batch or left.dtype == _BFLOAT16 or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(transposed(left), right, **{**params, "dimension_numbers": numbers})
     few_rows = left.ndim == right.ndim == 2 and tuple(left_sum) == (1,) and len(left) <= _FEW_ROWS and not left_batch
     if few_rows and right.size > _BLOCK and left.dtype == right.dtype and left.dtype in _WITH_FEW_ROWS:
-        result = _WITH_FEW_ROWS[left.dtype](left, right, right_sum[0])
+        result = _one_row(left, right, right_sum[0])
+        if result is None:
+            result = _WITH_FEW_ROWS[left.dtype](left, right, right_sum[0])
         return result.astype(params["preferred_element_type"] or left.dtype)
     return lax.dot_general_p.bind(left, right, **params)
 
@@ -63,8 +72,29 @@ def _wide(left: Any, right: Any, axis: int) -> Any:
     return lax.dot_general(left, right, (((1,), (axis,)), ((), ())), preferred_element_type=np.float32)
 
 
+def _one_row(row: Any, matrix: Any, axis: int) -> Any:
+    """The product by one pass over a 16-bit matrix, which the library would first repack. None if it does not suit."""
+    length = row.shape[1]
+    terms = next((count for count in _TERMS if length % (count * _LANES) == 0), None)
+    if len(row) > 1 or terms is None:
+        return None
+    sums = apart(_partial_sums(stored(row.astype(np.float32), always=True), matrix, axis, terms))
+    return _wide(jnp.ones((1, length // terms), np.float32), sums, axis)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _partial_sums(row: Any, matrix: Any, axis: int, terms: int) -> Any:
+    """XLA would widen all of a bfloat16 matrix before it cuts it, so that is cut as integers."""
+    if matrix.dtype == _BFLOAT16:
+        parts = [lax.bitcast_convert_type(part.astype(np.uint32) << 16, np.float32)
+                 for part in jnp.split(lax.bitcast_convert_type(matrix, np.uint16), terms, axis)]
+    else:
+        parts = [part.astype(np.float32) for part in jnp.split(matrix, terms, axis)]
+    return functools.reduce(lax.add, map(lax.mul, parts, jnp.split(row if axis else row.T, terms, axis)))
+
+
 def _by_library(rows: Any, matrix: Any, axis: int) -> Any:
-    """XLA's library reads bfloat16 as it is, but only for a float32 result of two rows or more."""
+    """XLA's library takes no product of a single row."""
     return _wide(jnp.pad(rows, ((0, int(len(rows) == 1)), (0, 0))), matrix, axis)[:len(rows)]
 
 
@@ -86,4 +116,4 @@ def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
 
 
 # A product with few rows, as for one token, must not widen its whole 16-bit weight.
-_WITH_FEW_ROWS = {np.dtype(jnp.bfloat16): _by_library, np.dtype(np.float16): _in_blocks}
+_WITH_FEW_ROWS = {_BFLOAT16: _by_library, np.dtype(np.float16): _in_blocks}

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from torchshim._engine.backends.numpy_rules.registry import Site, is_narrow_float, rule, widened
+from torchshim._engine.backends.numpy_rules.registry import Site, as_float32, is_narrow_float, rule, widened
 from torchshim._engine.backends.numpy_rules.shapes import pad
 
 Function = Callable[..., Any]
 
 _PATCH_ELEMENTS = 1 << 21  # the most that a convolution unrolls at a time
 _FEW_PRODUCTS = 1 << 20  # up to here float64 costs next to nothing, and the sums do not depend on BLAS's order
-_FEW_ROWS, _BLOCK = 64, 1 << 18
+_FEW_ROWS, _FEWER_ROWS, _BLOCK = 64, 32, 1 << 18
 _PRODUCT_HINTS = "precision preferred_element_type out_sharding"
 
 
@@ -33,7 +33,10 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
     rows = (*batch, math.prod(left_shape[axis] for axis in left_free), depth)
     columns = (*batch, depth, math.prod(right_shape[axis] for axis in right_free))
     shape, dtype = site.shape, site.dtype
-    product = np.multiply if depth == 1 else np.matmul
+    few_rows = not batch and len(right_shape) == 2 and len(right_sum) == 1 and rows[0] <= _FEW_ROWS
+    product: Function = np.multiply if depth == 1 else np.matmul
+    if few_rows and tuple(right_sum) == (1,) and 1 < rows[0] <= _FEWER_ROWS and min(right_shape) > _FEW_ROWS:
+        product = _by_transposes
 
     def dot(left: Any, right: Any) -> Any:
         result = product(left.transpose(left_order).reshape(rows), right.transpose(right_order).reshape(columns))
@@ -43,11 +46,15 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
     chosen = _matrix_product(product, left_sum[0], right_sum[0]) if plain else dot
     if dtype.itemsize >= 4 and any(aval.dtype != dtype for aval in site.inputs):
         return lambda left, right: chosen(left.astype(dtype), right.astype(dtype))
-    few_rows = not batch and len(right_shape) == 2 and len(right_sum) == 1 and rows[0] <= _FEW_ROWS
     if few_rows and is_narrow_float(site.inputs[1].dtype) and math.prod(right_shape) > _BLOCK:
         return lambda left, right: _in_blocks(left.transpose(left_order).reshape(rows), right,
                                               right_sum[0]).astype(dtype).reshape(shape)
     return widened(chosen, site)
+
+
+def _by_transposes(rows: Any, matrix: Any) -> Any:
+    """With few rows the time goes into repacking the matrix. BLAS does that faster for a weight on the left."""
+    return np.ascontiguousarray((matrix.T @ rows.T).T)
 
 
 def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
@@ -55,8 +62,8 @@ def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
     rows, step = rows.astype(np.float32), max(1, _BLOCK // matrix.shape[1])
     parts = (slice(start, start + step) for start in range(0, len(matrix), step))
     if axis:
-        return np.concatenate([rows @ matrix[part].astype(np.float32).T for part in parts], 1)
-    return sum(rows[:, part] @ matrix[part].astype(np.float32) for part in parts)
+        return np.concatenate([as_float32(matrix[part]) @ rows.T for part in parts]).T.copy()
+    return sum(rows[:, part] @ as_float32(matrix[part]) for part in parts)
 
 
 def _matrix_product(product: Function, left_sum: int, right_sum: int) -> Function:

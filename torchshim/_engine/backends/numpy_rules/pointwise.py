@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jax import lax
 
-from torchshim._engine.backends.numpy_rules.registry import Site, rule, widened
+from torchshim._engine.backends.numpy_rules.registry import Site, as_float32, is_narrow_float, rule, widened
 
 Function = Callable[..., Any]
 
@@ -159,6 +159,8 @@ def _convert(site: Site) -> Function:
         return lambda x: x.real.astype(dtype)
     if site.inputs[0].dtype == dtype:
         return lambda x: x
+    if dtype == np.float32 and is_narrow_float(site.inputs[0].dtype):
+        return as_float32
     return lambda x: x.astype(dtype)
 
 

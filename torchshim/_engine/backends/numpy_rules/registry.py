@@ -43,6 +43,7 @@ _FRESH = frozenset({"dot_general", "reduce_sum", "reduce_max"})  # like ufuncs, 
 _ANY_SIZE = frozenset({"transpose", "rev", "concatenate", "stack", "reduce_max", "reduce_min", "reduce_or",
                        "reduce_and", "argmax", "argmin", "cumsum", "sort"})
 _WORTH_REUSING = 1 << 12  # elements
+_BFLOAT16 = np.dtype(jax.numpy.bfloat16)
 
 RULES: dict[str, Rule] = {}
 POINTWISE: set[str] = set()  # primitives that treat every element alike, and whose rules broadcast
@@ -70,13 +71,20 @@ def is_narrow_float(dtype: np.dtype) -> bool:
     return dtype.kind in "fV" and dtype.itemsize < 4
 
 
+def as_float32(array: Any) -> Any:
+    """`array.astype(np.float32)`. bfloat16 is the upper half of that, and NumPy shifts faster than it converts."""
+    if array.dtype == _BFLOAT16 and array.size >= _WORTH_REUSING:
+        return np.left_shift(array.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+    return array.astype(np.float32)
+
+
 def widened(function: Callable[..., Any], site: Site) -> Callable[..., Any]:
     """`function`, computing in float32 where the operands are narrower floats."""
     narrow = [is_narrow_float(aval.dtype) for aval in site.inputs]
     if not any(narrow):
         return function
     return lambda *operands: function(
-        *(item.astype(np.float32) if widen else item for item, widen in zip(operands, narrow))).astype(site.dtype)
+        *(as_float32(item) if widen else item for item, widen in zip(operands, narrow))).astype(site.dtype)
 
 
 def _through_xla(equation: Equation) -> Callable[..., Any]:
