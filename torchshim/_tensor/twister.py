@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ WORDS = 624
 # PyTorch's layout of a saved state: seed, words left, seeded, next word, the words, and the spare normals.
 STATE = struct.Struct(f"<QiiQ{WORDS}Qdddi4xf?3x")
 _BLOCK = 16
-_CHUNK = 1 << 18
+_CHUNK = 1 << 15  # elements, whose temporaries stay in the cache
 
 
 class Twister:
@@ -73,15 +74,19 @@ def words64(stream: Twister, count: int) -> np.ndarray:
     return pairs[0::2] << np.uint64(32) | pairs[1::2]
 
 
+def chunks(array: np.ndarray) -> Iterator[np.ndarray]:
+    """A vector in parts, to be written one by one."""
+    return (array[start:start + _CHUNK] for start in range(0, len(array), _CHUNK))
+
+
 def uniform(stream: Twister, count: int, dtype: dtypes.dtype) -> np.ndarray:
     """Draws from [0, 1) with 53 random bits for float64, and else as float32 with 24."""
     bits = 53 if dtype is dtypes.float64 else 24
     result: Any = np.empty(count, np.float64 if bits > 32 else np.float32)
-    for start in range(0, count, _CHUNK):  # the raw draws take eight bytes each
-        part = result[start:start + _CHUNK]
+    for part in chunks(result):
         draws = (words64 if bits > 32 else words32)(stream, len(part))
         part[:] = (draws & np.uint64((1 << bits) - 1)).view(np.int64)
-    result *= 2.0 ** -bits
+        part *= 2.0 ** -bits
     return result
 
 
@@ -99,7 +104,8 @@ def normal(stream: Twister, count: int, dtype: dtypes.dtype, blocks: bool = True
     whole = count - count % _BLOCK
     # The last block overlaps the one before it. For the wide dtypes the draws that it replaces are made all the same.
     result = uniform(stream, count if dtype is precision else whole, precision)
-    _box_muller(result[:whole])
+    for part in chunks(result[:whole]):
+        _box_muller(part)
     if count % _BLOCK:
         result = result if dtype is precision else np.resize(result, count)
         result[-_BLOCK:] = uniform(stream, _BLOCK, precision)

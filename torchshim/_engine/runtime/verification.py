@@ -29,6 +29,7 @@ _DISTURBANCES = (16, 64, 256)  # in units of the last place, one for each furthe
 _MARGIN = 8
 _SAFE_SQUARE = 1e-16  # beside a sum of squares above this, what underflows does not count
 _TF32_UNIT = 2.0 ** -11
+_BLOCK = 1 << 16  # elements
 _PATTERN = 8191  # a prime, so that the rows of an array are not all disturbed alike
 # These give the same bits on every executor.
 _EXACT = frozenset("""abs add add_any and bitcast_convert_type broadcast_in_dim ceil clamp concatenate conj
@@ -64,8 +65,16 @@ def _measures(xp: Any, actual: Any, expected: Any) -> tuple[Any, ...]:
 
 
 def _squares(xp: Any, actual: Any, expected: Any) -> tuple[Any, Any]:
-    actual, expected = (item.astype(np.float32) if item.itemsize < 4 else item for item in (actual, expected))
-    return xp.square(actual - expected).sum(), xp.square(expected).sum()
+    dtype = np.float32 if expected.itemsize < 4 else expected.dtype
+    if xp is not np:
+        actual, expected = actual.astype(dtype), expected.astype(dtype)
+        return xp.square(actual - expected).sum(), xp.square(expected).sum()
+    difference = norm = 0.0
+    # Whole temporaries would be new memory, which takes longer to get than to read.
+    for one, two in np.nditer((actual, expected), ("external_loop", "buffered", "zerosize_ok"),
+                              op_dtypes=(dtype, dtype), casting="unsafe", buffersize=_BLOCK):
+        difference, norm = difference + float(np.square(one - two).sum()), norm + float(np.square(two).sum())
+    return difference, norm
 
 
 def _gap(backend: Backend, actual: Any, expected: Any) -> _Gap:

@@ -49,9 +49,11 @@ def uniform(layout: Layout, generator: Generator, low: float, high: float) -> Te
         if (low, high) == (0, 1) and dtype.itemsize > 2:
             return unit
         start, stop = np.array([low, high]).astype(unit.dtype)
-        # In float64, so that the product and the sum are rounded together, as by PyTorch's fused instruction.
-        result = (unit * np.float64(stop - start) + np.float64(start)).astype(dtype._numpy)
-        result[result == stop.astype(dtype._numpy)] = start
+        result = unit if unit.dtype == dtype._numpy else np.empty(count, dtype._numpy)
+        for part, units in zip(twister.chunks(result), twister.chunks(unit)):
+            # In float64, so that the product and the sum are rounded together, as by PyTorch's fused instruction.
+            part[:] = units * np.float64(stop - start) + np.float64(start)
+            part[part == stop.astype(dtype._numpy)] = start
         return result
 
     return _inexact(layout, draw)
