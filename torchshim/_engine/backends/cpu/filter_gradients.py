@@ -108,7 +108,8 @@ def _by_rows(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> 
     image, gradient = moved(stored(image), 1, above, gradient.shape[1] + taps[0] - 1), stored(gradient)
     columns = _side_by_side([moved(gradient, 2, column - before, image.shape[2]) for column in range(taps[1])])
     axes = (0, 3, 1, 2)  # the channels are its batch, the examples and rows its space, and the columns its features
-    result = convolve(stored(jnp.moveaxis(image, -1, 0)), columns.reshape(*gradient.shape[:2], image.shape[2], -1),
+    channels = matmul.transposed(image.reshape(-1, image.shape[-1])).reshape(-1, *image.shape[:-1])
+    result = convolve(stored(channels), columns.reshape(*gradient.shape[:2], image.shape[2], -1),
                       {**params, "padding": ((0, 0), (0, 0))}, axes, (3, 2, 0, 1), axes)
     return stored(result.reshape(image.shape[-1], *taps, -1).transpose(3, 0, 1, 2))
 

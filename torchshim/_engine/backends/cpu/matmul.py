@@ -17,6 +17,7 @@ from torchshim._engine.backends.cpu.fusion import apart, stored
 _LONG_SUM = 256
 _FITS_IN_CACHE = 1 << 20
 _FEW_ROWS = 64  # up to here, widening a 16-bit matrix takes longer than multiplying by it
+_FEWER_ROWS = 32
 _BLOCK = 1 << 16  # elements that are widened at a time
 _TERMS, _LANES = range(12, 3, -1), 8  # XLA does not fuse an operand into a loop that reads it at many more places
 _BFLOAT16 = np.dtype(jnp.bfloat16)
@@ -50,6 +51,10 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
         if result is None:
             result = _WITH_FEW_ROWS[left.dtype](left, right, right_sum[0])
         return result.astype(params["preferred_element_type"] or left.dtype)
+    if few_rows and tuple(right_sum) == (1,) and 1 < len(left) <= _FEWER_ROWS < len(right) and (
+            right.size >= _BLOCK and right.dtype == np.float32):
+        # The library repacks its right operand at every call, which for so few rows takes longer than multiplying.
+        return stored(stored(lax.dot_general_p.bind(right, left, **params), always=True).T, always=True)
     return lax.dot_general_p.bind(left, right, **params)
 
 
