@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from torchshim._engine.ir.references import attribute_is_shared
-from torchshim._engine.ir.values import OutOfMemoryError
+from torchshim._engine.ir.values import WORTH_ALIGNING, OutOfMemoryError, aligned_empty
 from torchshim._tensor.layouts import Layout
 
 _BYTE = np.dtype(np.uint8)
@@ -93,6 +93,15 @@ def copied_bytes(array: Any, layout: Layout) -> np.ndarray:
         host = np.empty(nbytes, _BYTE)[:]
     strided(host, layout, 0)[...] = array
     return host
+
+
+def aligned_copy(array: np.ndarray) -> np.ndarray:
+    """A copy that XLA need not copy again, if it is large."""
+    if array.nbytes < WORTH_ALIGNING or not array.flags.c_contiguous:
+        return np.array(array)
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
 
 
 def owns_memory(array: Any) -> bool:

@@ -137,7 +137,8 @@ class Storage:
             return True
         array = strided(self.host, self.layout, 0)
         # A file may hold numbers at odd addresses, and NumPy would then copy them at each use.
-        self.replace(Value(self.layout.spec, array if array.flags.aligned else np.array(array)), self.layout)
+        array = array if array.flags.aligned else host_arrays.aligned_copy(array)
+        self.replace(Value(self.layout.spec, array), self.layout)
         return False
 
     def replace(self, value: Value, layout: Layout) -> None:

@@ -25,6 +25,7 @@ SHORT_FORWARD = 1_000_000  # up to here a training step is bound by recording, a
 SHORT_GRAPH = 24 * SHORT_FORWARD  # the rest of such a step; an update's estimate is far above its compiled time
 PASSING_ON = 25_000  # a call must cost this much for its result to be worth passing from one graph to the next
 SEGMENTING = 50_000  # the mean cost of a node from which a graph is cut into segments when it is first seen
+RECORDING = 48_000  # up to this mean cost of a node, one core computes about as fast as a library makes its calls
 HIDDEN = 300_000  # up to this mean cost of a node, recording is worth hiding behind the graph's first segments
 MIXING = 0.4  # the part of a compiled segment's cost that is lost while others in its graph are interpreted
 _EXPECTED_REPEATS = 32  # a graph seen n times is expected to come this many times n again

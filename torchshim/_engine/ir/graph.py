@@ -56,6 +56,7 @@ class Graph:
         self.rejected = False  # whether XLA gave no program for its structure that can be used
         self.updates = False  # whether it is an optimizer's step
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
+        self.trains = False  # whether it is any part of a training step
         self.in_short_step = False
         self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.
         self.input_room = _FIRST_INPUT_ROOM  # the size of the inputs at which the recorder next looks at them

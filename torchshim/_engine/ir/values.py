@@ -15,6 +15,7 @@ Shape = tuple[int, ...]
 CPU = "cpu"
 META = "meta"
 NUMBER = "number"  # the "device" of a Python number, which goes with any other
+ALIGNMENT, WORTH_ALIGNING = 64, 1 << 18  # bytes
 _INDEX_BYTES = 256 << 10
 _new = object.__new__
 
@@ -160,6 +161,13 @@ HOST_TYPES = (np.ndarray, np.generic)
 def as_host(array: Any) -> Any:
     """A NumPy view of an array; a copy if it lives on an accelerator."""
     return array if isinstance(array, HOST_TYPES) else np.asarray(array)
+
+
+def aligned_empty(shape: Shape, dtype: Any) -> np.ndarray:
+    """A new array that XLA can read where it lies. A large one from `np.empty` it would first copy."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
 
 
 def detached(array: Any) -> Any:

@@ -211,6 +211,7 @@ def flush_graph(graph: Graph, reason: str) -> None:
         try:
             graph.busy = True
             graph.in_short_step = thread_state.short_step
+            graph.trains = graph.updates or thread_state.uncut or thread_state.backward_pending
             thread_state.uncut = False
             execute(graph, reason)
             thread_state.ran_compiled = graph.compiled

@@ -29,6 +29,7 @@ _KEPT_FOR_INTERPRETING = 256 << 20
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 _FEW_SCALARS = 8
+_MANY_NODES = 256
 _VERY_LARGE = 4 * parts.LEAST_COST
 _LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
 _cost_of = operator.attrgetter("cost")
@@ -38,6 +39,12 @@ def target_on(device: Any) -> Target:
     """What to compile for one of the CPU's devices."""
     lowering = CpuLowering if numerics.simplifies(known_options(device, **numerics.OPTIONS)) else OwnCpuLowering
     return Target(device, lowering(), numerics.OPTIONS, threads.threads_of(device))
+
+
+def _is_light(graph: Graph) -> bool:
+    """Whether recording a graph takes as long as computing it on one core. Compiled, it widens no 16-bit operand."""
+    widened = sum(spec.size for kernel, _, _ in graph.nodes for spec in kernel.inputs if spec.dtype.itemsize == 2)
+    return graph.cost() - widened <= costs.RECORDING * len(graph.nodes)
 
 
 class Host(Backend):
@@ -62,10 +69,17 @@ class Host(Backend):
         return target_on(threads.usual_device())
 
     def target_for(self, graph: Graph) -> Target:
-        """Handing parts of a short step from thread to thread takes longer than computing them."""
-        short = graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH and not threads.foreign(
-            graph.arrays, threads.solo_device())
-        return target_on(threads.solo_device()) if short else self.target()
+        """Handing parts of a short step from thread to thread takes longer than computing them.
+
+        A long graph of light kernels runs while it is recorded, and a thread for each core would slow the recording.
+        """
+        if graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH:
+            device = threads.solo_device()
+        elif not graph.trains and len(graph.nodes) >= _MANY_NODES and _is_light(graph):
+            device = threads.sparing_device()
+        else:
+            return self.target()
+        return self.target() if threads.foreign(graph.arrays, device) else target_on(device)
 
     def packable(self, graph: Graph, inputs: dict[int, Spec]) -> list[int]:
         scalars = super().packable(graph, inputs)

@@ -17,13 +17,12 @@ from torchshim._engine.backends.cpu.numerics import is_subnormal
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.kernels import ElementwiseKernel
-from torchshim._engine.ir.values import CPU, spec_of
+from torchshim._engine.ir.values import ALIGNMENT, CPU, aligned_empty, spec_of
 from torchshim._engine.runtime import report
 
 _LENGTHS = (1 << 18, 1 << 16, 1 << 14)
 _CHUNKS = 2  # at the least, of any length but the last
 _CALL = 30_000  # nanoseconds
-_ALIGNMENT = 64  # bytes. XLA reads an array where it lies only then, and else has another thread copy it.
 _FEWEST_PRIMITIVES = 5
 
 
@@ -34,17 +33,11 @@ def suits(kernel: Any) -> bool:
 
 
 def _aligned(vector: Any) -> Any:
-    if vector.ctypes.data % _ALIGNMENT == 0:
+    if vector.ctypes.data % ALIGNMENT == 0:
         return vector
-    copy = _empty(vector.size, vector.dtype)
+    copy = aligned_empty(vector.shape, vector.dtype)
     copy[:] = vector
     return copy
-
-
-def _empty(size: int, dtype: np.dtype) -> Any:
-    memory = np.empty(size * dtype.itemsize + _ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % _ALIGNMENT
-    return memory[start:start + size * dtype.itemsize].view(dtype)
 
 
 def _order(kernel: Any, arguments: Sequence[Any]) -> list[int] | None:
@@ -82,7 +75,7 @@ def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Seque
     size, length = kernel.outputs[0].size, chunk.shape[0]
     program = compiled.compiled(chunk)
     flat = [item.transpose(order).reshape(-1) if flag else item.reshape(()) for item, flag in zip(arguments, whole)]
-    results = [_empty(size, spec.dtype) for spec in kernel.outputs]
+    results = [aligned_empty((size,), spec.dtype) for spec in kernel.outputs]
 
     def work(number: int) -> None:
         start = min(number * length, size - length)  # the last chunk overlaps the one before

@@ -31,6 +31,13 @@ def solo_device() -> Any:
     return usual_device() if clients.core_count() == 1 or _THREADS in os.environ else _limited(1, True)
 
 
+def sparing_device() -> Any:
+    """A device that leaves one core to the thread that records."""
+    spare = clients.core_count() - 1
+    limited = not spare or _THREADS in os.environ or 0 < (InForce.switches.threads or 0) <= spare
+    return usual_device() if limited else _limited(spare, True)
+
+
 def inline_device() -> Any:
     """A device that computes on the calling thread."""
     return usual_device() if clients.core_count() == 1 or _THREADS in os.environ else _limited(1, False)

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from torchshim._engine.backends.numpy_rules.registry import Site, as_float32, is_narrow_float, rule, widened
 from torchshim._engine.backends.numpy_rules.shapes import pad
+from torchshim._engine.ir.values import WORTH_ALIGNING, aligned_empty
 
 Function = Callable[..., Any]
 
@@ -37,6 +38,8 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
     product: Function = np.multiply if depth == 1 else np.matmul
     if few_rows and tuple(right_sum) == (1,) and 1 < rows[0] <= _FEWER_ROWS and min(right_shape) > _FEW_ROWS:
         product = _by_transposes
+    elif depth > 1 and dtype == np.float32 and math.prod(shape) * dtype.itemsize >= WORTH_ALIGNING:
+        product = _into_aligned
 
     def dot(left: Any, right: Any) -> Any:
         result = product(left.transpose(left_order).reshape(rows), right.transpose(right_order).reshape(columns))
@@ -50,6 +53,11 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
         return lambda left, right: _in_blocks(left.transpose(left_order).reshape(rows), right,
                                               right_sum[0]).astype(dtype).reshape(shape)
     return widened(chosen, site)
+
+
+def _into_aligned(left: Any, right: Any) -> Any:
+    """An activation often goes on to a loop that XLA has compiled."""
+    return np.matmul(left, right, out=aligned_empty((*left.shape[:-1], right.shape[-1]), left.dtype))
 
 
 def _by_transposes(rows: Any, matrix: Any) -> Any:

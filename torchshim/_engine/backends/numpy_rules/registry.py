@@ -14,6 +14,7 @@ import numpy as np
 
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.ir.program import Equation, Program, jax_settings
+from torchshim._engine.ir.values import WORTH_ALIGNING, aligned_empty
 
 
 class Site(NamedTuple):
@@ -74,7 +75,9 @@ def is_narrow_float(dtype: np.dtype) -> bool:
 def as_float32(array: Any) -> Any:
     """`array.astype(np.float32)`. bfloat16 is the upper half of that, and NumPy shifts faster than it converts."""
     if array.dtype == _BFLOAT16 and array.size >= _WORTH_REUSING:
-        return np.left_shift(array.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
+        lasting = array.nbytes >= WORTH_ALIGNING and array.flags.c_contiguous  # it may be a weight
+        bits = aligned_empty(array.shape, np.uint32) if lasting else None
+        return np.left_shift(array.view(np.uint16), 16, out=bits, dtype=np.uint32).view(np.float32)
     return array.astype(np.float32)
 
 
