@@ -96,6 +96,11 @@ class Graph:
         """The estimated time to interpret it."""
         return sum(map(_cost_of, map(_kernel_of, self.nodes)))
 
+    def is_fine(self) -> bool:
+        """Whether most of its work lies in many kernels that are too small to share among threads."""
+        each = list(map(_cost_of, map(_kernel_of, self.nodes)))
+        return len(each) >= costs.MANY_NODES and 4 * sum(filter(costs.SHARED.__le__, each)) <= sum(each)
+
     def is_tiny(self) -> bool:
         """Whether interpreting the graph costs less than a launch, so that it is never compiled."""
         return self.room == FIRST_ROOM and self.cost() <= costs.LAUNCH

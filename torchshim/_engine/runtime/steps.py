@@ -54,8 +54,9 @@ def _joins_step(graph: Graph) -> bool:
 def begin_backward() -> None:
     """Called before a backward pass.
 
-    A short step is one that the host takes as long to record as XLA to compute. It is cut here, and not before its
-    update: its loss can then be read at once, and the rest overlaps with recording the next step.
+    A short step is one that the host takes as long to record as XLA to compute, or one of many small kernels. The
+    former is cut here, and not before its update: its loss can then be read at once, and the rest overlaps with
+    recording the next step.
     """
     thread_state.loop.pause()
     graph = thread_state.graphs.get(CPU)
@@ -68,13 +69,13 @@ def begin_backward() -> None:
 
 
 def _is_short(forward: Graph) -> bool:
-    return (forward.input_bytes <= _SHORT_INPUT_BYTES and costs.LAUNCH < forward.cost() <= costs.SHORT_FORWARD
-            and clients.core_count() > 1)
+    return forward.input_bytes <= _SHORT_INPUT_BYTES and clients.core_count() > 1 and (
+        costs.LAUNCH < forward.cost() <= costs.SHORT_FORWARD or forward.is_fine())
 
 
 def _deserves_cut(forward: Graph) -> bool:
     """Not where the shapes change, since the update then shares a graph with them."""
-    if forward.guards or forward.cost() < costs.PASSING_ON * len(forward.nodes):
+    if forward.guards or not costs.PASSING_ON * len(forward.nodes) <= forward.cost() <= costs.SHORT_FORWARD:
         return False
     repeated = forward.nodes in _step.recent_forwards
     _step.recent_forwards.append(list(forward.nodes))

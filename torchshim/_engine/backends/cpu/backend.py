@@ -29,7 +29,6 @@ _KEPT_FOR_INTERPRETING = 256 << 20
 _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 _FEW_SCALARS = 8
-_MANY_NODES = 256
 _VERY_LARGE = 4 * parts.LEAST_COST
 _LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
 _cost_of = operator.attrgetter("cost")
@@ -73,9 +72,9 @@ class Host(Backend):
 
         A long graph of light kernels runs while it is recorded, and a thread for each core would slow the recording.
         """
-        if graph.in_short_step and graph.cost() <= costs.SHORT_GRAPH:
+        if graph.in_short_step and (graph.cost() <= costs.SHORT_GRAPH or graph.is_fine()):
             device = threads.solo_device()
-        elif not graph.trains and len(graph.nodes) >= _MANY_NODES and _is_light(graph):
+        elif not graph.trains and len(graph.nodes) >= costs.MANY_NODES and _is_light(graph):
             device = threads.sparing_device()
         else:
             return self.target()
