@@ -46,7 +46,7 @@ class _Fusion(Schedule):
 
     def __init__(self, graph: Graph, wanted: Collection[int]) -> None:
         super().__init__(graph, wanted, False)
-        (self.step,) = self.steps
+        (self.step,), self.target = self.steps, self.backend.target_for(graph)
         self.overwritten = sum(graph.arrays[~slot].nbytes for slot in super()._successors(graph))
 
     def _successors(self, graph: Graph) -> dict[int, int]:

@@ -52,6 +52,7 @@ def start(schedule: Schedule, graph: Graph, order: Order, persist: bool) -> None
         due = []
         schedule.uses.clear()
     schedule.linked.update(due)
+    schedule.target = schedule.target or graph.backend.target_for(graph)
     schedule.coming = schedule.wire(graph, functools.partial(_program, schedule.target, order.reason, persist))
     schedule.delay = order.delay
     for segment in due:

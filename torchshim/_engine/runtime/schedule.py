@@ -89,7 +89,7 @@ class Schedule:
                  varying: dict[int, Shape] | None = None, exact: Collection[int] = ()) -> None:
         self.backend: Backend = graph.backend
         self.serves, self.provisional, self.varying = frozenset(wanted), provisional, varying or {}
-        self.target = self.backend.target_for(graph)
+        self.target: Any = None  # chosen with its first programs, since that starts XLA
         self.size = len(graph.results)
         places = {node[2]: place for place, node in enumerate(graph.nodes)}
         needed = [places[node[2]] for node, _ in graph.needed(wanted)]

@@ -25,6 +25,8 @@ _BFLOAT16 = np.dtype(jnp.bfloat16)
 
 def transposed(array: Any) -> Any:
     """The last two axes swapped. The barrier keeps XLA from folding the transpose back into a product."""
+    if array.dtype == _BFLOAT16:  # XLA transposes these in float32, and would leave them so for the product
+        return stored(stored(array).mT)
     return lax.optimization_barrier(stored(array).mT)
 
 

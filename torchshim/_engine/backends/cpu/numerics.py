@@ -22,7 +22,8 @@ OPTIONS = {
     "xla_cpu_prefer_vector_width": 256,  # at 512 bits XLA's arctangent returns garbage
     # Otherwise a donated weight is copied, in case its update should run before its last reader.
     "xla_cpu_copy_insertion_use_region_analysis": True,
-    "xla_disable_hlo_passes": "algsimp",  # its algebra is that of real numbers, and it gains nothing here
+    # The first one's algebra is that of real numbers. Without it, the second adds transposes for fifty rounds.
+    "xla_disable_hlo_passes": "algsimp,reshape-mover",
 }
 _MANY_PIECES = 16
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +15,7 @@ from torchshim._engine.backends.numpy_rules.registry import Site, as_float32, is
 Function = Callable[..., Any]
 
 _WORTH_BITS = 1 << 12  # elements
+_ERF_END, _ERF_STEPS = 4, 256  # from there on it is 1 in float32; points in each unit
 
 
 def _register(name: str, function: Any) -> None:
@@ -36,8 +39,28 @@ for _name, _function in {
     _register(_name, _function)
 
 
+@functools.cache
+def _erf_table() -> tuple[Any, Any]:
+    """The values and the slopes at each step."""
+    points = np.arange(_ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
+    return np.float32(list(map(math.erf, points))), np.float32(2 / math.sqrt(math.pi) * np.exp(-points ** 2))
+
+
+def _erf(x: Any) -> Any:
+    """For GELU in float32: three terms of Taylor's series around a point of a table. SciPy's is no vector loop."""
+    values, slopes = _erf_table()
+    size = np.minimum(np.abs(x), _ERF_END)
+    steps = np.rint(size * _ERF_STEPS)
+    point, places = steps / _ERF_STEPS, steps.astype(np.intp)
+    rest = size - point
+    return np.copysign(values.take(places, mode="clip") + slopes.take(places, mode="clip") * (
+        rest - rest * rest * (point + rest / 3)), x)
+
+
 def _register_special(name: str, pick: Callable[[Any], Function]) -> None:
     def build(site: Site) -> Function:
+        if name == "erf" and site.dtype.itemsize <= 4:
+            return widened(_erf, site)
         from scipy import special  # pylint: disable=import-outside-toplevel  # slow to import, and seldom needed
 
         function = pick(special)
