@@ -23,7 +23,10 @@ TEXT = ("The harbour master kept a ledger of every boat that left before dawn, a
 
 
 def load(args, kind, name, **options):
-    return kind.from_pretrained(args.model or name, dtype=getattr(torch, args.dtype), **options).to(args.device)
+    model = kind.from_pretrained(args.model or name, dtype=getattr(torch, args.dtype), **options).to(args.device)
+    if args.compile:
+        model.compile()
+    return model
 
 
 def sentences(args, batch, longest, fixed=False):
@@ -101,6 +104,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--autocast", action="store_true", help="bfloat16 autocast, for tune")
+    parser.add_argument("--compile", action="store_true", help="run the model under torch.compile")
     args = parser.parse_args()
     job = by_name[args.name]
     torch.manual_seed(args.seed)

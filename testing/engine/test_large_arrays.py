@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import torchshim
 from testing.oracle import agree, agree_with_gradients
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.ir.program import trace
@@ -58,3 +59,35 @@ def test_a_chain_of_steps_takes_one_array():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * array.nbytes
+
+
+def test_erf_is_within_two_units_in_the_last_place():
+    points = np.concatenate([np.linspace(-5, 5, 200_001), np.logspace(-44, 0, 5000), [-math.inf, math.inf]])
+    x = torchshim.tensor(points, dtype=torchshim.float32)
+    actual, expected = x.erf().numpy(), np.array(list(map(math.erf, x.tolist())))
+    assert np.all(np.abs(actual - expected) <= 2 * np.spacing(np.abs(expected).astype(np.float32)))
+    assert np.abs(actual).max() == 1
+    nan, zero = torchshim.tensor([math.nan, -0.0]).erf().tolist()
+    assert math.isnan(nan) and math.copysign(1, zero) == -1
+
+
+def test_every_bfloat16_number_is_widened_as_it_is():
+    def program(torch):
+        numbers = torch.arange(-1 << 15, 1 << 15).short().repeat(4).view(torch.bfloat16).view(512, 512)
+        return [item.float().view(torch.int32) for item in (numbers, numbers.T, numbers[::2, 1::3])]
+
+    agree(program)
+
+
+def test_xla_reads_a_widened_weight_where_it_lies_and_never_writes_there():
+    weight = torchshim.randn(512, 512).bfloat16().float()
+    assert weight.isfinite().all()
+    array, x = weight._storage.value.data, torchshim.randn(8, 512)
+    before = array.copy()
+    with policy.using_executor("compile"):
+        for _ in range(3):
+            assert (x @ weight).isfinite().all()
+        assert weight._storage.value.data.unsafe_buffer_pointer() == array.ctypes.data
+        for _ in range(4):
+            assert weight.mul_(2).isfinite().all()
+    assert np.array_equal(array, before) and np.array_equal(weight.numpy(), before * 16)

@@ -123,3 +123,37 @@ def test_a_program_can_fork_and_end_with_a_step_in_flight(tmp_path):
                 print(os.wait()[1], torch.report().compiled_runs > 0)
     """, aliased=False)
     assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["True", "0", "True"], "")
+
+
+def test_a_step_of_many_small_kernels_runs_on_one_thread():
+    def program(module):
+        cell, inputs = module.nn.GRUCell(64, 64), module.randn(80, 32, 64)
+        optimizer = module.optim.SGD(cell.parameters(), 0.05)
+        for _ in range(20):
+            state, total = None, 0
+            for item in inputs:
+                state = cell(item, state)
+                total = total + state.square().mean()
+            optimizer.zero_grad()
+            total.backward()
+            optimizer.step()
+        return list(cell.parameters())
+
+    agree(program)
+    assert {item.target.device for item in latest_programs(2)} == {threads.solo_device()}
+
+
+@pytest.mark.parametrize("rows, spares", [(1, True), (256, False)])
+def test_a_long_graph_of_light_kernels_leaves_a_core_to_the_recorder(rows, spares):
+    def program(module):
+        weights = [module.randn(320, 320) / 18 for _ in range(4)]
+        for _ in range(60):
+            x = module.randn(rows, 320) + weights[0].sum(0) / 8
+            for weight in weights * 15:
+                x = module.nn.functional.linear(x, weight).tanh() / 4 + x
+            assert x.isfinite().all()
+        return x
+
+    agree(program)
+    assert {item.target.device for item in latest_programs()} == {
+        threads.sparing_device() if spares else clients.cpu_device()}

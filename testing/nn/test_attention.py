@@ -32,6 +32,14 @@ def test_grouped_heads_with_a_learnt_bias_and_a_scale():
 
 
 @pytest.mark.usefixtures("executor")
+@pytest.mark.parametrize("bias, causal", [(None, False), (None, True), ((2, 1, 1, 9), False), ((1, 9), False),
+                                          ((6, 1, 9), False), ((2, 6, 1, 9), False)])
+def test_one_token_with_grouped_heads(bias, causal):
+    agree_with_gradients(lambda torch, *inputs: attend(torch, *inputs, is_causal=causal, enable_gqa=True),
+                         (2, 6, 1, 5), (2, 2, 9, 5), (2, 2, 9, 7), *[bias] * bool(bias))
+
+
+@pytest.mark.usefixtures("executor")
 def test_bfloat16_is_as_close_as_its_rounding_allows():
     def function(torch, *inputs):
         output = attend(torch, *(item.bfloat16() for item in inputs), is_causal=True)
