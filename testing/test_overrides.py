@@ -6,7 +6,7 @@ import sys
 
 import torchshim
 from testing.oracle import agree, agree_with_gradients, fail_alike, submodule
-from torchshim._tensor import overrides
+from torchshim._tensor.overrides import overriding
 
 
 def kinds(results):
@@ -125,8 +125,8 @@ assert torch.exp(Duck()) == "exp" and len(LAYERS) == 1
 def test_a_class_that_overrides_does_not_slow_the_calls_of_other_tensors(monkeypatch):
     special = torchshim.ones(2).as_subclass(type("Special", (torchshim.Tensor,), {}))
     x, weight, searched = torchshim.ones(2, 2), torchshim.nn.Parameter(torchshim.ones(2)), []
-    search = overrides.overriding
-    monkeypatch.setattr(overrides, "overriding", lambda items: searched.append(items) or search(items))
+    monkeypatch.setattr("torchshim._tensor.overrides.overriding",
+                        lambda items: searched.append(items) or overriding(items))
     result = torchshim.cat([x[..., :1], (x * weight).to(dtype=torchshim.float32)], dim=1)
     assert not searched and result.shape == (2, 3)
     assert kinds([torchshim.cat((weight, special)), torchshim.add(x, other=special)]) == ["Special"] * 2

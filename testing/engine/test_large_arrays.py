@@ -67,6 +67,8 @@ def test_erf_is_within_two_units_in_the_last_place():
     actual, expected = x.erf().numpy(), np.array(list(map(math.erf, x.tolist())))
     assert np.all(np.abs(actual - expected) <= 2 * np.spacing(np.abs(expected).astype(np.float32)))
     assert np.abs(actual).max() == 1
+    assert np.array_equal(x[:60_000].view(30, 40, 50).permute(2, 0, 1)[::2].erf().numpy(),
+                          actual[:60_000].reshape(30, 40, 50).transpose(2, 0, 1)[::2])
     nan, zero = torchshim.tensor([math.nan, -0.0]).erf().tolist()
     assert math.isnan(nan) and math.copysign(1, zero) == -1
 

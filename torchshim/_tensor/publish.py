@@ -146,9 +146,8 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         try:
-            if not layers or layers[0][0] == AUTOCAST_DEPTH and not form.autocast or (
-                    layers[0][0] == OVERRIDES_DEPTH and passes_by(args, kwargs)
-                    and (len(layers) == 1 or layers[1][0] == AUTOCAST_DEPTH and not form.autocast)):
+            rest = layers[1:] if layers and layers[0][0] == OVERRIDES_DEPTH and passes_by(args, kwargs) else layers
+            if not rest or rest[0][0] == AUTOCAST_DEPTH and not form.autocast:
                 if result_type or kwargs and not special.isdisjoint(kwargs):
                     return plain(*args, **kwargs)
                 return function(*args, **kwargs) if kwargs else function(*args)

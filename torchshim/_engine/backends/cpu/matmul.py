@@ -17,7 +17,7 @@ from torchshim._engine.backends.cpu.fusion import apart, stored
 _LONG_SUM = 256
 _FITS_IN_CACHE = 1 << 20
 _FEW_ROWS = 64  # up to here, widening a 16-bit matrix takes longer than multiplying by it
-_FEWER_ROWS = 32
+_FEWER_ROWS = 32  # and up to here, repacking a matrix does
 _BLOCK = 1 << 16  # elements that are widened at a time
 _TERMS, _LANES = range(12, 3, -1), 8  # XLA does not fuse an operand into a loop that reads it at many more places
 _BFLOAT16 = np.dtype(jnp.bfloat16)
@@ -47,17 +47,21 @@ def product(left: Any, right: Any, params: dict[str, Any]) -> Any:
         if batch or left.dtype == _BFLOAT16 or rows >= _LONG_SUM and left.size <= _FITS_IN_CACHE:
             numbers = (((len(batch) + 1,), right_sum), (batch, batch))
             return lax.dot_general_p.bind(transposed(left), right, **{**params, "dimension_numbers": numbers})
-    few_rows = left.ndim == right.ndim == 2 and tuple(left_sum) == (1,) and len(left) <= _FEW_ROWS and not left_batch
-    if few_rows and right.size > _BLOCK and left.dtype == right.dtype and left.dtype in _WITH_FEW_ROWS:
-        result = _one_row(left, right, right_sum[0])
-        if result is None:
-            result = _WITH_FEW_ROWS[left.dtype](left, right, right_sum[0])
-        return result.astype(params["preferred_element_type"] or left.dtype)
-    if few_rows and tuple(right_sum) == (1,) and 1 < len(left) <= _FEWER_ROWS < len(right) and (
-            right.size >= _BLOCK and right.dtype == np.float32):
-        # The library repacks its right operand at every call, which for so few rows takes longer than multiplying.
-        return stored(stored(lax.dot_general_p.bind(right, left, **params), always=True).T, always=True)
+    if left.ndim == right.ndim == 2 and tuple(left_sum) == (1,) and len(left) <= _FEW_ROWS and not left_batch:
+        return _of_few_rows(left, right, right_sum[0], params)
     return lax.dot_general_p.bind(left, right, **params)
+
+
+def _of_few_rows(rows: Any, matrix: Any, axis: int, params: dict[str, Any]) -> Any:
+    """Such a product, as for a token, takes as long as reading the matrix, which it must neither widen nor repack."""
+    if matrix.size > _BLOCK and rows.dtype == matrix.dtype and rows.dtype in _NARROW:
+        result = _one_row(rows, matrix, axis)
+        result = _NARROW[rows.dtype](rows, matrix, axis) if result is None else result
+        return result.astype(params["preferred_element_type"] or rows.dtype)
+    if axis and 1 < len(rows) <= _FEWER_ROWS < len(matrix) and matrix.size >= _BLOCK and matrix.dtype == np.float32:
+        # The library repacks its right operand at every call.
+        return stored(stored(lax.dot_general_p.bind(matrix, rows, **params), always=True).T, always=True)
+    return lax.dot_general_p.bind(rows, matrix, **params)
 
 
 def _as_matrices(left: Any, right: Any, params: dict[str, Any]) -> Any:
@@ -122,5 +126,4 @@ def _in_blocks(rows: Any, matrix: Any, axis: int) -> Any:
     return add(count * step, rest, result) if rest else result
 
 
-# A product with few rows, as for one token, must not widen its whole 16-bit weight.
-_WITH_FEW_ROWS = {_BFLOAT16: _by_library, np.dtype(np.float16): _in_blocks}
+_NARROW = {_BFLOAT16: _by_library, np.dtype(np.float16): _in_blocks}

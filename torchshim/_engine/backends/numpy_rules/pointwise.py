@@ -40,16 +40,19 @@ for _name, _function in {
 
 
 @functools.cache
-def _erf_table() -> tuple[Any, Any]:
+def _erf_table() -> tuple[Any, ...]:
     """The values and the slopes at each step."""
     points = np.arange(_ERF_END * _ERF_STEPS + 1) / _ERF_STEPS
-    return np.float32(list(map(math.erf, points))), np.float32(2 / math.sqrt(math.pi) * np.exp(-points ** 2))
+    return tuple(np.array([list(map(math.erf, points)), 2 / math.sqrt(math.pi) * np.exp(-points ** 2)], np.float32))
 
 
 def _erf(x: Any) -> Any:
     """For GELU in float32: three terms of Taylor's series around a point of a table. SciPy's is no vector loop."""
     values, slopes = _erf_table()
     size = np.minimum(np.abs(x), _ERF_END)
+    if not size.flags.c_contiguous:  # `take` would not keep the channels last
+        order = np.argsort(size.strides)[::-1]
+        return _erf(np.ascontiguousarray(x.transpose(order))).transpose(np.argsort(order))
     steps = np.rint(size * _ERF_STEPS)
     point, places = steps / _ERF_STEPS, steps.astype(np.intp)
     rest = size - point
