@@ -213,7 +213,7 @@ def test_second_derivatives_where_blocks_are_skipped(length):
 def test_the_work_follows_the_listed_blocks(monkeypatch):
     """It counts the multiply-adds that the interpreter asks of NumPy."""
     work, matmul = [], np.matmul
-    monkeypatch.setattr(np, "matmul", lambda a, b: work.append(a.size * b.shape[-1]) or matmul(a, b))
+    monkeypatch.setattr(np, "matmul", lambda a, b, **out: work.append(a.size * b.shape[-1]) or matmul(a, b, **out))
 
     def passes(mask_mod):
         work.clear()

@@ -151,8 +151,8 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
                 if result_type or kwargs and not special.isdisjoint(kwargs):
                     return plain(*args, **kwargs)
                 return function(*args, **kwargs) if kwargs else function(*args)
-            if layers[0][0] != OVERRIDES_DEPTH:
-                return interception.intercept(target, args, kwargs)
+            if rest[0][0] != OVERRIDES_DEPTH:
+                return interception.intercept(target, args, kwargs, rest[:])
         except MemoryError as error:
             raise in_pytorchs_terms(error) from None
         except NotHeld as error:
