@@ -390,10 +390,3 @@ def test_compiled_tangents_at_a_real_size(build, shape):
 
     with policy.using_executor("compile"):
         agree(program)
-
-
-@pytest.mark.parametrize("outputs", [3, 12, 40])
-def test_gradcheck_is_not_misled_by_a_backward_pass_that_turns_hot(outputs):
-    table = torchshim.randn(outputs, 9000, dtype=torchshim.float64)
-    x = torchshim.randn(outputs, 1, dtype=torchshim.float64, requires_grad=True)
-    assert torchshim.autograd.gradcheck(lambda x: (x * table).sin().exp().mean(1), x)

@@ -79,3 +79,10 @@ def test_gradient_check_raises():
     fail_alike(lambda torch: torch.autograd.gradcheck(
         lambda x: x * x.detach(), torch.ones(2).double().requires_grad_()), "Jacobian of output 0 by input 0")
     fail_alike(lambda torch: torch.autograd.gradcheck(torch.sin, torch.ones(2)))
+
+
+@pytest.mark.parametrize("outputs", [3, 12, 40])
+def test_gradcheck_is_not_misled_by_a_backward_pass_that_turns_hot(outputs):
+    table = torchshim.randn(outputs, 9000, dtype=torchshim.float64)
+    x = torchshim.randn(outputs, 1, dtype=torchshim.float64, requires_grad=True)
+    assert torchshim.autograd.gradcheck(lambda x: (x * table).sin().exp().mean(1), x)

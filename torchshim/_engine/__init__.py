@@ -15,6 +15,7 @@ from torchshim._engine.ir.values import (CPU, META, Failure, Later, NeedsLoop, O
 from torchshim._engine.runtime import profiling, report
 from torchshim._engine.runtime.collectives import Collective, resized
 from torchshim._engine.runtime.joining import move_accelerator
+from torchshim._engine.runtime.policy import same_bits
 from torchshim._engine.runtime.process import quiet_fork
 from torchshim._engine.runtime.recorder import (at_once, capturing, flush, flush_checks, lock, settle, switch,
                                                 synchronize)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +11,7 @@ import numpy as np
 
 import torchshim as torch
 from torchshim._catalog.records import constrained
-from torchshim._engine.runtime.policy import Settings, using_executor
+from torchshim._engine import same_bits
 from torchshim._tensor.modes import grad_enabled
 from torchshim._tensor.tensor import Tensor, host_array
 from torchshim.autograd import forward_ad
@@ -131,8 +130,7 @@ def _check_backward(func: Callable[..., Any], arguments: tuple[Any, ...], numeri
     # An output that is cut off from the tape is only examined if all are: it must then be constant.
     examined = [place for place, item in enumerate(outputs) if item.requires_grad] or range(len(outputs))
     for place in examined:
-        # A pass that was compiled meanwhile would differ from the one before in its last bits.
-        with using_executor("interpret") if Settings.executor == "auto" else contextlib.nullcontext():
+        with same_bits():
             blocks = zip(_analytical(outputs[place], inputs), _analytical(outputs[place], inputs), numerical)
         for position, (block, again, columns) in enumerate(blocks):
             expected = np.array([column[place] for column in columns]).T.reshape(block.shape)

@@ -53,6 +53,11 @@ def using_executor(name: str) -> Iterator[None]:
         Settings.executor = previous
 
 
+def same_bits() -> contextlib.AbstractContextManager[None]:
+    """For a while no graph changes hands, so that equal work gives equal bits."""
+    return using_executor("interpret") if Settings.executor == "auto" else contextlib.nullcontext()
+
+
 def may_compile() -> bool:
     """Whether XLA may take over work of its own accord. Only work that never changes hands keeps its bits."""
     return Settings.executor == "auto" and not InForce.switches.deterministic and xla_usable()
