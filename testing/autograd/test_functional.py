@@ -3,6 +3,7 @@
 # pylint: disable=missing-function-docstring
 import pytest
 
+import torchshim
 from testing.autograd.test_function import custom
 from testing.oracle import agree, agree_with_gradients, fail_alike
 
