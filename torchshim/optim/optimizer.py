@@ -167,7 +167,8 @@ class Optimizer:
                     if not isinstance(changed, tuple) or len(changed) != 2:
                         raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {changed}")
                     args, kwargs = changed
-            alarms = _engine.begin_update("the start of optimizer.step()", self._takes_vetoes())
+            alarms = _engine.begin_update("the start of optimizer.step()", self._takes_vetoes(),
+                                          bool(self.state))
             if pointers.loans:
                 pointers.recall(_tensors_of(self))
             self._opt_called = True

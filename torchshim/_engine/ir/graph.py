@@ -53,9 +53,11 @@ class Graph:
         self.beginning: Any = None  # what the guess goes by
         self.anchor: Kernel | None = None
         self.compiled = False  # whether it has run so
+        self.compiling = False  # whether it runs as before while XLA compiles it
         self.rejected = False  # whether XLA gave no program for its structure that can be used
         self.updates = False  # whether it is an optimizer's step
         self.follows_compiled = False  # whether it is the update for gradients that were computed so
+        self.follows_compiling = False  # whether it is a lasting update for gradients that soon will be
         self.trains = False  # whether it is any part of a training step
         self.in_short_step = False
         self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.

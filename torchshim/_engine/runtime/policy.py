@@ -110,6 +110,7 @@ class _Sighting:
         self.family.note(self.name, self.cost)
         if self.count == 1:
             self.family.meet(member, self.cost)
+        self.returns = self.count > 1 or graph.follows_compiling
 
     def choice(self, key: Any) -> Choice | None:
         """Padded while the sizes keep changing, and else at the exact ones."""
@@ -141,7 +142,8 @@ class _Sighting:
         graph, schedule = self.graph, schedules.get(key) or programs.waiting.pop(key, None)
         # Cutting a graph into segments takes a while. At first sight it is left to those that do much work.
         heavy = self.cost >= costs.SEGMENTING * len(graph.nodes) and self.family.members <= 1
-        if schedule is None and not self.forced and self.count < max(graph.backend.fewest_sightings, 1 if heavy else 2):
+        if schedule is None and not self.forced and (self.count < graph.backend.fewest_sightings
+                                                     or not (heavy or self.returns)):
             return None
         if schedule is None or not schedule.serves >= self.wanted:
             previous = schedule
@@ -168,15 +170,17 @@ class _Sighting:
         compiled = sum(item.cost * uses for item, uses in schedule.uses.items() if item.hot)
         saved = self.cost - (1 - costs.MIXING) * compiled
         reason = f"seen {count} times" if count > 1 else "cheaper to compile than to interpret once"
+        if count == 1 and self.returns:
+            reason = "it follows gradients that are being compiled"
         if compiling and not schedule.linked and self._must_wait():
             missing = []
         # Interpreting an update would wait for the gradients, and hand the next step its weights as host arrays.
-        elif compiling and not (count > 1 and self.graph.follows_compiled) and not (
+        elif compiling and not (self.returns and self.graph.follows_compiled) and not (
                 self.cost > costs.launching(len(self.wanted)) and costs.worth_compiling(count, saved, compiling)):
             reason = "a part of it repeats"
             missing = [item for item in missing if item.hot or len(schedule.steps) > 1 and item.cost > 2 * costs.LAUNCH
                        and costs.worth_compiling(item.sightings, item.cost * schedule.uses[item], item.compiling)]
-        return Order(missing, reason, self._delay(missing) if count > 1 else 0)
+        return Order(missing, reason, self._delay(missing) if self.returns else 0)
 
     def _padded(self) -> Choice | None:
         learns = self.family.members > 1 if self.forced else self.family.changing

@@ -80,8 +80,9 @@ def advance(schedule: Schedule, graph: Graph, forced: bool) -> None:
     wiring = schedule.coming
     if wiring is None:
         return
-    graph.compiled = True  # so that the update that follows is compiled beside it
+    graph.compiled = True
     if schedule.delay and not forced:
+        graph.compiling = True
         schedule.delay -= 1
         return
     for executable in wiring.programs:

@@ -35,6 +35,7 @@ class _Thread(threading.local):
         self.uncut = False  # whether nothing has run since the training step began
         self.short_step = False  # see `steps`
         self.ran_compiled = False  # whether the latest graph did
+        self.compiling = False  # whether it is about to
         self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
 
 
@@ -214,7 +215,7 @@ def flush_graph(graph: Graph, reason: str) -> None:
             graph.trains = graph.updates or thread_state.uncut or thread_state.backward_pending
             thread_state.uncut = False
             execute(graph, reason)
-            thread_state.ran_compiled = graph.compiled
+            thread_state.ran_compiled, thread_state.compiling = graph.compiled, graph.compiling
         finally:
             graph.busy = False
             thread_state.backward_pending = False

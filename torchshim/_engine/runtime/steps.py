@@ -87,7 +87,7 @@ def end_backward() -> None:
     _step.begun = False
 
 
-def begin_update(reason: str, takes_vetoes: bool = False) -> list[Value]:
+def begin_update(reason: str, takes_vetoes: bool, lasting: bool) -> list[Value]:
     """Called before an optimizer's step. Waiting checks run first, so that nothing is updated after an error.
 
     An optimizer that `takes_vetoes` need not wait for an accelerator's checks: it gets flags instead, and must change
@@ -95,6 +95,9 @@ def begin_update(reason: str, takes_vetoes: bool = False) -> list[Value]:
 
     A pending backward pass is launched too. XLA then computes the gradients while the update is recorded, and updates
     while the next step is. The update also keeps its shapes where the batches do not.
+
+    One that is `lasting` has the optimizer's state already, so it will come again as it is. It is compiled beside the
+    gradients, whose compilation begins on one core alone.
     """
     thread_state.loop.pause()
     if thread_state.backward_pending:
@@ -109,6 +112,7 @@ def begin_update(reason: str, takes_vetoes: bool = False) -> list[Value]:
     for device, graph in list(thread_state.graphs.items()):
         graph = open_graph(device) if graph.sealed else graph
         graph.updates, graph.follows_compiled = True, thread_state.ran_compiled
+        graph.follows_compiling = lasting and thread_state.compiling
     return vetoes
 
 

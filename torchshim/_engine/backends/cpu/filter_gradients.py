@@ -54,7 +54,12 @@ def weight_gradient(image: Any, gradient: Any, params: Params) -> Any:
     operand_axes = (last, 0, *range(1, last))
     result = convolve(stored(image), stored(gradient), params, operand_axes, operand_axes,
                    (last - 1, last, *range(last - 1)))
-    return stored(lax.transpose(result, (last, last - 1, *range(last - 1))))
+    return _as_weight(result, (last, last - 1, *range(last - 1)))
+
+
+def _as_weight(result: Any, order: Sequence[int]) -> Any:
+    """A transpose that ends a program would get two loops to compile: one for itself, and one for its layout."""
+    return stored(lax.transpose(result, order), always=True)
 
 
 def _dense_form(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> Callable[..., Any] | None:
@@ -99,7 +104,7 @@ def _by_shifts(image: Any, gradient: Any, taps: Sequence[int], params: Params) -
     rows = _side_by_side([moved(image, 1, above - row, gradient.shape[1]) for row in range(taps[0])])
     columns = _side_by_side([moved(gradient, 2, column - before, image.shape[2]) for column in range(taps[1])])
     result = lax.dot_general(columns, rows, (((0,), (0,)), ((), ())), params["precision"])
-    return stored(result.reshape(taps[1], gradient.shape[-1], taps[0], -1).transpose(1, 3, 2, 0))
+    return _as_weight(result.reshape(taps[1], gradient.shape[-1], taps[0], -1), (1, 3, 2, 0))
 
 
 def _by_rows(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> Any:
@@ -111,7 +116,7 @@ def _by_rows(image: Any, gradient: Any, taps: Sequence[int], params: Params) -> 
     channels = matmul.transposed(image.reshape(-1, image.shape[-1])).reshape(-1, *image.shape[:-1])
     result = convolve(stored(channels), columns.reshape(*gradient.shape[:2], image.shape[2], -1),
                       {**params, "padding": ((0, 0), (0, 0))}, axes, (3, 2, 0, 1), axes)
-    return stored(result.reshape(image.shape[-1], *taps, -1).transpose(3, 0, 1, 2))
+    return _as_weight(result.reshape(image.shape[-1], *taps, -1), (3, 0, 1, 2))
 
 
 def _sum_by_channel(left: Any, right: Any) -> Any:

@@ -113,6 +113,15 @@ def _chunks(shape: Sequence[int], each: int) -> Iterator[tuple[Any, ...]]:
         yield from ((*outer, slice(start, start + step)) for start in range(0, shape[axis], step))
 
 
+def _with_filters_as_they_lie(patches: Any, filters: Any) -> Any:
+    """(batch, *space, feature, *taps) with (output, feature, *taps). A few patches are less to reorder."""
+    rows = np.empty(patches.shape, patches.dtype)
+    for tap in np.ndindex(*filters.shape[2:]):  # one copy would run along the taps, a few elements at a time
+        rows[(..., *tap)] = patches[(..., *tap)]
+    weights = filters.reshape(len(filters), -1)
+    return (rows.reshape(-1, weights.shape[1]) @ weights.T).reshape(*patches.shape[:1 - filters.ndim], -1)
+
+
 def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -> None:
     """Fill (batch, *space, output) from (batch, *space, group, feature) and (*taps, feature, output)."""
     count, groups = len(phases), image.shape[-2]
@@ -121,6 +130,10 @@ def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -
     steps = (1, *(phase.stride for phase in phases), 1, 1, *(phase.tap_spread for phase in phases))
     patches = sliding_window_view(image, spans, tuple(range(1, count + 1)))  # type: ignore[call-overload]
     patches = patches[tuple(slice(None, None, step) for step in steps)]
+    if groups == 1 and 1 < math.prod(spans) and math.prod(result.shape[:-1]) <= kernel.shape[-1] and (
+            (filters := np.moveaxis(kernel, (-1, -2), (0, 1))).flags.c_contiguous):
+        result[...] = _with_filters_as_they_lie(patches[(*[slice(None)] * (count + 1), 0)], filters)
+        return
     # (group, batch, *space, *taps, feature)
     patches = patches.transpose(count + 1, *range(count + 1), *range(count + 3, 2 * count + 3), count + 2)
     if kernel.strides[-1] > kernel.strides[-2]:  # the copy then stays within one filter at a time
