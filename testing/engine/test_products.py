@@ -1,7 +1,8 @@
-"""Matrix products of few rows or of 16 bits, at sizes at which they take forms of their own."""
+"""Matrix products and convolutions, at the sizes and in the dtypes at which they take forms of their own."""
 
 import math
 import re
+import tracemalloc
 
 import pytest
 
@@ -71,3 +72,30 @@ def test_the_compiler_adds_no_transposes():
     with policy.using_executor("compile"):
         assert (x.view(8, 64, 12, 64).transpose(1, 2).bfloat16().contiguous().float() + 1).isfinite().all()
     assert compiled_text().count(" transpose(") <= 1
+
+
+@pytest.mark.parametrize("options", [{"padding": 1}, {"stride": 2, "dilation": (2, 1), "padding": (2, 0)}])
+def test_the_interpreter_copies_no_filters_for_a_few_pixels(options):
+    def program(torch):
+        image, weight = whole_numbers(torch, "float32", 2, 256, 5, 6), whole_numbers(torch, "float32", 384, 256, 3, 3)
+        assert image.isfinite().all() and weight.isfinite().all()
+        tracemalloc.start()
+        try:
+            result = torch.nn.functional.conv2d(image, weight, **options)
+            assert result.isfinite().all() and tracemalloc.get_traced_memory()[1] < weight.nbytes
+        finally:
+            tracemalloc.stop()
+        return result
+
+    with policy.using_executor("interpret"):
+        agree(program)
+
+
+@pytest.mark.parametrize("batch, size", [(8, 3), (32, 3), (8, 5)])
+def test_the_gradient_of_small_filters_is_laid_out_by_one_loop(batch, size):
+    image, grad = torchshim.randn(2, batch, 16, 16, 16)
+    weight = torchshim.randn(16, 16, size, size, requires_grad=True)
+    with policy.using_executor("compile"):
+        (result,) = torchshim.autograd.grad(torchshim.nn.functional.conv2d(image, weight, padding="same"), weight, grad)
+        assert result.isfinite().all()
+    assert len(re.findall(rf"= f32\[16,16,{size},{size}]\S* (?:fusion|copy|transpose)\(.*kLoop", compiled_text())) == 1

@@ -133,6 +133,22 @@ def test_the_update_is_compiled_as_soon_as_the_gradients_are():
     assert torch.report().compiles == 2, str(torch.report())
 
 
+@pytest.mark.parametrize("accumulated, expected", [(1, [False, True]), (3, [False])])
+def test_an_update_is_compiled_beside_its_gradients_unless_it_makes_the_state(accumulated, expected):
+    width = 190 + accumulated
+    model, inputs = nn.Sequential(*(nn.Linear(width, width) for _ in range(3))), torch.randn(2048, width)
+    optimizer, added = torch.optim.SGD(model.parameters(), 0.01, 0.9), []
+    for _ in expected:
+        optimizer.zero_grad()
+        for _ in range(accumulated):
+            model(inputs).square().mean().backward()
+        torch.report(reset=True)
+        optimizer.step()
+        reasons = [item.reason for item in torch.report().compilations]
+        added.append("it follows gradients that are being compiled" in reasons)
+    assert added == expected and torch.report().compiles == 1 + added[-1], str(torch.report())
+
+
 def test_a_step_whose_gradients_have_run_is_not_cut_again():
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), 0.01)
