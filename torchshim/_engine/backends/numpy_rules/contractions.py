@@ -132,7 +132,7 @@ def _correlate(image: Any, kernel: Any, phases: Sequence[_Phase], result: Any) -
     patches = patches[tuple(slice(None, None, step) for step in steps)]
     if groups == 1 and 1 < math.prod(spans) and math.prod(result.shape[:-1]) <= kernel.shape[-1] and (
             (filters := np.moveaxis(kernel, (-1, -2), (0, 1))).flags.c_contiguous):
-        result[...] = _with_filters_as_they_lie(patches[(*[slice(None)] * (count + 1), 0)], filters)
+        result[...] = _with_filters_as_they_lie(patches.squeeze(count + 1), filters)
         return
     # (group, batch, *space, *taps, feature)
     patches = patches.transpose(count + 1, *range(count + 1), *range(count + 3, 2 * count + 3), count + 2)
