@@ -1,5 +1,6 @@
 """Fixtures for every test."""
 
+import gc
 import os
 
 import pytest
@@ -10,6 +11,11 @@ from torchshim._engine.backends import registry
 from torchshim._engine.runtime import families, policy, recorder
 
 pytorch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    """Spare Python's collector the modules and PyTorch's databases, which stay to the end."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["interpret", "compile"])

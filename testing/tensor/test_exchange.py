@@ -28,7 +28,7 @@ def test_dlpack_shares_memory(giver, taker, capsule, dtype):
     source[1].zero_()
     expected = source.tolist()
     del source
-    gc.collect()
+    gc.collect(1)  # the oldest generation takes seconds, after the tests of the operators
     assert shared.tolist() == expected and expected[:2] == [[0] * 3] * 2
 
 

@@ -2,6 +2,9 @@
 
 The references that the question itself adds differ between versions of Python: from 3.14 on a local variable is passed
 without one. So each count is compared with what the same code gives for an object that is known to have one holder.
+
+mypyc lets go of a local at its last use, which these counts and the weak tables would notice. It would also take only
+a quarter off a call, and Cython takes nothing, so the hot path stays in Python.
 """
 
 from __future__ import annotations

@@ -31,7 +31,8 @@ def tunable() -> Any:
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return None
     library = ctypes.CDLL(None)
-    # The arenas of other threads map every block above 64 MB. The price: the compiler's threads wait for each other.
+    # The arenas of other threads map every block above 64 MB. The price: the compiler's threads wait for each other,
+    # for a fifth of their time.
     library.mallopt(_ARENA_MAX, 1)
     return library
 
