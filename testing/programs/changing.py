@@ -75,7 +75,8 @@ class ChangingDraft(Draft):
             names = names_for(pytorch, sizes)
             for line in self.lines:
                 exec(line.source, names)  # pylint: disable=exec-used
-                if not all(0 < names[name].numel() <= 8 * self.limit for name in self.tensors if name in names):
+                most = max(8 * self.limit, names["v0"].numel())  # or no step could follow a large first input
+                if not all(0 < names[name].numel() <= most for name in self.tensors if name in names):
                     raise ValueError("a result is empty or too large")
 
     def step(self):
