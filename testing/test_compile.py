@@ -137,3 +137,8 @@ def test_compiler_settings_can_be_read_and_set(monkeypatch):
 def test_numpy_function_takes_and_gives_tensors():
     agree(lambda torch: torch.compiler.wrap_numpy(lambda x, y: (x @ y, {"rows": x.sum(1)}))(torch.randn(2, 3),
                                                                                           y=torch.randn(3)))
+
+
+def test_the_variable_that_disables_it_leaves_the_keys_alone(monkeypatch):
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    agree(lambda torch: list(torch.compile(torch.nn.Linear(2, 2)).state_dict()))

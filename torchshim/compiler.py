@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools as _functools
+import os as _os
 from typing import Any as _Any
 
 import numpy as _np
@@ -41,6 +42,7 @@ def compile(model: _Any = None, *, fullgraph: bool = False, dynamic: bool | None
         raise TypeError(f"compile() takes a function or a module, not {type(model).__name__}")
     if model is None:
         return _functools.partial(compile, disable=disable)
+    disable = disable or _os.environ.get("TORCHDYNAMO_DISABLE") == "1"
     wanted = isinstance(model, _Module) and not isinstance(model, _OptimizedModule) and not disable
     return _OptimizedModule(model) if wanted else model
 

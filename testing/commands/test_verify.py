@@ -22,6 +22,18 @@ def thorough(*values):
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 
+def test_a_compiled_model_is_compared_layer_by_layer(verify, tmp_path):
+    (tmp_path / "a.py").write_text(textwrap.dedent("""
+        import torch
+        net = torch.compile(torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()), fullgraph=True)
+        assert isinstance(net._orig_mod, torch.nn.Sequential)
+        net(torch.randn(4, 8)).sum().backward()
+        net.eval()(torch.randn(4, 8))
+    """), "utf-8")
+    status, output = verify("--no-compiled", tmp_path / "a.py")
+    assert status == 0 and "8 outputs" in output, output
+
+
 def test_a_script_with_dropout_agrees(verify):
     status, output = verify("--no-compiled", PROGRAMS / "dropouts.py")
     assert status == 0, output

@@ -25,8 +25,7 @@ def _environment(seed: int) -> dict[str, str]:
     paths = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", _BOOTSTRAP)]
     # Both sides compute on the CPU, and PyTorch runs modules as the Python code that they are.
     return {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PYTHONHASHSEED": str(seed % (1 << 32)),
-            "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "TORCHSHIM_VIRTUAL_GPUS": "0",
-            "TORCHDYNAMO_DISABLE": "1", "PYTORCH_JIT": "0"}
+            "CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu", "TORCHSHIM_VIRTUAL_GPUS": "0", "PYTORCH_JIT": "0"}
 
 
 def _run_side(side: str, options: argparse.Namespace, folder: Path) -> dict[str, Any] | None:

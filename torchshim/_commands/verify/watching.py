@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from torchshim._commands.verify.sides import Seen, Side
 
-_CONTAINERS = ("Sequential", "DataParallel", "DistributedDataParallel")
+_CONTAINERS = ("Sequential", "DataParallel", "DistributedDataParallel", "OptimizedModule")
 
 
 class _Parameter(NamedTuple):
@@ -54,6 +54,7 @@ class Watcher:
     def install(self) -> None:
         """Begin to watch."""
         torch = self._torch
+        torch.compiler.set_stance("force_eager")  # or PyTorch would trace the watching too
         wrap(torch.nn.Module, "__call__", self._call)
         wrap(torch.Tensor, "backward", self._backward)
         wrap(torch.autograd, "backward", self._backward)
