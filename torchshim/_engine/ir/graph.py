@@ -151,6 +151,17 @@ class Graph:
                 kept.append((node, unused))
         return kept[::-1]
 
+    def peak_bytes(self) -> int:
+        """The most that its results take at a time, if they are computed in order and freed after their last use."""
+        sizes: dict[int, int] = {}
+        held = peak = 0
+        for (kernel, _, first), unused in self.needed(self.alive()):
+            sizes.update(enumerate((spec.nbytes for spec in kernel.outputs), first))
+            held += sum(spec.nbytes for spec in kernel.outputs)
+            peak = max(peak, held)
+            held -= sum(sizes.pop(slot, 0) for slot in unused)
+        return peak
+
     def guards_by_slot(self) -> dict[int, list[Guard]]:
         """The guards of each node that has some."""
         found: dict[int, list[Guard]] = {}

@@ -72,7 +72,7 @@ def _compile(request: Request, target: compilation.Target, persist: bool) -> Exe
 
 
 def _finish(executable: Executable) -> None:
-    executable.job.finish()
+    executable.finish()
 
 
 def advance(schedule: Schedule, graph: Graph, forced: bool) -> None:

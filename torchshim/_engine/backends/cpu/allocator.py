@@ -2,6 +2,9 @@
 
 XLA allocates a step's scratch space anew for each run. By default glibc maps and unmaps a block of that size each time,
 and the page faults take a quarter of a training step.
+
+Only the main thread's heap can keep a block above `THREAD_HEAP`, so large programs are launched from there. Making all
+threads share that heap would do too, but the compiler's threads then wait for each other for a quarter of their time.
 """
 
 from __future__ import annotations
@@ -12,7 +15,8 @@ import os
 import platform
 from typing import Any
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
+THREAD_HEAP = 64 << 20
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
 _LARGEST = 2 ** 31 - 1
 _USUAL_BLOCK = 32 << 20  # as far as glibc raises its threshold for mapping by itself
 
@@ -22,24 +26,19 @@ class _Kept:
 
 
 @functools.cache
-def tunable() -> Any:
-    """glibc, unless there is none or the user has tuned it.
-
-    Call it before XLA starts, and best before any thread: XLA's threads would inherit that thread's arena.
-    """
+def _tunable() -> Any:
+    """glibc, unless there is none or the user has tuned it."""
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return None
     library = ctypes.CDLL(None)
-    # The arenas of other threads map every block above 64 MB. The price: the compiler's threads wait for each other,
-    # for a fifth of their time.
-    library.mallopt(_ARENA_MAX, 1)
+    library.mallopt(_TOP_PAD, THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
     return library
 
 
 def keep(block: int, total: int) -> None:
     """Keep freed blocks up to this size, and so many bytes of them. Larger blocks go back to the system."""
-    if (block > _Kept.block or total > _Kept.total) and (library := tunable()):
+    if (block > _Kept.block or total > _Kept.total) and (library := _tunable()):
         _Kept.block = max(_Kept.block, block + block // 8, _USUAL_BLOCK)
         _Kept.total = max(_Kept.total, 2 * total, 2 * _Kept.block)
         library.mallopt(_TRIM_THRESHOLD, min(_Kept.total, _LARGEST))
@@ -50,5 +49,5 @@ def keep(block: int, total: int) -> None:
 
 def return_freed_memory() -> None:
     """Give the system the pages of all free blocks, so that those which are never used again do not count."""
-    if library := tunable():
+    if library := _tunable():
         library.malloc_trim(0)

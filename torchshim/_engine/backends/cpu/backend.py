@@ -13,7 +13,7 @@ import numpy as np
 
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Pace
-from torchshim._engine.backends.cpu import allocator, chunks, holes, numerics, parts, threads
+from torchshim._engine.backends.cpu import allocator, chunks, numerics, parts, threads
 from torchshim._engine.backends.cpu.layout import CpuLowering, OwnCpuLowering
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target, known_options
@@ -26,8 +26,10 @@ from torchshim._engine.ir.values import NUMBER, Spec, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
-_LARGE_SCRATCH = 64 << 20
+_LARGE_SCRATCH = allocator.THREAD_HEAP
 _SETTLING_LAUNCHES = 3
+_SCRATCH_PER_RESULT = 1.5  # XLA also keeps what lies within a kernel, and copies in other orders
+_LONG_COMPILATION = 300_000_000
 _FEW_SCALARS = 8
 _VERY_LARGE = 4 * parts.LEAST_COST
 _LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
@@ -46,6 +48,11 @@ def _is_light(graph: Graph) -> bool:
     return graph.cost() - widened <= costs.RECORDING * len(graph.nodes)
 
 
+def _is_large(graph: Graph) -> bool:
+    """Whether a run is likely to take more memory than the heap of one of XLA's threads holds."""
+    return _SCRATCH_PER_RESULT * graph.peak_bytes() + graph.trains * graph.input_bytes >= _LARGE_SCRATCH
+
+
 class Host(Backend):
     """The back end of the device "cpu"."""
 
@@ -54,6 +61,7 @@ class Host(Backend):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        self._in_large_step = False
         self._chunks = SingleKernels(lambda: target_on(threads.inline_device()))
 
     @property
@@ -71,7 +79,13 @@ class Host(Backend):
         """Handing parts of a short step from thread to thread takes longer than computing them.
 
         A long graph of light kernels runs while it is recorded, and a thread for each core would slow the recording.
+        A large graph needs the caller's heap, and its update goes where the gradients lie.
         """
+        large = _is_large(graph) or graph.updates and self._in_large_step
+        if graph.trains:
+            self._in_large_step = large
+        if large or not graph.trains and graph.cost() > costs.HIDDEN * len(graph.nodes):
+            return target_on(threads.waiting_device())
         if graph.in_short_step and (graph.cost() <= costs.SHORT_GRAPH or graph.is_fine()):
             device = threads.solo_device()
         elif not graph.trains and len(graph.nodes) >= costs.MANY_NODES and _is_light(graph):
@@ -112,11 +126,9 @@ class Host(Backend):
         return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else parts.run(kernel, arguments)
 
     def compile(self, request: Request, target: Target, persist: bool) -> Executable:
-        holes.unplug()
         return CpuExecutable(request, target, persist)
 
     def pace(self, programs: Sequence[Executable], result_bytes: int) -> Pace:
-        holes.plug()
         return _HeapPace(self, programs, result_bytes)
 
     def strangers(self, arrays: Sequence[Any], target: Target) -> Collection[int]:
@@ -140,6 +152,12 @@ class CpuExecutable(Executable):
         packs = super().packed(scalars)
         return None if numerics.flushes(packs or ()) else packs
 
+    def finish(self) -> None:
+        """The compiler's threads cannot use what the cold path has freed."""
+        if not self.job.done.is_set() and self.request.segment.compiling >= _LONG_COMPILATION:
+            allocator.return_freed_memory()
+        super().finish()
+
 
 class _HeapPace(Pace):
     """It also looks after the heap, which holds the programs' scratch space."""
@@ -161,6 +179,10 @@ class _HeapPace(Pace):
                          for place, total in enumerate(totals[1:])]
         largest = max((item.specs[slot].nbytes for item in scratches for slot in item.request.outputs), default=0)
         allocator.keep(max(scratch, largest), self.room)
+        # What the compiler and the cold path have left lies in other heaps, or has other sizes.
+        compiled = sum(item.request.segment.compiling for item in scratches if not item.tried)
+        if compiled >= _LONG_COMPILATION or compiled and self.awaited:
+            allocator.return_freed_memory()
 
     def begin(self) -> bool:
         self.backend.wait(0 if self.awaited else 1)

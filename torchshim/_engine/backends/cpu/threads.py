@@ -1,4 +1,4 @@
-"""CPU devices with fewer threads than cores. XLA cannot limit those of one program, so each has a client of its own.
+"""CPU devices with fewer threads than cores, or whose launches wait. XLA can choose that only for a whole client.
 
 A short training step takes a quarter longer on the usual client. Their arrays reach other devices, and the user's own
 JAX, through NumPy.
@@ -41,6 +41,14 @@ def sparing_device() -> Any:
 def inline_device() -> Any:
     """A device that computes on the calling thread."""
     return usual_device() if clients.core_count() == 1 or _THREADS in os.environ else _limited(1, False)
+
+
+def waiting_device() -> Any:
+    """A device with all the usual threads, whose launches take their memory on the calling thread and wait."""
+    usual, given = usual_device(), os.environ.get(_THREADS, "")
+    if clients.core_count() == 1:
+        return usual
+    return _limited(threads_of(usual) or (int(given) if given.isdecimal() else 0) or clients.core_count(), False)
 
 
 @functools.cache

@@ -25,7 +25,7 @@ Signature = Sequence[tuple[Sequence[int], Any]]  # a shape and a dtype for each 
 
 
 class Target(NamedTuple):
-    """What a program is compiled for. `threads` are those of a CPU device that has fewer than cores.
+    """What a program is compiled for. `threads` are those of a CPU device that is not one of JAX's own.
 
     A program for a `mesh` runs on `device` and on those of other processes at once.
     """

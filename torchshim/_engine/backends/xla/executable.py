@@ -68,6 +68,10 @@ class Executable:
             step = teams.on_mesh(step, target.mesh)
         return compilation.Job(step, signature, target, persist, len(self.request.donated))
 
+    def finish(self) -> None:
+        """Wait for the end of the compilation, and raise its error if it has one."""
+        self.job.finish()
+
     def packed(self, scalars: Sequence[Any]) -> list[np.ndarray] | None:
         """The arrays that carry the scalars. None leaves this run to the cold path."""
         return self.packer.packed(list(map(as_host, scalars)))
