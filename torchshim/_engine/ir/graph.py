@@ -60,6 +60,7 @@ class Graph:
         self.follows_compiling = False  # whether it is a lasting update for gradients that soon will be
         self.trains = False  # whether it is any part of a training step
         self.in_short_step = False
+        self.step_bytes = 0  # of the inputs and results of its training step so far
         self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.
         self.input_room = _FIRST_INPUT_ROOM  # the size of the inputs at which the recorder next looks at them
         self.result_room: float = _FIRST_INPUT_ROOM  # and that of the results
@@ -150,17 +151,6 @@ class Graph:
                         unused.append(slot)
                 kept.append((node, unused))
         return kept[::-1]
-
-    def peak_bytes(self) -> int:
-        """The most that its results take at a time, if they are computed in order and freed after their last use."""
-        sizes: dict[int, int] = {}
-        held = peak = 0
-        for (kernel, _, first), unused in self.needed(self.alive()):
-            sizes.update(enumerate((spec.nbytes for spec in kernel.outputs), first))
-            held += sum(spec.nbytes for spec in kernel.outputs)
-            peak = max(peak, held)
-            held -= sum(sizes.pop(slot, 0) for slot in unused)
-        return peak
 
     def guards_by_slot(self) -> dict[int, list[Guard]]:
         """The guards of each node that has some."""

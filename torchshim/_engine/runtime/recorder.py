@@ -34,6 +34,7 @@ class _Thread(threading.local):
         self.loop = TinyLoop()
         self.uncut = False  # whether nothing has run since the training step began
         self.short_step = False  # see `steps`
+        self.step_bytes = 0  # see `Graph`
         self.ran_compiled = False  # whether the latest graph did
         self.compiling = False  # whether it is about to
         self.backward_pending = False  # whether the latest backward pass has been recorded without a cut
@@ -213,6 +214,9 @@ def flush_graph(graph: Graph, reason: str) -> None:
             graph.busy = True
             graph.in_short_step = thread_state.short_step
             graph.trains = graph.updates or thread_state.uncut or thread_state.backward_pending
+            if graph.trains:
+                graph.step_bytes = thread_state.step_bytes = (
+                    thread_state.step_bytes + graph.input_bytes + graph.result_bytes)
             thread_state.uncut = False
             execute(graph, reason)
             thread_state.ran_compiled, thread_state.compiling = graph.compiled, graph.compiling

@@ -39,7 +39,7 @@ def begin_step() -> None:
                 graph.sealed = True
             elif not _joins_step(graph):
                 flush_graph(graph, "the start of a training step")
-        thread_state.uncut, thread_state.short_step = True, False
+        thread_state.uncut, thread_state.short_step, thread_state.step_bytes = True, False, 0
 
 
 def _joins_step(graph: Graph) -> bool:

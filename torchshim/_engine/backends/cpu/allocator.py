@@ -3,8 +3,9 @@
 XLA allocates a step's scratch space anew for each run. By default glibc maps and unmaps a block of that size each time,
 and the page faults take a quarter of a training step.
 
-Only the main thread's heap can keep a block above `THREAD_HEAP`, so large programs are launched from there. Making all
-threads share that heap would do too, but the compiler's threads then wait for each other for a quarter of their time.
+Each thread has a heap of its own, and only the main thread's can keep a block above 64 MB. So large programs take their
+memory on the calling thread. One heap for all would do too, but the compiler's threads then spend a quarter of their
+time waiting for each other.
 """
 
 from __future__ import annotations
@@ -15,9 +16,9 @@ import os
 import platform
 from typing import Any
 
-THREAD_HEAP = 64 << 20
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
 _LARGEST = 2 ** 31 - 1
+_THREAD_HEAP = 64 << 20
 _USUAL_BLOCK = 32 << 20  # as far as glibc raises its threshold for mapping by itself
 
 
@@ -32,7 +33,7 @@ def _tunable() -> Any:
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return None
     library = ctypes.CDLL(None)
-    library.mallopt(_TOP_PAD, THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
+    library.mallopt(_TOP_PAD, _THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
     return library
 
 

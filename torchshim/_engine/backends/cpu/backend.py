@@ -26,9 +26,9 @@ from torchshim._engine.ir.values import NUMBER, Spec, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
-_LARGE_SCRATCH = allocator.THREAD_HEAP
+_LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
-_SCRATCH_PER_RESULT = 1.5  # XLA also keeps what lies within a kernel, and copies in other orders
+_LARGE_STEP = 32 << 20  # of inputs and results; its scratch space is about two fifths of that
 _LONG_COMPILATION = 300_000_000
 _FEW_SCALARS = 8
 _VERY_LARGE = 4 * parts.LEAST_COST
@@ -48,9 +48,9 @@ def _is_light(graph: Graph) -> bool:
     return graph.cost() - widened <= costs.RECORDING * len(graph.nodes)
 
 
-def _is_large(graph: Graph) -> bool:
-    """Whether a run is likely to take more memory than the heap of one of XLA's threads holds."""
-    return _SCRATCH_PER_RESULT * graph.peak_bytes() + graph.trains * graph.input_bytes >= _LARGE_SCRATCH
+def _needs_callers_heap(graph: Graph) -> bool:
+    """Whether a graph takes much memory, and gains little from running while the next calls are recorded."""
+    return graph.step_bytes >= _LARGE_STEP if graph.trains else graph.cost() > costs.HIDDEN * len(graph.nodes)
 
 
 class Host(Backend):
@@ -61,7 +61,6 @@ class Host(Backend):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self._in_large_step = False
         self._chunks = SingleKernels(lambda: target_on(threads.inline_device()))
 
     @property
@@ -79,19 +78,13 @@ class Host(Backend):
         """Handing parts of a short step from thread to thread takes longer than computing them.
 
         A long graph of light kernels runs while it is recorded, and a thread for each core would slow the recording.
-        A large graph needs the caller's heap, and its update goes where the gradients lie.
         """
-        large = _is_large(graph) or graph.updates and self._in_large_step
-        if graph.trains:
-            self._in_large_step = large
-        if large or not graph.trains and graph.cost() > costs.HIDDEN * len(graph.nodes):
-            return target_on(threads.waiting_device())
         if graph.in_short_step and (graph.cost() <= costs.SHORT_GRAPH or graph.is_fine()):
             device = threads.solo_device()
         elif not graph.trains and len(graph.nodes) >= costs.MANY_NODES and _is_light(graph):
             device = threads.sparing_device()
         else:
-            return self.target()
+            return target_on(threads.waiting_device()) if _needs_callers_heap(graph) else self.target()
         return self.target() if threads.foreign(graph.arrays, device) else target_on(device)
 
     def packable(self, graph: Graph, inputs: dict[int, Spec]) -> list[int]:

@@ -14,7 +14,7 @@ from torchshim._engine.backends.xla import numerics
 from torchshim._engine.ir.casts import is_floating
 from torchshim._engine.ir.program import Equation
 
-# No option shortens compiling for free: the older loop emitters save a quarter of it, and their code is a tenth slower.
+# No option shortens compiling much: without any optimisation it takes two thirds as long.
 OPTIONS = {
     # XLA's default adds convolutions, whose gradients that library computes three times slower.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
