@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from torchshim._engine.backends import interpreter
+from torchshim._engine.backends.xla.clients import sharding_on
 from torchshim._engine.backends.xla.compilation import Target
 from torchshim._engine.backends.xla.executable import Executable, Request
 from torchshim._engine.ir.graph import Graph
@@ -135,12 +136,12 @@ class Backend:
 
     def copy(self, array: Any, target: Target) -> Any:
         """A copy that a program may overwrite."""
-        return jax.device_put(array, target.device, may_alias=False)
+        return jax.device_put(array, sharding_on(target.device), may_alias=False)
 
     def adopt(self, value: Value, target: Target) -> Any:
         """Move a value's array from NumPy to the device for good, and give it."""
         with jax.enable_x64(True):
-            value.data = jax.device_put(value.data, target.device)
+            value.data = jax.device_put(value.data, sharding_on(target.device))
         return value.data
 
     def resized(self, array: Any, spec: Spec, shape: Shape) -> Any:

@@ -20,6 +20,7 @@ _FEW_ROWS = 64  # up to here, widening a 16-bit matrix takes longer than multipl
 _FEWER_ROWS = 32  # and up to here, repacking a matrix does
 _BLOCK = 1 << 16  # elements that are widened at a time
 _TERMS, _LANES = range(12, 3, -1), 8  # XLA does not fuse an operand into a loop that reads it at many more places
+_CLOSE_TERMS, _CLOSE = range(14, 6, -1), 16  # a loop of fewer is unrolled, and then not vectorised
 _BFLOAT16 = np.dtype(jnp.bfloat16)
 
 
@@ -83,25 +84,37 @@ def _wide(left: Any, right: Any, axis: int) -> Any:
     return lax.dot_general(left, right, (((1,), (axis,)), ((), ())), preferred_element_type=np.float32)
 
 
+def _terms(length: int, axis: int) -> tuple[int, int] | None:
+    """How many terms a partial sum has, and how far apart they lie. Close ones have memory read in its order."""
+    close = [(count, _CLOSE) for count in _CLOSE_TERMS if axis and length % (count * _CLOSE) == 0]
+    spread = [(count, length // count) for count in _TERMS if length % (count * _LANES) == 0]
+    return next(iter(close + spread), None)
+
+
 def _one_row(row: Any, matrix: Any, axis: int) -> Any:
     """The product by one pass over a 16-bit matrix, which the library would first repack. None if it does not suit."""
-    length = row.shape[1]
-    terms = next((count for count in _TERMS if length % (count * _LANES) == 0), None)
+    terms = _terms(row.shape[1], axis)
     if len(row) > 1 or terms is None:
         return None
     sums = apart(_partial_sums(stored(row.astype(np.float32), always=True), matrix, axis, terms))
-    return _wide(jnp.ones((1, length // terms), np.float32), sums, axis)
+    sums = lax.collapse(sums, axis, axis + 2)
+    return _wide(jnp.ones((1, sums.shape[axis]), np.float32), sums, axis)
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
-def _partial_sums(row: Any, matrix: Any, axis: int, terms: int) -> Any:
+def _partial_sums(row: Any, matrix: Any, axis: int, terms: tuple[int, int]) -> Any:
     """XLA would widen all of a bfloat16 matrix before it cuts it, so that is cut as integers."""
+
+    def cut(array: Any) -> list[Any]:
+        array = array.reshape(*array.shape[:axis], -1, *terms, *array.shape[axis + 1:])
+        return [lax.index_in_dim(array, term, axis + 1, keepdims=False) for term in range(terms[0])]
+
     if matrix.dtype == _BFLOAT16:
         parts = [lax.bitcast_convert_type(part.astype(np.uint32) << 16, np.float32)
-                 for part in jnp.split(lax.bitcast_convert_type(matrix, np.uint16), terms, axis)]
+                 for part in cut(lax.bitcast_convert_type(matrix, np.uint16))]
     else:
-        parts = [part.astype(np.float32) for part in jnp.split(matrix, terms, axis)]
-    return functools.reduce(lax.add, map(lax.mul, parts, jnp.split(row if axis else row.T, terms, axis)))
+        parts = [part.astype(np.float32) for part in cut(matrix)]
+    return functools.reduce(lax.add, map(lax.mul, parts, cut(row if axis else row.T)))
 
 
 def _by_library(rows: Any, matrix: Any, axis: int) -> Any:

@@ -75,5 +75,6 @@ def foreign(arrays: Sequence[Any], device: Any) -> list[int]:
     """The places of those JAX arrays that belong to another client than `device`."""
     if not _made:
         return []
-    own = clients.sharding_on(device)
-    return [place for place, array in enumerate(arrays) if getattr(array, "sharding", own) != own]
+    own = clients.sharding_on(device)  # two of them are compared in Python, so most arrays have this very one
+    return [place for place, array in enumerate(arrays)
+            if (sharding := getattr(array, "sharding", own)) is not own and sharding != own]
