@@ -19,8 +19,9 @@ from torchshim._engine.runtime.signals import from_signal_handler
 from torchshim._engine.transforms.padding.outlines import (ElementwiseForm, Form, KernelForm, ProgramForm, Whole,
                                                            WindowForm, filled)
 from torchshim._engine.transforms.padding.rules import RULES, Site
+from torchshim._engine.transforms.padding.rules.reductions import summed_axes
 from torchshim._engine.transforms.padding.rules.shapes import ITERATING, harmless
-from torchshim._engine.transforms.padding.sizes import NoRule, Size, expect, masked, rooms, varies
+from torchshim._engine.transforms.padding.sizes import NoRule, Size, expect, masked, room, rooms, varies
 from torchshim._engine.transforms.padding.windows import PaddedWindow
 
 
@@ -54,13 +55,30 @@ class _Body:
     def __call__(self, *arrays: Any) -> list[Any]:
         form = self.form
         env = {var: self._constant(var, item) for var, item in form.constants} | dict(zip(form.inputs, arrays))
-        for primitive, known, params, inputs, outputs in form.equations:
-            site = Site(primitive, {key: _parameter(item) for key, item in params},
-                        *([form.avals[var][0] for var in side] for side in (inputs, outputs)))
-            operands = [env[var] for var in inputs]
-            for var, result in zip(outputs, self._apply(site, known, operands), strict=True):
-                env[var] = result
+        sites, zeroed = self._sites()
+        for site, (_, known, _, inputs, outputs) in zip(sites, form.equations):
+            results = self._apply(site, known, [env[var] for var in inputs])
+            for var, result in zip(outputs, results, strict=True):
+                env[var] = masked(result, form.avals[var][0], sorted(zeroed[var]), 0)
         return [env[var] for var in form.outputs]
+
+    def _sites(self) -> tuple[list[Site], dict[int, set[int]]]:
+        """The equations' sites, and the axes along which each of their results gets zeros for the sums that read it.
+
+        The loop that makes an array zeroes it for nothing, where each sum would take a pass over it of its own.
+        """
+        sites: list[Site] = []
+        zeroed: dict[int, set[int]] = {}
+        for primitive, known, params, inputs, outputs in self.form.equations:
+            given = {key: _parameter(item) for key, item in params}
+            shapes = [self.form.avals[var][0] for var in inputs]
+            for place, axes in enumerate(summed_axes(primitive.name, given) if known else ()):
+                if inputs[place] in zeroed:
+                    zeroed[inputs[place]].update(axes)
+                    shapes[place] = [room(dim) if axis in axes else dim for axis, dim in enumerate(shapes[place])]
+            sites.append(Site(primitive, given, shapes, [self.form.avals[var][0] for var in outputs]))
+            zeroed.update((var, set()) for var in outputs)
+        return sites, zeroed
 
     def _apply(self, site: Site, known: bool, operands: Sequence[Any]) -> Sequence[Any]:
         if known:

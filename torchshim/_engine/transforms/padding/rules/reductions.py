@@ -46,6 +46,11 @@ def neutralised(site: Site, array: Any, axes: Iterable[int]) -> Any:
     return masked(array, site.inputs[0], axes, _NEUTRAL[site.primitive.name](array.dtype)) if axes else array
 
 
+def summed_axes(name: str, params: dict[str, Any]) -> Sequence[Sequence[int]]:
+    """For a primitive that asks nothing of the padding but zeros along some axes: those, for each operand."""
+    return params["dimension_numbers"][0] if name == "dot_general" else [params["axes"]] if name == "reduce_sum" else []
+
+
 @rule(*(f"reduce_{name}" for name in ("sum", "prod", "max", "min", "and", "or", "xor")), "argmax", "argmin")
 def _reduce(site: Site, array: Any) -> Sequence[Any]:
     """Of equal extremes the first is taken, which is never padding."""
