@@ -1,10 +1,13 @@
 """Padding never shows in what a graph computes, forward or backward."""
 
+import re
+
 import numpy as np
 import pytest
 
 import testing.padding
 import torchshim
+from testing.engine.compiled import latest_programs
 from testing.engine.padding_cases import GROUPS
 from testing.oracle import TOLERANCES, assert_same, to_numpy
 from testing.padding import agree_when_padded, padding, trace_beforehand
@@ -176,6 +179,17 @@ def test_attention_in_blocks(causal, device):
         return output, [item.grad for item in operands]
 
     agree_when_padded(device, program, [(2100,), (2500,), (2304,), (2049,)])
+
+
+def test_the_weights_of_a_softmax_are_zeroed_by_the_loop_that_makes_them(monkeypatch):
+    def program(torch, _, n):
+        return torch.nn.functional.scaled_dot_product_attention(*torch.randn(3, 2, 4, n, 8))
+
+    monkeypatch.setattr(testing.padding, "_poison", lambda _: None)
+    agree_when_padded("cpu", program, [(100,), (120,), (110,)])
+    (text,) = (item.job.compiled.as_text() for item in latest_programs())
+    # The scores before and after their mask, their exponentials, and the weights.
+    assert len(re.findall(r"= f32\[2,4,128,128]\S* fusion\(.*kLoop", text)) <= 4
 
 
 def test_a_series_does_not_wait_for_the_padding_to_converge(monkeypatch):

@@ -23,7 +23,7 @@ def compiled_text():
 
 @pytest.mark.usefixtures("executor")
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
-@pytest.mark.parametrize("rows, depth", [(1, 576), (1, 640), (1, 521), (2, 576), (32, 576), (33, 576)])
+@pytest.mark.parametrize("rows, depth", [(1, 576), (1, 640), (1, 600), (1, 521), (2, 576), (32, 576), (33, 576)])
 def test_few_rows_meet_a_large_matrix(dtype, rows, depth):
     def program(torch):
         x, weight = whole_numbers(torch, dtype, rows, depth), whole_numbers(torch, dtype, 600, depth)

@@ -170,6 +170,15 @@ def aligned_empty(shape: Shape, dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, memory, -memory.ctypes.data % ALIGNMENT)
 
 
+def aligned(array: Any) -> Any:
+    """A contiguous array, or a copy of it, that XLA reads in place."""
+    if array.ctypes.data % ALIGNMENT == 0:
+        return array
+    copy = aligned_empty(array.shape, array.dtype)
+    copy[...] = array
+    return copy
+
+
 def detached(array: Any) -> Any:
     """The array, copied if it is a small window that would keep a much larger one alive."""
     base = getattr(array, "base", None)

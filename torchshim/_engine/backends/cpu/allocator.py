@@ -3,7 +3,7 @@
 XLA allocates a step's scratch space anew for each run. By default glibc maps and unmaps a block of that size each time,
 and the page faults take a quarter of a training step.
 
-Each thread has a heap of its own, and only the main thread's can keep a block above 64 MB. So large programs take their
+Threads have heaps of their own, and only the main thread's can keep a block above 64 MB. So large programs take their
 memory on the calling thread. One heap for all would do too, but the compiler's threads then spend a quarter of their
 time waiting for each other.
 """
@@ -16,7 +16,7 @@ import os
 import platform
 from typing import Any
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -2, -3, -4, -8
 _LARGEST = 2 ** 31 - 1
 _THREAD_HEAP = 64 << 20
 _USUAL_BLOCK = 32 << 20  # as far as glibc raises its threshold for mapping by itself
@@ -35,6 +35,12 @@ def _tunable() -> Any:
     library = ctypes.CDLL(None)
     library.mallopt(_TOP_PAD, _THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
     return library
+
+
+def limit_heaps(cores: int) -> None:
+    """Called before XLA starts its many threads. Each heap keeps what was freed in it, and glibc allows 8 a core."""
+    if library := _tunable():
+        library.mallopt(_ARENA_MAX, 2 * cores)
 
 
 def keep(block: int, total: int) -> None:

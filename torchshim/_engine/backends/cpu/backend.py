@@ -22,7 +22,7 @@ from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
-from torchshim._engine.ir.values import NUMBER, Spec, as_host
+from torchshim._engine.ir.values import NUMBER, Spec, aligned, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
@@ -30,6 +30,7 @@ _LARGE_SCRATCH = 64 << 20
 _SETTLING_LAUNCHES = 3
 _LARGE_STEP = 32 << 20  # of inputs and results; its scratch space is about two fifths of that
 _LONG_COMPILATION = 300_000_000
+_COPIED_AT_ONCE = 100 << 10  # bytes, below which XLA copies an argument on the calling thread
 _FEW_SCALARS = 8
 _VERY_LARGE = 4 * parts.LEAST_COST
 _LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
@@ -138,12 +139,23 @@ class Host(Backend):
             return jax.device_put(as_host(array), self.device)
 
 
+def _ready(array: Any) -> Any:
+    """An argument that XLA need neither wait for nor copy. For either, it would hand the launch to another thread."""
+    if array.__class__ is np.ndarray:
+        return aligned(array) if array.nbytes >= _COPIED_AT_ONCE and array.flags.c_contiguous else array
+    return array if isinstance(array, np.generic) else array.block_until_ready()
+
+
 class CpuExecutable(Executable):
-    """XLA on the CPU takes a subnormal number for zero, so a run that is given one is not left to it."""
+    """A program for the host."""
 
     def packed(self, scalars: Sequence[Any]) -> list[np.ndarray] | None:
+        """XLA on the CPU takes a subnormal number for zero, so a run that is given one is not left to it."""
         packs = super().packed(scalars)
         return None if numerics.flushes(packs or ()) else packs
+
+    def launch(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        return super().launch(list(map(_ready, arguments)) if threads.waits(self.target.device) else arguments)
 
     def finish(self) -> None:
         """The compiler's threads cannot use what the cold path has freed."""

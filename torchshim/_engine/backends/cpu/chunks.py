@@ -17,7 +17,7 @@ from torchshim._engine.backends.cpu.numerics import is_subnormal
 from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.kernels import ElementwiseKernel
-from torchshim._engine.ir.values import ALIGNMENT, CPU, aligned_empty, spec_of
+from torchshim._engine.ir.values import CPU, aligned, aligned_empty, spec_of
 from torchshim._engine.runtime import report
 
 _LENGTHS = (1 << 18, 1 << 16, 1 << 14)
@@ -30,14 +30,6 @@ def suits(kernel: Any) -> bool:
     """Whether a kernel is of the kind that `run` may speed up."""
     return (kernel.__class__ is ElementwiseKernel and kernel.outputs[0].size >= _LENGTHS[-1]
             and kernel.primitives >= _FEWEST_PRIMITIVES)
-
-
-def _aligned(vector: Any) -> Any:
-    if vector.ctypes.data % ALIGNMENT == 0:
-        return vector
-    copy = aligned_empty(vector.shape, vector.dtype)
-    copy[:] = vector
-    return copy
 
 
 def _order(kernel: Any, arguments: Sequence[Any]) -> list[int] | None:
@@ -80,7 +72,7 @@ def run(kernel: Any, arguments: Sequence[Any], compiled: SingleKernels) -> Seque
     def work(number: int) -> None:
         start = min(number * length, size - length)  # the last chunk overlaps the one before
         with jax.enable_x64(True):
-            pieces = program(*(_aligned(item[start:start + length]) if flag else item
+            pieces = program(*(aligned(item[start:start + length]) if flag else item
                                for item, flag in zip(flat, whole)))
         for result, piece in zip(results, pieces):
             result[number * length:start + length] = np.asarray(piece)[number * length - start:]

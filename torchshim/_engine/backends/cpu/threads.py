@@ -18,6 +18,7 @@ from torchshim._engine.runtime.switches import InForce
 
 _THREADS = "PJRT_NPROC"
 _made: dict[Any, int] = {}
+_waiting: set[Any] = set()
 
 
 def usual_device() -> Any:
@@ -63,12 +64,19 @@ def _limited(threads: int, asynchronous: bool) -> Any:
         else:
             os.environ[_THREADS] = given
     _made[device] = threads
+    if not asynchronous:
+        _waiting.add(device)
     return device
 
 
 def threads_of(device: Any) -> int | None:
     """The number of threads of a device that was made here; None for one of JAX's own."""
     return _made.get(device)
+
+
+def waits(device: Any) -> bool:
+    """Whether a device was made here for launches that wait."""
+    return device in _waiting
 
 
 def foreign(arrays: Sequence[Any], device: Any) -> list[int]:

@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 
+from torchshim._engine.backends.cpu import allocator
 from torchshim._engine.backends.xla import private
 
 ASYNCHRONOUS = "jax_cpu_enable_async_dispatch"
@@ -84,6 +85,7 @@ def _configure() -> None:
 @functools.cache
 def start() -> None:
     """Start JAX's clients, unless the user's own JAX has, with the settings that can only be chosen then."""
+    allocator.limit_heaps(core_count())
     if (count := _unopened_gpus()) and (own := _own_gpu()) is not None and jax.config.read(_VISIBLE) == "all":
         jax.config.update(_VISIBLE, str(own % count))
     # On a single core nothing can overlap, and handing a graph to another thread only costs time.
