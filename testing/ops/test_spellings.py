@@ -38,7 +38,7 @@ def test_the_class_of_a_result(name):
     def program(torch):
         function = getattr(torch.linalg, name[7:]) if name.startswith("linalg_") else getattr(torch, name)
         result, kind = function(torch.tensor([[2.0, 1], [1, 3]]), *RESULTS[name]), getattr(torch.return_types, name)
-        return isinstance(result, kind), [(field, getattr(result, field) is item)
-                                          for field, item in zip(kind.__match_args__, result, strict=True)]
+        return isinstance(result, kind), kind(list(result)), kind.n_fields, [
+            (field, getattr(result, field) is item) for field, item in zip(kind.__match_args__, result, strict=True)]
 
     agree(program)

@@ -92,6 +92,30 @@ def test_whole_modules(writer, reader, protocol):
     assert_same(results[torchshim], results[pytorch])
 
 
+@both_ways
+def test_whole_modules_with_hooks(writer, reader):
+    def build(torch):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(torch.nn.utils.spectral_norm(torch.nn.Linear(3, 4)), torch.nn.LazyLinear(2))
+        return model, torch.nn.Linear(1, 1).load_state_dict({}, strict=False)
+
+    def use(torch, model, keys):
+        torch.manual_seed(1)
+        result = model(torch.ones(2, 3))
+        return result, repr(model), repr(keys), repr(model.load_state_dict(model.state_dict()))
+
+    loaded = reader.load(saved(writer, build(writer)), weights_only=False)
+    results = {side: use(side, *(loaded if side is reader else build(side))) for side in (torchshim, pytorch)}
+    assert_same(results[torchshim], results[pytorch])
+
+
+def test_a_new_hook_replaces_none_that_was_loaded(tmp_path):
+    for line in ("torch.save(torch.nn.utils.spectral_norm(torch.nn.Linear(2, 2)), path)",
+                 "layer = torch.load(path, weights_only=False); layer.register_forward_pre_hook(print); "
+                 "assert len(layer._forward_pre_hooks) == 2"):
+        run_script(tmp_path, f"import torch; path = {str(tmp_path / 'layer.pt')!r}; {line}")
+
+
 @pytest.mark.parametrize("first, second", [(pytorch, torchshim), (torchshim, pytorch)], ids=["here", "there"])
 @pytest.mark.parametrize("kind, options", [("AdamW", {}), ("SGD", {"momentum": 0.9})])
 def test_training_resumes_with_the_same_losses(first, second, kind, options):
@@ -121,6 +145,21 @@ def test_training_resumes_with_the_same_losses(first, second, kind, options):
         part.load_state_dict(state)
     second.set_rng_state(stream)
     np.testing.assert_allclose(train(second, *resumed), train(first, *parts), rtol=1e-4)
+
+
+@both_ways
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_the_named_results_of_ops(writer, reader, protocol):
+    grid = writer.tensor([[2.0, 1], [1, 3]])
+    results = [grid.max(0), grid.sort(), writer.linalg.svd(grid)]
+    loaded = reader.load(saved(writer, results, pickle_protocol=protocol), weights_only=False)
+    assert [(type(item).__name__, described(list(item))) for item in loaded] == [
+        (type(item).__name__, described(list(item))) for item in results]
+
+
+def test_a_named_result_as_the_first_release_pickled_it():
+    loaded = pickle.loads(b"\x80\x02ctorchshim.return_types\nmax\nK\x01K\x02\x86\x81.")
+    assert (type(loaded), loaded.values, loaded.indices) == (torchshim.return_types.max, 1, 2)
 
 
 def test_files_name_only_pytorch():

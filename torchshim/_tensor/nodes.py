@@ -101,12 +101,22 @@ class NodeHooks:
 class RemovableHandle:
     """Removes a hook, by `remove()` or at the end of a `with` block."""
 
+    __module__ = "torchshim.utils.hooks"
     _ids = itertools.count()
 
     def __init__(self, hooks_dict: Any, *, extra_dict: Any = None) -> None:
         extras = [] if extra_dict is None else extra_dict if isinstance(extra_dict, list) else [extra_dict]
         self._tables = [hooks_dict, *extras]
-        self.id = next(self._ids)
+        self.id = next(item for item in self._ids if item not in hooks_dict)  # a loaded module brings ids of its own
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._tables[0], self.id, tuple(self._tables[1:])
+
+    def __setstate__(self, state: Any) -> None:
+        if isinstance(state, dict):  # as files of 0.1.0 have it
+            vars(self).update(state)
+        else:
+            self._tables, self.id = [state[0], *itertools.chain(*state[2:])], state[1]
 
     def remove(self) -> None:
         """Remove the hook. Doing it again has no effect."""

@@ -19,6 +19,7 @@ from torchshim._tensor.dtypes import NotHeld
 from torchshim._tensor.interception import AUTOCAST_DEPTH, OVERRIDES_DEPTH
 from torchshim._tensor.layouts import contiguous_layout
 from torchshim._tensor.modes import mode
+from torchshim._tensor.named_results import class_of_results
 from torchshim._tensor.overrides import passes_by
 from torchshim._tensor.promotion import COMMON, Promotion
 from torchshim._tensor.storage import filled, writing
@@ -35,7 +36,6 @@ FFT = "torch.fft"
 SPECIAL = "torch.special"
 
 EXPORTS: dict[str, dict[str, Any]] = collections.defaultdict(dict)
-RETURN_TYPES: dict[str, type] = {}
 _NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 
 
@@ -73,7 +73,7 @@ def public(*namespaces: str, name: str | None = None, aliases: Sequence[str] = (
     def decorate(function: Function) -> Function:
         names = (name or function.__name__, *aliases)
         body: Any = constrained(**constraints)(function) if constraints else function
-        result_type = _result_type(namespaces[0], names[0], returns) if returns else None
+        result_type = class_of_results("linalg_" * (namespaces[0] == LINALG) + names[0], returns) if returns else None
         for item in names:
             for namespace in namespaces:
                 export(namespace, item, _wrapper(body, namespace, item, _Form(autocast, result_type, exact_out)))
@@ -97,19 +97,6 @@ def attribute(getter: Callable[[Tensor], Any], setter: Callable[[Tensor, Any], N
               name: str | None = None) -> None:
     """Publish a property of Tensor."""
     export(TENSOR, name or getter.__name__, property(getter, setter))
-
-
-def _result_type(namespace: str, name: str, fields: Sequence[str]) -> type:
-    label = f"linalg_{name}" if namespace == LINALG else name
-    if label not in RETURN_TYPES:
-        def show(self: Any) -> str:
-            return f"torch.return_types.{label}(\n" + ",\n".join(f"{key}={item!r}" for key, item in
-                                                                 zip(fields, self)) + ")"
-
-        base = collections.namedtuple(label, fields)  # type: ignore[misc]
-        RETURN_TYPES[label] = type(label, (base,), {"__slots__": (), "__repr__": show,
-                                                    "__module__": "torchshim.return_types"})
-    return RETURN_TYPES[label]
 
 
 def _in_place(function: Callable[..., Any], name: str) -> Callable[..., Any]:
@@ -141,7 +128,7 @@ def _wrapper(function: Callable[..., Any], namespace: str, name: str, form: _For
                 result = write_out(name, out, result, form.exact_out)
         except MemoryError as error:
             raise in_pytorchs_terms(error) from None
-        return result_type(*result) if result_type and isinstance(result, tuple) else result
+        return result_type._make(result) if result_type and isinstance(result, tuple) else result
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

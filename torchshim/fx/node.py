@@ -31,7 +31,7 @@ def has_side_effect(fn: _Function) -> _Function:
 
 def is_named_tuple(item: Any) -> bool:
     """Whether it is one, other than the results of torch's functions, which a graph takes for plain tuples."""
-    return hasattr(item, "_fields") and type(item).__module__ != "torchshim.return_types"
+    return hasattr(item, "_fields") and not hasattr(item, "n_fields")
 
 
 def rebuilt(item: Any, fn: Callable[[Any], Any], as_list: type = list, as_dict: type = dict) -> Any:

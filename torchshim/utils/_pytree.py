@@ -93,7 +93,7 @@ class GetAttrKey:
 
 def is_structseq_instance(obj: Any) -> bool:
     """Whether it is the named result of an op, or such a tuple of Python's own as `os.stat_result`."""
-    return isinstance(obj, tuple) and (type(obj).__module__ == "torchshim.return_types" or hasattr(obj, "n_fields"))
+    return isinstance(obj, tuple) and hasattr(obj, "n_fields")
 
 
 def is_namedtuple_instance(obj: Any) -> bool:

@@ -33,8 +33,11 @@ class _IncompatibleKeys(NamedTuple):
 class _WrappedHook:
     """A load pre-hook, bound to its module if it takes one. It can be copied and pickled with the module."""
 
+    __module__ = _IncompatibleKeys.__module__ = "torchshim.nn.modules.module"  # where PyTorch's pickles look
+    module: Module | None = None
+
     def __init__(self, hook: Callable[..., Any], module: Module | None = None) -> None:
-        self.hook, self.module = hook, module
+        self.hook, self.module, self.with_module = hook, module, module is not None
 
     def __call__(self, *args: Any) -> Any:
         return self.hook(*args) if self.module is None else self.hook(self.module, *args)

@@ -97,6 +97,19 @@ class SpectralNormStateDictHook:
         local_metadata.setdefault("spectral_norm", {})[f"{self.fn.name}.version"] = 1
 
 
+class SpectralNormLoadStateDictPreHook:
+    """In a module that PyTorch has pickled. It converts state dicts from before PyTorch 1.0, which are refused here."""
+
+    def __init__(self, fn: SpectralNorm) -> None:
+        self.fn = fn
+
+    def __call__(self, state_dict: Any, prefix: str, *_: Any) -> None:
+        key = prefix + self.fn.name
+        if key in state_dict and f"{key}_u" in state_dict and f"{key}_v" not in state_dict:
+            raise RuntimeError(f'"{key}" was saved with the spectral norm of a PyTorch before 1.0. '
+                               "Load it in PyTorch, and save it again.")
+
+
 def spectral_norm(module: Module, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12,
                   dim: int | None = None) -> Any:
     """Divide a weight by its largest singular value. Each call in training mode refines the estimate."""
