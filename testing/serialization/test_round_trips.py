@@ -157,6 +157,15 @@ def test_the_named_results_of_ops(writer, reader, protocol):
         (type(item).__name__, described(list(item))) for item in results]
 
 
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_pytorchs_native_functions(protocol):
+    def functions(torch):
+        return [torch.Tensor.exp, torch.linalg.vector_norm, torch.fft.rfft, torch.special.expit]
+
+    file = saved(pytorch, functions(pytorch), pickle_protocol=protocol)
+    assert torchshim.load(file, weights_only=False) == functions(torchshim)
+
+
 def test_a_named_result_as_the_first_release_pickled_it():
     loaded = pickle.loads(b"\x80\x02ctorchshim.return_types\nmax\nK\x01K\x02\x86\x81.")
     assert (type(loaded), loaded.values, loaded.indices) == (torchshim.return_types.max, 1, 2)

@@ -39,6 +39,7 @@ MOVED |= {("torch.cuda", item.__name__): item for item in STORAGE_TYPES.values()
 
 # PyTorch's native functions and classes name the private modules that hold them.
 PUBLIC_MODULES = {"torch._C": "torch", "torch._C._nn": "torch.nn.functional", "torch._tensor": "torch"}
+_PREFIXED = {f"torch._C._{package}": package for package in ("fft", "linalg", "special")}  # as in `fft_rfft`
 ABSENT_KINDS = {"_rebuild_nested_tensor": "nested"}
 
 
@@ -76,6 +77,10 @@ def counterpart(module: str, name: str) -> Any:
         return MOVED[module, name]
     if name == "_VariableFunctionsClass":  # holds the native functions of the top-level namespace
         return importlib.import_module("torchshim")
+    if module in _PREFIXED:
+        return counterpart(f"torch.{_PREFIXED[module]}", name.removeprefix(f"{_PREFIXED[module]}_"))
+    if module == "torch._C" and name.partition(".")[0] == "TensorBase":  # holds the native methods
+        return counterpart("torch", name.replace("TensorBase", "Tensor", 1))
     try:
         home = importlib.import_module("torchshim" + PUBLIC_MODULES.get(module, module).removeprefix("torch"))
         return functools.reduce(getattr, name.removeprefix("_VariableFunctionsClass.").split("."), home)
