@@ -73,3 +73,17 @@ def test_its_scratch_space_is_not_faulted_in_anew(tmp_path):
         assert torch.report().compiled_runs > 20
         assert faults[-1] - faults[-13] < (64 << 20) // resource.getpagesize(), np.diff(faults)
     """)
+
+
+def test_tokens_after_large_steps_still_leave_a_core_to_the_recorder():
+    model, _ = trained(torch, [16384] * 12)
+    first, second = model[0].weight.detach(), model[2].weight.detach()
+    expected = None
+    for _ in range(80):
+        x = (torch.ones(256, 256) @ first).mean(0, keepdim=True)
+        for _ in range(40):
+            x = (torch.nn.functional.linear(x, first).tanh() @ first).sin()
+        result = torch.nn.functional.linear(x @ first.T, second)
+        expected = result.clone() if expected is None else expected
+        assert torch.allclose(result, expected, atol=1e-5)
+    assert {item.target.device for item in latest_programs()} == {threads.sparing_device()}

@@ -32,15 +32,13 @@ def _tunable() -> Any:
     tuned = any(key.startswith("MALLOC_") for key in os.environ)
     if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
         return None
-    library = ctypes.CDLL(None)
-    library.mallopt(_TOP_PAD, _THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
-    return library
+    return ctypes.CDLL(None)
 
 
 def limit_heaps(cores: int) -> None:
     """Called before XLA starts its many threads. Each heap keeps what was freed in it, and glibc allows 8 a core."""
     if library := _tunable():
-        library.mallopt(_ARENA_MAX, 2 * cores)
+        library.mallopt(_ARENA_MAX, 2 * cores if cores > 1 else 1)
 
 
 def keep(block: int, total: int) -> None:
@@ -49,6 +47,7 @@ def keep(block: int, total: int) -> None:
         _Kept.block = max(_Kept.block, block + block // 8, _USUAL_BLOCK)
         _Kept.total = max(_Kept.total, 2 * total, 2 * _Kept.block)
         library.mallopt(_TRIM_THRESHOLD, min(_Kept.total, _LARGEST))
+        library.mallopt(_TOP_PAD, _THREAD_HEAP)  # or a thread's further heaps are unmapped whenever they fall empty
         # Older versions refuse a threshold above the usual one.
         if not library.mallopt(_MMAP_THRESHOLD, min(_Kept.block, _LARGEST)):
             library.mallopt(_MMAP_MAX, 0)

@@ -86,7 +86,8 @@ class Host(Backend):
             device = threads.sparing_device()
         else:
             return target_on(threads.waiting_device()) if _needs_callers_heap(graph) else self.target()
-        return self.target() if threads.foreign(graph.arrays, device) else target_on(device)
+        stays = threads.foreign(graph.arrays, device) and not threads.foreign(graph.arrays, threads.usual_device())
+        return self.target() if stays else target_on(device)
 
     def packable(self, graph: Graph, inputs: dict[int, Spec]) -> list[int]:
         scalars = super().packable(graph, inputs)
