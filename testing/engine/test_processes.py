@@ -215,5 +215,5 @@ def test_importing_changes_nothing_for_the_process(tmp_path):
         import torchshim, torchshim.nn, torchshim.optim, torchshim.distributed
         from torchshim._engine.backends.cpu import allocator
         from torchshim._engine.backends.xla import private
-        print(state() == before, allocator.tunable.cache_info().currsize, private.has_started())
+        print(state() == before, allocator._tunable.cache_info().currsize, private.has_started())
         """, aliased=False).stdout.split() == ["True", "0", "False"]
