@@ -1,12 +1,12 @@
 """Loops that are bound by the cost of each call: agents, and data sets of many shapes."""
 
-import gc
 import threading
 
 import numpy as np
 import pytest
 
 import torchshim as torch
+from testing.heap import count_objects
 from testing.oracle import agree
 from torchshim._engine.ir.values import CPU, spec_of
 from torchshim._engine.runtime import policy, recorder
@@ -81,11 +81,9 @@ def load(sizes):
 
 def test_a_data_set_of_many_shapes_does_not_grow_the_heap():
     load(range(2, 1500))
-    gc.collect()
-    before = len(gc.get_objects())
+    before = count_objects()
     load(range(1500, 3000))
-    gc.collect()
-    assert len(gc.get_objects()) - before < 100
+    assert count_objects() - before < 100
 
 
 def test_a_data_set_of_many_shapes_does_not_have_a_model_compiled_again():

@@ -8,6 +8,7 @@ import jax
 import pytest
 
 import torchshim as torch
+from testing.heap import count_objects
 from testing.oracle import agree
 from testing.processes import run_script
 from torchshim import nn
@@ -83,8 +84,7 @@ def test_cap_cuts_an_unread_loop_at_the_same_place_in_every_round(monkeypatch):
 @pytest.mark.parametrize("loop", [optimizer_steps, hand_written_steps])
 def test_ten_thousand_unread_steps_hold_memory_flat(loop):
     def held():
-        gc.collect()
-        return len(gc.get_objects()), len(jax.live_arrays())
+        return count_objects(), len(jax.live_arrays())
 
     steps = loop()
     advance(steps, 1000)
