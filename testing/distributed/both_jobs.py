@@ -5,11 +5,20 @@ import os
 from datetime import timedelta
 
 import torch.distributed as oracle
+from torch.distributed.tensor import _redistribute
+from torch.distributed.tensor.debug import _clear_sharding_prop_cache
 
 import torchshim.distributed as dist
 from testing.distributed.ranks.inputs import SIZE
 
 TIMEOUT = timedelta(seconds=120)
+
+
+def _forget_meshes():
+    """PyTorch's caches would give the next job an equal mesh of this one, whose groups no longer exist."""
+    _clear_sharding_prop_cache()
+    _redistribute.clear_redistribute_planner_cache()
+    _redistribute._gen_transform_infos.cache_clear()
 
 
 @contextlib.contextmanager
@@ -22,4 +31,5 @@ def both_jobs(backend, folder):
     oracle.init_process_group("gloo", f"file://{paths[0]}", TIMEOUT, dist.get_world_size(), dist.get_rank())
     yield
     oracle.destroy_process_group()
+    _forget_meshes()
     dist.destroy_process_group()
