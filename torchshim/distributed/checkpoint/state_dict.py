@@ -37,26 +37,31 @@ _init_optim_state = _optimizer_state.init_state
 @constrained(unsupported={"dsd_fqn_modifiers": "Names follow the model's modules."})
 @dataclasses.dataclass
 class StateDictOptions:
-    """Options of the functions of this module.
-
-    full_state_dict: whole tensors, and the experts of all ranks, in place of this rank's parts.
-    cpu_offload: tensors on the CPU. A full state dict then goes to rank 0 alone, and the others get an empty one.
-    ignore_frozen_params: leave out the parameters that require no gradient.
-    keep_submodule_prefixes: with `submodules`, keep their paths in the names.
-    strict: raise when setting, if the model or the optimizer has something that the state dict lacks.
-    broadcast_from_rank0: when setting, only rank 0 has the full state dict, and the others pass an empty one.
-    flatten_optimizer_state_dict: one level of keys, with the options of each parameter under its own name, so that
-        ranks may have different parameter groups.
-    """
+    """What the functions of this module put in a state dict, and what they expect of one."""
 
     full_state_dict: bool = False
+    """Whole tensors, and the experts of all ranks, in place of this rank's parts."""
+
     cpu_offload: bool = False
+    """Tensors on the CPU. A full state dict then goes to rank 0 alone, and the others get an empty one."""
+
     ignore_frozen_params: bool = False
+    """Leave out the parameters that require no gradient."""
+
     keep_submodule_prefixes: bool = True
+    """With `submodules`, keep their paths in the names."""
+
     strict: bool = True
+    """Raise when setting, if the model or the optimizer has something that the state dict lacks."""
+
     broadcast_from_rank0: bool = False
+    """When setting, only rank 0 has the full state dict, and the others pass an empty one."""
+
     flatten_optimizer_state_dict: bool = False
+    """One level of keys, with each parameter's options under its own name, so that ranks may differ in their groups."""
+
     dsd_fqn_modifiers: str = "_fqn_modifiers"
+    """Any other value raises, since names follow the model's modules."""
 
 
 def _checked(options: StateDictOptions | None) -> StateDictOptions:
