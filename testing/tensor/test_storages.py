@@ -3,6 +3,8 @@
 
 import copy
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -120,6 +122,27 @@ def test_slices_of_a_private_file_are_ordinary_values_once_the_whole_is_gone(tmp
     assert all(half._storage.is_shared() for half in halves)
     del whole
     assert not any(half._storage.is_shared() for half in halves)
+
+
+def resident_bytes(path):
+    """Those of this process's mapping of a file."""
+    mappings = Path("/proc/self/smaps").read_text(encoding="utf-8")
+    return 1024 * int(re.search(r"Rss: +(\d+)", mappings.partition(str(path))[2])[1])
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2), (1, 2, 0)])
+def test_a_private_file_gives_back_the_pages_that_no_slice_lies_on(tmp_path, order):
+    path, step = tmp_path / "weights", (4 << 20) + 100
+    path.write_bytes(bytes(4 * step))
+    whole = torchshim.UntypedStorage.from_file(path, False, 4 * step)
+    dropped, kept = [whole, whole[:2 * step + 50], whole[3 * step - 9:]], [whole[step:3 * step], whole[-5:]]
+    whole.fill_(7)
+    del whole
+    for place in order:
+        dropped[place] = None
+        assert all((torchshim.asarray(item, dtype=torchshim.uint8, copy=True) == 7).all()
+                   for item in (*kept, *dropped) if item is not None)
+    assert 2 * step <= resident_bytes(path) < 2.1 * step
 
 
 def test_weights_are_read_from_a_file_as_safetensors_does(tmp_path):

@@ -26,15 +26,28 @@ class PrivateFile(mmap.mmap):
     """A file's bytes, to which writes stay private. Storages lie on parts of it, and share them where they overlap."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        self._parts: dict[int, tuple[int, int, weakref.ref[np.ndarray]]] = {}  # their addresses, by their ids
+        self._parts: dict[int, tuple[int, int, weakref.ref[np.ndarray]]] = {}  # their bounds, by their ids
 
     def part(self, view: np.ndarray) -> np.ndarray:
         """The same bytes as a view of this memory, with a base of their own."""
-        start, parts = view.ctypes.data, self._parts
-        base = np.ndarray(view.shape, _BYTE, self, start - np.frombuffer(self, _BYTE).ctypes.data)
+        start = view.ctypes.data - np.frombuffer(self, _BYTE).ctypes.data
+        base = np.ndarray(view.shape, _BYTE, self, start)
         key = id(base)
-        parts[key] = start, start + base.size, weakref.ref(base, lambda _: parts.pop(key))
+        self._parts[key] = start, start + base.size, weakref.ref(base, lambda _: self._drop(key))
         return base[:]
+
+    def _drop(self, key: int) -> None:
+        """Give back the pages that only this part lay on. A weight that XLA has copied would be in memory twice."""
+        start, stop, _ = self._parts.pop(key)
+        if stop - start < WORTH_ALIGNING or not hasattr(self, "madvise"):
+            return
+        others = sorted(item[:2] for item in self._parts.copy().values() if item[0] < stop and start < item[1])
+        for low, high in (*others, (stop, stop)):
+            first, end = start + -start % mmap.PAGESIZE, low - low % mmap.PAGESIZE
+            if first < end:
+                with contextlib.suppress(OSError):  # the process may have locked its memory
+                    self.madvise(mmap.MADV_DONTNEED, first, end - first)
+            start = max(start, high)
 
     def is_alone(self, base: np.ndarray) -> bool:
         """Whether an array is a part that no other one overlaps."""
