@@ -120,6 +120,16 @@ def test_a_graph_that_goes_on_otherwise_than_expected_gives_its_own_results():
     assert torchshim.report().early_launches
 
 
+@pytest.mark.usefixtures("impatient")
+def test_the_last_segment_too_is_launched_before_the_guess_is_confirmed():
+    model, inputs = stack(torchshim, 24, 48), torchshim.randn(256, 48)
+    with torchshim.no_grad():
+        for _ in range(30):
+            torchshim.report(reset=True)
+            assert model(inputs).sum().isfinite()
+    assert torchshim.report().early_launches == len(list(programs.schedules.values())[-1].steps) > 2
+
+
 def test_a_loop_goes_on_while_xla_compiles_and_switches_at_a_fixed_count(monkeypatch):
     compile_now, switches = compilation.Job._compile, []
     monkeypatch.setattr(policy, "core_count", lambda: 8)

@@ -1,4 +1,4 @@
-"""Launching the first segments of a graph while the rest is still being recorded.
+"""Launching each segment of a graph while the rest is still being recorded.
 
 The host would otherwise wait for XLA as long as XLA had waited for the host. It is only a guess that the graph will
 turn out like the last ones that began in the same way. So nothing is donated or handed out, and the results are used
@@ -36,7 +36,7 @@ class _Guess:
     def __init__(self, graph: Graph, choice: policy.Choice) -> None:
         self.schedule, self.pattern = choice.schedule, choice.pattern
         self.nodes: Sequence[Node] = () if self.pattern else list(graph.nodes)
-        self.inputs, self.sizes = len(graph.arrays), len(choice.sizes)
+        self.length, self.inputs, self.sizes = len(graph.nodes), len(graph.arrays), len(choice.sizes)
         self.worthwhile = graph.cost() <= costs.HIDDEN * len(graph.nodes)
         self.streak = 0
 
@@ -77,13 +77,26 @@ def look(graph: Graph) -> None:
     if ahead is not None:
         try:
             graph.busy = True
-            graph.ahead_room = ahead.advance()
-            graph.ahead = ahead
-        except (Abandoned, TypeError, ValueError, IndexError, jax.errors.JaxRuntimeError) as error:
-            if from_signal_handler(error):  # any other says that the graph is not the one that was expected
-                raise
+            _go_on(graph, ahead, len(ahead.schedule.steps) - 1)
         finally:
             graph.busy = False
+
+
+def finish(graph: Graph) -> None:
+    """Called before a graph is sealed. Its last segment then runs while the host makes sure of the guess."""
+    ahead = graph.ahead
+    if ahead is not None and not graph.sealed and len(graph.nodes) == ahead.guess.length:
+        graph.ahead = None
+        _go_on(graph, ahead, len(ahead.schedule.steps))
+
+
+def _go_on(graph: Graph, ahead: Ahead, steps: int) -> None:
+    try:
+        graph.ahead_room = ahead.advance(steps)
+        graph.ahead = ahead
+    except (Abandoned, TypeError, ValueError, IndexError, jax.errors.JaxRuntimeError) as error:
+        if from_signal_handler(error):  # any other says that the graph is not the one that was expected
+            raise
 
 
 class Ahead(Launcher):
@@ -94,10 +107,10 @@ class Ahead(Launcher):
         self.guess, self.taken = guess, 0
         self.env = [None] * (self.schedule.size + guess.sizes + guess.inputs)
 
-    def advance(self) -> float:
-        """Launch the steps whose nodes are there, and give the number of nodes at which the next one's will be."""
+    def advance(self, steps: int) -> float:
+        """Launch those of so many steps whose nodes are there. Gives the number of nodes that the next one needs."""
         nodes = self.graph.nodes
-        for step, link in zip(self.schedule.steps[self.done:-1], self.wiring.links[self.done:]):
+        for step, link in zip(self.schedule.steps[self.done:steps], self.wiring.links[self.done:]):
             assert link is not None
             start, end = step.places[0], step.places[-1] + 1
             if link.executable.request.donated:

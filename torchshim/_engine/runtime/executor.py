@@ -14,6 +14,7 @@ from torchshim._engine.runtime.signals import Uninterrupted
 
 def execute(graph: Graph, reason: str) -> None:
     """Compute the graph's live results and hand them out. After an interrupt the graph can be executed again."""
+    ahead.finish(graph)
     graph.seal()
     alive = graph.alive()
     if not alive and not graph.guards:
