@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 from torchshim._engine.ir.program import Equation, Program, subprograms
 
@@ -38,18 +40,19 @@ def measure(program: Program) -> tuple[int, int, int]:
     """The primitives to compile, the primitives to execute (loops repeat theirs), and the arithmetic in them."""
     written = executed = work = 0
     for equation in program.equations:
-        written, executed, work = written + 1, executed + 1, work + _work(program, equation)
+        written, executed, work = written + 1, executed + 1, work + work_of(equation, program.avals)
         for body in map(measure, subprograms(equation)):
             repeats = equation.params.get("length", 1)
             written, executed, work = written + body[0], executed + repeats * body[1], work + repeats * body[2]
     return written, executed, work
 
 
-def _work(program: Program, equation: Equation) -> int:
+def work_of(equation: Equation, avals: Sequence[Any]) -> int:
+    """The arithmetic in one primitive."""
     name = equation.primitive.name
     if name in _FREE:
         return 0
-    shapes = [program.avals[var].shape for var in (*equation.inputs, *equation.outputs)]
+    shapes = [avals[var].shape for var in (*equation.inputs, *equation.outputs)]
     sizes = list(map(math.prod, shapes))
     if name == "dot_general":
         depth = math.prod(shapes[0][axis] for axis in equation.params["dimension_numbers"][0][0])
@@ -59,13 +62,13 @@ def _work(program: Program, equation: Equation) -> int:
         return 2 * sizes[-1]
     else:
         return max(sizes, default=0)
-    widened = sum(size for var, size in zip(equation.inputs, sizes) if program.avals[var].dtype.itemsize < 4)
+    widened = sum(size for var, size in zip(equation.inputs, sizes) if avals[var].dtype.itemsize < 4)
     return widened + sum(sizes) // 4 + sizes[-1] * depth // _MULTIPLY_ADDS_PER_NANOSECOND
 
 
 def multiplying(program: Program, product: str) -> int:
     """The part of a program's arithmetic that lies in one primitive."""
-    return sum(_work(program, equation) if equation.primitive.name == product
+    return sum(work_of(equation, program.avals) if equation.primitive.name == product
                else equation.params.get("length", 1) * sum(multiplying(body, product) for body in subprograms(equation))
                for equation in program.equations)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from torchshim._engine.backends import interpreter
 from torchshim._engine.backends.base import Backend, Limits, Pace
-from torchshim._engine.backends.cpu import allocator, chunks, numerics, parts, threads
+from torchshim._engine.backends.cpu import allocator, chunks, narrow_products, numerics, parts, threads
 from torchshim._engine.backends.cpu.layout import CpuLowering, OwnCpuLowering
 from torchshim._engine.backends.xla import clients
 from torchshim._engine.backends.xla.compilation import Target, known_options
@@ -22,7 +22,7 @@ from torchshim._engine.backends.xla.single_kernels import SingleKernels
 from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import Graph
 from torchshim._engine.ir.kernels import ElementwiseKernel, Kernel
-from torchshim._engine.ir.values import NUMBER, Spec, aligned, as_host
+from torchshim._engine.ir.values import NUMBER, WORTH_ALIGNING, Spec, aligned, as_host
 
 _KEPT_FOR_INTERPRETING = 256 << 20
 # A large scratch space seldom fits a free block until the heap has settled, which takes the first few launches.
@@ -63,6 +63,7 @@ class Host(Backend):
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self._chunks = SingleKernels(lambda: target_on(threads.inline_device()))
+        self._products = SingleKernels(lambda: target_on(threads.waiting_device()))
 
     @property
     def device(self) -> Any:
@@ -113,11 +114,15 @@ class Host(Backend):
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
         allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
+        if assisted and graph.input_bytes >= WORTH_ALIGNING:
+            narrow_products.align_weights(graph)
         return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else self._call_numpy))
 
     _call_numpy = staticmethod(parts.run)
 
     def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        if narrow_products.suits(kernel):
+            return narrow_products.run(kernel, arguments, self._products)
         return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else parts.run(kernel, arguments)
 
     def compile(self, request: Request, target: Target, persist: bool) -> Executable:

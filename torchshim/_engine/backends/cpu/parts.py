@@ -77,7 +77,7 @@ def _in_parts(compute: Callable[[int, int], Sequence[Any]], bounds: Sequence[int
 
 
 class _Primitive(NamedTuple):
-    """What stands for a stage in a program."""
+    """What stands in a program for a stage, or for any other function that is no rule."""
 
     name: str = "stage"
     multiple_results: bool = True
@@ -157,8 +157,8 @@ def _multiply_adds(dot: Equation, avals: Sequence[Any]) -> int:
     return math.prod((*avals[dot.outputs[0]].shape[len(batch):], *(avals[dot.inputs[0]].shape[own] for own in summed)))
 
 
-def _staged(program: Program) -> Function:
-    """The NumPy form of a program without custom calls."""
+def staged(program: Program, other: Callable[[Equation, Sequence[Any]], Function | None] = lambda *_: None) -> Function:
+    """The NumPy form of a program without custom calls. `other` may give a function for an equation outside a stage."""
     lines: list[tuple[Equation, Function]] = []
     stage = _Stage(program)
     for place, equation in enumerate(program.equations):
@@ -170,7 +170,9 @@ def _staged(program: Program) -> Function:
             stage = _Stage(program)
             if stage.takes(equation):
                 continue
-        lines.append((equation, numpy_rules.function_for(equation, program.avals)))
+        function = other(equation, program.avals)
+        lines.append((equation, numpy_rules.function_for(equation, program.avals)) if function is None
+                     else (equation._replace(primitive=_Primitive(multiple_results=False)), function))
     lines += stage.closed(program.outputs)
     functions = [function for _, function in lines]
     whole = Program(program.avals, program.constants, [line for line, _ in lines], program.inputs, program.outputs)
@@ -204,5 +206,5 @@ def run(kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
         return kernel.run(*arguments)
     key = "in parts", workers.count()
     if key not in kernel.derivatives:
-        kernel.derivatives[key] = _staged(inlined(kernel.program))
+        kernel.derivatives[key] = staged(inlined(kernel.program))
     return kernel.derivatives[key](*arguments)
