@@ -121,6 +121,8 @@ class Host(Backend):
     _call_numpy = staticmethod(parts.run)
 
     def _call_either(self, kernel: Kernel, arguments: Sequence[Any]) -> Sequence[Any]:
+        if kernel.cost <= costs.AT_ONCE:
+            return kernel.run(*arguments)
         if narrow_products.suits(kernel):
             return narrow_products.run(kernel, arguments, self._products)
         return chunks.run(kernel, arguments, self._chunks) if chunks.suits(kernel) else parts.run(kernel, arguments)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -32,6 +33,7 @@ _LEAST_COST = 100_000  # of a product, from which a launch is a small part of it
 _LEAST_STEP, _STEPS = 32, 4  # between counts of rows, and in an octave
 _COMPILING = 10_000_000  # nanoseconds
 _KEPT_FORMS = 256
+_type_of = operator.attrgetter("dtype.type")
 
 
 class _Form(NamedTuple):
@@ -117,7 +119,7 @@ def _function_for(compiled: SingleKernels, equation: Equation, avals: Sequence[A
 def suits(kernel: Kernel) -> bool:
     """Whether a kernel may have such a product."""
     return kernel.cost >= _LEAST_COST and kernel.__class__ in (ProgramKernel, SizedKernel) and (
-        sum(spec.dtype == _BFLOAT16 for spec in kernel.inputs) > 1)
+        operator.countOf(map(_type_of, kernel.inputs), _BFLOAT16.type) > 1)
 
 
 def align_weights(graph: Graph) -> None:
