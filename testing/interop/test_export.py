@@ -1,6 +1,7 @@
 """`torch.export` gives programs that compute what PyTorch's do, also after a trip through a file."""
 
 import io
+import math
 
 import pytest
 import torch as pytorch
@@ -96,9 +97,45 @@ def test_branch_on_a_dynamic_size_is_refused():
         export(model, (torchshim.ones(4),), dynamic_shapes=({0: Dim.DYNAMIC},))
 
 
+def tripled(size):
+    return 3 * size
+
+
+def test_branch_on_a_derived_shape_is_refused():
+    def forward(_, x):
+        rows = x.repeat(2, 1).flatten()
+        half = rows.size(dim=0) // 2
+        if x.ndim == 2 and (
+                half + x.shape[-1] == 603):
+            return x
+        return -x
+
+    with pytest.raises(SizeDependence, match="something else at [a-z_0-9]+=200 "):
+        export(module_of(torchshim, forward), (torchshim.ones(4, 3),), dynamic_shapes=({0: Dim.DYNAMIC},))
+
+
+def test_tests_of_a_size_that_change_no_op_are_let_pass_and_run_once():
+    seen = []
+
+    def forward(_, x):
+        before = len(seen)
+        if seen.append(len(x)) is None and 3 * len(x) == 300:
+            seen[-1] = "met"
+        assert len(seen) == before + 1
+        return x + 1
+
+    module = export(module_of(torchshim, forward), (torchshim.ones(4),), dynamic_shapes=({0: Dim.DYNAMIC},)).module()
+    assert module(torchshim.ones(100)).tolist() == [2] * 100 and "met" in seen and len(seen) < 24
+
+
 @pytest.mark.parametrize("test", [
     lambda _, size: size == 100, lambda _, size: size in {30, 40}, lambda _, size: size % 50 == 0,
-    lambda _, size: 10 < size < 20, lambda self, size: size == self.special])
+    lambda _, size: 10 < size < 20, lambda self, size: size == self.special, lambda _, size: 3 * size == 300,
+    lambda _, size: size // 10 == 50, lambda _, size: (size + 3) % 50 == 27, lambda _, size: size * size == 10_000,
+    lambda _, size: 1000 < 7 * size < 1010, lambda _, size: not size - 333, lambda _, size: size / 8 == 12.5,
+    lambda self, size: size == 2 * self.special + 1, lambda _, size: (2 * size, 3) == (246, 3),
+    lambda _, size: tripled(size) in (300, 600), lambda _, size: size == 50_000, lambda _, size: size > 10_000,
+    lambda _, size: min(size, 9000) != size, lambda _, size: math.isqrt(size) == 30])
 def test_branch_that_singles_out_a_size_is_refused(test):
     model = module_of(torchshim, lambda self, x: x + 1 if test(self, len(x)) else x - 1)
     model.special = 77

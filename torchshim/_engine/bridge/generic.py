@@ -2,16 +2,17 @@
 
 Tensors have numbers for their sizes, so no symbol can pass through a model. It is run on a small grid of sizes instead,
 where each number in its program has to follow a formula. The result is then put to the test at other sizes: all smaller
-ones, a round one, the largest, and those that the model's code compares with.
+ones, a round one, large ones, and those at which a test in the model's code comes out otherwise.
 """
 
 from __future__ import annotations
 
 import bisect
-import contextlib
+import collections
 import functools
+import itertools
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +22,7 @@ from jax.extend.core import InconclusiveDimensionOperation
 
 from torchshim._engine.backends import numpy_rules
 from torchshim._engine.backends.xla.lowering import Lowering
-from torchshim._engine.bridge import outlines, suspects
+from torchshim._engine.bridge import gaps, outlines, suspects
 from torchshim._engine.bridge.captured import emitted
 from torchshim._engine.bridge.formulas import Grid
 from torchshim._engine.bridge.routines import Linear, Places, Routine, apart_from_jax
@@ -36,7 +37,8 @@ from torchshim._engine.transforms.vmap import Axes
 Point = tuple[int, ...]
 
 _FIRST, _POINTS = 5, 3  # of the grid. Smaller sizes are often special cases of an op.
-_ROUND, _LARGE, _UNBOUNDED = 64, 4099, 1 << 24
+_ROUND, _LARGE, _FAR, _UNBOUNDED = 64, 4099, 1 << 20, 1 << 24
+_ROUNDS_BEFORE_HALVING, _MOST_RUNS = 3, 256
 _WORTH_RUNNING = 5_000_000_000  # nanoseconds
 _VARIABLE = re.compile(r"[A-Za-z_]\w*\b(?!\()")
 
@@ -96,6 +98,24 @@ class _Symbols:
             found.update((*start[:place], size, *start[place + 1:]) for size in sizes if least <= size <= most)
         return iter(sorted(found.difference(self.grid.points), key=min, reverse=True))
 
+    def further_trials(self, watches: Mapping[Point, suspects.Watch]) -> Iterator[Point]:
+        """The points that follow from what has been watched. Each must be run before the next is asked for."""
+        start = self.grid.points[0]
+        for place, (least, most) in enumerate(self.bounds):
+            most = most if most < _UNBOUNDED else least + _FAR
+            sizes, last = {most}, len(watches) + _MOST_RUNS
+            for count in itertools.count():
+                points = ((*start[:place], size, *start[place + 1:]) for size in sorted(sizes))
+                yield from itertools.filterfalse(watches.__contains__, points)
+                runs = {point[place]: watch.gaps for point, watch in watches.items()
+                        if (*point[:place], start[place], *point[place + 1:]) == start}
+                sizes = {size for size in gaps.crossings(runs, count >= _ROUNDS_BEFORE_HALVING) if least <= size <= most}
+                if not sizes:
+                    break
+                if len(watches) + len(sizes) > last:
+                    raise SizeDependence(f"the function's tests of {self.names[place]} come out otherwise at too many "
+                                         "sizes to try them all. Give the symbolic size closer bounds.")
+
     def shown(self, point: Point) -> str:
         """A point, for a message."""
         return ", ".join(f"{name}={size}" for name, size in zip(self.names, point))
@@ -118,49 +138,67 @@ class Generic(Routine):
     @classmethod
     def of(cls, shapes: Sequence[Sequence[Any]], build: Callable[[Sequence[Shape]], Routine]) -> Generic:
         """From what gives a captured routine for operands of real shapes."""
-        symbols, suspected = _Symbols(shapes), set[int]()
+        symbols, watches = _Symbols(shapes), collections.defaultdict[Point, suspects.Watch](suspects.Watch)
+
+        def watched(point: Point) -> Routine:
+            with watches[point]:
+                return build(symbols.shapes_at(*point))
+
+        def tried(points: Iterable[Point]) -> Iterator[tuple[Point, Routine]]:
+            for point in points:
+                try:
+                    yield point, watched(point)
+                except TracedValueError:
+                    raise
+                except (RuntimeError, ValueError, IndexError, AssertionError, MemoryError):
+                    continue  # the model itself has no answer at this size
+
         routines: dict[Point, Routine] = {}
         for point in symbols.grid.points:
             try:
-                with contextlib.nullcontext(suspected) if routines else suspects.watching() as suspected:
-                    routines[point] = build(symbols.shapes_at(*point))
+                routines[point] = watched(point)
             except Exception as error:
                 error.add_note(f"The function was run at {symbols.shown(point)}, which its symbolic shapes allow.")
                 raise
-        for point in symbols.trials(suspected):
-            try:
-                routines[point] = build(symbols.shapes_at(*point))
-            except TracedValueError:
-                raise
-            except (RuntimeError, ValueError, IndexError, AssertionError):
-                continue  # the model itself has no answer at this size
-        return cls(_Members(symbols, routines))
+        routines.update(tried(symbols.trials(watches[symbols.grid.points[0]].sizes)))
+        # A loop over a size must have been refused before the largest is tried.
+        generic = cls(_Members(symbols, routines))
+        for point, routine in tried(symbols.further_trials(watches)):
+            routines[point] = routine
+            with apart_from_jax():
+                generic._confirm(point)
+        return generic
 
     def __init__(self, members: _Members) -> None:
         self._members, (symbols, routines) = members, members
         self.first = routines[symbols.grid.points[0]]
         self.settings = self.first.settings
         with apart_from_jax():
-            given = {point: outlines.outline(item.program) for point, item in routines.items()}
+            given = [outlines.outline(routines[point].program) for point in symbols.grid.points]
             try:
-                self._outline = outlines.generalised([given.pop(point) for point in symbols.grid.points], symbols.grid)
+                self._outline = outlines.generalised(given, symbols.grid)
             except outlines.Irregular as error:
                 raise SizeDependence(
                     f"the function cannot be exported for symbolic sizes: from {symbols.shown(symbols.grid.points[0])} "
                     f"to {symbols.shown(symbols.grid.points[-1])} it has {error}. Fix that size, write it as a "
                     "multiple such as 8*n if it is divided, or replace Python's loops over it by ops.") from None
-            for point, own in given.items():
-                if not outlines.same(outlines.filled(self._outline, point), own) and not self._agrees(point):
-                    raise SizeDependence(
-                        f"the function does something else at {symbols.shown(point)} than at "
-                        f"{symbols.shown(symbols.grid.points[0])}, so one program cannot serve both. Constrain the "
-                        "symbolic size to one side, and export the other apart.", dict(zip(symbols.names, point)))
+            for point in itertools.islice(routines, len(given), None):
+                self._confirm(point)
             try:
                 self._program = self._at(symbols.variables)
             except (InconclusiveDimensionOperation, TypeError, ValueError) as error:
                 raise SizeDependence(f"the function's shapes do not fit for all values of {', '.join(symbols.names)}. "
                                      f"Give the symbolic sizes their bounds. JAX says: {error}") from None
         self.results = [self._program.avals[var] for var in self._program.outputs]
+
+    def _confirm(self, point: Point) -> None:
+        symbols, routines = self._members
+        if not outlines.same(outlines.filled(self._outline, point),
+                             outlines.outline(routines[point].program)) and not self._agrees(point):
+            raise SizeDependence(
+                f"the function does something else at {symbols.shown(point)} than at "
+                f"{symbols.shown(symbols.grid.points[0])}, so one program cannot serve both. Constrain the "
+                "symbolic size to one side, and export the other apart.", dict(zip(symbols.names, point)))
 
     def _at(self, sizes: Sequence[Any]) -> Program:
         operands = [jax.ShapeDtypeStruct(*item) for item in outlines.filled(self._outline.operands, sizes)]
