@@ -230,3 +230,16 @@ def test_a_product_is_rounded_on_every_way_to_a_sum():
 
     with policy.using_executor("compile"):
         agree(program, (0, 0))
+
+
+@pytest.mark.parametrize("kind", ["LSTM", "GRU"])
+def test_a_recurrent_layer_computes_each_gate_in_one_loop(kind):
+    def program(torch):
+        layer = getattr(torch.nn, kind)(24, 40)
+        return torch.autograd.grad(layer(torch.randn(9, 12, 24))[0].square().sum(), list(layer.parameters()))
+
+    with policy.using_executor("compile"):
+        agree(program)
+    text = "\n".join(item.job.compiled.as_text() for item in latest_programs())
+    stacking = [body for body in text.split("\n\n") if re.search(r"ROOT .* dynamic-update-slice\(", body)]
+    assert stacking and not any(re.search(r"f32\[12,40]\S* (select|multiply)\(", body) for body in stacking)

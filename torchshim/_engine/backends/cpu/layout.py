@@ -20,6 +20,8 @@ from torchshim._engine.backends.xla.lowering import Lowering, Order, with_params
 from torchshim._engine.ir.graph import Node
 from torchshim._engine.ir.program import CUSTOM_CALLS, Equation, Program, subprograms
 
+_WORTH_A_LOOP = 256  # elements
+
 
 class Permuted(NamedTuple):
     """A value whose axis `order[i]` is axis i of `array`."""
@@ -100,6 +102,10 @@ class OwnCpuLowering(CpuLowering):
 
     def unpacked(self, pack: Any, varied: bool) -> list[Any]:
         return fusion.pieces(pack, 0, [1] * len(pack), False) if varied else super().unpacked(pack, varied)
+
+    def stacking(self, body: Program, results: Sequence[int]) -> Program:
+        """Else each write into a stack computes its row again, in a loop that differs from the others."""
+        return rewrites.with_stored(body, {var for var in results if body.avals[var].size >= _WORTH_A_LOOP})
 
     def emit_held(self, program: Program, arguments: Sequence[Any]) -> list[Any]:
         return super().emit_held(rewrites.for_our_options(program), arguments)

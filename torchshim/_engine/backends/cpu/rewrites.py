@@ -65,7 +65,7 @@ def _is_square(equation: Equation) -> bool:
 
 def _reductions_fed(program: Program) -> Program:
     """A large reduction reads an array in memory. Let its other readers take it from there, and squares stay out."""
-    avals, equations = list(program.avals), list(program.equations)
+    avals, equations = program.avals, list(program.equations)
     roots = {item.outputs[0]: item.inputs[0] for item in equations if _is_square(item)
              and avals[item.inputs[0]].dtype == avals[item.outputs[0]].dtype == np.float32}
     same = {item.outputs[0]: item.inputs[0] for item in equations if item.primitive.name == "stop_gradient"}
@@ -76,11 +76,16 @@ def _reductions_fed(program: Program) -> Program:
             if equation.primitive is lax.reduce_sum_p and var in roots:
                 equations[place] = with_params(equation, squares=True)._replace(inputs=(var := roots[var],))
             read.add(same.get(var, var))
-    found: list[Equation] = []
+    return with_stored(dataclasses.replace(program, equations=equations), read)
+
+
+def with_stored(program: Program, results: set[int]) -> Program:
+    """Have some results written to memory, and all their readers take them from there."""
+    avals, found = list(program.avals), list[Equation]()
     kept: dict[int, int] = {}
-    for equation in equations:
+    for equation in program.equations:
         found.append(equation._replace(inputs=tuple(map(kept.get, equation.inputs, equation.inputs))))
-        for var in read.intersection(equation.outputs) if "stored" not in equation.params else ():
+        for var in results.intersection(equation.outputs) if "stored" not in equation.params else ():
             kept[var] = len(avals)
             avals.append(avals[var])
             found.append(Equation(lax.optimization_barrier_p, {"stored": True}, (var,), (kept[var],)))

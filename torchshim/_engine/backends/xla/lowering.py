@@ -65,8 +65,15 @@ class Lowering:
             equation = with_params(equation, precision=(lax.Precision.HIGH,) * 2)
         return self.rules.get(name, Equation.bind)(equation, *operands)
 
-    def _body(self, jaxpr: Any) -> Callable[..., list[Any]]:
+    def stacking(self, body: Program, results: Sequence[int]) -> Program:
+        """The body of a scan, which stacks these results."""
+        del results
+        return body
+
+    def _body(self, jaxpr: Any, carried: int | None = None) -> Callable[..., list[Any]]:
         program = from_jaxpr(jaxpr)
+        if carried is not None:
+            program = self.stacking(program, program.outputs[carried:])
         return lambda *arguments: self.emit(program, arguments)
 
 
@@ -75,11 +82,12 @@ def with_params(equation: Equation, **params: Any) -> Equation:
     return equation._replace(params={**equation.params, **params})
 
 
-Lower = Callable[[Any], Callable[..., list[Any]]]
+Lower = Callable[..., Callable[..., list[Any]]]
 
 
 def _scan(lower: Lower, params: dict[str, Any], operands: Sequence[Any]) -> Sequence[Any]:
-    body, (consts, carried) = lower(params["jaxpr"]), scan_counts(params)
+    consts, carried = scan_counts(params)
+    body = lower(params["jaxpr"], carried)
 
     def step(carry: Sequence[Any], items: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         results = body(*operands[:consts], *carry, *items)
