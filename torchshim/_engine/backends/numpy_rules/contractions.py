@@ -45,8 +45,13 @@ def _dot(site: Site, dimension_numbers: Any) -> Function:
         result = product(left.transpose(left_order).reshape(rows), right.transpose(right_order).reshape(columns))
         return result.reshape(shape)
 
-    plain = len(left_shape) == len(right_shape) == 2 and len(left_sum) == 1 and not batch
-    chosen = _matrix_product(product, left_sum[0], right_sum[0]) if plain else dot
+    chosen: Function = dot
+    if len(left_shape) == len(right_shape) == 2 and len(left_sum) == 1 and not batch:
+        chosen = _matrix_product(product, left_sum[0], right_sum[0])
+    elif len(left_shape) == 1 and len(shape) == len(right_shape) - 1 == 1 and product is np.matmul and not batch:
+        chosen = (lambda vector, matrix: matrix @ vector) if right_sum[0] else np.matmul
+    elif len(left_shape) == len(right_shape) == 1 and len(shape) == 2:
+        chosen = np.multiply.outer
     if dtype.itemsize >= 4 and any(aval.dtype != dtype for aval in site.inputs):
         return lambda left, right: chosen(left.astype(dtype), right.astype(dtype))
     if few_rows and is_narrow_float(site.inputs[1].dtype) and math.prod(right_shape) > _BLOCK:
