@@ -257,3 +257,18 @@ def test_a_graph_that_costs_less_than_a_launch_is_never_compiled():
     torch.report(reset=True)
     assert all((weight * step).sum().item() == 3 * step for step in range(2000))
     assert torch.report().compiles == 0
+
+
+def test_an_update_that_is_compiled_first_does_not_hold_back_its_gradients():
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(120, 4, 488, 0.0, batch_first=True)
+    model = nn.TransformerEncoder(layer, 3)
+    optimizer, inputs = torch.optim.AdamW(model.parameters()), torch.randn(2, 56, 120)
+    compiled = []
+    for _ in range(16):
+        torch.report(reset=True)
+        optimizer.zero_grad()
+        model(inputs).square().mean().backward()
+        optimizer.step()
+        compiled.append(torch.report().compiled_runs)
+    assert 1 in compiled and compiled[-1] == 2, compiled

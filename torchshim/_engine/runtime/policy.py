@@ -126,7 +126,8 @@ class _Sighting:
         return padded
 
     def _start(self, schedule: Schedule, order: Order) -> None:
-        Pauses.begin(_compiling(order.segments))
+        if not self.graph.updates:  # or one that comes first would keep its own gradients waiting
+            Pauses.begin(_compiling(order.segments))
         programs.start(schedule, self.graph, order, not self.forced and Settings.verify)
 
     def _delay(self, segments: Collection[Segment]) -> int:
