@@ -47,6 +47,19 @@ def test_weights_pass_between_large_and_small_steps():
     assert {item.target.device for item in latest_programs(3)} == {threads.waiting_device(), clients.cpu_device()}
 
 
+def test_a_step_of_many_light_kernels_is_not_waited_for():
+    blocks = [torch.nn.Sequential(torch.nn.Linear(128, 128), torch.nn.Tanh()) for _ in range(72)]
+    model = torch.nn.Sequential(*blocks)
+    optimizer, inputs = torch.optim.AdamW(model.parameters()), torch.randn(384, 128)
+    for _ in range(24):
+        torch.report(reset=True)
+        optimizer.zero_grad()
+        model(inputs).square().mean().backward()
+        optimizer.step()
+    assert torch.report().compiled_runs == 2
+    assert not any(threads.waits(item.target.device) for item in latest_programs(2))
+
+
 def test_it_has_the_threads_that_the_user_allows(monkeypatch):
     assert threads.threads_of(threads.waiting_device()) == 2
     monkeypatch.setenv("PJRT_NPROC", "1")

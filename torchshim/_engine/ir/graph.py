@@ -60,7 +60,7 @@ class Graph:
         self.follows_compiling = False  # whether it is a lasting update for gradients that soon will be
         self.trains = False  # whether it is any part of a training step
         self.in_short_step = False
-        self.step_bytes = 0  # of the inputs and results of its training step so far
+        self.step_bytes = 0  # of the inputs and results of its training step's heavy graphs so far, but for the update
         self.busy = False  # while it takes a node or runs. Only a signal handler or a finalizer can find it so.
         self.input_room = _FIRST_INPUT_ROOM  # the size of the inputs at which the recorder next looks at them
         self.result_room: float = _FIRST_INPUT_ROOM  # and that of the results
@@ -103,6 +103,10 @@ class Graph:
         """Whether most of its work lies in many kernels that are too small to share among threads."""
         each = list(map(_cost_of, map(_kernel_of, self.nodes)))
         return len(each) >= costs.MANY_NODES and 4 * sum(filter(costs.SHARED.__le__, each)) <= sum(each)
+
+    def is_heavy(self) -> bool:
+        """Whether its kernels take so long that little is gained by running them while the next calls are recorded."""
+        return self.cost() > costs.HIDDEN * len(self.nodes)
 
     def is_tiny(self) -> bool:
         """Whether interpreting the graph costs less than a launch, so that it is never compiled."""

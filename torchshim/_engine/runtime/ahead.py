@@ -16,7 +16,6 @@ from typing import Any
 
 import jax
 
-from torchshim._engine.ir import costs
 from torchshim._engine.ir.graph import FIRST_ROOM, Graph, Node
 from torchshim._engine.runtime import policy
 from torchshim._engine.runtime.families import kind_of
@@ -37,7 +36,7 @@ class _Guess:
         self.schedule, self.pattern = choice.schedule, choice.pattern
         self.nodes: Sequence[Node] = () if self.pattern else list(graph.nodes)
         self.length, self.inputs, self.sizes = len(graph.nodes), len(graph.arrays), len(choice.sizes)
-        self.worthwhile = graph.cost() <= costs.HIDDEN * len(graph.nodes)
+        self.worthwhile = not graph.is_heavy()
         self.streak = 0
 
     def is_ripe(self) -> bool:

@@ -215,8 +215,9 @@ def flush_graph(graph: Graph, reason: str) -> None:
             graph.in_short_step = thread_state.short_step
             graph.trains = graph.updates or thread_state.uncut or thread_state.backward_pending
             if graph.trains:
-                graph.step_bytes = thread_state.step_bytes = (
-                    thread_state.step_bytes + graph.input_bytes + graph.result_bytes)
+                if not graph.updates and graph.is_heavy():
+                    thread_state.step_bytes += graph.input_bytes + graph.result_bytes
+                graph.step_bytes = thread_state.step_bytes
             thread_state.uncut = False
             execute(graph, reason)
             thread_state.ran_compiled, thread_state.compiling = graph.compiled, graph.compiling

@@ -51,7 +51,7 @@ def _is_light(graph: Graph) -> bool:
 
 def _needs_callers_heap(graph: Graph) -> bool:
     """Whether a graph takes much memory, and gains little from running while the next calls are recorded."""
-    return graph.step_bytes >= _LARGE_STEP if graph.trains else graph.cost() > costs.HIDDEN * len(graph.nodes)
+    return graph.step_bytes >= _LARGE_STEP if graph.trains else graph.is_heavy()
 
 
 class Host(Backend):
