@@ -6,6 +6,7 @@ import pytest
 import torchshim
 from testing.devices.steps import MODELS
 from testing.oracle import agree, agree_on
+from torchshim._engine.backends.cpu import backend
 from torchshim._engine.backends.xla import compilation
 from torchshim._engine.ir import costs
 from torchshim._engine.runtime import families, policy
@@ -20,8 +21,9 @@ def no_families(monkeypatch):
 
 @pytest.fixture(name="early")
 def early_fixture(monkeypatch):
-    """Have buckets come as early as they do in a larger model."""
+    """Have buckets come as early as they do in a model of many small kernels."""
     monkeypatch.setattr(costs, "PADDED_COMPILING", 0.1)
+    monkeypatch.setattr(backend, "_MASKED_SHARE", backend._FUSED_SHARE)
 
 
 @pytest.fixture(name="jobs")
@@ -78,8 +80,9 @@ def test_a_length_that_stays_gets_a_program_of_its_own():
     assert (report.compiles, report.padded_runs, report.interpreted_runs) == (0, 0, 0), str(report)
 
 
-def test_a_short_job_spends_nothing_on_buckets():
-    list(ragged_training(torchshim, "cpu", range(130, 142)))
+@pytest.mark.parametrize("lengths", [range(130, 142), np.random.default_rng(0).permutation(range(70, 130)).tolist()])
+def test_a_short_job_spends_nothing_on_buckets(lengths):
+    list(ragged_training(torchshim, "cpu", lengths))
     assert torchshim.report().changing and not any("sizes" in item.reason for item in torchshim.report().compilations)
 
 

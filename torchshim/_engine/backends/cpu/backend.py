@@ -33,7 +33,9 @@ _LONG_COMPILATION = 300_000_000
 _COPIED_AT_ONCE = 100 << 10  # bytes, below which XLA copies an argument on the calling thread
 _FEW_SCALARS = 8
 _VERY_LARGE = 4 * parts.LEAST_COST
-_LARGE_SHARE, _PRODUCTS_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.27  # of the cold time, once compiled
+# Of the cold time, once padded and compiled. A loop with masks is little faster than NumPy's passes within the cache.
+_LARGE_SHARE, _PRODUCTS_SHARE, _CONVOLUTIONS_SHARE, _MASKED_SHARE, _FUSED_SHARE = 1.05, 0.8, 0.55, 0.75, 0.27
+_WORTH_A_CALL = 20_000  # elements, up to which one of NumPy's passes is mostly its call
 _cost_of = operator.attrgetter("cost")
 
 
@@ -103,13 +105,15 @@ class Host(Backend):
         """The larger a kernel, the better the cold path uses all cores. BLAS then multiplies faster than XLA."""
         dots, convolutions = (0 if isinstance(kernel, ElementwiseKernel) else costs.multiplying(kernel.program, name)
                               for name in ("dot_general", "conv_general_dilated"))
-        # Not so for one row, which only waits for memory, or for 16 bits, which the cold path widens.
-        large = kernel.cost >= max(parts.LEAST_COST, sum(spec.size for spec in kernel.inputs)) and all(
-            spec.dtype.itemsize >= 4 for spec in kernel.outputs)
+        # Not so for one row, which only waits for memory, or for 16 bits, which NumPy converts at every step.
+        wide = all(spec.dtype.itemsize >= 4 for spec in kernel.outputs)
+        large = wide and kernel.cost >= max(parts.LEAST_COST, sum(spec.size for spec in kernel.inputs))
         if large and kernel.cost >= _VERY_LARGE and (dots or chunks.suits(kernel)):
             return _LARGE_SHARE * kernel.cost
-        return ((_LARGE_SHARE if large else _PRODUCTS_SHARE) * dots + _PRODUCTS_SHARE * convolutions
-                + _FUSED_SHARE * (kernel.cost - dots - convolutions))
+        rest = kernel.cost - dots - convolutions
+        passes = max(0, rest - _WORTH_A_CALL * kernel.primitives) if wide else 0
+        return ((_LARGE_SHARE if large else _PRODUCTS_SHARE) * dots + _CONVOLUTIONS_SHARE * convolutions
+                + _MASKED_SHARE * passes + _FUSED_SHARE * (rest - passes))
 
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
