@@ -1,4 +1,4 @@
-"""The bfloat16 products that XLA computes for graphs that are interpreted."""
+"""The 16-bit products that XLA computes for graphs that are interpreted."""
 
 import math
 
@@ -26,18 +26,19 @@ def _compiled(monkeypatch):
         yield rows
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 @pytest.mark.parametrize("shape", [(1,), (3, 11), (64,), (5, 131)])
-def test_a_layer_and_its_gradients_are_exact(compiled, monkeypatch, shape):
+def test_a_layer_and_its_gradients_are_exact(compiled, monkeypatch, shape, dtype):
     def program(torch):
-        x, weight, bias = (whole_numbers(torch, "bfloat16", *sizes) for sizes in ((*shape, 384), (520, 384), (520,)))
+        x, weight, bias = (whole_numbers(torch, dtype, *sizes) for sizes in ((*shape, 384), (520, 384), (520,)))
         x[..., -1, 0], weight[3, -1], weight[5, 0] = math.inf, math.inf, math.nan
         leaves = [item.requires_grad_() for item in (x, weight)]
         results = [torch.nn.functional.linear(x, weight, bias), x @ weight.T, x @ weight.T.contiguous(),
                    weight @ x.reshape(-1, 384).T, x[..., ::2] @ weight[:, ::2].T]
-        return results, [torch.autograd.grad(item, leaves, whole_numbers(torch, "bfloat16", *item.shape))
+        return results, [torch.autograd.grad(item, leaves, whole_numbers(torch, dtype, *item.shape))
                          for item in results]
 
-    monkeypatch.setattr(narrow_products, "_COMPILING", 0)
+    monkeypatch.setattr(narrow_products, "_COMPILING", dict.fromkeys(narrow_products._COMPILING, 0))
     agree(program, (0, 0))
     assert len(compiled) > 2
 

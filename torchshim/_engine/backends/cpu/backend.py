@@ -118,7 +118,7 @@ class Host(Backend):
     def interpret(self, graph: Graph, slots: Collection[int], assisted: bool = False,
                   around: Callable[[interpreter.Call], interpreter.Call] = lambda call: call) -> interpreter.Outcome:
         allocator.keep(0, min(graph.result_bytes, _KEPT_FOR_INTERPRETING))
-        if assisted and graph.input_bytes >= WORTH_ALIGNING:
+        if assisted and graph.sources and graph.input_bytes >= WORTH_ALIGNING:
             narrow_products.align_weights(graph)
         return interpreter.on_numpy(graph, slots, around(self._call_either if assisted else self._call_numpy))
 

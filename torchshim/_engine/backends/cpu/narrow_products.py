@@ -1,7 +1,7 @@
-"""Leaving the bfloat16 matrix products of cold graphs to XLA's library.
+"""Leaving the 16-bit matrix products of cold graphs to XLA's library.
 
-BLAS has no such type, and widening a weight takes longer than multiplying a prompt by it. A program of one product has
-no loop to compile. Its rows are filled up to one of a few counts, so it serves other lengths too.
+BLAS has no such type, and widening a weight takes longer than multiplying a prompt by it. A program of one product is
+quick to compile. Its rows are filled up to one of a few counts, so it serves other lengths too.
 """
 
 from __future__ import annotations
@@ -28,10 +28,10 @@ from torchshim._engine.ir.symbolic import SizedKernel
 from torchshim._engine.ir.values import CPU, aligned, aligned_empty, spec_of
 from torchshim._engine.runtime import report
 
-_BFLOAT16 = np.dtype(jnp.bfloat16)
 _LEAST_COST = 100_000  # of a product, from which a launch is a small part of it
 _LEAST_STEP, _STEPS = 32, 4  # between counts of rows, and in an octave
-_COMPILING = 10_000_000  # nanoseconds
+# In nanoseconds. The library reads bfloat16 as it is, and float16 needs loops that widen it.
+_COMPILING = {jnp.bfloat16.dtype.type: 10_000_000, np.float16: 30_000_000}
 _KEPT_FORMS = 256
 _type_of = operator.attrgetter("dtype.type")
 
@@ -42,6 +42,7 @@ class _Form(NamedTuple):
     width: int  # of the left operand
     right: tuple[int, ...]  # the other one's shape, without the rows if it has them
     summed: tuple[int, int]
+    dtype: np.dtype
 
 
 class _Programs:
@@ -57,17 +58,17 @@ class _Programs:
         count = -(-rows // step) * step
         if count not in self.kernels:
             self.credit += cost
-            if self.credit < _COMPILING:
+            if self.credit < _COMPILING[self.form.dtype.type]:
                 return self.kernels.get(min((item for item in self.kernels if count < item <= 2 * count), default=0))
             self.credit = 0
             self.kernels[count] = self._traced(count)
-            report.note("a bfloat16 product was compiled by itself, for graphs that are interpreted")
+            report.note(f"a {self.form.dtype.name} product was compiled by itself, for graphs that are interpreted")
         return self.kernels[count]
 
     def _traced(self, rows: int) -> Kernel:
-        width, right, (left_axis, right_axis) = self.form
+        width, right, (left_axis, right_axis), dtype = self.form
         numbers = ((left_axis,), (right_axis,)), ((), ())
-        specs = [spec_of(shape, _BFLOAT16, CPU) for shape in ((rows, width), right if left_axis else (rows, *right))]
+        specs = [spec_of(shape, dtype, CPU) for shape in ((rows, width), right if left_axis else (rows, *right))]
         return trace_kernel("product", lambda *pair: [lax.dot_general(*pair, numbers, None, np.float32)], specs, CPU)
 
 
@@ -96,9 +97,10 @@ def _function_for(compiled: SingleKernels, equation: Equation, avals: Sequence[A
     operands, result = [avals[var] for var in equation.inputs], avals[equation.outputs[0]]
     summed, batch = equation.params["dimension_numbers"]
     first, second = (_as_matrix(item.shape, axes) for item, axes in zip(operands, summed))
-    cost = costs.work_of(equation, avals)
-    if (first is None or second is None or first[1] < second[1] or batch[0] or cost < _LEAST_COST or not result.size
-            or not first[0][first[1]] or result.dtype.itemsize > 4 or {item.dtype for item in operands} != {_BFLOAT16}):
+    cost, dtype = costs.work_of(equation, avals), operands[0].dtype
+    if first is None or second is None or first[1] < second[1] or batch[0] or not all(item.size for item in operands):
+        return None
+    if cost < _LEAST_COST or dtype.type not in _COMPILING or operands[1].dtype != dtype or result.dtype.itemsize > 4:
         return None
     (rows, width), on_numpy = first[0], numpy_rules.function_for(equation, avals)
 
@@ -106,7 +108,8 @@ def _function_for(compiled: SingleKernels, equation: Equation, avals: Sequence[A
         matrix, axis = right.reshape(second[0]), second[1]
         if first[1] and matrix.T.flags.c_contiguous:  # a weight's transposed view
             matrix, axis = matrix.T, 1 - axis
-        kernel = _programs_of(_Form(width, matrix.shape[1 - first[1]:], (first[1], axis))).kernel_for(rows, cost)
+        form = _Form(width, matrix.shape[1 - first[1]:], (first[1], axis), dtype)
+        kernel = _programs_of(form).kernel_for(rows, cost)
         if kernel is None:
             return on_numpy(left, right)
         (whole,) = compiled.run(kernel, [_filled_up(item, spec.shape[0]) for item, spec in zip(
@@ -118,15 +121,20 @@ def _function_for(compiled: SingleKernels, equation: Equation, avals: Sequence[A
 
 def suits(kernel: Kernel) -> bool:
     """Whether a kernel may have such a product."""
-    return kernel.cost >= _LEAST_COST and kernel.__class__ in (ProgramKernel, SizedKernel) and (
-        operator.countOf(map(_type_of, kernel.inputs), _BFLOAT16.type) > 1)
+    if kernel.cost < _LEAST_COST or kernel.__class__ not in (ProgramKernel, SizedKernel):
+        return False
+    known = kernel.derivatives
+    if "narrow" not in known:
+        known["narrow"] = not _COMPILING.keys().isdisjoint(map(_type_of, kernel.inputs)) and (
+            costs.multiplying(kernel.program, "dot_general") >= _LEAST_COST)
+    return known["narrow"]
 
 
 def align_weights(graph: Graph) -> None:
     """Move the matrices of a graph's products to where XLA reads them in place. A file holds them anywhere."""
     for slot in {slot for kernel, reads, _ in graph.nodes if suits(kernel) for slot in reads if slot < 0}:
         array = graph.arrays[~slot]
-        if array.__class__ is np.ndarray and array.dtype == _BFLOAT16 and array.flags.c_contiguous and graph.sources:
+        if array.__class__ is np.ndarray and _type_of(array) in _COMPILING and array.flags.c_contiguous:
             value = graph.sources[~slot]()
             if value is not None and value.data is array:
                 with contextlib.suppress(MemoryError):  # the product will report it
