@@ -22,6 +22,7 @@ Gaps = dict[Hashable, float]  # by the test, and by how often it had been met be
 Test = tuple[ast.expr, ast.expr]
 
 _NUMBERS, _SEQUENCES = (int, float), (tuple, list)
+_CONTAINERS = (*_SEQUENCES, set, frozenset, dict)
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: math.pow, ast.RShift: operator.rshift,
@@ -122,7 +123,7 @@ def _differences(left: Any, right: Any) -> list[float]:
     if isinstance(left, _SEQUENCES):
         pairs = zip(left, right if isinstance(right, _SEQUENCES) else ())
     else:
-        pairs = zip(itertools.repeat(left), right if isinstance(right, (*_SEQUENCES, set, frozenset, dict)) else [right])
+        pairs = zip(itertools.repeat(left), right if isinstance(right, _CONTAINERS) else [right])
     return [float(one - two) for one, two in pairs
             if all(isinstance(item, _NUMBERS) and not isinstance(item, bool) for item in (one, two))]
 

@@ -109,7 +109,8 @@ class _Symbols:
                 yield from itertools.filterfalse(watches.__contains__, points)
                 runs = {point[place]: watch.gaps for point, watch in watches.items()
                         if (*point[:place], start[place], *point[place + 1:]) == start}
-                sizes = {size for size in gaps.crossings(runs, count >= _ROUNDS_BEFORE_HALVING) if least <= size <= most}
+                sizes = gaps.crossings(runs, count >= _ROUNDS_BEFORE_HALVING)
+                sizes = {size for size in sizes if least <= size <= most}
                 if not sizes:
                     break
                 if len(watches) + len(sizes) > last:

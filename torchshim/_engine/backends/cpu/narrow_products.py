@@ -69,7 +69,8 @@ class _Programs:
         width, right, (left_axis, right_axis), dtype = self.form
         numbers = ((left_axis,), (right_axis,)), ((), ())
         specs = [spec_of(shape, dtype, CPU) for shape in ((rows, width), right if left_axis else (rows, *right))]
-        return trace_kernel("product", lambda *pair: [lax.dot_general(*pair, numbers, None, np.float32)], specs, CPU)
+        return trace_kernel("product", lambda one, two: [
+            lax.dot_general(one, two, numbers, preferred_element_type=np.float32)], specs, CPU)
 
 
 _programs_of = functools.lru_cache(maxsize=_KEPT_FORMS)(_Programs)

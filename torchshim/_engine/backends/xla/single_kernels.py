@@ -1,4 +1,4 @@
-"""Kernels that XLA compiles one by one: the cold path of an accelerator, and the interpreter's chunks on the host."""
+"""Kernels that XLA compiles one by one: the cold path of an accelerator, and some of the interpreter's on the host."""
 
 from __future__ import annotations
 
@@ -43,6 +43,8 @@ class SingleKernels:
     def compiled(self, kernel: Kernel) -> Callable[..., Sequence[Any]]:
         """A kernel's machine code, to be called with 64-bit types switched on."""
         key = kernel, InForce.switches
+        if key not in self._compiled and len(self._compiled) >= _KEPT:
+            self._compiled.popitem(last=False)
         found = self._compiled[key] = self._compiled.pop(key, None) or self._compile(kernel).finish().compiled
         return found
 
