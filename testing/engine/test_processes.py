@@ -205,6 +205,22 @@ def test_a_forked_worker_may_ask_for_devices(printed):
         """) == ["True"]
 
 
+def test_a_fork_inherits_no_work_of_xlas_threads(printed):
+    """One of them may hold the lock that JAX takes at every collection."""
+    assert printed("""
+        import gc, jax
+        square, matrix = jax.jit(lambda x: x @ x), jax.numpy.ones((900, 900))
+        square(matrix).block_until_ready()
+        hooked = lambda: any(item.__module__.startswith("jax") for item in gc.callbacks)
+        result = square(matrix)
+        if not os.fork():
+            print(result.is_ready(), hooked(), flush=True)
+            os._exit(0)
+        os.wait()
+        print(hooked())
+        """) == ["True", "False", "True"]
+
+
 def test_importing_changes_nothing_for_the_process(tmp_path):
     assert run_script(tmp_path, """
         import ctypes, gc, os, signal, sys, threading, jax, numpy

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 
 from torchshim._engine.backends import registry
-from torchshim._engine.backends.xla import clients, compilation
+from torchshim._engine.backends.xla import clients, compilation, private, settling
 from torchshim._engine.runtime import journal
 from torchshim._engine.runtime.policy import using_executor
 from torchshim._engine.runtime.recorder import flush_graph, guarded, lock
@@ -21,10 +21,14 @@ def _before_fork() -> None:
     lock.acquire()  # pylint: disable=consider-using-with
     registry.wait()  # reading unfinished work in the child would hang
     compilation.wait_for_all()
+    if clients.xla_usable() and private.has_started():
+        settling.wait_for_threads()
 
 
 def _in_child() -> None:
     clients.note_fork()
+    if not clients.xla_usable():
+        private.leave_collections()
     guarded.clear()  # the parent reports these
     journal.forget_all()
     lock._at_fork_reinit()  # type: ignore[attr-defined]

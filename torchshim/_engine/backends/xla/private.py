@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,11 @@ def without_mesh() -> Iterator[None]:
 def forget_lowerings() -> None:
     """From JAX 0.11 on, `keep_unused` makes a weak cache hold its own keys, and with them every executable."""
     pxla._dce_jaxpr.cache_clear()
+
+
+def leave_collections() -> None:
+    """Each of Python's collections takes a lock of JAX, which after a fork a thread that is gone may hold."""
+    gc.callbacks[:] = [item for item in gc.callbacks if item is not lib._xla_gc_callback]
 
 
 def cpu_devices(count: int, asynchronous: bool) -> list[Any]:
