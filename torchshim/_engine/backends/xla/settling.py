@@ -1,7 +1,7 @@
 """Waiting for XLA's threads to fall asleep, as a fork needs it.
 
-A thread lets go of a launch's arguments only after the results are ready, and takes a lock of JAX for each. `fork` stops
-it at its next `malloc`, so the child would inherit that lock as taken.
+A thread lets go of a launch's arguments only after the results are ready, and takes a lock of JAX for each. A fork
+stops it at its next `malloc`, so the child would inherit that lock as taken.
 """
 
 from __future__ import annotations
